@@ -3,7 +3,7 @@
 #include "blockstore/ipld/dag_walk.h"
 #include "blockstore/ipld/links.h"
 #include "daemon/operations/store_wait.h"
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 #include "runtime/text.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "daemon/scope.h"
 
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 
 #include <sys/param.h>
 

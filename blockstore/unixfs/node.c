@@ -1,7 +1,7 @@
 #include "blockstore/unixfs/node.h"
 
 #include "blockstore/unixfs/unixfs.pb.h"
-#include "runtime/field_views.h"
+#include "runtime/protobuf.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -25,10 +25,10 @@ bool unixfs_decode(struct view message, struct unixfs_node *node, struct error *
 {
     *node = (struct unixfs_node){ .data = view_of(message.data, 0), .encoded = message };
     UnixfsData fields = {
-        .data = field_into(&node->data),
+        .data = protobuf_into(&node->data),
         .block_sizes = { .funcs.decode = count_block_size, .arg = &node->block_size_count },
     };
-    if (!fields_are_well_typed(message, UnixfsData_fields, &fields))
+    if (!protobuf_is_well_typed(message, UnixfsData_fields, &fields))
         return FAIL(error, STATUS_INVALID, "malformed UnixFS: a field is cut short or mistyped");
     pb_istream_t stream = pb_istream_from_buffer(message.data, message.length);
     if (!pb_decode_ex(&stream, UnixfsData_fields, &fields, PB_DECODE_NOINIT))
@@ -95,7 +95,7 @@ static size_t encode(const struct unixfs_node *node, pb_ostream_t stream)
     const struct unixfs_metadata *metadata = &node->metadata;
     const UnixfsData fields = {
         .type = node->type,
-        .data = field_from(&node->data),
+        .data = protobuf_from(&node->data),
         .has_file_size = node->has_file_size,
         .file_size = node->file_size,
         .block_sizes = { .funcs.encode = encode_block_sizes, .arg = (void *)node },

@@ -2,7 +2,7 @@
 
 #include "cli/client/helper.h"
 #include "daemon/scope.h"
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 #include "runtime/text.h"
 
 #include <errno.h>

@@ -4,7 +4,7 @@
 
 #include "cli/client/channel.h"
 #include "cli/output.h"
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 #include "cli/output.h"
 #include "cli/pins/selection.h"
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 
 #include <inttypes.h>
 

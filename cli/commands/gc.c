@@ -1,6 +1,6 @@
 #include "cli/command.h"
 #include "cli/output.h"
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 
 #include <inttypes.h>
 

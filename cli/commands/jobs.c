@@ -1,7 +1,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/pins/tally.h"
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "cli/command.h"
 #include "cli/output.h"
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 
 static struct short_text size_of(const json_t *peer, const char *name)
 {

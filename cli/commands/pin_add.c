@@ -2,7 +2,7 @@
 #include "cli/pins/pin_list.h"
 #include "cli/pins/selection.h"
 #include "cli/pins/tally.h"
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #include "cli/output.h"
 #include "cli/read/target.h"
 #include "daemon/pinner.h"
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 
 bool root_of_ref(struct invocation *invocation, const char *text, struct cid *root,
                  struct cid *origin, struct error *error)

@@ -3,7 +3,7 @@
 #include "daemon/control/server.h"
 
 #include "daemon/control/session.h"
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 #include "runtime/loop.h"
 
 #include <nanomsg/nn.h>

@@ -1,7 +1,7 @@
 #include "daemon/control/session.h"
 
 #include "daemon/scope.h"
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 #include "daemon/control/wire.h"
 
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 #include "runtime/memory.h"
 #include "runtime/text.h"
 

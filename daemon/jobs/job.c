@@ -1,7 +1,7 @@
 #include "daemon/jobs/job.h"
 
 #include "daemon/control/wire.h"
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 
 #include <stdlib.h>
 #include <sys/param.h>

@@ -3,7 +3,7 @@
 #include "daemon/jobs/jobs.h"
 
 #include "daemon/scope.h"
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 
 #include <endian.h>
 #include <inttypes.h>

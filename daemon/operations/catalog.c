@@ -4,7 +4,7 @@
 #include "daemon/operations/operations.h"
 #include "daemon/operations/store_wait.h"
 #include "daemon/pinner.h"
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 #include "runtime/text.h"
 
 json_t *pin_describe(const struct pin *pin)

@@ -1,6 +1,6 @@
 // "fetch": takes wants, and replies with a batch of deliveries as soon as there is one.
 #include "daemon/operations/operations.h"
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 
 static bool start(struct session *session, const json_t *arguments, struct error *error)
 {

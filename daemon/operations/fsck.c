@@ -3,7 +3,7 @@
 #include "daemon/operations/catalog.h"
 #include "daemon/operations/operations.h"
 #include "daemon/operations/store_wait.h"
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 #include "runtime/text.h"
 
 // When this many in a row were not found, the rest would only cost more timeouts.

@@ -5,7 +5,7 @@
 #include "daemon/operations/operations.h"
 #include "daemon/operations/store_wait.h"
 #include "daemon/scope.h"
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 
 struct adding {
     struct job_watcher watcher;

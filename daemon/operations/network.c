@@ -1,6 +1,6 @@
 // "connect", "providers" and "resolve_name": the operations that wait for the network alone.
 #include "daemon/operations/operations.h"
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 #include "runtime/text.h"
 
 struct network_call {

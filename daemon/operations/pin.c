@@ -1,7 +1,7 @@
 // "pin": makes a pin while the command waits.
 #include "daemon/operations/operations.h"
 #include "daemon/pinner.h"
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 
 struct pinning {
     struct pinner *pinner;

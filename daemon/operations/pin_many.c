@@ -7,7 +7,7 @@
 #include "daemon/operations/catalog.h"
 #include "daemon/operations/operations.h"
 #include "daemon/pinner.h"
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 
 #include <stdlib.h>
 #include <sys/param.h>

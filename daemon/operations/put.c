@@ -2,7 +2,7 @@
 // all that the command put is durable.
 #include "daemon/operations/operations.h"
 #include "daemon/operations/store_wait.h"
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 #include "runtime/text.h"
 
 #include <stdlib.h>

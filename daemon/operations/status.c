@@ -3,7 +3,7 @@
 #include "daemon/operations/operations.h"
 #include "exchange/bitswap/bitswap.h"
 #include "exchange/scheduler.h"
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 #include "runtime/text.h"
 
 #include <unistd.h>

@@ -1,7 +1,7 @@
 #include "exchange/bitswap/message.h"
 
 #include "exchange/bitswap/bitswap.pb.h"
-#include "runtime/field_views.h"
+#include "runtime/protobuf.h"
 
 #include <pb_decode.h>
 
@@ -13,8 +13,8 @@ struct decoding {
 static bool visit_entry(const struct decoding *decoding, struct view bytes)
 {
     struct wantlist_entry entry = { 0 };
-    BitswapEntry fields = { .cid = field_into(&entry.cid) };
-    if (!fields_decode(bytes, BitswapEntry_fields, &fields))
+    BitswapEntry fields = { .cid = protobuf_into(&entry.cid) };
+    if (!protobuf_decode(bytes, BitswapEntry_fields, &fields))
         return false;
     entry.priority = fields.priority;
     entry.is_cancel = fields.cancel;
@@ -31,12 +31,12 @@ static bool visit_payload(const struct decoding *decoding, struct view bytes)
 {
     struct view prefix = { 0 };
     struct view data = view_of(bytes.data, 0);
-    BitswapPayload fields = { .prefix = field_into(&prefix), .data = field_into(&data) };
+    BitswapPayload fields = { .prefix = protobuf_into(&prefix), .data = protobuf_into(&data) };
     uint64_t version = 0;
     uint64_t codec = 0;
     uint64_t hash = 0;
     uint64_t length = 0;
-    if (!fields_decode(bytes, BitswapPayload_fields, &fields) ||
+    if (!protobuf_decode(bytes, BitswapPayload_fields, &fields) ||
         !view_take_varint(&prefix, &version) || !view_take_varint(&prefix, &codec) ||
         !view_take_varint(&prefix, &hash) || !view_take_varint(&prefix, &length) || version > 1)
         return false;
@@ -55,8 +55,8 @@ static bool visit_bare_block(const struct decoding *decoding, struct view data)
 static bool visit_presence(const struct decoding *decoding, struct view bytes)
 {
     struct view cid_field = { 0 };
-    BitswapPresence fields = { .cid = field_into(&cid_field) };
-    if (!fields_decode(bytes, BitswapPresence_fields, &fields))
+    BitswapPresence fields = { .cid = protobuf_into(&cid_field) };
+    if (!protobuf_decode(bytes, BitswapPresence_fields, &fields))
         return false;
     struct cid cid;
     struct error error;
@@ -87,13 +87,13 @@ static pb_callback_t each(struct repeated *repeated)
 static bool visit_wantlist(const struct decoding *decoding, struct view bytes)
 {
     BitswapWantlist fields = { 0 };
-    if (!fields_decode(bytes, BitswapWantlist_fields, &fields))
+    if (!protobuf_decode(bytes, BitswapWantlist_fields, &fields))
         return false;
     if (fields.full)
         decoding->visitor->full_wantlist(decoding->context);
     struct repeated entries = { decoding, visit_entry };
     fields.entries = each(&entries);
-    return fields_decode(bytes, BitswapWantlist_fields, &fields);
+    return protobuf_decode(bytes, BitswapWantlist_fields, &fields);
 }
 
 bool message_visit(struct view bytes, const struct message_visitor *visitor, void *context)
@@ -104,7 +104,7 @@ bool message_visit(struct view bytes, const struct message_visitor *visitor, voi
     struct repeated payload = { &decoding, visit_payload };
     struct repeated presences = { &decoding, visit_presence };
     BitswapMessage fields = { each(&wantlist), each(&blocks), each(&payload), each(&presences) };
-    return fields_decode(bytes, BitswapMessage_fields, &fields);
+    return protobuf_decode(bytes, BitswapMessage_fields, &fields);
 }
 
 static void add_tag(struct buffer *out, unsigned field)
@@ -115,7 +115,7 @@ static void add_tag(struct buffer *out, unsigned field)
 void wantlist_add_entry(struct buffer *wantlist, const struct wantlist_entry *entry)
 {
     const BitswapEntry fields = {
-        .cid = field_from(&entry->cid),
+        .cid = protobuf_from(&entry->cid),
         .has_priority = entry->priority != 0,
         .priority = entry->priority,
         .has_cancel = entry->is_cancel,
@@ -126,7 +126,7 @@ void wantlist_add_entry(struct buffer *wantlist, const struct wantlist_entry *en
         .send_dont_have = true,
     };
     add_tag(wantlist, BitswapWantlist_entries_tag);
-    fields_encode(BitswapEntry_fields, &fields, PB_ENCODE_DELIMITED, wantlist);
+    protobuf_encode(BitswapEntry_fields, &fields, PB_ENCODE_DELIMITED, wantlist);
 }
 
 void message_add_wantlist(struct buffer *message, struct view wantlist)
@@ -137,11 +137,11 @@ void message_add_wantlist(struct buffer *message, struct view wantlist)
 
 void message_add_presence(struct buffer *message, struct view cid, bool has)
 {
-    const BitswapPresence fields = { .cid = field_from(&cid),
+    const BitswapPresence fields = { .cid = protobuf_from(&cid),
                                      .has_dont_have = !has,
                                      .dont_have = true };
     add_tag(message, BitswapMessage_presences_tag);
-    fields_encode(BitswapPresence_fields, &fields, PB_ENCODE_DELIMITED, message);
+    protobuf_encode(BitswapPresence_fields, &fields, PB_ENCODE_DELIMITED, message);
 }
 
 void message_add_block_header(struct buffer *message, const struct block *block,

@@ -3,7 +3,7 @@
 #include "exchange/p2p/identify.pb.h"
 #include "exchange/p2p/peer.h"
 #include "exchange/p2p/stream.h"
-#include "runtime/field_views.h"
+#include "runtime/protobuf.h"
 
 #include <pb_decode.h>
 #include <pb_encode.h>
@@ -120,7 +120,7 @@ bool description_decode(struct view bytes, struct description *description)
     identify_message message = { .listen_addrs = field,
                                  .protocols = field,
                                  .agent_version = field };
-    if (fields_decode(bytes, identify_message_fields, &message))
+    if (protobuf_decode(bytes, identify_message_fields, &message))
         return true;
     string_list_fini(&description->protocols);
     return false;

@@ -3,7 +3,7 @@
 #include "blockstore/ipld/cbor_item.h"
 #include "blockstore/ipld/hash.h"
 #include "exchange/routing/routing.pb.h"
-#include "runtime/field_views.h"
+#include "runtime/protobuf.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -104,14 +104,14 @@ bool ipns_record_verify(struct view bytes, const struct peer_id *name, int64_t n
     struct signed_fields fields = { 0 }, copy = { 0 };
     struct view signature_v1 = { 0 }, signature = { 0 }, public_key = { 0 }, data = { 0 };
     IpnsEntry entry = {
-        .value = field_into(&copy.value),
-        .signature_v1 = field_into(&signature_v1),
-        .validity = field_into(&copy.validity),
-        .public_key = field_into(&public_key),
-        .signature_v2 = field_into(&signature),
-        .data = field_into(&data),
+        .value = protobuf_into(&copy.value),
+        .signature_v1 = protobuf_into(&signature_v1),
+        .validity = protobuf_into(&copy.validity),
+        .public_key = protobuf_into(&public_key),
+        .signature_v2 = protobuf_into(&signature),
+        .data = protobuf_into(&data),
     };
-    if (bytes.length > IPNS_MAX_RECORD_BYTES || !fields_decode(bytes, IpnsEntry_fields, &entry))
+    if (bytes.length > IPNS_MAX_RECORD_BYTES || !protobuf_decode(bytes, IpnsEntry_fields, &entry))
         return FAIL(error, STATUS_INVALID, "the record is malformed");
     if (signature.length == 0 || data.length == 0)
         return FAIL(error, STATUS_INVALID, "the record has no version 2 signature");

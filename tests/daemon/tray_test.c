@@ -1,6 +1,6 @@
 #include "daemon/control/tray.h"
 
-#include "runtime/fields.h"
+#include "runtime/json_fields.h"
 #include "runtime/memory.h"
 #include "tests/support/random.h"
 

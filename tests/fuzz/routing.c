@@ -2,7 +2,7 @@
 #include "exchange/routing/ipns_record.h"
 #include "exchange/routing/mdns_packet.h"
 #include "exchange/routing/routing.pb.h"
-#include "runtime/field_views.h"
+#include "runtime/protobuf.h"
 #include "tests/exchange/routing/signed_name.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -165,8 +165,8 @@ static void seed_ipns(struct seeds *seeds)
     struct buffer record = { 0 };
     struct view data = { 0 };
     sign_name(owner, value, 0, expiry, &record);
-    REQUIRE(fields_decode(buffer_view(&record), IpnsEntry_fields,
-                          &(IpnsEntry){ .data = field_into(&data) }));
+    REQUIRE(protobuf_decode(buffer_view(&record), IpnsEntry_fields,
+                            &(IpnsEntry){ .data = protobuf_into(&data) }));
     seeds->add(seeds, data);
     buffer_append(&seeds->draft, data);
     buffer_append(&seeds->draft, LITERAL(PART_SEPARATOR));

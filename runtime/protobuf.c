@@ -1,4 +1,4 @@
-#include "runtime/field_views.h"
+#include "runtime/protobuf.h"
 
 #include <pb_common.h>
 #include <pb_decode.h>
@@ -12,24 +12,24 @@ static bool take_view(pb_istream_t *stream, const pb_field_t *field, void **argu
 
 static bool take_another_view(pb_istream_t *stream, const pb_field_t *field, void **argument)
 {
-    struct field_views *views = *argument;
+    struct protobuf_views *views = *argument;
     struct view ignored;
     void *view = views->count < views->capacity ? &views->out[views->count++] : &ignored;
     return take_view(stream, field, &view);
 }
 
-pb_callback_t field_into(struct view *view)
+pb_callback_t protobuf_into(struct view *view)
 {
     return (pb_callback_t){ .funcs.decode = take_view, .arg = view };
 }
 
-pb_callback_t fields_into(struct field_views *views)
+pb_callback_t protobuf_each_into(struct protobuf_views *views)
 {
     return (pb_callback_t){ .funcs.decode = take_another_view, .arg = views };
 }
 
 // nanopb hands a callback a number in a temporary buffer, which a view would outlive.
-bool fields_are_well_typed(struct view bytes, const pb_msgdesc_t *fields, void *message)
+bool protobuf_is_well_typed(struct view bytes, const pb_msgdesc_t *fields, void *message)
 {
     pb_istream_t stream = pb_istream_from_buffer(bytes.data, bytes.length);
     pb_field_iter_t field;
@@ -47,10 +47,10 @@ bool fields_are_well_typed(struct view bytes, const pb_msgdesc_t *fields, void *
     return at_end;
 }
 
-bool fields_decode(struct view bytes, const pb_msgdesc_t *fields, void *message)
+bool protobuf_decode(struct view bytes, const pb_msgdesc_t *fields, void *message)
 {
     pb_istream_t stream = pb_istream_from_buffer(bytes.data, bytes.length);
-    return fields_are_well_typed(bytes, fields, message) && pb_decode(&stream, fields, message);
+    return protobuf_is_well_typed(bytes, fields, message) && pb_decode(&stream, fields, message);
 }
 
 static bool put(pb_ostream_t *stream, const pb_field_t *field, struct view view)
@@ -66,7 +66,7 @@ static bool put_view(pb_ostream_t *stream, const pb_field_t *field, void *const 
 
 static bool put_views(pb_ostream_t *stream, const pb_field_t *field, void *const *argument)
 {
-    const struct field_views *views = *argument;
+    const struct protobuf_views *views = *argument;
     for (size_t i = 0; i < views->count; i++) {
         if (!put(stream, field, views->in[i]))
             return false;
@@ -74,12 +74,12 @@ static bool put_views(pb_ostream_t *stream, const pb_field_t *field, void *const
     return true;
 }
 
-pb_callback_t field_from(const struct view *view)
+pb_callback_t protobuf_from(const struct view *view)
 {
     return (pb_callback_t){ .funcs.encode = put_view, .arg = (void *)view };
 }
 
-pb_callback_t fields_from(struct field_views *views)
+pb_callback_t protobuf_each_from(struct protobuf_views *views)
 {
     return (pb_callback_t){ .funcs.encode = put_views, .arg = views };
 }
@@ -90,8 +90,8 @@ static bool append(pb_ostream_t *stream, const pb_byte_t *bytes, size_t length)
     return true;
 }
 
-void fields_encode(const pb_msgdesc_t *fields, const void *message, unsigned flags,
-                   struct buffer *out)
+void protobuf_encode(const pb_msgdesc_t *fields, const void *message, unsigned flags,
+                     struct buffer *out)
 {
     pb_ostream_t stream = { .callback = append, .state = out, .max_size = SIZE_MAX };
     pb_encode_ex(&stream, fields, message, flags);
