@@ -2,6 +2,7 @@
 
 #include "runtime/file.h"
 #include "runtime/memory.h"
+#include "runtime/patience.h"
 #include "runtime/text.h"
 
 #include <errno.h>
@@ -25,7 +26,7 @@
 #define DAEMONS_AT (2 * RANGE_BYTES)
 #define CLIENTS_AT (3 * RANGE_BYTES)
 
-enum { GUARD_PATIENCE_MS = 1000 };
+enum { GUARD_SLICE_US = 1000, GUARD_PATIENCE_MS = 1000 };
 
 static bool try_lock(const struct repository *repository, short type, off_t start, off_t length)
 {
@@ -181,11 +182,11 @@ int repository_guard(const struct repository *repository, struct error *error)
         return -1;
     }
     // An owner that was killed loses its locks one after another.
-    for (unsigned waited_ms = 0; waited_ms < GUARD_PATIENCE_MS; waited_ms++) {
+    struct patience patience = { .slice_us = GUARD_SLICE_US, .limit_ms = GUARD_PATIENCE_MS };
+    do {
         if (flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
             return fd;
-        usleep(1000);
-    }
+    } while (patience_wait(&patience));
     close(fd);
     error_set(error, STATUS_STORAGE,
               "%s/run was removed while a blockfetch process was using it: stop that process first",

@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "daemon/node.h"
+#include "runtime/patience.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -8,7 +9,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-enum { OWN_SLICE_MS = 5, SAY_WAITING_AFTER_MS = 50 };
+enum { OWN_SLICE_US = 5000, SAY_WAITING_AFTER_MS = 50 };
 
 static bool take_repository(const struct repository *repository, struct error *error)
 {
@@ -18,10 +19,12 @@ static bool take_repository(const struct repository *repository, struct error *e
                     repository->path);
     if (!repository_try_reserve(repository))
         return FAIL(error, STATUS_USAGE, "a daemon is already running on %s", repository->path);
-    for (uint64_t waited_ms = 0; !repository_try_own(repository); waited_ms += OWN_SLICE_MS) {
-        if (waited_ms == SAY_WAITING_AFTER_MS)
-            log_warn("waiting for the commands that are using %s to finish", repository->path);
-        usleep(OWN_SLICE_MS * 1000);
+    struct patience patience = { .slice_us = OWN_SLICE_US, .limit_ms = SAY_WAITING_AFTER_MS };
+    while (!repository_try_own(repository)) {
+        if (patience_wait(&patience))
+            continue;
+        log_warn("waiting for the commands that are using %s to finish", repository->path);
+        patience.limit_ms = UINT64_MAX;
     }
     return true;
 }

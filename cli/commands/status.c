@@ -1,22 +1,22 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "runtime/json_fields.h"
+#include "runtime/patience.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
-enum { WAIT_SLICE_MS = 2 };
+enum { WAIT_SLICE_US = 2000 };
 
 static bool wait_for_daemon(const struct config *config, struct error *error)
 {
     struct repository repository;
     if (!repository_open(&repository, config->repo, error))
         return false;
+    struct patience patience = { .slice_us = WAIT_SLICE_US, .limit_ms = config->timeout_ms };
     bool is_ready = false;
-    for (uint64_t waited_ms = 0;
-         !(is_ready = repository_owner(&repository).is_daemon) && waited_ms < config->timeout_ms;
-         waited_ms += WAIT_SLICE_MS)
-        usleep(WAIT_SLICE_MS * 1000);
+    do {
+        is_ready = repository_owner(&repository).is_daemon;
+    } while (!is_ready && patience_wait(&patience));
     repository_close(&repository);
     return is_ready || FAIL(error, STATUS_NOT_FOUND, "no daemon was ready on %s within %s",
                             config->repo, text_of_duration(config->timeout_ms).text);
