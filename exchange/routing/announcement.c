@@ -1,6 +1,7 @@
 #include "exchange/routing/announcement.h"
 
 #include "exchange/routing/lookup.h"
+#include "runtime/owned_job.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,12 @@ struct sorted_key {
     struct dht_point point;
     uint32_t offset; // in the batch
     uint8_t length;
+};
+
+struct sorting {
+    struct owned_job job;
+    struct key_batch batch;
+    struct sorted_key *keys;
 };
 
 struct recipient {
@@ -41,11 +48,11 @@ struct lane {
 
 struct announcement {
     struct dht *dht;
-    struct key_batch batch;
+    size_t key_count;
     struct buffer own_record;
+    struct list sortings;
+    struct buffer key_bytes; // these two are empty until the sorting has ended
     struct sorted_key *keys;
-    struct pool_job sorting;
-    bool is_sorting, is_cancelled;
     struct lane lanes[LANES];
     size_t announced, failed;
     announcement_callback *done;
@@ -63,23 +70,21 @@ void key_batch_add(struct key_batch *batch, struct view key)
 static struct view key_at(const struct announcement *announcement, size_t index)
 {
     const struct sorted_key *key = &announcement->keys[index];
-    return view_of(announcement->batch.keys.data + key->offset, key->length);
+    return view_of(announcement->key_bytes.data + key->offset, key->length);
 }
 
 size_t announcement_keys_left(const struct announcement *announcement)
 {
     if (announcement == NULL)
         return 0;
-    return announcement->batch.count - announcement->announced - announcement->failed;
+    return announcement->key_count - announcement->announced - announcement->failed;
 }
 
 void announcement_cancel(struct announcement *announcement)
 {
     if (announcement == NULL)
         return;
-    announcement->is_cancelled = true;
-    if (announcement->is_sorting)
-        return;
+    owned_jobs_abandon(&announcement->sortings);
     for (struct lane *lane = announcement->lanes; lane < announcement->lanes + LANES; lane++) {
         task_cancel(&lane->task);
         lookup_cancel(lane->lookup);
@@ -88,7 +93,7 @@ void announcement_cancel(struct announcement *announcement)
                 announcement->dht->transport->cancel(lane->recipients[i].call);
         }
     }
-    buffer_fini(&announcement->batch.keys);
+    buffer_fini(&announcement->key_bytes);
     buffer_fini(&announcement->own_record);
     free(announcement->keys);
     free(announcement);
@@ -213,10 +218,10 @@ static int compare_keys(const void *a, const void *b)
 
 static void sort_keys(struct pool_job *job)
 {
-    struct announcement *announcement = CONTAINER_OF(job, struct announcement, sorting);
-    const struct key_batch *batch = &announcement->batch;
+    struct sorting *sorting = CONTAINER_OF(job, struct sorting, job.pool);
+    const struct key_batch *batch = &sorting->batch;
     struct view rest = buffer_view(&batch->keys);
-    struct sorted_key *sorted = announcement->keys;
+    struct sorted_key *sorted = sorting->keys;
     for (struct view key; view_take_prefixed(&rest, &key);) {
         *sorted++ = (struct sorted_key){
             .point = dht_point_of(key),
@@ -224,19 +229,23 @@ static void sort_keys(struct pool_job *job)
             .length = (uint8_t)key.length,
         };
     }
-    qsort(announcement->keys, batch->count, sizeof *sorted, compare_keys);
+    qsort(sorting->keys, batch->count, sizeof *sorted, compare_keys);
 }
 
 static void on_sorted(struct pool_job *job)
 {
-    struct announcement *announcement = CONTAINER_OF(job, struct announcement, sorting);
-    announcement->is_sorting = false;
-    if (announcement->is_cancelled) {
-        announcement_cancel(announcement);
-        return;
+    struct sorting *sorting = CONTAINER_OF(job, struct sorting, job.pool);
+    struct announcement *announcement = owned_job_end(&sorting->job);
+    if (announcement != NULL) {
+        announcement->key_bytes = sorting->batch.keys;
+        announcement->keys = sorting->keys;
+        for (size_t i = 0; i < LANES; i++)
+            task_wake(&announcement->lanes[i].task);
+    } else {
+        buffer_fini(&sorting->batch.keys);
+        free(sorting->keys);
     }
-    for (size_t i = 0; i < LANES; i++)
-        task_wake(&announcement->lanes[i].task);
+    free(sorting);
 }
 
 struct announcement *announcement_start(struct dht *dht, struct key_batch *batch,
@@ -245,8 +254,7 @@ struct announcement *announcement_start(struct dht *dht, struct key_batch *batch
 {
     struct announcement *announcement = NEW(struct announcement);
     announcement->dht = dht;
-    announcement->batch = *batch;
-    announcement->keys = memory_zeroed(batch->count + 1, sizeof *announcement->keys);
+    announcement->key_count = batch->count;
     announcement->done = done;
     announcement->context = context;
     buffer_append(&announcement->own_record, own_record);
@@ -257,9 +265,13 @@ struct announcement *announcement_start(struct dht *dht, struct key_batch *batch
         lane->end = batch->count * (i + 1) / LANES;
         task_init(&lane->task, dht->runtime, lane_step);
     }
+    struct sorting *sorting = NEW(struct sorting);
+    *sorting = (struct sorting){
+        .job = { .pool = { sort_keys, on_sorted }, .owner = announcement },
+        .batch = *batch,
+        .keys = memory_zeroed(batch->count + 1, sizeof *sorting->keys),
+    };
     *batch = (struct key_batch){ 0 };
-    announcement->is_sorting = true;
-    announcement->sorting = (struct pool_job){ sort_keys, on_sorted };
-    runtime_offload(dht->runtime, &announcement->sorting);
+    owned_job_start(&sorting->job, dht->runtime, &announcement->sortings);
     return announcement;
 }

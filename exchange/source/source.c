@@ -1,5 +1,7 @@
 #include "exchange/source/source.h"
 
+#include "runtime/owned_job.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -17,9 +19,7 @@ struct check {
 };
 
 struct check_batch {
-    struct pool_job job;
-    struct link link;
-    struct source *source; // NULL once it is freed
+    struct owned_job job;
     size_t bytes;
     struct buffer checks;
 };
@@ -33,7 +33,7 @@ static struct check *checks_of(const struct check_batch *batch, size_t *count)
 static void hash_batch(struct pool_job *job)
 {
     size_t count = 0;
-    struct check *checks = checks_of(CONTAINER_OF(job, struct check_batch, job), &count);
+    struct check *checks = checks_of(CONTAINER_OF(job, struct check_batch, job.pool), &count);
     for (struct check *check = checks; check < checks + count; check++) {
         struct cid actual;
         struct error refusal;
@@ -59,15 +59,15 @@ static void report_check(struct source *source, const struct check *check)
 
 static void finish_batch(struct pool_job *job)
 {
-    struct check_batch *batch = CONTAINER_OF(job, struct check_batch, job);
-    list_remove(&batch->link);
-    if (batch->source != NULL)
-        batch->source->unchecked_bytes -= batch->bytes;
+    struct check_batch *batch = CONTAINER_OF(job, struct check_batch, job.pool);
+    struct source *source = owned_job_end(&batch->job);
+    if (source != NULL)
+        source->unchecked_bytes -= batch->bytes;
     size_t count = 0;
     struct check *checks = checks_of(batch, &count);
     for (struct check *check = checks; check < checks + count; check++) {
-        if (batch->source != NULL)
-            report_check(batch->source, check);
+        if (source != NULL)
+            report_check(source, check);
         block_release(check->block);
         blob_release(check->backing);
     }
@@ -81,10 +81,10 @@ static void flush(struct task *task)
     struct check_batch *batch = source->open_batch;
     source->open_batch = NULL;
     if (batch != NULL && batch->bytes > INLINE_BYTES) {
-        runtime_offload(source->runtime, &batch->job);
+        owned_job_start(&batch->job, source->runtime, &source->batches);
     } else if (batch != NULL) {
-        hash_batch(&batch->job);
-        finish_batch(&batch->job);
+        hash_batch(&batch->job.pool);
+        finish_batch(&batch->job.pool);
     }
 }
 
@@ -93,8 +93,7 @@ static void add_check(struct source *source, const struct check *check)
     struct check_batch *batch = source->open_batch;
     if (batch == NULL) {
         batch = source->open_batch = NEW(struct check_batch);
-        *batch = (struct check_batch){ .job = { hash_batch, finish_batch }, .source = source };
-        list_append(&source->batches, &batch->link);
+        batch->job = (struct owned_job){ .pool = { hash_batch, finish_batch }, .owner = source };
     }
     buffer_append(&batch->checks, view_of(check, sizeof *check));
     batch->bytes += check->data.length + sizeof *check;
@@ -104,7 +103,7 @@ static void add_check(struct source *source, const struct check *check)
         return;
     }
     source->open_batch = NULL;
-    runtime_offload(source->runtime, &batch->job);
+    owned_job_start(&batch->job, source->runtime, &source->batches);
 }
 
 void source_receive(struct source *source, const struct cid *cid, struct view data,
@@ -143,12 +142,11 @@ void source_release(struct source *source)
 {
     if (source == NULL || --source->references > 0)
         return;
-    LIST_EACH (struct check_batch, batch, &source->batches, link) {
-        list_remove(&batch->link);
-        batch->source = NULL;
+    owned_jobs_abandon(&source->batches);
+    if (source->open_batch != NULL) {
+        source->open_batch->job.owner = NULL;
+        finish_batch(&source->open_batch->job.pool);
     }
-    if (source->open_batch != NULL)
-        finish_batch(&source->open_batch->job);
     task_cancel(&source->flush);
     source->kind->free(source);
 }
