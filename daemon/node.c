@@ -202,6 +202,11 @@ bool node_run(struct node *node, struct error *error)
     return ran;
 }
 
+const char *node_control_group(const struct node *node)
+{
+    return node->is_daemon ? node->config->control_group : NULL;
+}
+
 json_t *node_addresses(const struct node *node)
 {
     const struct host *host = node->exchange->host;

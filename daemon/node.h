@@ -33,5 +33,7 @@ MUST_CHECK bool node_run(struct node *node, struct error *error);
 // The lasting identity, made on first use.
 MUST_CHECK bool node_load_identity(const struct repository *repository, struct identity *identity,
                                    struct error *error);
+// The group whose members may be its clients, beside the owner; or NULL.
+const char *node_control_group(const struct node *node);
 // An array of the addresses it listens on, each ending in /p2p/ID.
 json_t *node_addresses(const struct node *node);

@@ -34,13 +34,19 @@ void block_release(struct block *block)
     free(block);
 }
 
-bool block_verify(const struct cid *cid, struct view data, struct error *error)
+bool block_check(const struct cid *cid, struct view data, struct error *error)
 {
     if (!cid_check(cid, error))
         return false;
-    if (data.length > BLOCK_MAX_BYTES)
-        return FAIL(error, STATUS_INVALID, "block %s has %zu bytes, over the limit of 2 MiB",
-                    cid_format(cid).text, data.length);
+    return data.length <= BLOCK_MAX_BYTES ||
+           FAIL(error, STATUS_INVALID, "block %s has %zu bytes, over the limit of 2 MiB",
+                cid_format(cid).text, data.length);
+}
+
+bool block_verify(const struct cid *cid, struct view data, struct error *error)
+{
+    if (!block_check(cid, data, error))
+        return false;
     return cid_matches(cid, data) ||
            FAIL(error, STATUS_INVALID, "block %s does not match its hash", cid_format(cid).text);
 }

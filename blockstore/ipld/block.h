@@ -19,7 +19,9 @@ struct block *block_new(const struct cid *cid, struct view data, struct blob *ba
 struct block *block_retain(struct block *block);
 void block_release(struct block *block);
 
-// Refuses data that is too large or does not hash to the CID.
+// Refuses a hash function that we do not accept, and data that is too large.
+MUST_CHECK bool block_check(const struct cid *cid, struct view data, struct error *error);
+// The same, and data that does not hash to the CID.
 MUST_CHECK bool block_verify(const struct cid *cid, struct view data, struct error *error);
 
 // Whether the data is a dag-pb node without links.

@@ -142,8 +142,7 @@ static bool bind_socket(const struct node *node, int socket, int *readable_fd, s
         nn_getsockopt(socket, NN_SOL_SOCKET, NN_RCVFD, readable_fd, &size) < 0)
         return FAIL(error, STATUS_STORAGE, "make the control socket in %s/run: %s",
                     node->repository->path, nn_strerror(nn_errno()));
-    return repository_share(node->repository, node->is_daemon ? node->config->control_group : NULL,
-                            error);
+    return repository_share(node->repository, node_control_group(node), error);
 }
 
 struct control *control_open(struct node *node, struct error *error)

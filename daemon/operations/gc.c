@@ -19,9 +19,5 @@ static void step(struct session *session)
         session_set_progress(session, figures);
 }
 
-static void fini(struct session *session)
-{
-    store_op_drop(((struct store_wait *)session->state)->op);
-}
-
-const struct operation operation_gc = { "gc", sizeof(struct store_wait), NULL, step, fini };
+const struct operation operation_gc = { "gc", sizeof(struct store_wait), NULL, step,
+                                        store_wait_fini };

@@ -3,38 +3,32 @@
 #include "daemon/operations/operations.h"
 #include "daemon/operations/store_wait.h"
 #include "runtime/json_fields.h"
+#include "runtime/owned_job.h"
 #include "runtime/text.h"
 
 #include <stdlib.h>
 
 enum { SLICE_BYTES = 256 << 10 }; // checked by one job
 
-struct batch {
-    struct task *waiter; // NULL once the operation is gone, which leaves the last job to free this
-    struct blob *bytes;
-    struct view records;
-    size_t unchecked_slices;
-    bool is_valid;
+struct put {
+    struct view records; // those not yet stored
+    struct list checks;
+    bool has_failed, for_cache;
     struct error error;
+    struct store_wait wait;
 };
 
 struct slice {
-    struct pool_job job;
-    struct batch *batch;
+    struct owned_job job;
+    struct blob *bytes; // holds `records`
     struct view records;
     bool is_valid;
     struct error error;
-};
-
-struct put {
-    struct batch *batch;
-    bool for_cache;
-    struct store_wait wait;
 };
 
 static void check_slice(struct pool_job *job)
 {
-    struct slice *slice = CONTAINER_OF(job, struct slice, job);
+    struct slice *slice = CONTAINER_OF(job, struct slice, job.pool);
     for (struct view records = slice->records; slice->is_valid && records.length > 0;) {
         struct cid cid;
         struct view data;
@@ -43,87 +37,83 @@ static void check_slice(struct pool_job *job)
     }
 }
 
-static void free_batch(struct batch *batch)
-{
-    blob_release(batch->bytes);
-    free(batch);
-}
-
 static void on_checked(struct pool_job *job)
 {
-    struct slice *slice = CONTAINER_OF(job, struct slice, job);
-    struct batch *batch = slice->batch;
-    if (batch->is_valid && !slice->is_valid) {
-        batch->is_valid = false;
-        batch->error = slice->error;
+    struct slice *slice = CONTAINER_OF(job, struct slice, job.pool);
+    struct session *session = owned_job_end(&slice->job);
+    if (session != NULL) {
+        struct put *put = session->state;
+        if (!put->has_failed && !slice->is_valid) {
+            put->has_failed = true;
+            put->error = slice->error;
+        }
+        if (put->checks.count == 0)
+            task_wake(&session->task);
     }
+    blob_release(slice->bytes);
     free(slice);
-    if (--batch->unchecked_slices > 0)
-        return;
-    if (batch->waiter != NULL)
-        task_wake(batch->waiter);
-    else
-        free_batch(batch);
 }
 
-static bool start_checks(struct runtime *runtime, struct batch *batch, struct error *error)
+static void start_check(struct session *session, struct view records)
 {
-    for (struct view rest = batch->records; rest.length > 0;) {
-        struct view records = view_of(rest.data, 0);
-        while (rest.length > 0 && records.length < SLICE_BYTES) {
-            struct cid cid;
-            struct view data;
-            if (!wire_take_block(&rest, &cid, &data, error))
-                return false;
-            records.length = (size_t)(rest.data - records.data);
-        }
-        struct slice *slice = NEW(struct slice);
-        *slice = (struct slice){
-            .job = { check_slice, on_checked }, .batch = batch, .records = records, .is_valid = true
-        };
-        batch->unchecked_slices++;
-        runtime_offload(runtime, &slice->job);
+    struct put *put = session->state;
+    struct slice *slice = NEW(struct slice);
+    *slice = (struct slice){ .job = { .pool = { check_slice, on_checked }, .owner = session },
+                             .bytes = blob_retain(session->request.bytes),
+                             .records = records,
+                             .is_valid = true };
+    owned_job_start(&slice->job, session->node->runtime, &put->checks);
+}
+
+static bool take_slice(struct view *rest, struct view *slice, struct error *error)
+{
+    *slice = view_of(rest->data, 0);
+    while (rest->length > 0 && slice->length < SLICE_BYTES) {
+        struct cid cid;
+        struct view data;
+        if (!wire_take_block(rest, &cid, &data, error) || !block_check(&cid, data, error))
+            return false;
+        slice->length = (size_t)(rest->data - slice->data);
     }
     return true;
 }
 
 static bool start_put(struct session *session, const json_t *arguments, struct error *error)
 {
-    const struct node *node = session->node;
     struct put *put = session->state;
     put->for_cache = field_is_true(arguments, "for_cache");
-    put->batch = NEW(struct batch);
-    *put->batch = (struct batch){
-        .waiter = &session->task,
-        .bytes = blob_retain(session->request.bytes),
-        .records = session->request.records,
-        .is_valid = true,
-    };
+    put->records = session->request.records;
     // A CID that the command has just computed needs no second hashing if the command is the
     // owner's, who could write to the store anyway. Through a shared socket it might be anyone's.
-    const bool is_shared = node->is_daemon && node->config->control_group != NULL;
-    return (field_is_true(arguments, "hashed") && !is_shared) ||
-           start_checks(node->runtime, put->batch, error);
+    const bool is_trusted =
+        field_is_true(arguments, "hashed") && node_control_group(session->node) == NULL;
+    for (struct view rest = put->records, slice; rest.length > 0;) {
+        if (!take_slice(&rest, &slice, error))
+            return false;
+        if (!is_trusted)
+            start_check(session, slice);
+    }
+    return true;
 }
 
-static enum store_result store_next(struct session *session, struct batch *batch)
+static enum store_result store_next(struct session *session, struct put *put)
 {
-    struct view rest = batch->records;
+    struct view rest = put->records;
     struct cid cid;
     struct view data;
-    if (!wire_take_block(&rest, &cid, &data, &batch->error))
+    if (!wire_take_block(&rest, &cid, &data, &put->error))
         return STORE_FAILED;
     enum store_result result = STORE_DONE;
     if (cid.hash != HASH_IDENTITY && data.length > 0) { // those are known from their CIDs
-        struct block *block = block_new(&cid, data, batch->bytes);
+        struct block *block = block_new(&cid, data, session->request.bytes);
         result = store_put(session->node->store, &session->task, block, session_claim(session),
-                           &batch->error);
+                           &put->error);
         if (result == STORE_DONE)
             exchange_block_added(session->node->exchange, block);
         block_release(block);
     }
     if (result == STORE_DONE)
-        batch->records = rest;
+        put->records = rest;
     return result;
 }
 
@@ -144,26 +134,22 @@ static void finish_within_cache(struct session *session, bool for_cache)
 static void step_put(struct session *session)
 {
     struct put *put = session->state;
-    struct batch *batch = put->batch;
     enum store_result result = STORE_LATER;
-    if (batch->unchecked_slices == 0)
-        result = batch->is_valid ? STORE_DONE : STORE_FAILED;
-    while (result == STORE_DONE && batch->records.length > 0)
-        result = store_next(session, batch);
+    if (put->checks.count == 0)
+        result = put->has_failed ? STORE_FAILED : STORE_DONE;
+    while (result == STORE_DONE && put->records.length > 0)
+        result = store_next(session, put);
     if (result == STORE_DONE)
         finish_within_cache(session, put->for_cache);
     else if (result != STORE_LATER)
-        session_fail(session, &batch->error);
+        session_fail(session, &put->error);
     else
         store_wait_poll(&put->wait, session);
 }
 
 static void fini_put(struct session *session)
 {
-    struct batch *batch = ((struct put *)session->state)->batch;
-    batch->waiter = NULL;
-    if (batch->unchecked_slices == 0)
-        free_batch(batch);
+    owned_jobs_abandon(&((struct put *)session->state)->checks);
 }
 
 const struct operation operation_put = { "put", sizeof(struct put), start_put, step_put, fini_put };
@@ -184,10 +170,5 @@ static void step_sync(struct session *session)
             field_is_true(json_object_get(session->request.header, "arguments"), "for_cache"));
 }
 
-static void fini_sync(struct session *session)
-{
-    store_op_drop(((struct store_wait *)session->state)->op);
-}
-
 const struct operation operation_sync = { "sync", sizeof(struct store_wait), NULL, step_sync,
-                                          fini_sync };
+                                          store_wait_fini };

@@ -25,3 +25,8 @@ enum store_result store_wait_poll(struct store_wait *wait, struct session *sessi
         session_fail(session, &error);
     return result;
 }
+
+void store_wait_fini(struct session *session)
+{
+    store_op_drop(((struct store_wait *)session->state)->op);
+}

@@ -14,3 +14,5 @@ MUST_CHECK bool store_wait_check(struct store_wait *wait, const struct node *nod
                                  struct error *error);
 // STORE_STARTED while there is no op or it is running. On STORE_FAILED the operation has failed.
 enum store_result store_wait_poll(struct store_wait *wait, struct session *session);
+// The `fini` of an operation whose whole state is a store_wait.
+void store_wait_fini(struct session *session);

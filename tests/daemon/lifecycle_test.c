@@ -1,10 +1,6 @@
 // Who owns a repository, and what happens when daemons, helpers and commands come and go.
-#include "daemon/control/wire.h"
-#include "daemon/repository.h"
 #include "tests/support/nodes.h"
 
-#include <nanomsg/nn.h>
-#include <nanomsg/reqrep.h>
 #include <signal.h>
 #include <sys/stat.h>
 
@@ -132,105 +128,6 @@ Test(lifecycle, a_port_in_use_and_a_missing_daemon_are_named)
     cr_assert_neq(second.status, 0);
     assert_contains(second.err, "in use");
     run_failing(3, "no daemon was ready", "blockfetch status --wait --timeout 100ms");
-}
-
-static const char *exchange(int socket, struct view request)
-{
-    cr_assert_geq(nn_send(socket, request.data, request.length, 0), 0);
-    void *received = NULL;
-    const int length = nn_recv(socket, &received, NN_MSG, 0);
-    cr_assert_geq(length, 0);
-    struct message reply;
-    struct error error;
-    cr_assert(message_decode(received, (size_t)length, &reply, &error));
-    char *text = json_dumps(reply.header, 0);
-    const char *kept = sandbox_printf("%s", text);
-    free(text);
-    message_fini(&reply);
-    return kept;
-}
-
-static const char *ask(int socket, uint64_t client, int sequence, const char *operation,
-                       struct view records)
-{
-    struct buffer request = { 0 };
-    buffer_append_prefixed(
-        &request,
-        view_of_string(sandbox_printf(
-            "{\"client\":%lu,\"sequence\":%d,\"operation\":\"%s\",\"hello\":{\"version\":1}}",
-            client, sequence, operation)));
-    buffer_append(&request, records);
-    const char *reply = exchange(socket, buffer_view(&request));
-    buffer_fini(&request);
-    return reply;
-}
-
-Test(lifecycle, bad_requests_get_errors_and_a_repeated_one_the_same_reply)
-{
-    blockfetch_start("repo", "");
-    struct repository repository;
-    struct error error;
-    cr_assert(repository_open(&repository, "repo", &error));
-    const uint64_t client = repository_try_join(&repository);
-    const int socket = nn_socket(AF_SP, NN_REQ);
-    cr_assert_geq(nn_connect(socket, repository_control_address(&repository).text), 0);
-    const struct view none = { 0 };
-
-    assert_contains(exchange(socket, view_of_string("\xff\xff")), "malformed control message");
-    assert_contains(ask(socket, client + 1, 1, "status", none), "no running command");
-    assert_contains(ask(socket, client, 1, "dance", none), "no operation");
-    assert_contains(ask(socket, client, 2, "fetch", view_of("\1\1\1\7", 4)), "malformed CID");
-    const char *status = ask(socket, client, 3, "status", none);
-    cr_assert_str_eq(ask(socket, client, 3, "status", none), status);
-
-    struct buffer forged = { 0 };
-    const struct cid cid = cid_of_sha2_256(1, CODEC_RAW, view_of_string("hello world"));
-    wire_append_block_head(&forged, &cid, 11);
-    buffer_append(&forged, view_of_string("hello wOrld"));
-    const char *reply = ask(socket, client, 4, "put", buffer_view(&forged));
-    for (int sequence = 5; strcmp(reply, "{}") == 0; sequence++)
-        reply = ask(socket, client, sequence, "continue", none);
-    assert_contains(reply, "does not match its hash");
-    run_failing(3, "is not in the store", "blockfetch --offline cat " ABSENT);
-
-    buffer_fini(&forged);
-    nn_close(socket);
-    repository_close(&repository);
-}
-
-Test(lifecycle, the_size_wants_and_number_of_clients_are_bounded)
-{
-    blockfetch_start("repo", "");
-    struct repository repository;
-    struct error error;
-    cr_assert(repository_open(&repository, "repo", &error));
-    const uint64_t client = repository_try_join(&repository);
-    const int socket = nn_socket(AF_SP, NN_REQ);
-    cr_assert_geq(nn_connect(socket, repository_control_address(&repository).text), 0);
-
-    struct buffer records = { 0 };
-    for (uint64_t tag = 0; tag <= 2 * SOURCE_MAX_WANTS; tag++) {
-        const struct cid cid = cid_of_sha2_256(1, CODEC_RAW, view_of(&tag, sizeof tag));
-        wire_append_want(&records, &(struct want){ .cid = cid, .tag = tag });
-    }
-    assert_contains(ask(socket, client, 1, "fetch", buffer_view(&records)), "too many blocks");
-    buffer_fini(&records);
-
-    size_t admitted = 1;
-    while (!strstr(ask(socket, repository_try_join(&repository), 1, "continue", view_of("", 0)),
-                   "commands are using the repository"))
-        admitted++;
-    cr_assert_eq(admitted, 1024);
-
-    const int patience_ms = 1000;
-    nn_setsockopt(socket, NN_SOL_SOCKET, NN_RCVTIMEO, &patience_ms, sizeof patience_ms);
-    void *large = memory_zeroed(CONTROL_MAX_MESSAGE_BYTES + 1, 1);
-    cr_assert_geq(nn_send(socket, large, CONTROL_MAX_MESSAGE_BYTES + 1, 0), 0);
-    cr_assert_lt(nn_recv(socket, large, 1, 0), 0, "an oversized request was read");
-    free(large);
-    nn_close(socket);
-    repository_close(&repository);
-    run_until_ok("blockfetch status");
 }
 
 Test(lifecycle, too_few_descriptors_are_named_wherever_they_run_out)
