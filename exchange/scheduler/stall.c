@@ -5,7 +5,12 @@
 
 #include <sys/param.h>
 
-enum { LAST_REMINDER_US = 8 * US_PER_SECOND, FIRST_HEDGE_US = 500000, HEDGE_SLACK_US = 30000 };
+enum {
+    LAST_REMINDER_US = 8 * US_PER_SECOND,
+    LONGEST_DUPLICATES_US = 10 * US_PER_SECOND,
+    FIRST_HEDGE_US = 500000,
+    HEDGE_SLACK_US = 30000,
+};
 
 // Before Bitswap 1.2.0 a peer has no way to deny a block.
 static bool silence_means_missing(const struct supplier *supplier)
@@ -22,13 +27,21 @@ static void remind(struct request *request, uint64_t now_us)
         supplier->source->kind->remind(supplier->source, &request->need->cid, request->question);
 }
 
+// A block may just be further down the line, and only blocks show that the line moves. Those that
+// we no longer want are in it too, but a source could repeat them at will.
+static uint64_t line_moved_us(const struct request *request)
+{
+    const struct supplier *supplier = request->member->supplier;
+    const uint64_t served_us = MAX(request->mark.asked_us, supplier->served_us);
+    return MAX(served_us, MIN(supplier->duplicate_us, served_us + LONGEST_DUPLICATES_US));
+}
+
 static bool has_stalled(const struct request *request, uint64_t now_us)
 {
     const struct supplier *supplier = request->member->supplier;
     uint64_t patience_us = pace_patience_us(&supplier->pace);
-    uint64_t since_us = request->mark.asked_us;
-    if (!request->is_overtaken && request->question == QUESTION_BLOCK)
-        since_us = MAX(since_us, supplier->answered_us); // it may just be further down the line
+    const bool is_in_line = !request->is_overtaken && request->question == QUESTION_BLOCK;
+    const uint64_t since_us = is_in_line ? line_moved_us(request) : request->mark.asked_us;
     if (supplier->silences > 0 && since_us >= supplier->silent_us &&
         !silence_means_missing(supplier))
         patience_us = backoff_us(patience_us, supplier->silences, LAST_REMINDER_US);

@@ -64,6 +64,7 @@ struct supplier {
     uint64_t unhinted_bytes; // the usual size of a block that was wanted without a hint
     uint64_t asked_count, newest_answered;
     uint64_t answered_us, silent_us;
+    uint64_t served_us, duplicate_us; // its last block that we waited for, and its last other one
     uint32_t needless_probes; // cancelled unanswered, in the second before `needless_until_us`
     uint64_t needless_until_us;
     uint32_t silences; // in a row

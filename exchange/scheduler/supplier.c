@@ -114,13 +114,14 @@ static bool take_block(struct supplier *supplier, struct need *need, struct requ
     *(is_useful ? &scheduler->stats.useful_bytes : &scheduler->stats.duplicate_bytes) += size;
     const uint64_t now_us = scheduler_now_us(scheduler);
     if (request == NULL) {
-        supplier->answered_us = now_us; // what it was asked since has had to wait behind this
+        supplier->answered_us = supplier->duplicate_us = now_us;
         download_settle(scheduler, 0, size);
         return is_useful;
     }
     if (is_open(request) && request->question == QUESTION_BLOCK && !request->is_overtaken)
         measure(request, size, now_us);
     note_answer(supplier, request, now_us);
+    supplier->served_us = now_us;
     supplier->failures = 0;
     request->member->block_us = now_us;
     member_hit(request->member);
@@ -195,7 +196,8 @@ static bool take_answer(struct supplier *supplier, const struct source_report *r
         return false;
 
     const uint64_t now_us = scheduler_now_us(supplier->scheduler);
-    note_answer(supplier, request, now_us);
+    if (report->news != SOURCE_HAVE || (is_open(request) && request->question == QUESTION_HAVE))
+        note_answer(supplier, request, now_us); // a promise is no answer to a call for the block
     if (report->news == SOURCE_HAVE)
         take_have(request);
     else if (report->news == SOURCE_MISSING)

@@ -306,6 +306,57 @@ Test(scheduler, discovery_starts_when_no_source_has_the_block)
     fetch_close(client.fetch);
 }
 
+Test(scheduler, talk_in_place_of_a_block_does_not_hide_a_stall)
+{
+    enum { PROMISES, DENIALS, OLD_BLOCKS, TALK_COUNT };
+    static const uint64_t noticed_within_ms[TALK_COUNT] = { 2000, 2000, 12000 };
+    for (size_t talk = 0; talk < TALK_COUNT; talk++) {
+        struct client client;
+        static struct puppet puppet, other;
+        open_client(&client, false);
+        add_puppet(&client, &puppet, MAX_BLOCKS);
+        want(&client, 0, 40, 10);
+        for (size_t i = 1; i <= noticed_within_ms[talk] / 500; i++) {
+            if (talk == PROMISES)
+                source_report_have(&puppet.source, &blocks[0]->cid);
+            else if (talk == DENIALS)
+                source_report_missing(&puppet.source, &blocks[i]->cid, NULL);
+            else
+                source_report_block(&puppet.source, blocks[MAX_BLOCKS - 1]);
+            virtual_runtime_advance(runtime, 500);
+        }
+        // Too soon for a straggler to be duplicated.
+        add_puppet(&client, &other, MAX_BLOCKS);
+        virtual_runtime_advance(runtime, 0);
+        cr_assert_eq(other.asked[0], 1, "talk %zu", talk);
+        fetch_close(client.fetch);
+    }
+}
+
+Test(scheduler, the_oldest_of_too_many_bans_and_rests_is_forgiven)
+{
+    static struct puppet puppets[256 + 1];
+    struct client client;
+    for (size_t i = 0; i < COUNT_OF(puppets); i++) {
+        cr_assert_not(puppets[0].is_freed);
+        open_client(&client, false);
+        add_puppet(&client, &puppets[i], 1);
+        want(&client, 0, 1, 10);
+        if (i % 2 == 0)
+            source_report_misbehaviour(&puppets[i].source, "lied");
+        else
+            source_report_retry(&puppets[i].source, &blocks[0]->cid, 60000, "HTTP 429");
+        fetch_close(client.fetch);
+    }
+    cr_assert(puppets[0].is_freed && !puppets[1].is_freed);
+    open_client(&client, false);
+    fetch_add_source(client.fetch, &puppets[1].source);
+    fetch_add_source(client.fetch, &puppets[2].source);
+    want(&client, 0, 1, 10);
+    cr_assert(puppets[1].ask_count == 1 && puppets[2].ask_count == 1);
+    fetch_close(client.fetch);
+}
+
 Test(scheduler, a_long_list_of_sources_leaves_room_for_the_discovery_report)
 {
     struct client client;
