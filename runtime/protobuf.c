@@ -29,7 +29,7 @@ pb_callback_t protobuf_each_into(struct protobuf_views *views)
 }
 
 // nanopb hands a callback a number in a temporary buffer, which a view would outlive.
-bool protobuf_is_well_typed(struct view bytes, const pb_msgdesc_t *fields, void *message)
+static bool check_fields(struct view bytes, const pb_msgdesc_t *fields, void *message, size_t *left)
 {
     pb_istream_t stream = pb_istream_from_buffer(bytes.data, bytes.length);
     pb_field_iter_t field;
@@ -38,6 +38,9 @@ bool protobuf_is_well_typed(struct view bytes, const pb_msgdesc_t *fields, void 
     uint32_t tag = 0;
     bool at_end = false;
     while (pb_decode_tag(&stream, &type, &tag, &at_end)) {
+        if (*left == 0)
+            return false;
+        --*left;
         const bool has_callback =
             pb_field_iter_find(&field, tag) && PB_ATYPE(field.type) == PB_ATYPE_CALLBACK;
         const bool is_number = type == PB_WT_VARINT && PB_LTYPE(field.type) == PB_LTYPE_UVARINT;
@@ -47,10 +50,21 @@ bool protobuf_is_well_typed(struct view bytes, const pb_msgdesc_t *fields, void 
     return at_end;
 }
 
-bool protobuf_decode(struct view bytes, const pb_msgdesc_t *fields, void *message)
+bool protobuf_is_well_typed(struct view bytes, const pb_msgdesc_t *fields, void *message)
+{
+    return check_fields(bytes, fields, message, &(size_t){ SIZE_MAX });
+}
+
+bool protobuf_decode_counted(struct view bytes, const pb_msgdesc_t *fields, void *message,
+                             size_t *fields_left)
 {
     pb_istream_t stream = pb_istream_from_buffer(bytes.data, bytes.length);
-    return protobuf_is_well_typed(bytes, fields, message) && pb_decode(&stream, fields, message);
+    return check_fields(bytes, fields, message, fields_left) && pb_decode(&stream, fields, message);
+}
+
+bool protobuf_decode(struct view bytes, const pb_msgdesc_t *fields, void *message)
+{
+    return protobuf_decode_counted(bytes, fields, message, &(size_t){ SIZE_MAX });
 }
 
 static bool put(pb_ostream_t *stream, const pb_field_t *field, struct view view)

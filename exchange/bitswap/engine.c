@@ -15,6 +15,8 @@ void engine_init(struct engine *engine, struct runtime *runtime,
 
 void engine_fini(struct engine *engine)
 {
+    LIST_EACH (struct held_want, want, &engine->reading, link)
+        abandoned_read_free(want);
     task_cancel(&engine->serving);
 }
 

@@ -130,9 +130,21 @@ struct held_want *ledger_awaiting(const struct engine *engine, const struct cid 
 
 void held_want_free(struct held_want *want)
 {
-    held_want_dequeue(want);
     table_remove(&want->partner->ledger.wants, &want->entry);
     want->partner->engine->want_count--;
+    struct error ignored;
+    if (want->read != NULL && store_op_poll(want->read, &ignored) == STORE_STARTED) {
+        want->partner = NULL;
+        return;
+    }
+    held_want_dequeue(want);
+    free(want);
+}
+
+void abandoned_read_free(struct held_want *want)
+{
+    store_op_drop(want->read);
+    list_remove(&want->link);
     free(want);
 }
 

@@ -6,8 +6,8 @@
 
 struct held_want {
     struct table_entry entry;
-    struct partner *partner;
-    struct link link; // among its partner's probes or misses, or the engine's reads
+    struct partner *partner; // NULL for an abandoned read
+    struct link link;        // among its partner's probes or misses, or the engine's reads
     struct link in_awaited;
     struct store_op *read;
     uint64_t arrival;
@@ -32,6 +32,9 @@ void held_want_enqueue(struct held_want *want);
 void held_want_dequeue(struct held_want *want);
 // Keeps it until the block is added.
 void held_want_await(struct held_want *want, const struct cid *cid);
+// A read cannot be stopped, so one that is under way stays among the engine's, abandoned. Otherwise
+// a peer could start any number by cancelling each.
 void held_want_free(struct held_want *want);
+void abandoned_read_free(struct held_want *want);
 // One of the wants that wait for this block, or NULL.
 struct held_want *ledger_awaiting(const struct engine *engine, const struct cid *cid);

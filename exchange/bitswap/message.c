@@ -5,16 +5,21 @@
 
 #include <pb_decode.h>
 
+// At all depths. A message is decoded in one go, and 4 MiB could be two million empty fields. The
+// longest wantlist that Kubo sends, of 2 MiB, has under 240,000.
+enum { MAX_FIELDS = 256 << 10 };
+
 struct decoding {
     const struct message_visitor *visitor;
     void *context;
+    size_t fields_left;
 };
 
-static bool visit_entry(const struct decoding *decoding, struct view bytes)
+static bool visit_entry(struct decoding *decoding, struct view bytes)
 {
     struct wantlist_entry entry = { 0 };
     BitswapEntry fields = { .cid = protobuf_into(&entry.cid) };
-    if (!protobuf_decode(bytes, BitswapEntry_fields, &fields))
+    if (!protobuf_decode_counted(bytes, BitswapEntry_fields, &fields, &decoding->fields_left))
         return false;
     entry.priority = fields.priority;
     entry.is_cancel = fields.cancel;
@@ -27,7 +32,7 @@ static bool visit_entry(const struct decoding *decoding, struct view bytes)
     return true;
 }
 
-static bool visit_payload(const struct decoding *decoding, struct view bytes)
+static bool visit_payload(struct decoding *decoding, struct view bytes)
 {
     struct view prefix = { 0 };
     struct view data = view_of(bytes.data, 0);
@@ -36,7 +41,7 @@ static bool visit_payload(const struct decoding *decoding, struct view bytes)
     uint64_t codec = 0;
     uint64_t hash = 0;
     uint64_t length = 0;
-    if (!protobuf_decode(bytes, BitswapPayload_fields, &fields) ||
+    if (!protobuf_decode_counted(bytes, BitswapPayload_fields, &fields, &decoding->fields_left) ||
         !view_take_varint(&prefix, &version) || !view_take_varint(&prefix, &codec) ||
         !view_take_varint(&prefix, &hash) || !view_take_varint(&prefix, &length) || version > 1)
         return false;
@@ -45,18 +50,18 @@ static bool visit_payload(const struct decoding *decoding, struct view bytes)
     return true;
 }
 
-static bool visit_bare_block(const struct decoding *decoding, struct view data)
+static bool visit_bare_block(struct decoding *decoding, struct view data)
 {
     const struct cid_prefix prefix = { 0, CODEC_DAG_PB, HASH_SHA2_256, SHA2_256_BYTES };
     decoding->visitor->block(decoding->context, prefix, data);
     return true;
 }
 
-static bool visit_presence(const struct decoding *decoding, struct view bytes)
+static bool visit_presence(struct decoding *decoding, struct view bytes)
 {
     struct view cid_field = { 0 };
     BitswapPresence fields = { .cid = protobuf_into(&cid_field) };
-    if (!protobuf_decode(bytes, BitswapPresence_fields, &fields))
+    if (!protobuf_decode_counted(bytes, BitswapPresence_fields, &fields, &decoding->fields_left))
         return false;
     struct cid cid;
     struct error error;
@@ -66,8 +71,8 @@ static bool visit_presence(const struct decoding *decoding, struct view bytes)
 }
 
 struct repeated {
-    const struct decoding *decoding;
-    bool (*visit)(const struct decoding *decoding, struct view bytes);
+    struct decoding *decoding;
+    bool (*visit)(struct decoding *decoding, struct view bytes);
 };
 
 static bool visit_next(pb_istream_t *stream, const pb_field_t *field, void **argument)
@@ -84,10 +89,10 @@ static pb_callback_t each(struct repeated *repeated)
 }
 
 // Read twice, because `full` follows the entries that it is about.
-static bool visit_wantlist(const struct decoding *decoding, struct view bytes)
+static bool visit_wantlist(struct decoding *decoding, struct view bytes)
 {
     BitswapWantlist fields = { 0 };
-    if (!protobuf_decode(bytes, BitswapWantlist_fields, &fields))
+    if (!protobuf_decode_counted(bytes, BitswapWantlist_fields, &fields, &decoding->fields_left))
         return false;
     if (fields.full)
         decoding->visitor->full_wantlist(decoding->context);
@@ -98,13 +103,13 @@ static bool visit_wantlist(const struct decoding *decoding, struct view bytes)
 
 bool message_visit(struct view bytes, const struct message_visitor *visitor, void *context)
 {
-    const struct decoding decoding = { visitor, context };
+    struct decoding decoding = { visitor, context, MAX_FIELDS };
     struct repeated wantlist = { &decoding, visit_wantlist };
     struct repeated blocks = { &decoding, visit_bare_block };
     struct repeated payload = { &decoding, visit_payload };
     struct repeated presences = { &decoding, visit_presence };
     BitswapMessage fields = { each(&wantlist), each(&blocks), each(&payload), each(&presences) };
-    return protobuf_decode(bytes, BitswapMessage_fields, &fields);
+    return protobuf_decode_counted(bytes, BitswapMessage_fields, &fields, &decoding.fields_left);
 }
 
 static void add_tag(struct buffer *out, unsigned field)

@@ -20,8 +20,8 @@ struct message_visitor {
     void (*presence)(void *context, const struct cid *cid, bool has);
 };
 
-// False if it is malformed; what came before the fault has been visited. An entry or presence whose
-// CID we cannot read is skipped, since it may only be newer than we are.
+// False if it is malformed or has too many fields; what came before the fault has been visited. An
+// entry or presence whose CID we cannot read is skipped, since it may only be newer than we are.
 MUST_CHECK bool message_visit(struct view bytes, const struct message_visitor *visitor,
                               void *context);
 

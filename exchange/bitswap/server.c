@@ -120,6 +120,10 @@ static void collect_reads(struct engine *engine)
         const enum store_result result = store_op_poll(want->read, &error);
         if (result == STORE_STARTED)
             continue;
+        if (partner == NULL) {
+            abandoned_read_free(want);
+            continue;
+        }
         struct reply reply = { 0 };
         const struct cid cid = held_want_cid(want);
         if (result == STORE_DONE)

@@ -1,4 +1,5 @@
 // One engine and one partner, whose side of the conversation the test speaks.
+#include "blockstore/store/state.h"
 #include "exchange/bitswap/engine.h"
 #include "tests/support/random.h"
 #include "tests/support/shell.h"
@@ -209,7 +210,7 @@ static void want(size_t number, int32_t priority)
     say_entry(cid_of(number), (struct wantlist_entry){ .priority = priority }, false);
 }
 
-static void say_block(size_t number)
+static void hand_over_block(size_t number)
 {
     struct block *block = make_block(number);
     struct buffer message = { 0 };
@@ -217,6 +218,11 @@ static void say_block(size_t number)
     buffer_append(&message, block->data);
     block_release(block);
     cr_assert(say(&message));
+}
+
+static void say_block(size_t number)
+{
+    hand_over_block(number);
     virtual_runtime_advance(runtime, 0);
 }
 
@@ -510,4 +516,88 @@ Test(bitswap, damaged_messages_are_refused_or_understood_but_never_crash)
     cr_assert(refused > 500 && refused < 4500);
     block_release(block);
     source_release(source);
+}
+
+// A wantlist of that one entry, over and over.
+static bool say_repeated(struct view entry, size_t bytes)
+{
+    struct buffer wantlist = { 0 };
+    struct buffer message = { 0 };
+    while (wantlist.length + entry.length < bytes)
+        buffer_append(&wantlist, entry);
+    message_add_wantlist(&message, buffer_view(&wantlist));
+    buffer_fini(&wantlist);
+    return say(&message);
+}
+
+Test(bitswap, a_message_has_room_for_kubos_longest_wantlist_but_not_for_millions_of_fields)
+{
+    enum { KUBO_MESSAGE_BYTES = 2 * MIB };
+    struct buffer entry = { 0 };
+    wantlist_add_entry(&entry,
+                       &(struct wantlist_entry){ cid_bytes(cid_of(1)), 1, false, true, true });
+    cr_assert(say_repeated(buffer_view(&entry), KUBO_MESSAGE_BYTES));
+    assert_heard("have:1 |");
+
+    cr_assert_not(say_repeated(view_of("\x0a\x00", 2), BITSWAP_MAX_MESSAGE_BYTES));
+    entry.length = 0;
+    buffer_append(&entry, view_of_string("\x0a\x7e"));
+    while (entry.length < 2 + 0x7e)
+        buffer_append(&entry, view_of_string("\x78\x01")); // a field that we do not know
+    cr_assert_not(say_repeated(buffer_view(&entry), BITSWAP_MAX_MESSAGE_BYTES));
+    buffer_fini(&entry);
+}
+
+Test(bitswap, blocks_are_dropped_while_too_many_wait_to_be_hashed)
+{
+    enum { WAITING = 48, SENT = WAITING + 2 };
+    block_bytes = MIB;
+    struct source *source = partner_source(&partner, "peer");
+    for (size_t i = 0; i < SENT; i++)
+        source->kind->ask(source, cid_of(0), QUESTION_BLOCK);
+    for (size_t i = 0; i < SENT; i++)
+        hand_over_block(0);
+    cr_assert_eq(source->unchecked_bytes / MIB, WAITING);
+    virtual_runtime_advance(runtime, 0);
+    hand_over_block(0);
+    cr_assert_eq(source->unchecked_bytes / MIB, 1);
+    cr_assert_null(ban_reason);
+    source_release(source);
+    virtual_runtime_advance(runtime, 0);
+}
+
+static struct store_op *reads[32];
+static size_t read_count;
+
+static enum store_result start_read(void *context, struct task *task, const struct cid *cid,
+                                    struct block **block, struct store_op **op)
+{
+    cr_assert_lt(read_count, COUNT_OF(reads));
+    *op = reads[read_count++] = op_new(task);
+    get_block(context, task, cid, &(*op)->block, NULL);
+    *block = NULL;
+    return STORE_STARTED;
+}
+
+Test(bitswap, eight_blocks_are_read_at_once_even_if_their_wants_are_cancelled)
+{
+    engine.shelf.get = start_read;
+    for (size_t i = 0; i < 10; i++)
+        want(i, 1);
+    assert_heard("");
+    cr_assert_eq(read_count, 8);
+    for (size_t i = 1; i < 8; i++)
+        say_entry(cid_of(i), (struct wantlist_entry){ .is_cancel = true }, false);
+    assert_heard("");
+    cr_assert_eq(read_count, 8);
+
+    op_finish(reads[0], STORE_DONE);
+    assert_heard("0 |");
+    cr_assert_eq(read_count, 9);
+    for (size_t i = 1; i < 10; i++) {
+        op_finish(reads[i], STORE_DONE);
+        virtual_runtime_advance(runtime, 0);
+    }
+    assert_heard("8 |9 |");
+    cr_assert_eq(engine.reading.count, 0);
 }
