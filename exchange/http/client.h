@@ -17,6 +17,7 @@ enum {
     HTTP_REQUEST_TIMEOUT = 408,
     HTTP_TOO_MANY_REQUESTS = 429,
     HTTP_SERVER_ERROR = 500,
+    HTTP_UNAVAILABLE = 503,
 };
 
 struct http_client;

@@ -7,6 +7,7 @@
 #include "exchange/routing/known_peers.h"
 #include "exchange/routing/mdns.h"
 #include "exchange/routing/refresher.h"
+#include "exchange/routing/router_rests.h"
 
 // Indexes are enum dht_kind.
 enum { DHT_KINDS = 2 };
@@ -24,6 +25,7 @@ struct routing {
     struct dht_pair own; // a helper's is only ever the public network
     struct known_peers *known_peers;
     struct mdns *mdns;
+    struct router_rests router_rests;
 
     // A daemon's alone.
     struct dht_server *server;

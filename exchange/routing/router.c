@@ -158,10 +158,13 @@ static void on_done(void *context, const struct http_response *response, const s
         if (response->reached)
             failure.status = STATUS_FAILED;
     }
+    const bool is_overloaded =
+        response->status == HTTP_TOO_MANY_REQUESTS || response->status == HTTP_UNAVAILABLE;
+    const uint64_t rest_ms = is_overloaded ? response->retry_after_ms : 0;
     const struct router_events *events = query->events;
     void *owner = query->context;
     router_cancel(query);
-    events->ended(owner, answered ? NULL : &failure);
+    events->ended(owner, answered ? NULL : &failure, rest_ms);
 }
 
 static void send_request(struct router_query *query)

@@ -118,6 +118,7 @@ void routing_close(struct routing *routing)
     if (routing->known_peers != NULL)
         known_peers_free(routing->known_peers);
     dht_pair_fini(&routing->own);
+    router_rests_fini(&routing->router_rests);
     string_list_fini(&routing->daemon_scope.bootstrap);
     free(routing);
 }

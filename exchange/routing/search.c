@@ -12,6 +12,7 @@ struct inquiry {
     struct buffer key;
     const char *source;
     struct lookup *lookup;
+    const char *router_url;
     struct router_query *query;
 };
 
@@ -79,9 +80,13 @@ static void on_ipns_record(void *context, struct view record)
     inquiry->search->kind->ipns_record(inquiry->search, record);
 }
 
-static void on_router_ended(void *context, const struct error *error)
+static void on_router_ended(void *context, const struct error *error, uint64_t rest_ms)
 {
     struct inquiry *inquiry = context;
+    struct routing *routing = inquiry->search->routing;
+    if (error != NULL && rest_ms > 0)
+        router_rests_add(&routing->router_rests, inquiry->router_url,
+                         runtime_now_ms(routing->runtime) + rest_ms, error);
     inquiry->search->routers_answered += error == NULL;
     if (error != NULL && error->status != STATUS_NOT_FOUND)
         inquiry->search->refusal = *error;
@@ -94,9 +99,17 @@ static void ask_router(struct routing_search *search, const struct router *route
     static const struct router_events events = { on_router_peer, on_ipns_record, on_router_ended };
     if (router->service == SERVES_PROVIDERS && question->for_routers != ROUTER_PROVIDERS)
         return;
+    const struct routing *routing = search->routing;
+    const struct error *refusal =
+        router_rests_find(&routing->router_rests, router->url, runtime_now_ms(routing->runtime));
+    if (refusal != NULL) {
+        search->refusal = *refusal;
+        return;
+    }
     struct inquiry *inquiry = inquiry_new(search, question);
-    inquiry->query = router_ask(&search->routing->options, router, question->for_routers,
-                                question->subject, &events, inquiry);
+    inquiry->router_url = router->url;
+    inquiry->query = router_ask(&routing->options, router, question->for_routers, question->subject,
+                                &events, inquiry);
 }
 
 void search_ask(struct routing_search *search, const struct question *question)

@@ -219,10 +219,9 @@ Test(discovery, a_stale_address_does_not_hide_a_later_one)
     cr_assert_str_eq(run_ok("%s cat %s", helper, cid), "moved");
 }
 
-static void be_overloaded(void *context, struct http_call *call)
+static void be_overloaded(void *headers_or_null, struct http_call *call)
 {
-    (void)context;
-    http_reply(call, 503, "", view_of_string(""));
+    http_reply(call, 503, headers_or_null != NULL ? headers_or_null : "", view_of_string(""));
 }
 
 Test(discovery, a_router_that_fails_is_not_taken_for_no_network)
@@ -233,6 +232,19 @@ Test(discovery, a_router_that_fails_is_not_taken_for_no_network)
         run_failing(3, "HTTP status 503", "blockfetch --timeout 2s --router %s cat " MISSING,
                     http_server_url(routers[0]));
     assert_contains(outcome.err, "was not found within 2s; no provider found");
+}
+
+Test(discovery, a_router_that_asks_for_a_rest_gets_it_from_every_command)
+{
+    static char headers[] = "Retry-After: 600\r\n";
+    routers[router_count++] = http_server_start(
+        (struct http_server_options){ .script = be_overloaded, .context = headers });
+    const struct test_node daemon =
+        blockfetch_start("daemon", sandbox_printf("--router %s", http_server_url(routers[0])));
+    run_failing(3, "HTTP status 503", "%s providers " MISSING, daemon.cli);
+    run_failing(3, "HTTP status 503", "%s providers " MISSING, daemon.cli);
+    run_failing(3, "HTTP status 503", "%s cat /ipns/" STRANGER, daemon.cli);
+    cr_assert_eq(http_server_requests(routers[0]), 1);
 }
 
 Test(discovery, routers_answer_in_json_or_ndjson_and_locate_providers_without_addresses)
