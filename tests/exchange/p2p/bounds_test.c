@@ -40,15 +40,6 @@ static void assert_serves(struct test_host *server, struct test_host *client)
     cr_assert_eq(accepted->messages, 1, "%s", accepted->error.message);
 }
 
-// In steps, so that keep-alives are answered.
-static void pass_time(uint64_t duration_ms)
-{
-    for (uint64_t passed = 0; passed < duration_ms; passed += 1000) {
-        hosts_skip_time(1000);
-        hosts_turn();
-    }
-}
-
 static int connect_silently(const struct test_host *server)
 {
     struct sockaddr_storage address;
@@ -92,9 +83,10 @@ Test(host_bounds, the_oldest_ban_is_forgotten)
     cr_assert_str_empty(test_dial_host(host, first));
 }
 
+static const char *const push[] = { "/ipfs/id/push/1.0.0", NULL };
+
 static struct recorder *push_protocols(struct test_host *from, struct test_host *to, size_t parts)
 {
-    static const char *const push[] = { "/ipfs/id/push/1.0.0", NULL };
     struct buffer part = { 0 };
     for (size_t i = 0; i < 1000; i++)
         buffer_printf(&part, "\x1a\x05/%04zu", i);
@@ -126,7 +118,7 @@ Test(host_bounds, a_full_host_makes_room_by_closing_the_idlest_that_is_not_kept)
     AWAIT(host_peer(late->host, &server->id) == NULL);
     cr_assert_eq(server->connects, 3);
 
-    pass_time(TRIM_GRACE_MS);
+    hosts_pass_time(TRIM_GRACE_MS);
     assert_serves(server, busy);
     test_connect(late, server);
     AWAIT(idle->disconnects == 1);
@@ -140,12 +132,12 @@ Test(host_bounds, idle_connections_are_trimmed_only_while_it_is_crowded)
         host_keep(server->host, &new_client_of(server)->id);
     struct test_host *last = new_client_of(server);
     host_keep(server->host, &last->id);
-    pass_time(2 * TRIM_IDLE_MS);
+    hosts_pass_time(2 * TRIM_IDLE_MS);
     cr_assert_eq(server->disconnects, 0, "%s", server->last_disconnect.message);
 
     for (const struct peer_info *peer = NULL; (peer = host_next_peer(server->host, peer)) != NULL;)
         host_unkeep(server->host, &peer->id);
-    pass_time(2 * TRIM_IDLE_MS);
+    hosts_pass_time(2 * TRIM_IDLE_MS);
     cr_assert_eq(server->disconnects, 1);
     assert_contains(server->last_disconnect.message, "idle");
 }
@@ -217,6 +209,51 @@ Test(host_bounds, streams_past_the_protocols_or_the_connections_bound_are_reset)
     }
 }
 
+static const char *const pings[] = { "/ipfs/ping/1.0.0", NULL };
+
+Test(host_bounds, a_ninth_identify_push_or_ping_stream_is_reset_and_the_rest_when_idle)
+{
+    static const char *const identify[] = { "/ipfs/id/1.0.0", NULL };
+    const char *const *const protocols[] = { identify, push, pings };
+    for (size_t i = 0; i < COUNT_OF(protocols); i++) {
+        struct test_host *server = new_host(), *client = new_client_of(server);
+        AWAIT(server->host->inbound_streams == 0);
+        const struct recorder *streams[8 + 1];
+        for (size_t j = 0; j < COUNT_OF(streams); j++)
+            streams[j] = test_open(client, &server->id, protocols[i]);
+        AWAIT(streams[8]->closed);
+        assert_contains(streams[8]->error.message, "over a limit");
+        cr_assert_eq(server->host->inbound_streams, 8);
+        hosts_pass_time(STREAM_TIMEOUT_MS);
+        AWAIT(streams[7]->closed);
+        assert_contains(streams[7]->error.message, "reset");
+        cr_assert_eq(server->disconnects, 0);
+    }
+}
+
+Test(host_bounds, a_ping_stream_whose_replies_are_not_read_is_reset)
+{
+    enum { PING_BYTES = 32, BURST = 64, WINDOW_PINGS = 256 * KIB / PING_BYTES };
+    static const uint8_t ping[PING_BYTES - 1]; // after its length, so that the recorder counts it
+    struct test_host *server = new_host(), *client = new_client_of(server);
+    struct recorder *stream = test_open(client, &server->id, pings);
+    AWAIT(stream->opened);
+    stream_pause(stream->stream, true);
+    size_t sent = 0;
+    for (; !stream->closed; sent += BURST) {
+        cr_assert_leq(sent, WINDOW_PINGS + BURST);
+        for (size_t i = 0; i < BURST; i++)
+            test_send(stream, view_of(ping, sizeof ping));
+        if (sent + BURST < WINDOW_PINGS)
+            AWAIT(stream->messages == sent + BURST || stream->closed);
+        else if (sent >= WINDOW_PINGS)
+            AWAIT(stream->closed);
+    }
+    cr_assert_gt(sent, WINDOW_PINGS);
+    assert_contains(stream->error.message, "reset");
+    assert_serves(server, client);
+}
+
 Test(host_bounds, past_the_bound_on_all_streams_a_connection_keeps_a_few)
 {
     struct test_host *server = new_host(), *client = new_client_of(server);
@@ -262,7 +299,7 @@ Test(host_bounds, a_released_stream_that_never_ends_is_reset)
     stream_release(released->stream);
     released->stream = NULL;
     struct recorder *accepted = test_accepted(server, 0);
-    pass_time(STREAM_TIMEOUT_MS);
+    hosts_pass_time(STREAM_TIMEOUT_MS);
     AWAIT(accepted->closed);
     assert_contains(accepted->error.message, "reset");
 }
@@ -282,7 +319,7 @@ Test(host_bounds, a_peer_that_stops_holds_one_batch_and_is_dropped)
     blob_release(test_send_random(test_open(server, &other->id, NULL), MIB, 1));
     AWAIT(test_accepted(other, 0)->messages == 1);
 
-    pass_time((MAX_STALLED_KEEP_ALIVES + 2) * KEEP_ALIVE_MS);
+    hosts_pass_time((MAX_STALLED_KEEP_ALIVES + 2) * KEEP_ALIVE_MS);
     AWAIT(upload->closed);
     assert_contains(upload->error.message, "the peer stopped");
     cr_assert_eq(other->disconnects, 0);

@@ -18,18 +18,6 @@ static const char *text_of(const struct multiaddr *address)
     return sandbox_printf("%s", multiaddr_format(address).text);
 }
 
-// A port of our own that refuses connections or, if listening, takes them and says nothing.
-static struct multiaddr mute_port(bool listening)
-{
-    struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
-    socklen_t size = sizeof address;
-    const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    cr_assert_eq(bind(fd, (struct sockaddr *)&address, size), 0);
-    cr_assert_eq(getsockname(fd, (struct sockaddr *)&address, &size), 0);
-    cr_assert(!listening || listen(fd, 8) == 0);
-    return multiaddr_of_socket((struct sockaddr *)&address);
-}
-
 static void keep_outcome(void *outcome, const struct error *error)
 {
     cr_assert_null(*(const char **)outcome);

@@ -74,6 +74,19 @@ Test(dns, finds_addresses_by_family)
     cr_assert_str_eq(addresses_of("localhost", AF_INET), "/ip4/127.0.0.1/tcp/0;");
 }
 
+Test(dns, keeps_sixteen_addresses_of_an_answer)
+{
+    for (unsigned i = 1; i <= 20; i++) {
+        char *ip = memory_printf("127.0.1.%u", i);
+        dns_server_add(server, "many.test", DNS_RECORD_A, ip);
+        free(ip);
+    }
+    size_t count = 0;
+    for (const char *rest = addresses_of("many.test", AF_INET); *rest != '\0'; rest++)
+        count += *rest == ';';
+    cr_assert_eq(count, 16);
+}
+
 Test(dns, joins_the_pieces_of_each_text)
 {
     char *long_text = memory_printf("%0600d", 7);

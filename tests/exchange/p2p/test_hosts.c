@@ -79,6 +79,14 @@ void hosts_turn(void)
     uv_run(loop_handle(test_runtime), UV_RUN_ONCE);
 }
 
+void hosts_pass_time(uint64_t duration_ms)
+{
+    for (uint64_t passed = 0; passed < duration_ms; passed += 1000) {
+        hosts_skip_time(1000);
+        hosts_turn();
+    }
+}
+
 struct outcome run_beside_hosts(const char *format, ...)
 {
     char command[2048];
@@ -210,6 +218,17 @@ void test_host_close(struct test_host *host)
     list_remove(&host->observer.link);
     host_close(host->host);
     host->host = NULL;
+}
+
+struct multiaddr mute_port(bool listening)
+{
+    struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
+    socklen_t size = sizeof address;
+    const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    cr_assert_eq(bind(fd, (struct sockaddr *)&address, size), 0);
+    cr_assert_eq(getsockname(fd, (struct sockaddr *)&address, &size), 0);
+    cr_assert(!listening || listen(fd, 8) == 0);
+    return multiaddr_of_socket((struct sockaddr *)&address);
 }
 
 static void on_dialled(void *outcome, const struct error *error)

@@ -17,6 +17,8 @@ void hosts_leave(void);
 void hosts_turn(void);
 // Moves the hosts' clock forward, and fires what falls due.
 void hosts_skip_time(uint64_t duration_ms);
+// The same in steps of a second, so that keep-alives are answered.
+void hosts_pass_time(uint64_t duration_ms);
 // The suite's timeout ends a wait that is in vain.
 #define AWAIT(condition)                                                                           \
     while (!(condition))                                                                           \
@@ -52,6 +54,9 @@ struct test_host *test_host_new(struct host_options options);
 void test_host_close(struct test_host *host);
 // hosts_leave does this for those that remain.
 void test_host_free(struct test_host *host);
+
+// A port of our own that refuses connections or, if listening, takes them and says nothing.
+struct multiaddr mute_port(bool listening);
 
 // These return the error's message, or "" once connected.
 const char *test_dial(struct test_host *from, const struct peer_id *id, const char *addresses,
