@@ -5,8 +5,10 @@
 #include "runtime/patience.h"
 #include "runtime/text.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <grp.h>
 #include <sodium.h>
 #include <stdio.h>
@@ -62,6 +64,48 @@ static bool make_directories(char *path)
     return has_parent && (mkdir(path, 0700) == 0 ? file_sync_parent(path) : errno == EEXIST);
 }
 
+// What a repository may hold before its first use, or while another command is making it.
+static int is_unrelated(const struct dirent *entry)
+{
+    static const char *const expected[] = {
+        ".*", "lost+found", "run", "store", "identity*", "swarm.key*", "blockfetch.*",
+    };
+    for (size_t i = 0; i < COUNT_OF(expected); i++) {
+        if (fnmatch(expected[i], entry->d_name, 0) == 0)
+            return false;
+    }
+    return true;
+}
+
+static bool is_marked(const struct repository *repository)
+{
+    static const char *const marks[] = { "run/locks", "store/format", "blockfetch.conf" };
+    bool exists = false;
+    for (size_t i = 0; i < COUNT_OF(marks) && !exists; i++) {
+        char *path = repository_file(repository, marks[i]);
+        exists = faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+        free(path);
+    }
+    return exists;
+}
+
+// A directory that is absent or unreadable passes: opening it deals with that.
+static bool check_not_unrelated(const struct repository *repository, struct error *error)
+{
+    struct dirent **entries = NULL;
+    const int count =
+        is_marked(repository) ? 0 : scandir(repository->path, &entries, is_unrelated, alphasort);
+    if (count > 0)
+        error_set(error, STATUS_USAGE,
+                  "%s is not a blockfetch repository, and holds other files such as \"%s\": give "
+                  "--repo a new or empty directory",
+                  repository->path, entries[0]->d_name);
+    for (int i = 0; i < count; i++)
+        free(entries[i]);
+    free(entries);
+    return count <= 0;
+}
+
 static bool open_run_directory(struct repository *repository)
 {
     struct stat status;
@@ -84,6 +128,8 @@ bool repository_open(struct repository *repository, const char *path, struct err
 {
     *repository =
         (struct repository){ .path = path, .run_directory = -1, .locks = -1, .is_ours = true };
+    if (!check_not_unrelated(repository, error))
+        return false;
     if (open_run_directory(repository)) {
         const int access = repository->is_ours ? O_RDWR | O_CREAT : O_RDONLY;
         repository->locks = openat(repository->run_directory, "locks", access | O_CLOEXEC, 0600);

@@ -14,7 +14,7 @@ struct repository {
     bool is_ours; // otherwise it can be used only through its daemon
 };
 
-// Makes it, mode 0700, on first use.
+// Makes it, mode 0700, on first use, but not among unrelated files.
 MUST_CHECK bool repository_open(struct repository *repository, const char *path,
                                 struct error *error);
 // Also drops its locks.
