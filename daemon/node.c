@@ -2,6 +2,7 @@
 
 #include "daemon/control/server.h"
 #include "daemon/gateway/gateway.h"
+#include "daemon/heap_trimmer.h"
 #include "daemon/jobs/jobs.h"
 #include "daemon/scope.h"
 #include "runtime/file.h"
@@ -22,6 +23,7 @@ static const int stop_signals[] = { SIGTERM, SIGINT };
 struct running_node {
     struct node node;
     int guard;
+    struct heap_trimmer trimmer;
     uv_signal_t signals[COUNT_OF(stop_signals)];
 };
 
@@ -126,6 +128,7 @@ static void node_close(struct node *node)
     struct running_node *running = CONTAINER_OF(node, struct running_node, node);
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
         uv_close((uv_handle_t *)&running->signals[i], NULL); // a second signal ends us at once
+    heap_trimmer_stop(&running->trimmer);
     repository_withdraw_daemon(node->repository);
     if (node->control != NULL)
         control_close(node->control);
@@ -178,6 +181,7 @@ struct node *node_open(const struct config *config, const struct repository *rep
         running->signals[i].data = node;
         uv_signal_start(&running->signals[i], on_signal, stop_signals[i]);
     }
+    heap_trimmer_start(&running->trimmer, runtime);
 
     const struct store_options store_options = { .cache_bytes = config->cache_bytes };
     running->guard = repository_guard(repository, error);

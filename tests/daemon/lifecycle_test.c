@@ -79,6 +79,45 @@ Test(lifecycle, a_second_daemon_is_refused_and_a_killed_one_is_no_obstacle)
     cr_assert_str_eq(run_ok("blockfetch cat %s", cid), "kept");
 }
 
+Test(lifecycle, no_repository_is_made_among_unrelated_files)
+{
+    run_ok("mkdir -p photos/store && touch photos/a.jpg photos/swarm.key");
+    static const char *const commands[] = { "status", "status --wait", "id", "daemon", "put -" };
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        run_failing(2, "not a blockfetch repository, and holds other files such as \"a.jpg\"",
+                    "blockfetch --repo photos %s", commands[i]);
+    cr_assert_str_eq(run_ok("find photos -mindepth 1 | wc -l"), "3");
+}
+
+Test(lifecycle, a_prepared_restored_or_cluttered_repository_is_accepted)
+{
+    run_ok("blockfetch id && blockfetch status && touch repo/notes.txt");
+    static const char *const preparations[] = {
+        "true",
+        "mkdir lost+found .snapshots",
+        "cp ../repo/identity . && touch blockfetch.conf.sample",
+        "printf '/key/swarm/psk/1.0.0/\\n/base16/\\n%064d' 0 >swarm.key",
+        "touch blockfetch.conf notes.txt",
+        "tar c --exclude=./run -C ../repo . | tar x",
+        "blockfetch --repo . id && touch notes.txt",
+    };
+    for (size_t i = 0; i < COUNT_OF(preparations); i++)
+        run_ok("mkdir %zu && cd %zu && %s && blockfetch --repo . fsck", i, i, preparations[i]);
+}
+
+Test(lifecycle, an_idle_daemon_returns_its_heap)
+{
+    const char *program = "$SOURCE_DIR/build/blockfetch"; // ASan has a heap of its own
+    const struct test_node holder = blockfetch_start("holder", "");
+    write_random_file("file", 64 * MIB, 1);
+    const char *cid = run_ok("%s put file", holder.cli);
+    const pid_t daemon = start("%s daemon --listen /ip4/127.0.0.1/tcp/0", program);
+    const char *heap_kib = sandbox_printf("awk '/^RssAnon/ { print $2 }' /proc/%d/status", daemon);
+    const char *at_first = run_ok("blockfetch status --wait >/dev/null && %s", heap_kib);
+    run_ok("blockfetch get %s --peer %s", cid, holder.address);
+    run_until_ok("(( $(%s) < %s + 3072 ))", heap_kib, at_first);
+}
+
 Test(lifecycle, a_long_repository_path_is_no_obstacle)
 {
     const struct test_node daemon = blockfetch_start(sandbox_printf("deep/%0200d/repo", 0), "");
