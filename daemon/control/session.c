@@ -209,6 +209,21 @@ void session_close(struct session *session)
     free(session);
 }
 
+bool session_may_store(const struct session *session, enum retention retention, struct error *error)
+{
+    const struct fetch_scope *daemon = &session->node->exchange->daemon_scope;
+    const enum provide provide = session->node->config->provide;
+    const bool is_announced =
+        provide == PROVIDE_ALL || (provide == PROVIDE_ROOTS && retention == RETAIN_PINNED);
+    if (session->scope.routing.public_network || !session->node->is_daemon || daemon->offline ||
+        !daemon->routing.public_network || !is_announced)
+        return true;
+    return FAIL(error, STATUS_USAGE,
+                "the network is set to private, but the running daemon is public and announces "
+                "every %s: use another --repo, or --network public to publish this",
+                provide == PROVIDE_ALL ? "block that it stores" : "pin");
+}
+
 struct store_claim *session_claim(struct session *session)
 {
     if (session->claim == NULL)

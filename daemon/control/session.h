@@ -61,6 +61,12 @@ void session_close(struct session *session);
 // May take over the request and the route.
 void session_receive(struct session *session, struct message *request, struct route *route);
 
+enum retention { RETAIN_CACHED, RETAIN_PINNED };
+
+// For every operation that stores: fails if the command is private and the daemon would announce
+// such content on the public network.
+MUST_CHECK bool session_may_store(const struct session *session, enum retention retention,
+                                  struct error *error);
 // Holds what the command put or claimed, until it ends.
 struct store_claim *session_claim(struct session *session);
 // Closes the claim, and the lookup that fed it.

@@ -5,6 +5,11 @@
 static bool start(struct session *session, const json_t *arguments, struct error *error)
 {
     const uint64_t keep = field_number(arguments, "keep");
+    // Even KEEP_NOTHING caches the blocks that have links.
+    const bool pins = keep == KEEP_CLAIMED;
+    if ((pins || !session->scope.offline) &&
+        !session_may_store(session, pins ? RETAIN_PINNED : RETAIN_CACHED, error))
+        return false;
     if (session->lookup == NULL || keep != session->lookup_mode) {
         const struct lookup_options options = {
             .scope = &session->scope,

@@ -48,7 +48,8 @@ static bool start_adding(struct session *session, const json_t *arguments, struc
     struct adding *adding = session->state;
     struct jobs *jobs = session->node->jobs;
     const json_t *pins = json_object_get(arguments, "pins");
-    bool is_valid = jobs_check_room(jobs, json_array_size(pins), error);
+    bool is_valid = session_may_store(session, RETAIN_PINNED, error) &&
+                    jobs_check_room(jobs, json_array_size(pins), error);
     *adding = (struct adding){ .watcher.saved = note_outcome,
                                .session = session,
                                .outcomes = json_array() };

@@ -12,7 +12,8 @@ static bool start(struct session *session, const json_t *arguments, struct error
 {
     struct pinning *pinning = session->state;
     struct pinner_options options;
-    if (!pinner_options_of_json(arguments, &options, error))
+    if (!session_may_store(session, RETAIN_PINNED, error) ||
+        !pinner_options_of_json(arguments, &options, error))
         return false;
     struct fetch_scope scope = session->scope;
     scope.offline |= field_is_true(arguments, "offline");

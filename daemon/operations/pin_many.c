@@ -219,13 +219,12 @@ static void on_tick(struct timer *timer)
 
 static bool start(struct session *session, const json_t *arguments, struct error *error)
 {
-    (void)error;
     struct batch *batch = session->state;
     batch->session = session;
     batch->pins = json_object_get(arguments, "pins");
     timer_init(&batch->tick, session->node->runtime, on_tick);
     timer_start(&batch->tick, STALL_MS / 2);
-    return true;
+    return session_may_store(session, RETAIN_PINNED, error);
 }
 
 static void step(struct session *session)

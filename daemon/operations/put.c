@@ -83,6 +83,8 @@ static bool start_put(struct session *session, const json_t *arguments, struct e
     struct put *put = session->state;
     put->for_cache = field_is_true(arguments, "for_cache");
     put->records = session->request.records;
+    if (!session_may_store(session, put->for_cache ? RETAIN_CACHED : RETAIN_PINNED, error))
+        return false;
     // A CID that the command has just computed needs no second hashing if the command is the
     // owner's, who could write to the store anyway. Through a shared socket it might be anyone's.
     const bool is_trusted =

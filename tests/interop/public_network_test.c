@@ -239,3 +239,59 @@ Test(public_network, a_private_or_exclusive_request_reaches_no_standard_router_a
     run_failing(3, "no provider found", "%s providers " HELLO, daemon.cli);
     cr_assert_gt(http_server_requests(indexer), 0);
 }
+
+#define ANNOUNCES "the running daemon is public and announces every "
+
+Test(public_network, a_private_request_makes_no_pin_that_the_daemon_would_announce)
+{
+    enter_own_internet();
+    const struct test_node holder = blockfetch_start("holder", "--network private");
+    const struct test_node daemon = blockfetch_start("daemon", "--mdns false");
+    write_random_file("file", 8 * MIB, 1);
+    const char *cid = run_ok("%s put file", holder.cli);
+    run_ok("%s car export %s -o file.car && echo small >small", holder.cli, cid);
+    const char *source = sandbox_printf("%s --peer %s", cid, holder.address);
+    const char *const requests[] = {
+        "put file",
+        "put - </dev/null",
+        "car import file.car",
+        "block put --pin small",
+        sandbox_printf("pin add %s", source),
+        sandbox_printf("pin add --background %s", source),
+        sandbox_printf("get --pin -o out %s", source),
+    };
+    for (size_t i = 0; i < COUNT_OF(requests); i++)
+        run_failing(2, ANNOUNCES "pin", "%s --network private %s", daemon.cli, requests[i]);
+    run_failing(2, ANNOUNCES "pin", "BLOCKFETCH_NETWORK=private %s put small", daemon.cli);
+    cr_assert_eq(status_figure(&daemon, "blocks"), 0);
+    cr_assert_eq(status_figure(&daemon, "pins"), 0);
+    cr_assert_str_empty(run_ok("test ! -e out && %s jobs", daemon.cli));
+
+    run_ok("%s --network private get -o out %s", daemon.cli, source);
+    run_ok("%s --network private put --no-pin small", daemon.cli);
+    run_ok("BLOCKFETCH_NETWORK=private %s --network public put small", daemon.cli);
+}
+
+Test(public_network, a_private_request_stores_nothing_in_a_daemon_that_announces_every_block)
+{
+    enter_own_internet();
+    const struct test_node daemon = blockfetch_start("daemon", "--mdns false --provide all");
+    const char *cid = run_ok("echo open | %s put -", daemon.cli);
+    static const char *const requests[] = { "put --no-pin -", "block put", "cat " HELLO };
+    for (size_t i = 0; i < COUNT_OF(requests); i++)
+        run_failing(2, ANNOUNCES "block", "%s --network private %s <<<secret", daemon.cli,
+                    requests[i]);
+    cr_assert_eq(status_figure(&daemon, "blocks"), 1);
+    cr_assert_str_eq(run_ok("%s --network private --offline cat %s", daemon.cli, cid), "open");
+}
+
+Test(public_network, a_private_pin_is_made_where_nothing_is_announced_in_public)
+{
+    enter_own_internet();
+    run_ok("mkdir keyed && printf '/key/swarm/psk/1.0.0/\\n/base16/\\n%%064d' 0 >keyed/swarm.key");
+    const struct test_node daemons[] = { blockfetch_start("quiet", "--provide off"),
+                                         blockfetch_start("offline", "--offline"),
+                                         blockfetch_start("keyed", "") };
+    for (size_t i = 0; i < COUNT_OF(daemons); i++)
+        run_ok("echo secret | %s --network private put -", daemons[i].cli);
+}
