@@ -18,6 +18,7 @@ struct adding {
     uint64_t attempts;
     struct pin_list list;
     json_t *batch;
+    size_t answered_count; // pins of the list that came before this batch
     struct tally tally;
 };
 
@@ -61,6 +62,9 @@ static bool send_batch(struct adding *adding, struct error *error)
                                     json_pack("{sO sI}", "pins", adding->batch, "attempts",
                                               (json_int_t)MIN(adding->attempts, INT64_MAX)),
                                     &observer, error);
+    if (!sent && adding->in_background && adding->answered_count > 0)
+        error_prefix(error, "after the first %zu of %zu pins", adding->answered_count,
+                     adding->list.count);
     json_array_clear(adding->batch);
     return sent;
 }
@@ -134,8 +138,10 @@ static bool run(struct invocation *invocation, struct error *error)
     adding.tally.total = adding.list.count;
     for (size_t i = 0; goes_on && i < adding.list.count; i++) {
         add_to_batch(&adding, &adding.list.items[i]);
-        if (json_array_size(adding.batch) == BATCH_PINS || i + 1 == adding.list.count)
-            goes_on = send_batch(&adding, error);
+        if (json_array_size(adding.batch) < BATCH_PINS && i + 1 < adding.list.count)
+            continue;
+        goes_on = send_batch(&adding, error);
+        adding.answered_count = i + 1;
     }
     json_decref(adding.batch);
     pin_list_fini(&adding.list);

@@ -278,8 +278,11 @@ bool jobs_check_room(const struct jobs *jobs, size_t count, struct error *error)
     if (!jobs->node->is_daemon)
         return FAIL(error, STATUS_USAGE, "--background needs a daemon: start `blockfetch daemon`");
     return jobs->unfinished_count + count <= MAX_UNFINISHED ||
-           FAIL(error, STATUS_FAILED, "%zu jobs are unfinished, and %zu more would be over %d",
-                jobs->unfinished_count, count, MAX_UNFINISHED);
+           FAIL(
+               error, STATUS_FAILED,
+               "%zu jobs are unfinished, and %zu more would be over %d: give the rest once some "
+               "have ended (see blockfetch jobs), or without --background, which has no such limit",
+               jobs->unfinished_count, count, MAX_UNFINISHED);
 }
 
 uint64_t jobs_add(struct jobs *jobs, const struct pinner_options *options, json_t *scope,

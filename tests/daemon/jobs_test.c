@@ -120,3 +120,14 @@ Test(jobs, only_the_last_ended_ones_are_kept_and_no_id_comes_twice)
     cr_assert_str_eq(run_ok("blockfetch jobs --json | wc -l"), "101");
     cr_assert_str_eq(run_ok("blockfetch pin add %s --background", cid), "302");
 }
+
+Test(jobs, a_list_past_the_limit_says_where_it_stopped_and_what_to_do)
+{
+    blockfetch_start("repo", "");
+    run_ok("printf \"$(blockfetch put -n - <<<absent)\\n%%.0s\" {1..10001} >list");
+    const struct outcome outcome =
+        run_failing(1, "after the first 8192 of 10001 pins: 8192 jobs are unfinished",
+                    "blockfetch pin add --background - <list | wc -l");
+    assert_contains(outcome.err, "give the rest once some have ended");
+    cr_assert_str_eq(outcome.out, "8192");
+}
