@@ -206,6 +206,51 @@ static struct retrieval *open_retrieval(void)
     return retrieval_open(exchange, &scope, &root, &events, NULL);
 }
 
+static void want_missing(struct fetch *fetch, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        const struct cid cid = missing_cid(i);
+        fetch_want(fetch, &cid, 0, false);
+    }
+}
+
+Test(discovery_bounds, a_fetch_runs_four_searches_at_once)
+{
+    script.status = 0;
+    struct retrieval *retrieval = open_retrieval();
+    want_missing(retrieval_fetch(retrieval), 20);
+    AWAIT(http_server_requests(router) >= 4);
+    hosts_pass_time(5000);
+    cr_assert_eq(http_server_requests(router), 4);
+    retrieval_close(retrieval);
+}
+
+Test(discovery_bounds, a_search_uses_48_providers_of_the_dhts)
+{
+    struct test_host *peer = test_host_new((struct host_options){ 0 });
+    peer->handler.protocol = "/ipfs/lan/kad/1.0.0";
+    string_list_add(
+        &scope.routing.bootstrap,
+        view_of_string(sandbox_printf("%s/p2p/%s", multiaddr_format(&peer->address).text,
+                                      peer_id_format(&peer->id).text)));
+    start_search();
+    struct buffer records[60] = { 0 }, encoded = { 0 };
+    struct dht_message reply = { .type = DHT_GET_PROVIDERS, .provider_count = COUNT_OF(records) };
+    for (uint32_t i = 0; i < COUNT_OF(records); i++) {
+        peer_record_encode(
+            &(struct peer_record){ invented_id(i), { multiaddr_bytes(&peer->address) }, 1 },
+            &records[i]);
+        reply.providers[i] = buffer_view(&records[i]);
+    }
+    dht_message_encode(&reply, &encoded);
+    stream_write(test_accepted(peer, 0)->stream, buffer_view(&encoded));
+    AWAIT(search.report != NULL);
+    cr_assert_eq(search.providers, 48, "%s", search.report);
+    for (size_t i = 0; i < COUNT_OF(records); i++)
+        buffer_fini(&records[i]);
+    buffer_fini(&encoded);
+}
+
 Test(discovery_bounds, a_fetch_uses_512_providers)
 {
     const struct multiaddr refusing = mute_port(false);
@@ -213,10 +258,7 @@ Test(discovery_bounds, a_fetch_uses_512_providers)
     script.addresses = sandbox_printf("\"%s\"", multiaddr_format(&refusing).text);
     struct retrieval *retrieval = open_retrieval();
     struct fetch *fetch = retrieval_fetch(retrieval);
-    for (uint32_t i = 0; i < 4; i++) {
-        const struct cid cid = missing_cid(i);
-        fetch_want(fetch, &cid, 0, false);
-    }
+    want_missing(fetch, 4);
     // Once the 20th search has begun, 16 have ended.
     for (; http_server_requests(router) < 20; hosts_skip_time(100))
         hosts_turn();

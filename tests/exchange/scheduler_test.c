@@ -333,6 +333,28 @@ Test(scheduler, talk_in_place_of_a_block_does_not_hide_a_stall)
     }
 }
 
+Test(scheduler, a_ban_lasts_ten_minutes_and_outlives_its_fetch)
+{
+    struct client client;
+    static struct puppet puppet;
+    open_client(&client, false);
+    add_puppet(&client, &puppet, 1);
+    source_report_misbehaviour(&puppet.source, "lied");
+    fetch_close(client.fetch);
+    virtual_runtime_advance(runtime, 10 * 60 * 1000 - 100);
+    open_client(&client, false);
+    fetch_add_source(client.fetch, &puppet.source);
+    want(&client, 0, 1, 10);
+    assert_contains(client.error.message, "puppet: lied");
+    fetch_close(client.fetch);
+    virtual_runtime_advance(runtime, 100);
+    open_client(&client, false);
+    fetch_add_source(client.fetch, &puppet.source);
+    want(&client, 0, 1, 10);
+    cr_assert_eq(puppet.ask_count, 1);
+    fetch_close(client.fetch);
+}
+
 Test(scheduler, the_oldest_of_too_many_bans_and_rests_is_forgiven)
 {
     static struct puppet puppets[256 + 1];

@@ -3,6 +3,7 @@
 #include "tests/support/virtual_runtime.h"
 
 #include <criterion/criterion.h>
+#include <sys/param.h>
 
 TestSuite(throughput, .timeout = 120);
 
@@ -241,6 +242,40 @@ Test(throughput, the_download_limit_holds_for_all_fetches_together)
         complete(&downloads[i]);
         cr_assert_float_eq((double)rate_of(&downloads[i]), 1.0 * MIB, 0.1 * MIB);
     }
+    world_free(world);
+}
+
+Test(throughput, a_short_fetch_ends_no_more_than_one_block_ahead_of_the_download_limit)
+{
+    for (size_t chunks = 2; chunks < 10; chunks++) {
+        struct world *world = world_new(16, 1 + chunks, CHUNK, CHUNK);
+        world_add_seeder(world, capped);
+        struct sim_download download;
+        sim_download_all(&download,
+                         world_add_node(world, (struct sim_options){ .download_rate = CHUNK }));
+        complete(&download);
+        cr_assert_float_eq((double)download.elapsed_ms, 1000.0 * (double)(chunks - 1), 200);
+        world_free(world);
+    }
+}
+
+Test(throughput, a_peer_holds_a_thousand_of_our_wants_and_250_that_it_denied)
+{
+    struct world *world = world_new(17, 3000, 100, 100);
+    struct sim_node *peer = world_add_node(world, (struct sim_options){ .delay_ms = 20 });
+    peer->holds[0] = true;
+    struct sim_download download;
+    sim_download_all(&download, world_add_node(world, (struct sim_options){ 0 }));
+    size_t most = 0;
+    for (size_t ms = 0; ms < 900; ms++) {
+        virtual_runtime_advance(world->runtime, 1);
+        most = MAX(most, peer->engine.want_count);
+    }
+    cr_assert_eq(most, 1000);
+    cr_assert_eq(peer->engine.want_count, 250);
+    for (size_t number = 1; number < world->block_count; number++)
+        sim_store(peer, number);
+    complete(&download);
     world_free(world);
 }
 

@@ -358,6 +358,57 @@ Test(bitswap, a_peer_that_never_reads_holds_little_and_not_for_ever)
     cr_assert_eq(engine.queued_bytes + engine.want_count, 0);
 }
 
+Test(bitswap, a_peer_that_never_reads_goes_sooner_while_it_waits_in_turn_with_others)
+{
+    enum { QUEUED_FOR_OTHERS = 56 * MIB };
+    engine.queued_bytes += QUEUED_FOR_OTHERS;
+    want(1, 1);
+    say_entry(cid_of(2), (struct wantlist_entry){ .wants_have = true }, false);
+    virtual_runtime_advance(runtime, 4000);
+    cr_assert(engine.starved.count == 1 && lanes[LANE_BLOCKS].length == 0);
+    virtual_runtime_advance(runtime, 2000);
+    cr_assert_eq(engine.want_count + lanes[LANE_CONTROL].length, 0);
+    engine.queued_bytes -= QUEUED_FOR_OTHERS;
+}
+
+Test(bitswap, wants_wait_while_presences_are_not_read)
+{
+    enum { WANTS = 4000 };
+    block_bytes = 8;
+    engine.shelf = (struct engine_shelf){ 0 };
+    for (size_t i = 0; i < WANTS; i++)
+        say_entry(cid_of(i), (struct wantlist_entry){ .wants_dont_have = true }, false);
+    virtual_runtime_advance(runtime, 1000);
+    cr_assert(lanes[LANE_CONTROL].length >= 128 * KIB && lanes[LANE_CONTROL].length < 136 * KIB);
+    cr_assert_gt(engine.want_count, 0);
+    assert_contains(read_all(), "lack:3999 ");
+}
+
+Test(bitswap, an_idle_stream_is_closed_and_opened_again)
+{
+    want(1, 1);
+    assert_heard("1 |");
+    virtual_runtime_advance(runtime, 2900);
+    cr_assert(partner.lanes[LANE_BLOCKS].is_open);
+    virtual_runtime_advance(runtime, 200);
+    cr_assert_not(partner.lanes[LANE_BLOCKS].is_open);
+    want(2, 1);
+    assert_heard("2 |");
+}
+
+Test(bitswap, a_block_over_two_mebibytes_gets_its_sender_banned)
+{
+    struct source *source = partner_source(&partner, "peer");
+    block_bytes = BLOCK_MAX_BYTES;
+    source->kind->ask(source, cid_of(0), QUESTION_BLOCK);
+    say_block(0);
+    cr_assert_null(ban_reason);
+    block_bytes++;
+    say_block(0);
+    assert_contains(ban_reason, "too large");
+    source_release(source);
+}
+
 Test(bitswap, past_its_bound_a_peers_oldest_misses_make_room)
 {
     block_bytes = 8;

@@ -3,6 +3,7 @@
 #include "tests/exchange/p2p/test_hosts.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -106,6 +107,27 @@ Test(host_bounds, a_long_description_is_cut_and_a_longer_one_refused)
     cr_assert_eq(server->identifies, 1);
     cr_assert_str_empty(push_protocols(client, server, 4)->error.message);
     cr_assert_eq(host_peer(server->host, &client->id)->protocols.count, 128);
+}
+
+Test(host_bounds, a_description_keeps_16_addresses_and_has_no_part_over_8_kib)
+{
+    struct test_host *server = new_host(), *client = new_client_of(server);
+    struct buffer part = { 0 };
+    for (uint8_t port = 1; port <= 20; port++) { // of 127.0.0.1, and never dialled
+        buffer_append(&part, view_of("\x12\x08\x04\x7f\0\0\1\6\0", 9));
+        buffer_append_byte(&part, port);
+    }
+    struct recorder *recorder = test_open(client, &server->id, push);
+    test_send(recorder, buffer_view(&part));
+    buffer_fini(&part);
+    stream_finish(recorder->stream);
+    AWAIT(server->identifies == 2);
+    cr_assert_eq(host_peer(server->host, &client->id)->listen_address_count, 16);
+
+    recorder = test_open(client, &server->id, push);
+    blob_release(test_send_random(recorder, 8 * KIB + 1, 1));
+    AWAIT(recorder->closed);
+    assert_contains(recorder->error.message, "reset");
 }
 
 Test(host_bounds, a_full_host_makes_room_by_closing_the_idlest_that_is_not_kept)
@@ -304,10 +326,22 @@ Test(host_bounds, a_released_stream_that_never_ends_is_reset)
     assert_contains(accepted->error.message, "reset");
 }
 
-Test(host_bounds, a_peer_that_stops_holds_one_batch_and_is_dropped)
+Test(host_bounds, a_stream_whose_protocol_is_never_agreed_is_reset)
 {
-    struct test_host *server = new_host(), *stopped = new_client_of(server);
-    struct test_host *other = new_client_of(server);
+    struct test_host *server = new_host(), *client = new_client_of(server);
+    stop_reading(client);
+    const struct recorder *unanswered = test_open(server, &client->id, NULL);
+    for (uint64_t passed = 0; passed < STREAM_TIMEOUT_MS; passed += KEEP_ALIVE_MS) {
+        cr_assert_not(unanswered->closed);
+        connection_ping(connection_of(client)); // so that the connection stays
+        hosts_pass_time(KEEP_ALIVE_MS);
+    }
+    cr_assert(unanswered->closed);
+    assert_contains(unanswered->error.message, "did not answer on the stream in time");
+}
+
+static struct recorder *fill_socket(struct test_host *server, struct test_host *stopped)
+{
     server->bulk = stopped->bulk = true;
     struct recorder *upload = test_open(server, &stopped->id, NULL);
     AWAIT(upload->opened);
@@ -315,6 +349,27 @@ Test(host_bounds, a_peer_that_stops_holds_one_batch_and_is_dropped)
     for (uint64_t i = 0; i < 4; i++)
         blob_release(test_send_random(upload, TEST_MAX_MESSAGE_BYTES, i));
     AWAIT(connection_of(server)->backlog != NULL);
+    return upload;
+}
+
+Test(host_bounds, closing_does_not_wait_for_a_peer_that_takes_nothing)
+{
+    struct test_host *server = new_host(), *stopped = new_client_of(server);
+    fill_socket(server, stopped);
+    const int fd = connection_of(server)->fd;
+    test_host_close(server);
+    for (size_t turns = 0; turns < 10; turns++) {
+        hosts_turn();
+        hosts_skip_time(LINGER_MS / 5);
+    }
+    cr_assert_lt(fcntl(fd, F_GETFD), 0);
+}
+
+Test(host_bounds, a_peer_that_stops_holds_one_batch_and_is_dropped)
+{
+    struct test_host *server = new_host(), *stopped = new_client_of(server);
+    struct test_host *other = new_client_of(server);
+    const struct recorder *upload = fill_socket(server, stopped);
     cr_assert_leq(connection_of(server)->backlog->length, 257 * KIB);
     blob_release(test_send_random(test_open(server, &other->id, NULL), MIB, 1));
     AWAIT(test_accepted(other, 0)->messages == 1);

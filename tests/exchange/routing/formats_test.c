@@ -123,3 +123,22 @@ Test(routing_formats, an_ipns_record_needs_its_names_signature_and_time_left)
     assert_refused(&bytes, &owner.id, 0, "malformed");
     buffer_fini(&bytes);
 }
+
+Test(routing_formats, an_ipns_record_has_at_most_10_kib)
+{
+    struct identity owner;
+    identity_generate(&owner);
+    for (size_t length = 10 * KIB; length <= 10 * KIB + 1; length++) {
+        struct buffer bytes = { 0 };
+        sign_name(&owner, "/ipfs/bafkqaaa", 1, "2030-01-01T00:00:00Z", &bytes);
+        buffer_append_byte(&bytes, 15 << 3 | 2); // padding, in a field that we do not know
+        buffer_append_varint(&bytes, length - bytes.length - 2);
+        while (bytes.length < length)
+            buffer_append_byte(&bytes, 0);
+        struct ipns_record record;
+        struct error error;
+        cr_assert_eq(ipns_record_verify(buffer_view(&bytes), &owner.id, 0, &record, &error),
+                     length == 10 * KIB);
+        buffer_fini(&bytes);
+    }
+}
