@@ -51,20 +51,14 @@ bool import_emit(struct importer *importer, const struct cid *cid, struct view b
     return importer->sink == NULL || importer->sink->put(importer->sink, cid, block, error);
 }
 
-bool import_block(struct importer *importer, uint64_t codec, struct view block,
-                  uint64_t child_bytes, struct imported *result, struct error *error)
-{
-    *result = import_name(importer, codec, block, child_bytes);
-    return import_emit(importer, &result->cid, block, error);
-}
-
 bool import_node(struct importer *importer, struct buffer *block, const struct unixfs_node *node,
                  uint64_t child_bytes, struct imported *result, struct error *error)
 {
     unixfs_append(block, node);
     const struct view bytes = buffer_view(block);
     block->length = 0;
-    return import_block(importer, CODEC_DAG_PB, bytes, child_bytes, result, error);
+    *result = import_name(importer, CODEC_DAG_PB, bytes, child_bytes);
+    return import_emit(importer, &result->cid, bytes, error);
 }
 
 bool import_symlink(struct importer *importer, struct view target, struct unixfs_metadata metadata,

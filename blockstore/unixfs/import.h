@@ -41,14 +41,12 @@ struct importer {
 
 void importer_fini(struct importer *importer);
 
-// The two halves of import_block. Any thread may call the first.
+// Hashes a block, on any thread. `child_bytes` is the sum of its links' sizes.
 struct imported import_name(const struct importer *importer, uint64_t codec, struct view block,
                             uint64_t child_bytes);
+// Hands it to the sink.
 MUST_CHECK bool import_emit(struct importer *importer, const struct cid *cid, struct view block,
                             struct error *error);
-// Names a block and hands it to the sink. `child_bytes` is the sum of its links' sizes.
-MUST_CHECK bool import_block(struct importer *importer, uint64_t codec, struct view block,
-                             uint64_t child_bytes, struct imported *result, struct error *error);
 
 // Completes the links in `block` with `node`, imports that, and empties `block`.
 MUST_CHECK bool import_node(struct importer *importer, struct buffer *block,

@@ -101,9 +101,10 @@ static bool follow_dag_pb(const struct resolver *resolver, struct walker *walker
     return no_entry(name, error);
 }
 
-static bool follow(const struct resolver *resolver, struct walker *walker,
-                   const struct walk_node *node, struct error *error)
+static bool follow(void *context, struct walker *walker, struct walk_node *node,
+                   struct error *error)
 {
+    const struct resolver *resolver = context;
     const char *rest = path_from(resolver, node);
     if (node->link.cid.codec == CODEC_DAG_PB)
         return follow_dag_pb(resolver, walker, node, view_of(rest, strcspn(rest, "/")), error);
@@ -118,19 +119,9 @@ static bool follow(const struct resolver *resolver, struct walker *walker,
     return true;
 }
 
-static bool expand_step(void *context, struct walker *walker, struct walk_node *node,
-                        struct error *error)
-{
-    struct resolver *resolver = context;
-    if (follow(resolver, walker, node, error))
-        return true;
-    resolver->result.no_such_path = error->status == STATUS_NOT_FOUND;
-    return false;
-}
-
 static const struct walk_rule along_path = { .node_size = sizeof(struct walk_node),
                                              .choose = choose_step,
-                                             .expand = expand_step };
+                                             .expand = follow };
 
 struct resolver *resolver_new(struct block_source *source, const struct cid *root,
                               const struct string_list *path)

@@ -7,8 +7,7 @@
 
 struct resolution {
     struct cid cid;
-    const char *rest;  // "" unless the path ends inside `cid`, a dag-cbor or dag-json block
-    bool no_such_path; // tells this STATUS_NOT_FOUND from that of a missing block
+    const char *rest; // "" unless the path ends inside `cid`, a dag-cbor or dag-json block
 };
 
 struct resolver;
@@ -21,5 +20,5 @@ void resolver_free(struct resolver *resolver);
 // The items are the blocks passed, in order and borrowed: the proof of the path.
 MUST_CHECK enum walk_step resolver_next(struct resolver *resolver, struct block **passed,
                                         struct error *error);
-// Valid from WALK_DONE or WALK_FAILED until the resolver is freed.
+// Valid from WALK_DONE until the resolver is freed.
 const struct resolution *resolver_result(const struct resolver *resolver);

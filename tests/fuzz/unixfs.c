@@ -199,8 +199,6 @@ static void check_path(struct loose_blocks *blocks, struct view text)
     enum walk_step step = WALK_BUSY;
     for (blocks->answers = 0; goes_on(blocks, step = resolver_next(resolver, &passed, &error));)
         REQUIRE(step != WALK_ITEM || passed != NULL);
-    if (resolver_result(resolver)->no_such_path)
-        REQUIRE(step == WALK_FAILED && error.status == STATUS_NOT_FOUND);
     resolver_free(resolver);
     string_list_fini(&path);
 }

@@ -254,7 +254,8 @@ Test(reader, sharded_directories_of_any_fanout_are_listed_and_searched)
             cr_assert(cid_equal(&found.cid, &entries[i].cid));
             cr_assert(passed == builder.blocks->want_count && passed <= 8);
         }
-        cr_assert(resolve(root, "absent", NULL, &passed).no_such_path);
+        resolve(root, "absent", NULL, &passed);
+        assert_contains(failure.message, "no entry named");
     }
     cr_assert_eq(memory_blocks_wants_of(builder.blocks, &entries[0].cid), 0);
 }
@@ -289,11 +290,14 @@ Test(reader, paths_cross_codecs_and_tell_no_such_path_from_a_missing_block)
     const struct resolution found = resolve(root, "d", "f", &passed);
     cr_assert(cid_equal(&found.cid, &file.cid) && passed == 2);
     cr_assert_str_eq(resolve(root, "n", "0", &passed).rest, "n/0");
-    cr_assert(resolve(root, "d", "g", &passed).no_such_path);
+    resolve(root, "d", "g", &passed);
+    cr_assert_eq(failure.status, STATUS_NOT_FOUND);
     assert_contains(failure.message, "/d: no entry named \"g\"");
-    cr_assert(resolve(directory, "f", "g", &passed).no_such_path);
+    resolve(directory, "f", "g", &passed);
+    cr_assert_eq(failure.status, STATUS_NOT_FOUND);
     memory_blocks_omit(builder.blocks, &directory.cid, true);
-    cr_assert_not(resolve(root, "d", "f", &passed).no_such_path);
+    resolve(root, "d", "f", &passed);
+    assert_contains(failure.message, cid_format(&directory.cid).text);
     cr_assert_eq(failure.status, STATUS_NOT_FOUND);
 }
 
