@@ -2,77 +2,11 @@
 
 #include "exchange/bitswap/bitswap.h"
 #include "exchange/http/client.h"
+#include "exchange/kept_peers.h"
 #include "exchange/scheduler.h"
 #include "runtime/log.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
-
-enum { FIRST_REDIAL_MS = 1000, LONGEST_REDIAL_MS = 60000 };
-
-struct kept_peer {
-    struct link link;
-    struct host *host;
-    struct peer_address peer;
-    struct dial *dial;
-    struct timer check;
-    uint64_t pause_ms;
-};
-
-void fetch_scope_copy(struct fetch_scope *copy, const struct fetch_scope *scope)
-{
-    *copy = (struct fetch_scope){
-        .offline = scope->offline,
-        .exclusive = scope->exclusive,
-        .timeout_ms = scope->timeout_ms,
-        .routing.public_network = scope->routing.public_network,
-    };
-    string_list_merge(&copy->peers, &scope->peers);
-    string_list_merge(&copy->gateways, &scope->gateways);
-    string_list_merge(&copy->routing.bootstrap, &scope->routing.bootstrap);
-    string_list_merge(&copy->routing.routers, &scope->routing.routers);
-}
-
-void fetch_scope_fini(struct fetch_scope *scope)
-{
-    string_list_fini(&scope->peers);
-    string_list_fini(&scope->gateways);
-    string_list_fini(&scope->routing.bootstrap);
-    string_list_fini(&scope->routing.routers);
-}
-
-bool peer_address_parse(const char *text, struct peer_address *peer, struct error *error)
-{
-    if (!multiaddr_parse(view_of_string(text), &peer->address, error))
-        return false;
-    if (!multiaddr_take_peer(&peer->address, &peer->id))
-        return FAIL(error, STATUS_USAGE,
-                    "%s does not end in /p2p/ID, as the addresses from `id` do", text);
-    if (peer->address.length == 0)
-        return FAIL(error, STATUS_USAGE, "%s has no address in front, such as /ip4/IP/tcp/PORT",
-                    text);
-    const char *transport = multiaddr_missing_transport(&peer->address);
-    return transport == NULL ||
-           FAIL(error, STATUS_USAGE,
-                "%s needs %s, which blockfetch lacks: use the peer's TCP address", text, transport);
-}
-
-static void on_redialled(void *context, const struct error *error)
-{
-    struct kept_peer *kept = context;
-    kept->dial = NULL;
-    if (error != NULL && kept->pause_ms == FIRST_REDIAL_MS)
-        log_warn("%s; will keep trying", error->message);
-    kept->pause_ms = error == NULL ? FIRST_REDIAL_MS : MIN(2 * kept->pause_ms, LONGEST_REDIAL_MS);
-    timer_start(&kept->check, kept->pause_ms);
-}
-
-static void check_kept_peer(struct timer *timer)
-{
-    struct kept_peer *kept = CONTAINER_OF(timer, struct kept_peer, check);
-    kept->dial = host_dial(kept->host, &kept->peer.id, &kept->peer.address, 1, REACH_ANYWHERE,
-                           on_redialled, kept);
-}
 
 void exchange_keep_peer(struct exchange *exchange, const char *address)
 {
@@ -82,13 +16,7 @@ void exchange_keep_peer(struct exchange *exchange, const char *address)
         !peer_address_parse(address, &peer, &error))
         return;
     string_list_add(&exchange->daemon_scope.peers, view_of_string(address));
-
-    struct kept_peer *kept = NEW(struct kept_peer);
-    *kept = (struct kept_peer){ .host = exchange->host, .peer = peer, .pause_ms = FIRST_REDIAL_MS };
-    list_append(&exchange->kept_peers, &kept->link);
-    host_keep(exchange->host, &peer.id);
-    timer_init(&kept->check, exchange->runtime, check_kept_peer);
-    timer_start(&kept->check, 0);
+    kept_peers_add(&exchange->kept_peers, exchange->runtime, exchange->host, &peer);
 }
 
 static bool start_listening(struct host *host, const struct exchange_options *options,
@@ -172,14 +100,7 @@ struct exchange *exchange_new(struct runtime *runtime, const struct exchange_opt
 
 void exchange_close(struct exchange *exchange)
 {
-    for (struct kept_peer *kept;
-         (kept = LIST_POP(&exchange->kept_peers, struct kept_peer, link));) {
-        if (kept->dial != NULL)
-            dial_cancel(kept->dial);
-        timer_stop(&kept->check);
-        host_unkeep(exchange->host, &kept->peer.id);
-        free(kept);
-    }
+    kept_peers_fini(&exchange->kept_peers);
     routing_close(exchange->routing);
     scheduler_free(exchange->scheduler);
     bitswap_close(exchange->bitswap);

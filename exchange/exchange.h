@@ -1,28 +1,7 @@
 // The network side of a node, put together: host, Bitswap, HTTP, routing and the scheduler.
 #pragma once
 
-#include "exchange/routing/routing.h"
-
-// Whom a fetch may ask, and for how long.
-struct fetch_scope {
-    bool offline;
-    bool exclusive; // only its own peers and gateways
-    uint64_t timeout_ms;
-    struct string_list peers, gateways;
-    struct routing_scope routing;
-};
-
-void fetch_scope_copy(struct fetch_scope *copy, const struct fetch_scope *scope);
-void fetch_scope_fini(struct fetch_scope *scope);
-
-struct peer_address {
-    struct peer_id id;
-    struct multiaddr address;
-};
-
-// A multiaddr that we can dial and that ends in /p2p/ID. Fails with STATUS_USAGE.
-MUST_CHECK bool peer_address_parse(const char *text, struct peer_address *peer,
-                                   struct error *error);
+#include "exchange/fetch_scope.h"
 
 struct exchange_options {
     struct store *store;

@@ -1,0 +1,56 @@
+#include "exchange/kept_peers.h"
+
+#include "runtime/log.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+enum { FIRST_REDIAL_MS = 1000, LONGEST_REDIAL_MS = 60000 };
+
+struct kept_peer {
+    struct link link;
+    struct host *host;
+    struct peer_address peer;
+    struct dial *dial;
+    struct timer check;
+    uint64_t pause_ms;
+};
+
+static void on_redialled(void *context, const struct error *error)
+{
+    struct kept_peer *kept = context;
+    kept->dial = NULL;
+    if (error != NULL && kept->pause_ms == FIRST_REDIAL_MS)
+        log_warn("%s; will keep trying", error->message);
+    kept->pause_ms = error == NULL ? FIRST_REDIAL_MS : MIN(2 * kept->pause_ms, LONGEST_REDIAL_MS);
+    timer_start(&kept->check, kept->pause_ms);
+}
+
+static void check_kept_peer(struct timer *timer)
+{
+    struct kept_peer *kept = CONTAINER_OF(timer, struct kept_peer, check);
+    kept->dial = host_dial(kept->host, &kept->peer.id, &kept->peer.address, 1, REACH_ANYWHERE,
+                           on_redialled, kept);
+}
+
+void kept_peers_add(struct list *peers, struct runtime *runtime, struct host *host,
+                    const struct peer_address *peer)
+{
+    struct kept_peer *kept = NEW(struct kept_peer);
+    *kept = (struct kept_peer){ .host = host, .peer = *peer, .pause_ms = FIRST_REDIAL_MS };
+    list_append(peers, &kept->link);
+    host_keep(host, &peer->id);
+    timer_init(&kept->check, runtime, check_kept_peer);
+    timer_start(&kept->check, 0);
+}
+
+void kept_peers_fini(struct list *peers)
+{
+    for (struct kept_peer *kept; (kept = LIST_POP(peers, struct kept_peer, link)) != NULL;) {
+        if (kept->dial != NULL)
+            dial_cancel(kept->dial);
+        timer_stop(&kept->check);
+        host_unkeep(kept->host, &kept->peer.id);
+        free(kept);
+    }
+}
