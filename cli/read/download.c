@@ -2,6 +2,7 @@
 
 #include "cli/output.h"
 #include "cli/read/extract.h"
+#include "cli/read/removal.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -4,6 +4,7 @@
 #include "cli/path_glob.h"
 #include "cli/read/output_file.h"
 #include "cli/read/recall.h"
+#include "cli/read/removal.h"
 
 #include <errno.h>
 #include <inttypes.h>

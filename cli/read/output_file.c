@@ -1,5 +1,6 @@
 #include "cli/read/output_file.h"
 
+#include "cli/read/removal.h"
 #include "runtime/file.h"
 
 #include <errno.h>

@@ -45,18 +45,6 @@ MUST_CHECK bool place_stat(struct place *directory, const char *name, struct sta
                            struct error *error);
 // Appends each name in the directory, with its NUL.
 MUST_CHECK bool place_list(struct place *directory, struct buffer *names);
-// With all that is in it, short of another file system. It need not exist.
-MUST_CHECK bool place_remove(struct place *directory, const char *name);
-
-struct sparing {
-    bool (*spares)(void *context, const struct place *directory, const char *name,
-                   bool is_directory);
-    void *context;
-};
-
-// The same, but what is spared stays, and so do the directories above it: then errno is ENOTEMPTY.
-MUST_CHECK bool place_remove_sparing(struct place *directory, const char *name,
-                                     const struct sparing *sparing);
 MUST_CHECK bool place_rename(struct place *directory, const char *from, const char *to,
                              bool replace);
 
