@@ -13,8 +13,6 @@ static void set_up(void)
 
 TestSuite(get, .init = set_up, .fini = sandbox_leave, .timeout = 120);
 
-#define SAME "diff -r --no-dereference "
-
 static const char *put(const char *path)
 {
     return run_ok("blockfetch put %s", path);
@@ -30,12 +28,13 @@ Test(get, files_and_trees_get_their_default_names)
 {
     const char *root = put("tree");
     cr_assert_str_eq(run_ok("blockfetch get %s", root), root);
-    run_ok(SAME "tree %s", root);
+    run_ok(SAME_TREES "tree %s", root);
     cr_assert_str_eq(run_ok("blockfetch get ipfs://%s/sub/big.bin", root), "big.bin");
     run_ok("cmp big.bin tree/sub/big.bin && blockfetch get %s/sub/big.bin -o - | cmp - big.bin",
            root);
     run_ok("blockfetch get %s/link && test $(readlink link) = sub/b.txt", root);
-    run_ok("mkdir here && cd here && blockfetch --repo ../repo get %s -o . && " SAME "../tree .",
+    run_ok("mkdir here && cd here && blockfetch --repo ../repo get %s -o . && " SAME_TREES
+           "../tree .",
            root);
     run_failing(3, "no entry named \"none\"", "blockfetch get %s/sub/none", root);
     run_failing(5, "No such file", "blockfetch get %s -o no/where", root);
@@ -75,7 +74,8 @@ Test(get, what_differs_is_left_alone_unless_told)
 
     run_ok("touch out/extra out/sub/.hidden && printf X | dd of=out/sub/big.bin seek=999 "
            "conv=notrunc");
-    run_ok("%s --update && rm out/sub/.hidden && " SAME "-x extra tree out && test -e out/extra",
+    run_ok("%s --update && rm out/sub/.hidden && " SAME_TREES
+           "-x extra tree out && test -e out/extra",
            get);
     cr_assert_str_eq(run_ok("stat -c %%a out/sub/b.txt"), "600");
     run_failing(4, "\"extra\" is not in the DAG", "%s", get);
@@ -84,7 +84,7 @@ Test(get, what_differs_is_left_alone_unless_told)
            "touch out/sub/deep out/empty/.x && ln -sfn elsewhere out/link");
     run_failing(4, "--update --delete", "%s --update", get);
     run_ok("test ! -e out/a.txt");
-    run_ok("%s --update --delete && " SAME "tree out", get);
+    run_ok("%s --update --delete && " SAME_TREES "tree out", get);
     assert_contains(run_ok("%s --json", get), "\"files\":0,\"bytes\":0");
 }
 
@@ -131,13 +131,30 @@ Test(get, verify_names_every_difference)
                      "missing tree/sub/deep");
 }
 
+// Leaves are hashed ahead in ever longer runs; these lie at their edges.
+Test(get, verify_finds_one_changed_byte_in_any_leaf_of_a_long_file)
+{
+    static const char *const layouts[] = { "", "--raw-leaves" };
+    static const unsigned leaves[] = { 1, 2, 4, 5, 10, 11, 22, 23, 46, 47, 78, 79, 80 };
+    run_ok("seq 999999 >numbers && head -c $((80 * 65536 + 9)) numbers >file");
+    for (size_t i = 0; i < COUNT_OF(layouts); i++) {
+        const char *root = put(sandbox_printf("file --chunker size-65536 %s", layouts[i]));
+        run_ok("blockfetch verify %s file", root);
+        for (size_t j = 0; j < COUNT_OF(leaves); j++) {
+            run_ok("cp file copy && printf X | dd of=copy bs=1 seek=%u conv=notrunc",
+                   leaves[j] * 65536 + 8);
+            run_failing(4, "", "blockfetch verify %s copy", root);
+        }
+    }
+}
+
 Test(get, a_failed_write_leaves_no_output_and_can_be_run_again)
 {
     const struct test_node node = blockfetch_start("repo", "");
     const char *root = put("tree");
     run_failing(5, "out/sub/big.bin: cannot write",
                 "trap '' XFSZ; ulimit -f 1000; %s get %s -o out", node.cli, root);
-    run_ok("test ! -e out && %s get %s -o out && " SAME "tree out", node.cli, root);
+    run_ok("test ! -e out && %s get %s -o out && " SAME_TREES "tree out", node.cli, root);
 }
 
 Test(get, car_export_replaces_only_when_told_and_leaves_nothing_on_failure)
@@ -168,13 +185,13 @@ Test(get, only_what_is_not_on_the_disk_is_fetched)
            server.address);
     const char *damage = "printf XXXX | dd bs=1 seek=600000 conv=notrunc of=";
     run_ok("%sout/sub/big.bin && blockfetch get --offline %s -o out --update", damage, root);
-    run_ok(SAME
+    run_ok(SAME_TREES
            "tree out && mv out/sub/big.bin out/sub/.big.bin.blockfetch-part && "
            "%sout/sub/.big.bin.blockfetch-part && echo junk >> out/sub/.big.bin.blockfetch-part",
            damage);
     run_ok("touch out/stale && mv out .out.blockfetch-part && blockfetch get --offline %s -o out",
            root);
-    run_ok(SAME "tree out && test ! -e .out.blockfetch-part");
+    run_ok(SAME_TREES "tree out && test ! -e .out.blockfetch-part");
 }
 
 Test(get, a_killed_get_resumes_and_a_second_one_is_refused_meanwhile)
@@ -200,13 +217,13 @@ Test(get, without_the_store_no_leaf_is_fetched_twice)
     write_random_file("tree/large", 30 * MIB, 2);
     run_ok("cp tree/large tree/sub/deep/copy && truncate -s 50MiB tree/zeroes");
     const char *get = sandbox_printf("blockfetch get -o out --no-store --peer %s", server.address);
-    run_ok("%s %s && " SAME "tree out", get, run_ok("%s put tree", server.cli));
+    run_ok("%s %s && " SAME_TREES "tree out", get, run_ok("%s put tree", server.cli));
     const uint64_t first = status_figure(&node, "fetched_bytes");
     cr_assert_lt(first, 30 * MIB + 3000000 + 256 * KIB + 100000);
 
     // Comparing has to fetch this one, to learn that it is still a file.
     write_random_file("tree/a.txt", 200000, 3);
-    run_ok("%s %s --update && " SAME "tree out", get, run_ok("%s put tree", server.cli));
+    run_ok("%s %s --update && " SAME_TREES "tree out", get, run_ok("%s put tree", server.cli));
     cr_assert_lt(status_figure(&node, "fetched_bytes") - first, 210000);
 }
 
@@ -228,7 +245,7 @@ Test(get, a_file_never_takes_the_place_of_a_directory_named_with_a_slash)
     run_failing(2, "names a directory", "%s/a.txt -o tree/ --update --delete", get);
     run_failing(2, "names a directory", "%s/a.txt -o tree/. --update --delete", get);
     run_failing(2, "names a directory", "%s/a.txt -o new/", get);
-    run_ok("%s -o new/ && " SAME "tree new", get);
+    run_ok("%s -o new/ && " SAME_TREES "tree new", get);
 }
 
 Test(get, free_space_is_that_of_an_output_that_is_a_mount_point)
@@ -254,5 +271,5 @@ Test(get, pin_keeps_what_was_fetched)
     run_ok("blockfetch get %s -o out --pin --name kept --peer %s", root, server.address);
     assert_contains(run_ok("blockfetch --json status"), "\"cached_bytes\":0,");
     run_failing(2, "--replace", "blockfetch get --offline %s/a.txt --pin --name kept", root);
-    run_ok("blockfetch get --offline %s -o again && " SAME "tree again", root);
+    run_ok("blockfetch get --offline %s -o again && " SAME_TREES "tree again", root);
 }

@@ -149,7 +149,7 @@ Test(pin, the_pins_of_kubo_move_over_with_their_names)
     assert_contains(run_ok("blockfetch pin ls 'backup (%s)'", first + strlen(first) - 8), first);
     assert_contains(run_ok("blockfetch pin ls 'backup (%s)'", second + strlen(second) - 8), second);
     assert_contains(run_ok("blockfetch pin ls %s --json", linking), "\"name\":null,\"blocks\":2");
-    run_ok("blockfetch gc && blockfetch get %s -o out --offline && diff -r tree out", tree);
+    run_ok("blockfetch gc && blockfetch get %s -o out --offline && " SAME_TREES "tree out", tree);
 }
 
 Test(pin, a_name_may_be_pinned_again_by_the_other_version_of_its_root)

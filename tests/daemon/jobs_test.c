@@ -73,7 +73,7 @@ Test(jobs, keep_their_blocks_and_sources_across_retries_and_restarts)
     cr_assert_eq(status_figure(&node, "claimed_bytes"), 0);
     finish(node.pid, SIGKILL);
     run_ok("blockfetch jobs wait 1 && blockfetch fsck && blockfetch pin ls tree");
-    run_ok("blockfetch get %s -o out --offline && diff -r tree out", root);
+    run_ok("blockfetch get %s -o out --offline && " SAME_TREES "tree out", root);
 }
 
 Test(jobs, run_four_at_once_and_can_be_cancelled)

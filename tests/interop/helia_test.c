@@ -31,7 +31,7 @@ Test(helia, we_fetch_a_file_and_a_tree_from_it)
         start("%s serve %s >%s.served", peer, name, name);
         const char *address = run_until_ok("grep /p2p/ %s.served", name);
         run_ok("blockfetch get $(head -1 %s.served) --peer %s -o %s.copy", name, address, name);
-        run_ok("diff -r %s %s.copy", name, name);
+        run_ok(SAME_TREES "%s %s.copy", name, name);
     }
 }
 
@@ -43,6 +43,6 @@ Test(helia, it_fetches_a_file_and_a_tree_from_us)
     for (size_t i = 0; i < COUNT_OF(contents); i++) {
         const char *name = contents[i];
         run_ok("%s get %s $(blockfetch put %s) %s.copy", peer, daemon.address, name, name);
-        run_ok("diff -r %s %s.copy", name, name);
+        run_ok(SAME_TREES "%s %s.copy", name, name);
     }
 }

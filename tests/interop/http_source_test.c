@@ -18,7 +18,7 @@ Test(http_source, fetches_a_tree_from_kubos_gateway_alone)
     kubo_start(&kubo);
     const char *gateway = kubo_gateway(&kubo);
 
-    run_ok("blockfetch get %s -o out --gateway %s && diff -r tree out", root, gateway);
+    run_ok("blockfetch get %s -o out --gateway %s && " SAME_TREES "tree out", root, gateway);
     run_failing(3, "HTTP 404", "blockfetch get %s --timeout 1s --gateway %s", absent, gateway);
     // Asked as localhost, Kubo redirects each request to a subdomain.
     cr_assert_str_eq(run_ok("blockfetch --repo other cat %s/7 --gateway http://localhost%s/ipfs/",
@@ -40,7 +40,7 @@ Test(http_source, joins_what_a_gateway_and_a_peer_each_hold)
     kubo_start(&web);
     kubo_start(&peer);
 
-    run_ok("blockfetch get %s -o out --gateway %s --peer %s && diff -r tree out", root,
+    run_ok("blockfetch get %s -o out --gateway %s --peer %s && " SAME_TREES "tree out", root,
            kubo_gateway(&web), peer.address);
 }
 

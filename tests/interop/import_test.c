@@ -179,11 +179,6 @@ Test(import_interop, random_trees_get_kubos_cid)
     check_random_tree(6, false, "--hidden -w");
 }
 
-static void assert_same_tree(const char *first, const char *second)
-{
-    run_ok("diff -r --no-dereference %s %s", first, second);
-}
-
 Test(import_interop, a_random_tree_makes_the_round_trip_both_ways)
 {
     use_profile(NULL);
@@ -200,11 +195,11 @@ Test(import_interop, a_random_tree_makes_the_round_trip_both_ways)
             run_ok("%s put --hidden --profile %s ours", node.cli, round == 0 ? V0 : V1);
         run_ok("%s --timeout 60s pin add %s && %s get -o fetched-ours %s", kubo.cli, cid, kubo.cli,
                cid);
-        assert_same_tree("ours", "fetched-ours");
+        run_ok(SAME_TREES "ours fetched-ours");
 
         cid = run_ok("%s add -r -Q --hidden --cid-version %d theirs", kubo.cli, round);
         run_ok("blockfetch get --peer %s -o fetched-theirs %s", kubo.address, cid);
-        assert_same_tree("theirs", "fetched-theirs");
+        run_ok(SAME_TREES "theirs fetched-theirs");
     }
 }
 

@@ -27,7 +27,7 @@ static void assert_reads(const char *add_options)
     const char *root = run_ok("%s add -Qr %s tree", kubo.cli, add_options);
     run_ok("%s dag export %s > kubo.car && blockfetch car import kubo.car", kubo.cli, root);
     run_ok("blockfetch car export %s | cmp - kubo.car # %s", root, add_options);
-    run_ok("rm -rf out; blockfetch get %s -o out && diff -r --no-dereference tree out # %s", root,
+    run_ok("rm -rf out; blockfetch get %s -o out && " SAME_TREES "tree out # %s", root,
            add_options);
     run_ok("blockfetch verify %s tree && test $(blockfetch cat %s/many/17) = 17", root, root);
 }

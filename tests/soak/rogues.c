@@ -4,6 +4,7 @@
 #include "exchange/p2p/connection.h"
 #include "tests/exchange/p2p/test_hosts.h"
 #include "tests/support/random.h"
+#include "tests/support/sockets.h"
 
 #include <unistd.h>
 
@@ -213,11 +214,8 @@ static void garble_handshakes(struct rogue *rogue)
         "\x13/multistream/1.0.0\n\x07/noise\n",
         "\x13/multistream/1.0.0\n\x0b/tls/1.0.0\n",
     };
-    struct sockaddr_storage address;
-    cr_assert(multiaddr_to_socket(&rogue->all->daemon, &address));
     for (size_t i = 0; i < 30 && rogue->socket_count < SOCKETS; i++) {
-        const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-        cr_assert_eq(connect(fd, (struct sockaddr *)&address, socket_address_length(&address)), 0);
+        const int fd = socket_connected_to(rogue->all->daemon, 0);
         rogue->sockets[rogue->socket_count++] = fd;
         const char *opening = openings[i % COUNT_OF(openings)];
         const struct view rest = garbage(rogue, 512);

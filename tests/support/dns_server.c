@@ -2,6 +2,7 @@
 
 #include "runtime/bytes.h"
 #include "runtime/list.h"
+#include "tests/support/sockets.h"
 
 #include <arpa/inet.h>
 #include <criterion/criterion.h>
@@ -111,14 +112,8 @@ struct dns_server *dns_server_start(void)
 struct dns_server *dns_server_start_on(unsigned short port)
 {
     struct dns_server *server = NEW(struct dns_server);
-    struct sockaddr_in address = { .sin_family = AF_INET,
-                                   .sin_port = htons(port),
-                                   .sin_addr = { htonl(INADDR_LOOPBACK) } };
-    socklen_t length = sizeof address;
-    server->fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    cr_assert_eq(bind(server->fd, (struct sockaddr *)&address, length), 0);
-    cr_assert_eq(getsockname(server->fd, (struct sockaddr *)&address, &length), 0);
-    snprintf(server->address, sizeof server->address, "127.0.0.1:%u", ntohs(address.sin_port));
+    server->fd = socket_bound_to(SOCK_DGRAM, "127.0.0.1", &port);
+    snprintf(server->address, sizeof server->address, "127.0.0.1:%u", port);
     pthread_mutex_init(&server->lock, NULL);
     cr_assert_eq(pthread_create(&server->thread, NULL, serve, server), 0);
     return server;

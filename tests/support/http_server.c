@@ -1,6 +1,7 @@
 #include "tests/support/http_server.h"
 
 #include "runtime/list.h"
+#include "tests/support/sockets.h"
 
 #include <arpa/inet.h>
 #include <criterion/criterion.h>
@@ -117,15 +118,10 @@ struct http_server *http_server_start(struct http_server_options options)
     struct http_server *server = NEW(struct http_server);
     server->options = options;
     const char *ip = options.ip != NULL ? options.ip : "127.0.0.1";
-    struct sockaddr_in address = { .sin_family = AF_INET,
-                                   .sin_port = htons(options.port),
-                                   .sin_addr = { inet_addr(ip) } };
-    socklen_t length = sizeof address;
-    server->fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    cr_assert(bind(server->fd, (struct sockaddr *)&address, length) == 0 &&
-              listen(server->fd, SOMAXCONN) == 0 &&
-              getsockname(server->fd, (struct sockaddr *)&address, &length) == 0);
-    server->port = ntohs(address.sin_port);
+    uint16_t port = options.port;
+    server->fd = socket_bound_to(SOCK_STREAM, ip, &port);
+    server->port = port;
+    cr_assert_eq(listen(server->fd, SOMAXCONN), 0);
     const char *name = options.name != NULL ? options.name : "secure.test";
     if (options.certificate_path != NULL)
         server->tls = self_signed_context(options.certificate_path, name);

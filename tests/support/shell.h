@@ -39,6 +39,9 @@ PRINTF_LIKE(1) pid_t start(const char *format, ...);
 // Sends the signal (0 for none) and waits for the end.
 struct outcome finish(pid_t pid, int signal);
 
+// The start of a command that compares two trees, with symlinks as such.
+#define SAME_TREES "diff -r --no-dereference "
+
 void write_random_file(const char *path, uint64_t size, uint64_t seed);
 
 // Skips the test if the variable is unset or empty; in CI, fails it.

@@ -55,7 +55,7 @@ static void sweep(const char *command, const char *check, unsigned long usual_st
 static const char *is_pinned(const char *root)
 {
     return sandbox_printf("grep -q %s printed && blockfetch pin ls %s && "
-                          "blockfetch get %s --offline -o copy && diff -r tree copy",
+                          "blockfetch get %s --offline -o copy && " SAME_TREES "tree copy",
                           root, root, root);
 }
 
@@ -74,7 +74,7 @@ static const char *start_seeder(void)
 Test(allocation, failing_during_get)
 {
     const char *root = make_tree();
-    sweep(sandbox_printf("get %s -o copy --peer %s", root, start_seeder()), "diff -r tree copy",
+    sweep(sandbox_printf("get %s -o copy --peer %s", root, start_seeder()), SAME_TREES "tree copy",
           23);
 }
 

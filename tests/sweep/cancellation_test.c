@@ -80,11 +80,11 @@ static void sweep(const char *command, const char *undo, const char *check)
     cr_assert_eq(end.status, 0, "%s", end.err);
 }
 
-#define IS_STORED "blockfetch get $ROOT --offline -o copy && diff -r tree copy"
+#define IS_STORED "blockfetch get $ROOT --offline -o copy && " SAME_TREES "tree copy"
 
 Test(cancellation, at_each_step_of_a_get)
 {
-    sweep("blockfetch get $ROOT -o copy", NULL, "diff -r tree copy");
+    sweep("blockfetch get $ROOT -o copy", NULL, SAME_TREES "tree copy");
 }
 
 Test(cancellation, at_each_step_of_a_pin)
@@ -102,7 +102,7 @@ Test(cancellation, at_each_step_of_a_job)
 Test(cancellation, at_each_step_of_a_gateway_archive)
 {
     sweep("curl -sSf --noproxy '*' $URL?format=tar -o tree.tar", NULL,
-          "tar -xf tree.tar && diff -r tree $ROOT");
+          "tar -xf tree.tar && " SAME_TREES "tree $ROOT");
 }
 
 Test(cancellation, at_each_step_of_a_gateway_car)

@@ -209,7 +209,7 @@ Test(gateway_content, a_tar_unpacks_to_the_tree_that_was_put)
     const struct test_gateway gateway = gateway_start("repo", "");
     const char *root = run_ok("%s put --preserve-mode --preserve-mtime d", gateway.node.cli);
     cr_assert_eq(ask(gateway.url, "", "/ipfs/%s?format=tar", root), 200);
-    cr_assert_str_empty(run_ok("tar -xpf body 2>&1 && diff -r --no-dereference d %s", root));
+    cr_assert_str_empty(run_ok("tar -xpf body 2>&1 && " SAME_TREES "d %s", root));
     cr_assert_str_eq(run_ok("stat -c '%%a %%Y' %s/run", root), "750 1000000000");
     gateway_stop(&gateway);
 }

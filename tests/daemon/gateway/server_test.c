@@ -2,6 +2,8 @@
 #include "daemon/gateway/content.h"
 #include "runtime/file.h"
 #include "tests/daemon/gateway/rig.h"
+#include "tests/support/samples.h"
+#include "tests/support/sockets.h"
 
 #include <netinet/in.h>
 #include <signal.h>
@@ -12,13 +14,8 @@ TestSuite(gateway_server, .init = sandbox_enter, .fini = sandbox_leave, .timeout
 
 static int connect_and_send(const struct test_gateway *gateway, const char *text)
 {
-    const struct sockaddr_in address = { .sin_family = AF_INET,
-                                         .sin_port = htons((uint16_t)gateway->port),
-                                         .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
-    const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    const int small = 4096;
-    setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &small, sizeof small);
-    cr_assert_eq(connect(fd, (const struct sockaddr *)&address, sizeof address), 0);
+    const int fd = socket_connected_to(
+        multiaddr_of(sandbox_printf("/ip4/127.0.0.1/tcp/%u", gateway->port)), 4096);
     cr_assert(file_write(fd, view_of_string(text)));
     return fd;
 }

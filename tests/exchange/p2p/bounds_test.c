@@ -1,6 +1,7 @@
 // What happens past each bound, and that a peer which misbehaves harms only itself.
 #include "exchange/p2p/connection.h"
 #include "tests/exchange/p2p/test_hosts.h"
+#include "tests/support/sockets.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -39,15 +40,6 @@ static void assert_serves(struct test_host *server, struct test_host *client)
     const struct recorder *accepted = test_accepted(server, index);
     AWAIT(accepted->messages == 1 || accepted->closed);
     cr_assert_eq(accepted->messages, 1, "%s", accepted->error.message);
-}
-
-static int connect_silently(const struct test_host *server)
-{
-    struct sockaddr_storage address;
-    cr_assert(multiaddr_to_socket(&server->address, &address));
-    const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    cr_assert_eq(connect(fd, (struct sockaddr *)&address, socket_address_length(&address)), 0);
-    return fd;
 }
 
 static bool was_hung_up_on(int fd)
@@ -169,7 +161,7 @@ Test(host_bounds, silent_handshakes_give_way_and_time_out)
     struct test_host *server = new_host();
     int silent[MAX_INBOUND_HANDSHAKES];
     for (size_t i = 0; i < COUNT_OF(silent); i++) {
-        silent[i] = connect_silently(server);
+        silent[i] = socket_connected_to(server->address, 0);
         AWAIT(server->host->inbound_handshakes.count > i);
     }
     new_client_of(server);
@@ -182,7 +174,7 @@ Test(host_bounds, silent_handshakes_give_way_and_time_out)
 Test(host_bounds, running_out_of_descriptors_is_survived)
 {
     struct test_host *server = new_host(), *client = new_client_of(server), *late = new_host();
-    const int waiting = connect_silently(server);
+    const int waiting = socket_connected_to(server->address, 0);
     struct rlimit usual;
     getrlimit(RLIMIT_NOFILE, &usual);
     const int lowest_free = dup(waiting);

@@ -1,37 +1,20 @@
 // In a network namespace of its own, whose loopback also has a private and a public address.
 #include "exchange/p2p/connection.h"
 #include "tests/exchange/p2p/test_hosts.h"
-
-#include <arpa/inet.h>
-#include <net/if.h>
-#include <sched.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
+#include "tests/support/network_namespace.h"
+#include "tests/support/samples.h"
+#include "tests/support/sockets.h"
 
 #define PRIVATE_IP "10.1.2.3"
 #define PUBLIC_IP "11.1.2.3"
 
 TestSuite(listen, .init = hosts_enter, .fini = hosts_leave, .timeout = 60);
 
-static void add_alias(int fd, const char *name, const char *ip)
-{
-    struct ifreq request = { 0 };
-    const struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr = { inet_addr(ip) } };
-    snprintf(request.ifr_name, sizeof request.ifr_name, "%s", name);
-    memcpy(&request.ifr_addr, &address, sizeof address);
-    cr_assert_eq(ioctl(fd, SIOCSIFADDR, &request), 0);
-}
-
 static struct test_host *new_host_on_every_interface(void)
 {
-    if (unshare(CLONE_NEWNET) != 0)
-        cr_skip_test("cannot make a network namespace");
-    const int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    cr_assert_eq(ioctl(fd, SIOCSIFFLAGS, &(struct ifreq){ .ifr_name = "lo", .ifr_flags = IFF_UP }),
-                 0);
-    add_alias(fd, "lo:1", PRIVATE_IP);
-    add_alias(fd, "lo:2", PUBLIC_IP);
-    close(fd);
+    network_namespace_enter();
+    network_namespace_add_address(PRIVATE_IP);
+    network_namespace_add_address(PUBLIC_IP);
 
     struct test_host *host = test_host_new((struct host_options){ 0 });
     struct multiaddr wildcard;
@@ -63,12 +46,9 @@ Test(listen, a_peer_learns_no_address_more_private_than_its_own)
 Test(listen, one_public_address_cannot_take_every_connection)
 {
     struct test_host *server = new_host_on_every_interface();
-    const struct sockaddr_in address = { AF_INET, htons(4101), { inet_addr(PUBLIC_IP) }, { 0 } };
     int fd = -1;
-    for (size_t i = 0; i <= MAX_CONNECTIONS_PER_ADDRESS; i++) {
-        fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-        cr_assert_eq(connect(fd, (const struct sockaddr *)&address, sizeof address), 0);
-    }
+    for (size_t i = 0; i <= MAX_CONNECTIONS_PER_ADDRESS; i++)
+        fd = socket_connected_to(multiaddr_of("/ip4/" PUBLIC_IP "/tcp/4101"), 0);
     AWAIT(recv(fd, &(char){ 0 }, 1, MSG_DONTWAIT) == 0);
     cr_assert_eq(server->host->inbound_handshakes.count, MAX_CONNECTIONS_PER_ADDRESS);
     test_connect(test_host_new((struct host_options){ 0 }), server);

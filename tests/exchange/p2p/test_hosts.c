@@ -2,6 +2,8 @@
 
 #include "runtime/loop.h"
 #include "tests/support/random.h"
+#include "tests/support/samples.h"
+#include "tests/support/sockets.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -222,13 +224,10 @@ void test_host_close(struct test_host *host)
 
 struct multiaddr mute_port(bool listening)
 {
-    struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
-    socklen_t size = sizeof address;
-    const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    cr_assert_eq(bind(fd, (struct sockaddr *)&address, size), 0);
-    cr_assert_eq(getsockname(fd, (struct sockaddr *)&address, &size), 0);
+    uint16_t port = 0;
+    const int fd = socket_bound_to(SOCK_STREAM, "127.0.0.1", &port);
     cr_assert(!listening || listen(fd, 8) == 0);
-    return multiaddr_of_socket((struct sockaddr *)&address);
+    return multiaddr_of(sandbox_printf("/ip4/127.0.0.1/tcp/%u", port));
 }
 
 static void on_dialled(void *outcome, const struct error *error)
