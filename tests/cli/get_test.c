@@ -131,6 +131,15 @@ Test(get, verify_names_every_difference)
                      "missing tree/sub/deep");
 }
 
+Test(get, verify_tells_a_raw_leaf_from_other_content_without_its_block)
+{
+    const char *root = run_ok("blockfetch put --hash-only --raw-leaves tree/a.txt");
+    const char *verify = sandbox_printf("blockfetch --offline verify %s", root);
+    run_ok("%s tree/a.txt", verify);
+    assert_contains(run_failing(4, "", "%s tree/sub/b.txt", verify).out, "has other content");
+    assert_contains(run_failing(4, "", "%s tree/empty", verify).out, "instead of a file");
+}
+
 // Leaves are hashed ahead in ever longer runs; these lie at their edges.
 Test(get, verify_finds_one_changed_byte_in_any_leaf_of_a_long_file)
 {
@@ -255,6 +264,35 @@ Test(get, free_space_is_that_of_an_output_that_is_a_mount_point)
     if (run("mkdir outer && unshare -rm sh -c '%s'", mount).status != 0)
         cr_skip_test("this user cannot mount");
     run_ok("unshare -rm sh -c '%s && blockfetch get %s -o outer/out'", mount, put("tree"));
+}
+
+Test(get, delete_stops_at_another_file_system)
+{
+    const char *get = sandbox_printf("blockfetch get %s -o out", put("tree"));
+    const char *mount = "mount -t tmpfs none out/extra/disk";
+    run_ok("%s && mkdir -p out/extra/disk", get);
+    if (run("unshare -rm %s", mount).status != 0)
+        cr_skip_test("this user cannot mount");
+    run_failing(5, "cannot delete extra",
+                "unshare -rm sh -c '%s && touch out/extra/disk/precious; %s --update --delete; "
+                "status=$?; test -e out/extra/disk/precious && exit $status'",
+                mount, get);
+}
+
+Test(get, delete_removes_a_read_only_directory)
+{
+    const char *get = sandbox_printf("blockfetch get %s -o out", put("tree"));
+    run_ok("%s && mkdir out/extra && touch out/extra/file && chmod 500 out/extra", get);
+    run_ok("%s --update --delete && " SAME_TREES "tree out", get);
+}
+
+Test(get, without_the_store_a_missing_block_is_named)
+{
+    const char *root = put("tree");
+    run_ok("blockfetch block get %s | blockfetch --repo bare block put --codec dag-pb -", root);
+    const char *get = sandbox_printf("blockfetch --repo bare --offline get %s --no-store", root);
+    run_failing(3, "is not in the store", "%s -o first", get);
+    run_failing(3, "", "%s -o second --keep-going", get);
 }
 
 Test(get, a_missing_root_is_named_once)

@@ -159,3 +159,10 @@ Test(pin, a_name_may_be_pinned_again_by_the_other_version_of_its_root)
            "bafybeifdmflkybo26fnmpxrcoakgaeax4yrt2kftctbcz3zz6uz3c5p3xy");
     cr_assert_str_eq(run_ok("blockfetch pin ls | wc -l"), "1");
 }
+
+Test(pin, a_name_that_is_too_long_or_not_plain_text_is_refused)
+{
+    static const char *const names[] = { "$(printf %0300d 0)", "' padded'", "$'two\\nlines'" };
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        run_failing(2, "a pin's name", "echo text | blockfetch put - --name %s", names[i]);
+}

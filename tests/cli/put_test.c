@@ -142,3 +142,12 @@ Test(put, a_failed_put_pins_nothing)
     run_failing(5, "cache", "blockfetch --cache-size 1MiB put --no-pin large");
     cr_assert_str_empty(run_ok("blockfetch pin ls"));
 }
+
+Test(put, stat_shows_the_mode_and_mtime_that_were_kept)
+{
+    const char *cid = run_ok("echo text >file && chmod 640 file && touch -d @1000000000 file && "
+                             "blockfetch put --preserve-mode --preserve-mtime file");
+    const char *described = run_ok("blockfetch stat --json %s", cid);
+    assert_contains(described, "\"mode\":\"0640\"");
+    assert_contains(described, "\"mtime\":1000000000");
+}

@@ -123,6 +123,16 @@ Test(control, bad_requests_get_errors_and_a_repeated_one_the_same_reply)
     cr_assert_str_eq(ask("status", ""), status);
 }
 
+Test(control, a_command_of_another_release_is_told_to_restart_the_daemon)
+{
+    join_daemon("");
+    buffer_append_prefixed(
+        &records,
+        view_of_string(sandbox_printf("{\"client\":%lu,\"sequence\":1,\"hello\":{\"version\":%d}}",
+                                      client, CONTROL_VERSION + 1)));
+    assert_contains(exchange(buffer_view(&records)), "restart it");
+}
+
 Test(control, a_wrong_block_is_refused)
 {
     join_daemon("");

@@ -227,16 +227,20 @@ static struct test_node start_daemon_with_a_stuck_store(void)
     return daemon;
 }
 
-Test(lifecycle, a_store_that_stands_still_fails_put_sync_and_pin)
+Test(lifecycle, a_store_that_stands_still_fails_put_sync_pin_and_fetch)
 {
     start_daemon_with_a_stuck_store();
     write_random_file("large", 64 * MIB, 2);
+    write_random_file("remote", 64 * MIB, 3);
+    const struct test_node seeder = blockfetch_start("seeder", "");
+    const char *remote = run_ok("%s put remote", seeder.cli);
     const pid_t pin = start("blockfetch put small");
     const pid_t sync = start("blockfetch put small --no-pin");
     run_until_ok("! blockfetch status --json | grep '\"claimed_bytes\":0,'");
-    const pid_t puts[] = { pin, sync, start("blockfetch put large") };
-    for (size_t i = 0; i < COUNT_OF(puts); i++) {
-        const struct outcome outcome = finish(puts[i], 0);
+    const pid_t commands[] = { pin, sync, start("blockfetch put large"),
+                               start("blockfetch get %s --peer %s", remote, seeder.address) };
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        const struct outcome outcome = finish(commands[i], 0);
         cr_assert_eq(outcome.status, 5, "%s", outcome.err);
         assert_contains(outcome.err, "the store has not answered");
     }
@@ -261,4 +265,21 @@ Test(lifecycle, an_announced_address_comes_first)
 {
     blockfetch_start("repo", "--announce /ip4/127.0.0.2/tcp/4101");
     assert_contains(run_ok("blockfetch id | sed -n 2p"), "/ip4/127.0.0.2/tcp/4101/p2p/");
+}
+
+Test(lifecycle, a_named_peer_that_is_down_is_dialled_until_it_is_back)
+{
+    const struct test_node peer = blockfetch_start("peer", "");
+    finish(peer.pid, SIGTERM);
+    blockfetch_start("repo", sandbox_printf("--peer %s 2>log", peer.address));
+    run_until_ok("grep 'will keep trying' log");
+    blockfetch_start("peer", sandbox_printf("--listen $(dirname $(dirname %s))", peer.address));
+    run_until_ok("blockfetch peers | grep %s", id_of_node(&peer));
+}
+
+Test(lifecycle, with_its_output_closed_a_command_writes_into_no_file_of_the_repository)
+{
+    run_failing(5, "standard output", "echo kept >file && blockfetch put file <&- >&-");
+    run_ok("test ! -s repo/run/locks && blockfetch fsck");
+    cr_assert_str_eq(run_ok("blockfetch --offline cat $(blockfetch put -n file)"), "kept");
 }

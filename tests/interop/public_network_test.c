@@ -142,6 +142,17 @@ static struct test_node start_public_kubo(unsigned number)
     return kubo;
 }
 
+// Kubo considers a peer for its table when it connects, and on a busy machine that can come to
+// nothing.
+static void introduce(const struct test_node *one, const struct test_node *other)
+{
+    run_until_ok(
+        "%s swarm disconnect /p2p/%s; %s swarm connect %s && timeout 10 sh -c "
+        "'until %s stats dht wan | grep %s && %s stats dht wan | grep %s; do sleep 0.1; done'",
+        one->cli, id_of_node(other), one->cli, other->address, one->cli, id_of_node(other),
+        other->cli, id_of_node(one));
+}
+
 Test(public_network, the_dht_works_in_both_directions_beside_a_router_that_lists_the_dead)
 {
     enter_own_internet();
@@ -150,9 +161,7 @@ Test(public_network, the_dht_works_in_both_directions_beside_a_router_that_lists
     struct test_node holder = entry;
     for (unsigned number = 2; number <= 4; number++) {
         holder = start_public_kubo(number);
-        run_ok("%s swarm connect %s", holder.cli, entry.address);
-        run_until_ok("%s stats dht wan | grep %s", holder.cli, id_of_node(&entry));
-        run_until_ok("%s stats dht wan | grep %s", entry.cli, id_of_node(&holder));
+        introduce(&holder, &entry);
     }
     write_random_file("file", MIB, 1);
     const char *cid = run_ok("%s add -Q file", holder.cli);

@@ -3,6 +3,7 @@
 #include "runtime/file.h"
 #include "tests/daemon/gateway/rig.h"
 #include "tests/exchange/routing/signed_name.h"
+#include "tests/support/dag_builder.h"
 #include "tests/support/dns_server.h"
 #include "tests/support/http_server.h"
 
@@ -211,6 +212,57 @@ Test(gateway_content, a_tar_unpacks_to_the_tree_that_was_put)
     cr_assert_eq(ask(gateway.url, "", "/ipfs/%s?format=tar", root), 200);
     cr_assert_str_empty(run_ok("tar -xpf body 2>&1 && " SAME_TREES "d %s", root));
     cr_assert_str_eq(run_ok("stat -c '%%a %%Y' %s/run", root), "750 1000000000");
+    gateway_stop(&gateway);
+}
+
+// Stores the blocks built so far in ./repo.
+static const char *imported(const struct dag_builder *builder, struct built root)
+{
+    dag_builder_write_car(builder, "dag.car");
+    run_ok("blockfetch car import dag.car");
+    return sandbox_printf("%s", cid_format(&root.cid).text);
+}
+
+Test(gateway_content, a_tar_gives_the_size_of_a_file_too_large_for_octal)
+{
+    static const uint8_t zeroes[MIB];
+    struct dag_builder builder = dag_builder_of(1);
+    struct built file = build_block(&builder, CODEC_RAW, view_of(zeroes, sizeof zeroes));
+    for (int doubling = 0; doubling < 13; doubling++)
+        file = build_file(&builder, view_of("", 0), BUILT_LIST(file, file));
+    const struct test_gateway gateway = gateway_start("repo", "");
+    assert_contains(
+        run("curl -s --noproxy '*' '%s/ipfs/%s?format=tar' | head -c 10240 | tar -tvf -",
+            gateway.url, imported(&builder, file))
+            .out,
+        " 8589934592 ");
+    dag_builder_fini(&builder);
+    gateway_stop(&gateway);
+}
+
+Test(gateway_content, what_cannot_be_given_whole_never_looks_complete)
+{
+    enum { CODEC_GIT = 0x78 };
+    struct dag_builder builder = dag_builder_of(1);
+    struct dag_builder elsewhere = dag_builder_of(2);
+    const struct built foreign = build_block(&builder, CODEC_GIT, view_of_string("blob"));
+    const struct built absent = build_text(&elsewhere, "absent");
+    const struct built empty = build_directory(&builder, NULL, 0);
+    const struct built odd = build_directory(&builder, BUILT_LIST(named("foreign", foreign)));
+    const struct built site = build_directory(&builder, BUILT_LIST(named("index.html", empty)));
+    const struct test_gateway gateway = gateway_start("repo", "--offline");
+    const char *root = imported(
+        &builder, build_directory(&builder, BUILT_LIST(named("absent", absent), named("odd", odd),
+                                                       named("site", site))));
+
+    cr_assert_eq(ask(gateway.url, "", "/ipfs/%s/odd/foreign", root), 501);
+    cr_assert_eq(ask(gateway.url, "", "/ipfs/%s/site/", root), 422);
+    static const char *const broken[] = { "odd?format=tar", "?format=tar", "?format=car",
+                                          "absent?format=car&dag-scope=block" };
+    for (size_t i = 0; i < COUNT_OF(broken); i++)
+        run_ok("! curl -sf --noproxy '*' -o body '%s/ipfs/%s/%s'", gateway.url, root, broken[i]);
+    dag_builder_fini(&builder);
+    dag_builder_fini(&elsewhere);
     gateway_stop(&gateway);
 }
 
