@@ -3,7 +3,8 @@
 #pragma once
 
 #include "blockstore/ipld/block_source.h"
-#include "daemon/operations/operations.h"
+#include "daemon/config.h"
+#include "daemon/control/wire.h"
 
 #include <jansson.h>
 

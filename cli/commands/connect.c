@@ -1,5 +1,6 @@
 #include "cli/command.h"
 #include "cli/output.h"
+#include "exchange/fetch_scope.h"
 #include "runtime/json_fields.h"
 
 static bool run(struct invocation *invocation, struct error *error)

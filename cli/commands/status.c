@@ -1,9 +1,11 @@
 #include "cli/command.h"
 #include "cli/output.h"
+#include "daemon/repository.h"
 #include "runtime/json_fields.h"
 #include "runtime/patience.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum { WAIT_SLICE_US = 2000 };
 

@@ -17,6 +17,13 @@ enum {
     CONTROL_ANSWER_WITHIN_MS = 250,
 };
 
+// Whether fetched blocks are stored: the "keep" argument of a fetch.
+enum keep {
+    KEEP_CACHED,  // fetched blocks go to the cache
+    KEEP_NOTHING, // --no-store: fetched file data is not stored; nodes with links still are
+    KEEP_CLAIMED, // every block stays until the command ends, for a pin that follows
+};
+
 // Either end's nanomsg socket, with its limits and buffers set; or -1, with errno.
 MUST_CHECK int wire_open(int domain, int protocol);
 

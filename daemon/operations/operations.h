@@ -3,13 +3,6 @@
 
 #include "daemon/control/session.h"
 
-// Whether fetched blocks are stored: the "keep" argument of a fetch.
-enum keep {
-    KEEP_CACHED,  // fetched blocks go to the cache
-    KEEP_NOTHING, // --no-store: fetched file data is not stored; nodes with links still are
-    KEEP_CLAIMED, // every block stays until the command ends, for a pin that follows
-};
-
 extern const struct operation operation_fetch, operation_put, operation_sync;
 extern const struct operation operation_pin, operation_pin_many, operation_pins, operation_unpin;
 extern const struct operation operation_gc, operation_fsck;
