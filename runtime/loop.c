@@ -106,6 +106,7 @@ struct runtime *loop_new(struct error *error)
     }
     signal(SIGPIPE, SIG_IGN);
     loop->runtime.driver = &driver;
+    loop->runtime.uv = &loop->uv;
     uv_idle_init(&loop->uv, &loop->turn);
     uv_timer_init(&loop->uv, &loop->first_timer);
     return &loop->runtime;
@@ -129,5 +130,5 @@ void loop_free(struct runtime *runtime)
 
 struct uv_loop_s *loop_handle(struct runtime *runtime)
 {
-    return &loop_of(runtime)->uv;
+    return runtime->uv;
 }

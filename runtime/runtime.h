@@ -81,6 +81,7 @@ struct runtime_driver {
 
 struct runtime {
     const struct runtime_driver *driver;
+    struct uv_loop_s *uv; // where sockets are watched; NULL if there can be none
     struct list ready;
     struct task *running;
     struct timer **timer_heap;

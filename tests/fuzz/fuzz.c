@@ -10,16 +10,19 @@
 extern const struct fuzz_target cid_target, address_target, multistream_target, noise_target,
     certificate_target, yamux_target, identify_target, bitswap_target, dht_target, mdns_target,
     ipns_target, dag_pb_target, unixfs_target, links_target, car_target, control_target,
-    gateway_target;
+    gateway_target, connection_target, dht_server_target, records_target, lookup_target;
 
-const struct fuzz_target *const fuzz_targets[] = {
-    &cid_target,      &address_target,     &multistream_target,
-    &noise_target,    &certificate_target, &yamux_target,
-    &identify_target, &bitswap_target,     &dht_target,
-    &mdns_target,     &ipns_target,        &dag_pb_target,
-    &unixfs_target,   &links_target,       &car_target,
-    &control_target,  &gateway_target,     NULL
-};
+const struct fuzz_target *const fuzz_targets[] = { &cid_target,         &address_target,
+                                                   &multistream_target, &noise_target,
+                                                   &certificate_target, &yamux_target,
+                                                   &identify_target,    &bitswap_target,
+                                                   &dht_target,         &mdns_target,
+                                                   &ipns_target,        &dag_pb_target,
+                                                   &unixfs_target,      &links_target,
+                                                   &car_target,         &control_target,
+                                                   &gateway_target,     &connection_target,
+                                                   &dht_server_target,  &records_target,
+                                                   &lookup_target,      NULL };
 
 void fuzz_fail(const char *file, int line, const char *condition)
 {
@@ -100,9 +103,17 @@ void parts_fini(struct parts *parts)
         blob_release(parts->items[--parts->count]);
 }
 
+void append_step(struct buffer *out, uint8_t what, uint8_t where, struct view bytes)
+{
+    buffer_append(out, LITERAL(PART_SEPARATOR));
+    buffer_append_byte(out, what);
+    buffer_append_byte(out, where);
+    buffer_append(out, bytes);
+}
+
 const struct identity *example_identity(size_t number)
 {
-    static struct identity identities[2];
+    static struct identity identities[EXAMPLE_IDENTITIES];
     struct identity *identity = &identities[number];
     if (identity->id.length == 0) {
         const uint8_t seed[crypto_sign_SEEDBYTES] = { (uint8_t)number };

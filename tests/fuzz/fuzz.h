@@ -54,8 +54,11 @@ struct parts parts_of(struct view input);
 // Empty if there are fewer.
 struct view parts_at(const struct parts *parts, size_t index);
 void parts_fini(struct parts *parts);
+// Appends to a seed a part that says what happens, where, and with which bytes.
+void append_step(struct buffer *out, uint8_t what, uint8_t where, struct view bytes);
 
-// The same in every run. `number` is 0 or 1.
+// The same in every run. `number` is below EXAMPLE_IDENTITIES.
+enum { EXAMPLE_IDENTITIES = 4 };
 const struct identity *example_identity(size_t number);
 struct cid example_cid(uint8_t version, uint64_t codec);
 struct multiaddr example_address(const char *text);

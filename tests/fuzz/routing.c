@@ -4,7 +4,7 @@
 #include "exchange/routing/routing.pb.h"
 #include "runtime/protobuf.h"
 #include "tests/exchange/routing/signed_name.h"
-#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/dht_samples.h"
 
 #include <string.h>
 
@@ -51,10 +51,7 @@ static bool copy_dht(struct view input, struct buffer *out)
         REQUIRE(view_equal(buffer_view(out), message.key));
         out->length = 0;
     }
-    dht_message_encode(&message, out);
-    struct view prefixed = buffer_view(out), body;
-    REQUIRE(view_take_prefixed(&prefixed, &body) && prefixed.length == 0);
-    buffer_drop_front(out, out->length - body.length);
+    append_dht_message(out, &message);
     return true;
 }
 
@@ -65,7 +62,7 @@ static bool run_dht(struct view input)
 
 static void seed_dht(struct seeds *seeds)
 {
-    struct buffer key = { 0 }, peer = { 0 }, prefixed = { 0 };
+    struct buffer key = { 0 }, peer = { 0 };
     struct contact contact = { .id = example_identity(0)->id, .reach = REACH_ANYWHERE };
     const struct multiaddr addresses[] = { example_address("/ip4/10.0.0.1/tcp/4001"),
                                            example_address("/ip6/2001:db8::1/tcp/4001"),
@@ -81,11 +78,8 @@ static void seed_dht(struct seeds *seeds)
                                          { buffer_view(&peer) },
                                          1,
                                          1 };
-    dht_message_encode(&message, &prefixed);
-    struct view rest = buffer_view(&prefixed), body;
-    REQUIRE(view_take_prefixed(&rest, &body));
-    seeds->add(seeds, body);
-    buffer_fini(&prefixed);
+    append_dht_message(&seeds->draft, &message);
+    seeds_add_draft(seeds);
     buffer_fini(&peer);
     buffer_fini(&key);
 }

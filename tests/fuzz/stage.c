@@ -1,0 +1,214 @@
+#include "tests/fuzz/stage.h"
+
+#include "tests/fuzz/fuzz.h"
+#include "tests/support/virtual_runtime.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+// The host's socket is small, so that its writes are often cut short.
+enum { HOST_SOCKET_BYTES = 8 * KIB, BATCH_BYTES = 32 * KIB };
+
+void stage_init(struct stage *stage)
+{
+    *stage = (struct stage){ .runtime = virtual_runtime_new() };
+    REQUIRE(uv_loop_init(&stage->sockets) == 0);
+    stage->runtime->uv = &stage->sockets;
+    stage->host = host_new(stage->runtime, &(struct host_options){ .identity = example_identity(0),
+                                                                   .security = SECURITY_NOISE });
+}
+
+void stage_fini(struct stage *stage)
+{
+    stage_run(stage, 0);
+    const struct host *host = stage->host;
+    REQUIRE(host->connections.count == 0 && host_next_peer(host, NULL) == NULL);
+    REQUIRE(host->inbound_streams == 0 && host->partial_bytes == 0);
+    host_close(stage->host);
+    stage_run(stage, 0);
+    REQUIRE(!virtual_runtime_step(stage->runtime) && uv_loop_close(&stage->sockets) == 0);
+    virtual_runtime_free(stage->runtime);
+}
+
+static bool speak(struct far_peer *peer)
+{
+    struct error error;
+    struct view wire;
+    tunnel_begin_batch(&peer->tunnel, &error);
+    if (peer->tunnel.state == TUNNEL_OPEN)
+        yamux_produce(&peer->yamux, YAMUX_ORDINARY, BATCH_BYTES);
+    REQUIRE(tunnel_end_batch(&peer->tunnel, &wire));
+    if (wire.length == 0)
+        return false;
+    const ssize_t sent = send(peer->fd, wire.data, wire.length, MSG_NOSIGNAL);
+    REQUIRE(sent < 0 || (size_t)sent == wire.length);
+    return true;
+}
+
+// The host may say goodbye, but never breaks the protocol.
+static bool listen_to_host(struct far_peer *peer)
+{
+    static uint8_t wire[BATCH_BYTES];
+    const ssize_t length = peer->is_deaf ? -1 : recv(peer->fd, wire, sizeof wire, 0);
+    peer->was_dropped = length == 0;
+    if (length <= 0)
+        return false;
+    struct view input = tunnel_receive(&peer->tunnel, (struct span){ wire, (size_t)length }), plain;
+    struct error error;
+    do {
+        REQUIRE(tunnel_read(&peer->tunnel, &input, (struct span){ 0 }, &plain, &error));
+        peer->was_dropped = !yamux_receive(&peer->yamux, plain, 1, &error);
+        REQUIRE(!peer->was_dropped || peer->has_forged || error.status == STATUS_NOT_FOUND);
+    } while (plain.length > 0 && !peer->was_dropped);
+    return true;
+}
+
+static void carry_bytes(struct stage *stage)
+{
+    for (unsigned quiet_rounds = 0; quiet_rounds < 2; quiet_rounds++) {
+        LIST_EACH (struct far_peer, peer, &stage->peers, link) {
+            if (!peer->was_dropped && (listen_to_host(peer) | speak(peer)))
+                quiet_rounds = 0;
+        }
+        uv_run(&stage->sockets, UV_RUN_NOWAIT);
+        virtual_runtime_advance(stage->runtime, 0);
+    }
+}
+
+void stage_run(struct stage *stage, uint64_t duration_ms)
+{
+    carry_bytes(stage);
+    while (duration_ms > 0) {
+        const uint64_t slice_ms =
+            stage->peers.count > 0 ? MIN(duration_ms, 2 * KEEP_ALIVE_MS) : duration_ms;
+        virtual_runtime_advance(stage->runtime, slice_ms);
+        duration_ms -= slice_ms;
+        carry_bytes(stage);
+    }
+}
+
+static struct far_stream *far_stream_of(struct yamux_stream *yamux)
+{
+    return CONTAINER_OF(yamux, struct far_stream, yamux);
+}
+
+static struct yamux_stream *on_accept(struct yamux *session)
+{
+    struct far_stream **streams = CONTAINER_OF(session, struct far_peer, yamux)->streams;
+    for (size_t i = 0; i < FAR_STREAMS; i++)
+        if (streams[i] == NULL)
+            return &(streams[i] = NEW(struct far_stream))->yamux;
+    return NULL;
+}
+
+static void on_data(struct yamux_stream *stream, struct view bytes)
+{
+    buffer_append(&far_stream_of(stream)->received, bytes);
+}
+
+static void on_finished(struct yamux_stream *stream)
+{
+    far_stream_of(stream)->has_ended = true;
+}
+
+static void on_reset(struct yamux_stream *stream, uint32_t code)
+{
+    (void)stream, (void)code;
+}
+
+static void on_write(struct yamux *session, struct view bytes)
+{
+    tunnel_write(&CONTAINER_OF(session, struct far_peer, yamux)->tunnel, bytes);
+}
+
+void far_peer_connect(struct far_peer *peer, struct stage *stage, size_t identity,
+                      const char *address, bool is_dialled)
+{
+    static const struct yamux_events events = { on_accept, on_data, on_finished, on_reset,
+                                                on_write };
+    const struct host_options options = { .identity = example_identity(identity),
+                                          .security = SECURITY_NOISE };
+    const struct multiaddr claimed = example_address(address);
+    struct sockaddr_storage remote;
+    int pair[2];
+    REQUIRE(multiaddr_to_socket(&claimed, &remote));
+    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair) == 0);
+    setsockopt(pair[0], SOL_SOCKET, SO_SNDBUF, &(int){ HOST_SOCKET_BYTES }, sizeof(int));
+    connection_new(stage->host, pair[0], &remote, is_dialled ? &options.identity->id : NULL);
+
+    *peer = (struct far_peer){ .fd = pair[1] };
+    tunnel_context_init(&peer->context, &options);
+    tunnel_init(&peer->tunnel, &peer->context, is_dialled ? NULL : host_id(stage->host));
+    yamux_init(&peer->yamux, &events, !is_dialled);
+    list_append(&stage->peers, &peer->link);
+    stage_run(stage, 0);
+    REQUIRE(host_peer(stage->host, &options.identity->id) != NULL);
+}
+
+void far_peer_leave(struct far_peer *peer)
+{
+    for (size_t i = 0; i < FAR_STREAMS; i++)
+        far_stream_remove(peer, i);
+    list_remove(&peer->link);
+    yamux_fini(&peer->yamux);
+    tunnel_fini(&peer->tunnel);
+    tunnel_context_fini(&peer->context);
+    close(peer->fd);
+}
+
+struct far_stream *far_stream_open(struct far_peer *peer, size_t place, const char *protocol)
+{
+    far_stream_remove(peer, place);
+    struct far_stream *stream = peer->streams[place] = NEW(struct far_stream);
+    struct buffer proposal = { 0 };
+    stream->is_ours = true;
+    REQUIRE(yamux_open(&peer->yamux, &stream->yamux));
+    if (protocol != NULL)
+        multistream_propose(&(struct multistream){ 0 }, (const char *[]){ protocol, NULL }, true,
+                            &proposal);
+    far_stream_write(stream, buffer_view(&proposal));
+    buffer_fini(&proposal);
+    return stream;
+}
+
+bool far_stream_is_writable(const struct far_stream *stream)
+{
+    return stream != NULL && stream->yamux.session != NULL && !stream->yamux.finishing;
+}
+
+void far_stream_write(struct far_stream *stream, struct view bytes)
+{
+    if (!far_stream_is_writable(stream))
+        return;
+    buffer_append(&stream->sent, bytes);
+    send_queue_copy(&stream->yamux.queue, bytes);
+    yamux_update(&stream->yamux);
+}
+
+void far_stream_write_message(struct far_stream *stream, struct view message)
+{
+    uint8_t prefix[VARINT_MAX_BYTES];
+    far_stream_write(stream, view_of(prefix, varint_encode(message.length, prefix)));
+    far_stream_write(stream, message);
+}
+
+void far_stream_finish(struct far_stream *stream)
+{
+    if (!far_stream_is_writable(stream))
+        return;
+    stream->yamux.finishing = true;
+    yamux_update(&stream->yamux);
+}
+
+void far_stream_remove(struct far_peer *peer, size_t place)
+{
+    struct far_stream *stream = peer->streams[place];
+    if (stream == NULL)
+        return;
+    yamux_remove(&stream->yamux, YAMUX_NO_REASON);
+    buffer_fini(&stream->sent);
+    buffer_fini(&stream->received);
+    free(stream);
+    peer->streams[place] = NULL;
+}
