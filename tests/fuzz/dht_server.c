@@ -265,7 +265,7 @@ static void seed_dht_server(struct seeds *seeds)
     const struct cid cid = example_cid(1, CODEC_RAW);
     struct buffer *out = &seeds->draft, name = { 0 };
     ipns_key_append(&example_identity(NAME_OWNER)->id, &name);
-    for (uint8_t who = 0; who <= PUBLIC_PEER; who += PUBLIC_PEER) {
+    for (uint8_t who = 0; who <= (uint8_t)PUBLIC_PEER; who += PUBLIC_PEER) {
         const struct multiaddr address = example_address(addresses[who]);
         struct contact contact = { .id = example_identity(1 + who)->id, .reach = REACH_ANYWHERE };
         struct buffer record = { 0 };

@@ -57,6 +57,9 @@ void parts_fini(struct parts *parts);
 // Appends to a seed a part that says what happens, where, and with which bytes.
 void append_step(struct buffer *out, uint8_t what, uint8_t where, struct view bytes);
 
+// It is no address, so a query fails before anything is sent.
+#define NO_DNS_SERVER "no server"
+
 // The same in every run. `number` is below EXAMPLE_IDENTITIES.
 enum { EXAMPLE_IDENTITIES = 4 };
 const struct identity *example_identity(size_t number);

@@ -324,8 +324,7 @@ static bool run_lookup(struct view input)
                                .answers = parts_of(input) };
     struct view settings = parts_at(&network.answers, 0);
     network.flags = take_byte(&settings);
-    // With a server that is no address, a DNSLink query fails before anything is sent.
-    struct dns *dns = dns_new(network.runtime, "no server");
+    struct dns *dns = dns_new(network.runtime, NO_DNS_SERVER);
     struct host *host =
         host_new(network.runtime, &(struct host_options){ .identity = example_identity(0) });
     struct routing *routing = routing_new(
