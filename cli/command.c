@@ -1,6 +1,7 @@
 // Reads the command line. Options may stand anywhere, and "--" ends them.
 #include "cli/command.h"
 
+#include "cli/advice.h"
 #include "daemon/pinner.h"
 #include "runtime/text.h"
 
@@ -45,36 +46,6 @@ static bool is_group(const char *word)
     return false;
 }
 
-// What to use for a command of Kubo's, whose nearest spelling here would mislead.
-static const struct {
-    const char *name;
-    const char *advice;
-} kubo_commands[] = {
-    { "add", "use put" },
-    { "init", "the repository is made on first use" },
-    { "dag", "use car export, car import or block" },
-    { "swarm", "use peers or connect" },
-    { "repo", "use gc, fsck or status" },
-    { "routing", "use providers" },
-    { "name", "use resolve" },
-    { "version", "use --version" },
-};
-
-static bool refuse_command(const char *name, struct error *error)
-{
-    for (size_t i = 0; i < COUNT_OF(kubo_commands); i++) {
-        if (strcmp(name, kubo_commands[i].name) == 0)
-            return FAIL(error, STATUS_USAGE, "\"%s\" is not a command; %s", name,
-                        kubo_commands[i].advice);
-    }
-    struct nearest nearest = { .typed = name };
-    for (const struct command *const *command = commands; *command != NULL; command++)
-        nearest_consider(&nearest, (*command)->name);
-    return FAIL(error, STATUS_USAGE,
-                "\"%s\" is not a command; the nearest is %s (see blockfetch --help)", name,
-                nearest.name);
-}
-
 // A word is the command, the second half of its name, or an argument.
 static bool take_plain_word(struct invocation *invocation, const char *word, struct error *error)
 {
@@ -92,7 +63,7 @@ static bool take_plain_word(struct invocation *invocation, const char *word, str
     }
     if (invocation->command != NULL) {
         string_list_add(&invocation->arguments, view_of_string(word));
-    } else if (strcmp(word, "help") == 0) {
+    } else if (strcasecmp(word, "help") == 0) {
         invocation->wants_help = true;
     } else {
         invocation->command = find_command(word);
@@ -121,22 +92,22 @@ static const struct command_option *find_option(const struct invocation *invocat
     return NULL;
 }
 
-static bool refuse_option(const struct invocation *invocation, const char *name,
-                          struct error *error)
+// Whether the text is a long option's name, with or without "=VALUE".
+static bool names_option(const struct invocation *invocation, const char *text)
 {
-    struct nearest nearest = { .typed = name };
-    for (const struct command_option *option = options_of(invocation); option->name != NULL;
-         option++)
-        nearest_consider(&nearest, option->name);
-    for (const struct setting *setting = settings; setting->name != NULL; setting++)
-        nearest_consider(&nearest, setting->name);
-    if (invocation->command == NULL)
-        return FAIL(
-            error, STATUS_USAGE,
-            "--%s is not a setting (the nearest is --%s); a command's own options follow it", name,
-            nearest.name);
-    return FAIL(error, STATUS_USAGE, "%s has no option --%s; the nearest is --%s",
-                invocation->command->name, name, nearest.name);
+    char *name = memory_printf("%.*s", (int)strcspn(text, "="), text);
+    const bool exists = find_option(invocation, name, 0) != NULL || setting_find(name) != NULL ||
+                        strcmp(name, "help") == 0;
+    free(name);
+    return exists;
+}
+
+// Another option is no value: `-o $UNSET --update` must not write to "--update".
+static const char *take_value(const struct invocation *invocation, struct words *words)
+{
+    const bool option_follows = words->left > 0 && strncmp(*words->next, "--", 2) == 0 &&
+                                names_option(invocation, *words->next + 2);
+    return option_follows ? NULL : take_word(words);
 }
 
 // `value` is what came attached, or NULL.
@@ -146,11 +117,11 @@ static bool take_option(struct invocation *invocation, const char *name, const c
     const struct command_option *option = find_option(invocation, name, 0);
     const struct setting *setting = option == NULL ? setting_find(name) : NULL;
     if (option == NULL && setting == NULL)
-        return refuse_option(invocation, name, error);
+        return refuse_option(invocation->command, name, error);
 
     const char *value_name = option != NULL ? option->value : setting->value;
     if (value == NULL)
-        value = value_name != NULL ? take_word(words) : "true";
+        value = value_name != NULL ? take_value(invocation, words) : "true";
     if (value == NULL)
         return FAIL(error, STATUS_USAGE, "--%s needs a value: %s", name, value_name);
     if (option == NULL)
@@ -180,6 +151,8 @@ static bool take_long_option(struct invocation *invocation, const char *word, st
 static bool take_letters(struct invocation *invocation, const char *letters, struct words *words,
                          struct error *error)
 {
+    if (names_option(invocation, letters)) // or -output=x would write to "utput=x"
+        return FAIL(error, STATUS_USAGE, "-%s needs two dashes: --%s", letters, letters);
     for (; *letters != '\0'; letters++) {
         const struct command_option *option = find_option(invocation, NULL, *letters);
         if (option == NULL)
@@ -236,11 +209,12 @@ bool invocation_parse(struct invocation *invocation, char *const *words, size_t 
     if (command == NULL)
         return FAIL(error, STATUS_USAGE, "no command was given: see blockfetch --help");
     const size_t given = invocation->arguments.count;
-    if (given < command->min_arguments || given > command->max_arguments)
-        return FAIL(error, STATUS_USAGE, "too %s arguments: %s takes %s (see blockfetch %s --help)",
-                    given < command->min_arguments ? "few" : "many", command->name,
-                    command->max_arguments > 0 ? command->arguments : "none", command->name);
-    return true;
+    if (given < command->min_arguments)
+        return FAIL(error, STATUS_USAGE,
+                    "too few arguments: %s takes %s (see blockfetch %s --help)", command->name,
+                    command->arguments, command->name);
+    return given <= command->max_arguments ||
+           refuse_argument(command, invocation->arguments.items[command->max_arguments], error);
 }
 
 void invocation_fini(struct invocation *invocation)

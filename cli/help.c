@@ -23,7 +23,9 @@ static void print_option(char letter, const char *name, const char *value, const
     struct buffer left = { 0 };
     if (letter != 0)
         buffer_printf(&left, "-%c, ", letter);
-    buffer_printf(&left, "--%s %s", name, value != NULL ? value : "");
+    buffer_printf(&left, "--%s", name);
+    if (value != NULL)
+        buffer_printf(&left, " %s", value);
     print_row(&left, help, default_value);
 }
 

@@ -34,8 +34,10 @@ static bool start_listening(struct host *host, const struct exchange_options *op
         if (multiaddr_parse(view_of_string(options->listen.items[i]), &address, error) &&
             host_listen(host, &address, error))
             continue;
-        if (i == 0 || !options->listen_is_default)
+        if (!options->listen_is_default)
             return false;
+        if (i == 0)
+            return FAIL_WITHIN(error, "the default address cannot be used (--listen sets another)");
         log_info("%s", error->message);
     }
     return true;

@@ -67,17 +67,30 @@ bool cid_decode(struct view bytes, struct cid *cid, struct error *error)
     return bytes.length == 0 || FAIL(error, STATUS_INVALID, "malformed CID: bytes follow it");
 }
 
+static bool is_ascii(struct view text)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        if (text.data[i] >= 0x80)
+            return false;
+    }
+    return true;
+}
+
 bool cid_parse(struct view text, struct cid *cid, struct error *error)
 {
     const bool is_v0 = text_starts_with(text, "Qm");
     const char *fault = NULL;
     struct buffer bytes = { 0 };
-    if (is_v0 && !view_starts_with(text, view_of_string("Qm")))
+    if (!is_ascii(text))
+        fault = "it has a character that is not ASCII, perhaps an invisible one";
+    else if (text_starts_with(text, "12D3Koo"))
+        fault = "it is a peer id; for the IPNS name, write /ipns/ before it";
+    else if (is_v0 && !view_starts_with(text, view_of_string("Qm")))
         fault = "a CID that starts with Qm is case-sensitive, and this one's case was changed";
     else if (is_v0 && text.length != V0_TEXT_LENGTH)
         fault = "a CID that starts with Qm has 46 characters";
     else if (is_v0 ? !base_decode(BASE_58, text, &bytes) : !multibase_decode(text, &bytes))
-        fault = "it is not valid text in base 16, 32, 36, 58 or 64";
+        fault = "it is cut short, or is not valid text in base 16, 32, 36, 58 or 64";
     else if (!cid_decode(buffer_view(&bytes), cid, error) || (cid->version == 0) != is_v0)
         fault = "it is cut short, too long or mistyped";
     buffer_fini(&bytes);

@@ -136,9 +136,9 @@ static bool parse_rooted(struct view text, enum space space, bool is_url, struct
     return parse_path(text, is_url, ref, error);
 }
 
-static bool parse_gateway_url(struct view text, struct ref *ref, struct error *error)
+static bool parse_gateway_url(struct view whole, struct view text, struct ref *ref,
+                              struct error *error)
 {
-    const struct view whole = text;
     if (parse_subdomain(take_field(&text, "/"), ref))
         return parse_path(text, true, ref, error);
     for (struct view step; (step = take_field(&text, "/")).length > 0;)
@@ -160,10 +160,10 @@ static bool parse_any(struct view text, struct ref *ref, struct error *error)
         if (space_of(scheme) != SPACE_NONE || text_is_word(scheme, "dweb"))
             return parse_rooted(rest, space_of(scheme), true, ref, error);
         if (text_is_word(scheme, "http") || text_is_word(scheme, "https"))
-            return parse_gateway_url(rest, ref, error);
+            return parse_gateway_url(text, rest, ref, error);
     }
     const bool starts_with_host = before(start, ".:").length < start.length;
-    return starts_with_host ? parse_gateway_url(url, ref, error)
+    return starts_with_host ? parse_gateway_url(text, url, ref, error)
                             : parse_rooted(text, SPACE_IPFS, false, ref, error);
 }
 

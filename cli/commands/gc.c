@@ -21,7 +21,7 @@ const struct command command_gc = {
     .arguments = "",
     .summary = "Empty the cache",
     .details = "Removes every block that no pin, and no put, import or pin in progress, holds.\n"
-               "Other commands go on meanwhile. --cache-size is kept without it.",
+               "Other commands go on meanwhile. The cache stays within --cache-size anyway.",
     .examples = "blockfetch gc",
     .run = run,
 };

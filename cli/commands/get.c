@@ -109,16 +109,16 @@ const struct command command_get = {
     .name = "get",
     .arguments = "REF",
     .summary = "Save a file or a tree",
-    .details = "Writes the content at OUT and prints that path. A file has its name only once it\n"
-               "is complete. After an interruption, the same command continues from what is on\n"
-               "the disk. Output that already matches is not fetched again; output that differs\n"
-               "is left alone, unless --update is given.",
+    .details = "Writes the content at OUT, by default REF's last name or its CID, and prints\n"
+               "that path. A file has its name only once it is complete. After an interruption,\n"
+               "the same command continues from what is on the disk. Output that already matches\n"
+               "is not fetched again; output that differs is left alone without --update.",
     .examples = "blockfetch get CID -o data\n"
                 "blockfetch get ipfs://CID/models --include '*.safetensors'\n"
                 "blockfetch get NEW_CID -o data --update --delete",
     .options =
         (const struct command_option[]){
-            { "output", 'o', "OUT", "Where to write; - is stdout (the last name or CID)" },
+            { "output", 'o', "OUT", "The path to write, or - for stdout" },
             { "update", 0, NULL, "Replace what differs, fetching only the difference" },
             { "delete", 0, NULL, "With --update, also delete what is not in the DAG" },
             { "include", 0, "GLOB", "Fetch only what matches (repeatable)" },

@@ -43,7 +43,7 @@ static bool visit(void *context, struct reader *reader, const struct read_item *
     if (item->event != READ_ENTER)
         return true;
     if (entry->parent == NULL && entry->type == ENTRY_OTHER)
-        return refuse_other_entry(error);
+        return refuse_other_entry(entry, error);
     if (entry->parent != NULL || entry->type != ENTRY_DIRECTORY)
         list_entry(listing, item);
     return true;

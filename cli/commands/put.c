@@ -90,6 +90,8 @@ static bool run_put(struct invocation *invocation, struct error *error)
     if (!read_options(invocation, &import, error) ||
         !destination_pin_request(invocation, pins, &pin, error))
         return false;
+    if (invocation->arguments.items[0][0] == '\0')
+        return FAIL(error, STATUS_USAGE, "PATH is empty");
     struct client *client = NULL;
     if (stores) {
         client = invocation_client(invocation, error);

@@ -192,7 +192,7 @@ static bool compare_entry(struct comparer *comparer, const struct read_item *ite
     if (local->settled || entry->type == ENTRY_UNKNOWN)
         return true;
     if (entry->type == ENTRY_OTHER)
-        return refuse_other_entry(error);
+        return refuse_other_entry(entry, error);
     if (entry->type != type_of(&local->status))
         return report_type(comparer, entry, entry->type, error);
     if (entry->type == ENTRY_FILE && entry->size != (uint64_t)local->status.st_size)

@@ -206,7 +206,7 @@ static bool enter(struct extractor *extractor, const struct read_item *item, str
     if (output->selection == EXCLUDED)
         return true;
     if (entry->type == ENTRY_OTHER)
-        return refuse_other_entry(error);
+        return refuse_other_entry(entry, error);
     if (entry->parent == NULL && entry->type == ENTRY_FILE)
         job->target->total_bytes = entry->size;
     else if (entry->parent == NULL)

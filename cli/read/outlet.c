@@ -61,7 +61,7 @@ static bool start_file(const struct file_outlet *file, const struct read_item *i
     if (entry->type == ENTRY_SYMLINK)
         return FAIL(error, STATUS_FAILED, "is a symlink to %.*s", VIEW_PRINTF(item->data));
     if (entry->type != ENTRY_FILE)
-        return refuse_other_entry(error);
+        return refuse_other_entry(entry, error);
     file->target->total_bytes = MIN(file->length, entry->size - MIN(file->offset, entry->size));
     return allowance_check_max_size(entry->size, file->max_size, error);
 }

@@ -137,8 +137,10 @@ bool target_read(struct target *target, struct read_options options,
     return step == WALK_DONE;
 }
 
-bool refuse_other_entry(struct error *error)
+bool refuse_other_entry(const struct entry *entry, struct error *error)
 {
+    if (entry->cid->codec == CODEC_LIBP2P_KEY)
+        return FAIL(error, STATUS_INVALID, "is a key; for the IPNS name, write /ipns/ before it");
     return FAIL(error, STATUS_INVALID,
                 "is not a UnixFS file or directory; `block get` and `car export` take any codec");
 }

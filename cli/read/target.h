@@ -43,4 +43,4 @@ MUST_CHECK bool target_read(struct target *target, struct read_options options,
                             const struct read_visitor *visitor, struct error *error);
 
 // Always false: says that the block is not UnixFS, and which commands take it.
-MUST_CHECK bool refuse_other_entry(struct error *error);
+MUST_CHECK bool refuse_other_entry(const struct entry *entry, struct error *error);

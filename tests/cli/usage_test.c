@@ -36,6 +36,40 @@ Test(usage, mistakes_exit_2_and_name_the_cause)
     run_failing(2, "\"status\":2}", "blockfetch nonsense --json");
 }
 
+Test(usage, advice_is_given_only_where_it_fits)
+{
+    static const char *const cases[][2] = {
+        { "put --only-hash f", "use --hash-only" },
+        { "put --pin f", "it pins unless" },
+        { "put --trickle f", "no option --trickle (see blockfetch put --help)" },
+        { "--update get", "a command's own options follow it" },
+        { "--timout 1s get", "the nearest is --timeout" },
+        { "rm x", "use pin rm" },
+        { "gte x", "is not a command" },
+        { "bitswap", "not a command (see blockfetch --help)" },
+        { "pin " EMPTY_FILE, "not a command (see blockfetch pin --help)" },
+        { "get " EMPTY_FILE " out", "from \"out\" on" },
+        { "get " EMPTY_FILE " \u2013o out", "typographic dash" },
+        { "get " EMPTY_FILE " --offline false", "--NAME=false" },
+        { "put ''", "PATH is empty" },
+        { "get https://example.org/a.zip", "\"https://example.org/a.zip\" is not a CID" },
+        { "get " EMPTY_FILE "\u200b", "perhaps an invisible one" },
+        { "get $(blockfetch id)", "write /ipns/ before it" },
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        run_failing(2, cases[i][1], "blockfetch %s", cases[i][0]);
+    run_failing(4, "write /ipns/ before it",
+                "blockfetch ls k51qzi5uqu5dlvj2baxnqndepeb86cbk3ng7n3i46uzyxzyqj2xjonzllnv0v8");
+}
+
+Test(usage, an_option_is_not_taken_for_a_file_name)
+{
+    run_failing(2, "--output needs a value", "blockfetch get bafkqaaa -o --update");
+    run_failing(2, "needs two dashes: --output=x", "blockfetch get bafkqaaa -output=x");
+    run_ok("blockfetch get bafkqaaa --output=--update && blockfetch get bafkqaaa -o --x");
+    cr_assert_str_eq(run_ok("LC_ALL=C ls | xargs"), "--update --x repo");
+}
+
 Test(usage, lists_lines_and_files_are_bounded)
 {
     run_failing(2, "more than 4096 times",
