@@ -50,6 +50,7 @@ enum setting_kind {
     SETTING_CHOICE, // one of the words in `value`
     SETTING_COUNT,
     SETTING_SIZE,
+    SETTING_RATE, // a size, which may end in "/s"
     SETTING_DURATION,
 };
 

@@ -211,6 +211,13 @@ const char *node_control_group(const struct node *node)
     return node->is_daemon ? node->config->control_group : NULL;
 }
 
+const char *node_network(const struct node *node)
+{
+    const bool is_public =
+        node->config->network == NETWORK_PUBLIC && !node->exchange->has_swarm_key;
+    return is_public ? "public" : "private";
+}
+
 json_t *node_addresses(const struct node *node)
 {
     const struct host *host = node->exchange->host;

@@ -33,6 +33,8 @@ MUST_CHECK bool node_run(struct node *node, struct error *error);
 // The lasting identity, made on first use.
 MUST_CHECK bool node_load_identity(const struct repository *repository, struct identity *identity,
                                    struct error *error);
+// "public" or "private", which a swarm key makes it whatever the setting.
+const char *node_network(const struct node *node);
 // The group whose members may be its clients, beside the owner; or NULL.
 const char *node_control_group(const struct node *node);
 // An array of the addresses it listens on, each ending in /p2p/ID.

@@ -72,6 +72,14 @@ struct view text_trim(struct view text)
     return text;
 }
 
+struct view text_skip_bom(struct view text)
+{
+    const struct view mark = view_of_string("\xef\xbb\xbf");
+    return view_starts_with(text, mark)
+               ? view_of(text.data + mark.length, text.length - mark.length)
+               : text;
+}
+
 bool text_is_word(struct view text, const char *word)
 {
     return text.length == strlen(word) &&

@@ -14,6 +14,8 @@ json_t *text_to_json(struct view raw);
 
 // Without leading and trailing white space.
 struct view text_trim(struct view text);
+// Without the byte-order mark that some editors put first.
+struct view text_skip_bom(struct view text);
 // These ignore the case of ASCII letters.
 bool text_is_word(struct view text, const char *word);
 bool text_starts_with(struct view text, const char *start);

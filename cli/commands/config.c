@@ -19,7 +19,7 @@ static char *spell_number(enum setting_kind kind, uint64_t number)
     if (kind == SETTING_DURATION) {
         unit = number % 1000 == 0 ? "s" : "ms";
         number /= number % 1000 == 0 ? 1000 : 1;
-    } else if (kind == SETTING_SIZE) {
+    } else if (kind == SETTING_SIZE || kind == SETTING_RATE) {
         for (size_t i = 1; i < COUNT_OF(size_units) && number > 0 && number % 1024 == 0; i++) {
             number /= 1024;
             unit = size_units[i];

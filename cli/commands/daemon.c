@@ -58,7 +58,7 @@ static bool serve(const struct config *config, const struct repository *reposito
         log_info("listening on %s", json_string_value(json_array_get(addresses, i)));
     json_decref(addresses);
     log_info("blockfetch " BLOCKFETCH_VERSION " is ready on the %s network, with the repository %s",
-             config->network == NETWORK_PUBLIC ? "public" : "private", repository->path);
+             node_network(node), repository->path);
     notify_ready();
     if (!node_run(node, error))
         return false;

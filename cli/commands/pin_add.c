@@ -161,8 +161,8 @@ const struct command command_pin_add = {
     .arguments = "REF...|-",
     .summary = "Fetch whole DAGs and keep them",
     .details = "A pin is reported once all of it is safely on disk. With -, each line of\n"
-               "standard input is a REF or a line of `ipfs pin ls --names`, whose name is kept.\n"
-               "Failures are listed, and the other pins are still made.",
+               "standard input is a REF or a line of `pin ls` or `ipfs pin ls --names`, whose\n"
+               "name is kept. Failures are listed, and the other pins are still made.",
     .examples = "blockfetch pin add CID --name dataset\n"
                 "blockfetch pin add /ipns/example.org --name site --replace\n"
                 "blockfetch pin add CID --background --max-size 50GiB\n"

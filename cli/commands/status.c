@@ -25,13 +25,14 @@ static bool wait_for_daemon(const struct config *config, struct error *error)
 }
 
 #define COUNT(name) field_number(status, name)
+#define COUNTED(name) COUNT(name), COUNT(name) == 1 ? "" : "s"
 #define SIZE(name) text_of_size(field_number(status, name)).text
 
 static void print_store(const json_t *status)
 {
     output_result(NULL, "repository  %s", field_text(status, "repo"));
-    output_result(NULL, "store       %" PRIu64 " blocks, %" PRIu64 " pins, %s on disk",
-                  COUNT("blocks"), COUNT("pins"), SIZE("disk_bytes"));
+    output_result(NULL, "store       %" PRIu64 " block%s, %" PRIu64 " pin%s, %s on disk",
+                  COUNTED("blocks"), COUNTED("pins"), SIZE("disk_bytes"));
     output_result(NULL, "            %s pinned, %s claimed, %s cached of %s", SIZE("pinned_bytes"),
                   SIZE("claimed_bytes"), SIZE("cached_bytes"), SIZE("cache_size"));
     if (COUNT("damaged_blocks") > 0)
@@ -42,8 +43,8 @@ static void print_store(const json_t *status)
 static void print_network(const json_t *status)
 {
     const json_t *addresses = json_object_get(status, "addresses");
-    output_result(NULL, "network     %s, %" PRIu64 " peers", field_text(status, "network"),
-                  COUNT("peers"));
+    output_result(NULL, "network     %s, %s%" PRIu64 " peer%s", field_text(status, "network"),
+                  field_is_true(status, "swarm_key") ? "with a swarm key, " : "", COUNTED("peers"));
     for (size_t i = 0; i < json_array_size(addresses); i++)
         output_result(NULL, "address     %s", json_string_value(json_array_get(addresses, i)));
     if (strcmp(field_text(status, "network"), "public") == 0 && COUNT("public_addresses") == 0)

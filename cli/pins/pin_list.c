@@ -36,6 +36,18 @@ static struct view take_word(struct view *text)
     return word;
 }
 
+// What `pin ls` prints after the root, such as "33.0 MiB".
+static bool take_size(struct view number, struct view *rest)
+{
+    const struct view unit = take_word(rest);
+    char *text = memory_printf("%.*s %.*s", VIEW_PRINTF(number), VIEW_PRINTF(unit));
+    uint64_t bytes = 0;
+    struct error ignored;
+    const bool is_size = unit.length > 0 && text_to_size(text, &bytes, &ignored);
+    free(text);
+    return is_size;
+}
+
 static void add_line(struct pin_list *list, struct view line)
 {
     struct view rest = line;
@@ -43,7 +55,7 @@ static void add_line(struct pin_list *list, struct view line)
     const bool is_path = memchr(root.data, '/', root.length) != NULL; // which may have spaces
     const struct view type = is_path ? view_of_string("") : take_word(&rest);
     const bool is_direct = view_equal(type, view_of_string("direct"));
-    if (is_direct || view_equal(type, view_of_string("recursive"))) {
+    if (is_direct || view_equal(type, view_of_string("recursive")) || take_size(type, &rest)) {
         pin_list_add(list, root, rest);
         list->items[list->count - 1].is_direct = is_direct;
     } else if (!view_equal(type, view_of_string("indirect"))) {
@@ -114,12 +126,15 @@ bool pin_list_read(struct pin_list *list, FILE *input, struct error *error)
     char line[MAX_LINE_BYTES];
     for (size_t number = 1; fgets(line, sizeof line, input) != NULL; number++) {
         if (strchr(line, '\n') == NULL && !feof(input))
-            return FAIL(error, STATUS_USAGE, "line %zu of the input is too long, or is not text",
-                        number);
+            return FAIL(error, STATUS_USAGE,
+                        "line %zu of the input is too long, or is not text in UTF-8", number);
         if (list->count == MAX_PINS)
             return FAIL(error, STATUS_USAGE, "the input lists more than %d pins", MAX_PINS);
-        const struct view text = text_trim(view_of_string(line));
-        if (text.length > 0)
+        const struct view text = text_trim(text_skip_bom(view_of_string(line)));
+        if (number == 1 && feof(input) && memchr(text.data, '\r', text.length) != NULL)
+            return FAIL(error, STATUS_USAGE,
+                        "the input ends its lines with CR alone: save it with LF or CRLF");
+        if (text.length > 0 && text.data[0] != '#')
             add_line(list, text);
     }
     if (ferror(input))

@@ -1,5 +1,5 @@
 // What `pin add` is to pin: its arguments, or lines of standard input, each a REF or a line of
-// `ipfs pin ls --names`.
+// `pin ls` or `ipfs pin ls --names`.
 #pragma once
 
 #include "runtime/bytes.h"

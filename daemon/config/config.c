@@ -46,8 +46,18 @@ static bool parse_choice(const char *alternatives, const char *text, unsigned *c
     bool on = false;
     return find_word(alternatives, text, choice) ||
            (switch_parse(text, &on, error) &&
-            find_word(alternatives, on ? "true" : "false", choice)) ||
+            (find_word(alternatives, on ? "true" : "false", choice) ||
+             (!on && find_word(alternatives, "off", choice)))) ||
            FAIL(error, STATUS_USAGE, "\"%s\" is not one of %s", text, alternatives);
+}
+
+static bool parse_rate(struct view text, uint64_t *bytes_per_second, struct error *error)
+{
+    text.length -= text_ends_with(text, "/s") ? strlen("/s") : 0;
+    char *size = view_copy_string(text);
+    const bool valid = text_to_size(size, bytes_per_second, error);
+    free(size);
+    return valid;
 }
 
 static bool parse_value(const struct setting *setting, const char *text, union value *value,
@@ -66,6 +76,8 @@ static bool parse_value(const struct setting *setting, const char *text, union v
         return text_to_count(text, &value->number, error);
     case SETTING_SIZE:
         return text_to_size(text, &value->number, error);
+    case SETTING_RATE:
+        return parse_rate(view_of_string(text), &value->number, error);
     case SETTING_DURATION:
         return text_to_duration(text, &value->number, error);
     case SETTING_TEXT:
@@ -110,6 +122,7 @@ static void store_value(struct config *config, const struct setting *setting, co
         break;
     case SETTING_COUNT:
     case SETTING_SIZE:
+    case SETTING_RATE:
     case SETTING_DURATION:
         *(uint64_t *)field = value.number;
         break;
@@ -175,6 +188,7 @@ json_t *config_value(const struct config *config, const struct setting *setting)
         return string_list_to_json(field);
     case SETTING_COUNT:
     case SETTING_SIZE:
+    case SETTING_RATE:
     case SETTING_DURATION:
         break;
     }

@@ -38,7 +38,7 @@ static struct nearest nearest_setting(const char *name)
     return nearest;
 }
 
-// A list may have several items in one value, between commas or spaces.
+// A list may have several items in one value, between commas or spaces, and each in quotes.
 static bool set_all(struct config *config, const struct setting *setting, struct view value,
                     enum origin origin, struct error *error)
 {
@@ -46,7 +46,7 @@ static bool set_all(struct config *config, const struct setting *setting, struct
     bool valid = true;
     if (setting->kind == SETTING_LIST) {
         char *rest = text;
-        for (char *item; valid && (item = strtok_r(rest, ", \t\r\n", &rest)) != NULL;)
+        for (char *item; valid && (item = strtok_r(rest, ", \t\r\n\"", &rest)) != NULL;)
             valid = config_set(config, setting, item, origin, error);
     } else {
         valid = config_set(config, setting, text, origin, error);

@@ -95,9 +95,9 @@ const struct setting settings[] = {
 
     { "cache-size", SETTING_SIZE, SCOPE_NODE, AT(cache_bytes), "SIZE", "10GiB", NULL,
       "Hard bound on blocks that are not pinned" },
-    { "upload-rate", SETTING_SIZE, SCOPE_DAEMON, AT(upload_rate), "SIZE", NULL, NULL,
+    { "upload-rate", SETTING_RATE, SCOPE_DAEMON, AT(upload_rate), "SIZE", NULL, NULL,
       "Most bytes served to peers a second; 0 is unlimited" },
-    { "download-rate", SETTING_SIZE, SCOPE_NODE, AT(download_rate), "SIZE", NULL, NULL,
+    { "download-rate", SETTING_RATE, SCOPE_NODE, AT(download_rate), "SIZE", NULL, NULL,
       "Most bytes fetched a second; 0 is unlimited" },
     { "max-connections", SETTING_COUNT, SCOPE_NODE, AT(max_connections), "N", "512", check_connections,
       "Most connections to peers" },

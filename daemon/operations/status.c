@@ -70,9 +70,9 @@ json_t *node_status(const struct node *node)
         { "loop_lag_us", runtime->loop_lag_us },
     };
     json_t *status = json_pack(
-        "{sb ss so so so}", "daemon", node->is_daemon, "version", BLOCKFETCH_VERSION, "repo",
-        text_to_json(view_of_string(node->repository->path)), "network",
-        config_value(node->config, setting_find("network")), "addresses", node_addresses(node));
+        "{sb ss so ss sb so}", "daemon", node->is_daemon, "version", BLOCKFETCH_VERSION, "repo",
+        text_to_json(view_of_string(node->repository->path)), "network", node_network(node),
+        "swarm_key", exchange->has_swarm_key, "addresses", node_addresses(node));
     if (node->is_daemon)
         json_object_set_new(status, "id",
                             json_string(peer_id_format(host_id(exchange->host)).text));

@@ -18,8 +18,10 @@ bool swarm_key_parse(struct view text, uint8_t key[static SWARM_KEY_BYTES], stru
 {
     static const char first_line[] = "/key/swarm/psk/1.0.0/";
     static const char blanks[] = " \t\r\n";
+    text = text_skip_bom(text);
     if (!view_equal(take_line(&text), view_of_string(first_line)))
-        return FAIL(error, STATUS_USAGE, "a swarm key starts with the line %s", first_line);
+        return FAIL(error, STATUS_USAGE, "a swarm key starts with the line %s, in ASCII or UTF-8",
+                    first_line);
 
     const struct view encoding = take_line(&text);
     const char *digits = (const char *)text.data;
@@ -38,8 +40,9 @@ bool swarm_key_parse(struct view text, uint8_t key[static SWARM_KEY_BYTES], stru
                     "a swarm key's second line is /base16/, /base64/ or /bin/");
     }
     if (result != 0 || length != SWARM_KEY_BYTES)
-        return FAIL(error, STATUS_USAGE, "a swarm key's third line holds %d bytes in %.*s",
-                    SWARM_KEY_BYTES, VIEW_PRINTF(encoding));
+        return FAIL(error, STATUS_USAGE,
+                    "a swarm key's third line must hold exactly %d bytes in %.*s", SWARM_KEY_BYTES,
+                    VIEW_PRINTF(encoding));
     return true;
 }
 

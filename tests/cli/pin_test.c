@@ -98,6 +98,21 @@ Test(pin, a_list_goes_on_past_what_it_cannot_pin)
     cr_assert_str_eq(run_ok("blockfetch pin ls | wc -l"), "3");
 }
 
+Test(pin, a_list_may_be_saved_by_an_editor_or_printed_by_pin_ls)
+{
+    run_ok("printf '\\xef\\xbb\\xbf%%s\\r\\n# a note\\r\\n%%s recursive 5 MiB  more\\r\\n' %s %s "
+           ">list",
+           cached("1"), cached("2"));
+    run_ok("blockfetch pin add - --offline <list && blockfetch pin ls '5 MiB  more'");
+    const struct test_node old = blockfetch_start("repo", "");
+    run_ok("blockfetch pin ls | blockfetch --repo new pin add - --peer %s", old.address);
+    cr_assert_str_eq(run_ok("blockfetch --repo new pin ls"), run_ok("blockfetch pin ls"));
+    cr_assert_str_eq(run_ok("blockfetch --repo new pin ls | wc -l"), "2");
+
+    run_failing(2, "CR alone", "tr -d '\\n' <list >cr && blockfetch pin add - <cr");
+    run_failing(2, "in UTF-8", "iconv -f utf-8 -t utf-16 list >wide && blockfetch pin add - <wide");
+}
+
 // One after another, the missing ones would outlast the test's own timeout.
 Test(pin, many_pins_share_commits_and_timeouts)
 {

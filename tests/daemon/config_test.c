@@ -80,13 +80,19 @@ Test(config, a_flag_beats_a_variable_which_beats_the_file)
 
 Test(config, a_file_as_people_save_it_reads_like_the_clean_one)
 {
-    cr_assert(load("\xef\xbb\xbf[blockfetch]\r\n  Cache_Size=1.5 gib  # half the disk\r\n\r\n"
-                   "\tNETWORK : \"Private\"\r\noffline = Yes\r\nmdns = off"),
-              "%s", error.message);
+    cr_assert(
+        load("\xef\xbb\xbf[blockfetch]\r\n  Cache_Size=1.5 gib  # half the disk\r\n\r\n"
+             "\tNETWORK : \"Private\"\r\noffline = Yes\r\nmdns = off\r\n"
+             "upload-rate = 5 MB/s\r\nprovide = no\r\npeer = \"" PEER(1) "\", \"" PEER(2) "\""),
+        "%s", error.message);
     cr_assert_eq(config.cache_bytes, 1536 * MIB);
     cr_assert_eq(config.network, NETWORK_PRIVATE);
     cr_assert(config.offline);
     cr_assert_eq(config.mdns, TOGGLE_OFF);
+    cr_assert_eq(config.upload_rate, 5000000);
+    cr_assert_eq(config.provide, PROVIDE_OFF);
+    cr_assert_eq(config.peers.count, 2);
+    cr_assert_str_eq(config.peers.items[1], PEER(2));
 }
 
 Test(config, a_mistake_names_the_file_the_line_and_the_cause)

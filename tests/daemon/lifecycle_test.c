@@ -105,6 +105,16 @@ Test(lifecycle, a_prepared_restored_or_cluttered_repository_is_accepted)
         run_ok("mkdir %zu && cd %zu && %s && blockfetch --repo . fsck", i, i, preparations[i]);
 }
 
+Test(lifecycle, a_swarm_key_from_a_windows_editor_works_and_shows_in_the_status)
+{
+    run_ok("mkdir repo keyed && printf '/key/swarm/psk/1.0.0/\\n/base16/\\n%%064d\\n' 7 "
+           ">keyed/swarm.key && sed '1s/^/\\xef\\xbb\\xbf/; s/$/\\r/' keyed/swarm.key "
+           ">repo/swarm.key");
+    const struct test_node keyed = blockfetch_start("keyed", "");
+    run_ok("blockfetch connect %s", keyed.address);
+    assert_contains(run_ok("%s status", keyed.cli), "private, with a swarm key");
+}
+
 Test(lifecycle, an_idle_daemon_returns_its_heap)
 {
     const char *program = "$SOURCE_DIR/build/blockfetch"; // ASan has a heap of its own

@@ -303,4 +303,5 @@ Test(public_network, a_private_pin_is_made_where_nothing_is_announced_in_public)
                                          blockfetch_start("keyed", "") };
     for (size_t i = 0; i < COUNT_OF(daemons); i++)
         run_ok("echo secret | %s --network private put -", daemons[i].cli);
+    assert_contains(run_ok("blockfetch --repo keyed status --json"), "\"network\":\"private\"");
 }
