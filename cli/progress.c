@@ -48,7 +48,7 @@ static uint64_t sample_rate(uint64_t at_ms, uint64_t done_bytes)
     return (uint64_t)(1000 * meter.recent_bytes / meter.recent_ms);
 }
 
-// A narrow terminal loses whole fields from the right, and never wraps.
+// A narrow terminal loses the fields that do not fit, and never wraps.
 static void add_field(struct buffer *line, size_t columns, const char *before, const char *text,
                       const char *after)
 {
@@ -58,11 +58,33 @@ static void add_field(struct buffer *line, size_t columns, const char *before, c
         line->length = length;
 }
 
-static void draw(uint64_t done_bytes, uint64_t total_bytes, uint64_t rate, uint32_t peers)
+static size_t usable_columns(void)
 {
     struct winsize window = { 0 };
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
-    const size_t columns = (window.ws_col > 0 ? window.ws_col : 80U) - 1;
+    return (window.ws_col > 0 ? window.ws_col : 80U) - 1;
+}
+
+static void show(const char *bar, struct buffer *line)
+{
+    fprintf(stderr, "\r%s%s\033[K", bar, buffer_string(line));
+    buffer_fini(line);
+    meter.is_drawn = true;
+}
+
+static void draw_waiting(uint64_t waited_ms)
+{
+    const size_t columns = usable_columns();
+    struct buffer line = { 0 };
+    add_field(&line, columns, "", "waiting for data", "");
+    if (waited_ms >= 1000)
+        add_field(&line, columns, "  ", text_of_duration(waited_ms - waited_ms % 1000).text, "");
+    show("", &line);
+}
+
+static void draw(uint64_t done_bytes, uint64_t total_bytes, uint64_t rate, uint32_t peers)
+{
+    const size_t columns = usable_columns();
     const double fraction =
         total_bytes > 0 ? (double)MIN(done_bytes, total_bytes) / (double)total_bytes : 0;
 
@@ -93,9 +115,7 @@ static void draw(uint64_t done_bytes, uint64_t total_bytes, uint64_t rate, uint3
         snprintf(bar, sizeof bar, "[%*s] ", (int)width, "");
         memset(bar + 1, '#', (size_t)(fraction * (double)width));
     }
-    fprintf(stderr, "\r%s%s\033[K", bar, buffer_string(&line));
-    buffer_fini(&line);
-    meter.is_drawn = true;
+    show(bar, &line);
 }
 
 // A background job draws no bar, and nor does a command whose pager has taken over the terminal.
@@ -132,7 +152,11 @@ void progress_update(uint64_t done_bytes, uint64_t total_bytes, uint32_t peers)
                 "{\"progress\":{\"bytes\":%" PRIu64 ",\"total\":%" PRIu64 ",\"rate\":%" PRIu64
                 ",\"peers\":%" PRIu32 "}}\n",
                 done_bytes, total_bytes, rate, peers);
-    else if (has_terminal() && !reader_may_print(done_bytes))
+    else if (!has_terminal() || reader_may_print(done_bytes))
+        return;
+    else if (done_bytes == 0 && total_bytes == 0 && peers == 0)
+        draw_waiting(at_ms - meter.started_ms);
+    else
         draw(done_bytes, total_bytes, rate, peers);
 }
 

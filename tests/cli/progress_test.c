@@ -1,5 +1,5 @@
 // The progress bar, on a pseudo-terminal.
-#include "tests/support/shell.h"
+#include "tests/support/nodes.h"
 
 TestSuite(progress, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 60);
 
@@ -26,4 +26,26 @@ Test(progress, stays_off_a_terminal_that_a_pager_has_taken_over)
 Test(progress, leaves_the_terminal_to_the_reader_of_a_short_pipe)
 {
     cr_assert_null(strchr(put_on_terminal("cols 80", "| cat"), '\033'));
+}
+
+Test(progress, never_reaches_the_last_column)
+{
+    static const size_t widths[] = { 20, 8 };
+    for (size_t i = 0; i < COUNT_OF(widths); i++) {
+        const char *screen = put_on_terminal(sandbox_printf("cols %zu", widths[i]), ">/dev/null");
+        assert_contains(screen, "MiB");
+        for (const char *frame = screen; (frame = strchr(frame, '\r')) != NULL;)
+            cr_assert_lt(strcspn(++frame, "\033"), widths[i], "%s", frame);
+    }
+}
+
+Test(progress, says_that_it_waits_while_nothing_has_been_found)
+{
+    const struct test_node empty = blockfetch_start("empty", "");
+    const struct outcome outcome =
+        run("TERM=xterm script -qec 'blockfetch get $(echo absent | blockfetch put -n -) "
+            "--timeout 2s --peer %s' /dev/null",
+            empty.address);
+    assert_contains(outcome.out, "\rwaiting for data");
+    assert_contains(outcome.out, "\r\033[Kblockfetch: ");
 }
