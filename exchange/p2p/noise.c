@@ -7,6 +7,7 @@
 #include "exchange/p2p/noise.pb.h"
 #include "runtime/memory.h"
 
+#include <openssl/evp.h>
 #include <pb_decode.h>
 #include <pb_encode.h>
 #include <sodium.h>
@@ -15,8 +16,8 @@
 
 enum {
     KEY_BYTES = 32,
-    TAG_BYTES = crypto_aead_chacha20poly1305_IETF_ABYTES,
-    NONCE_BYTES = crypto_aead_chacha20poly1305_IETF_NPUBBYTES,
+    TAG_BYTES = 16,
+    NONCE_BYTES = 12,
     LENGTH_BYTES = 2,
     MAX_PLAIN_BYTES = UINT16_MAX - TAG_BYTES,
     OUR_PAYLOAD_BYTES = 256,
@@ -26,6 +27,7 @@ static const char protocol_name[KEY_BYTES + 1] = "Noise_XX_25519_ChaChaPoly_SHA2
 static const char signature_prefix[] = "noise-libp2p-static-key:";
 
 struct cipher {
+    EVP_CIPHER_CTX *context; // the connection's
     uint8_t key[KEY_BYTES];
     uint64_t counter;
 };
@@ -47,6 +49,7 @@ struct noise {
     struct secure secure;
     struct handshake handshake;
     struct cipher sending, receiving;
+    bool has_cipher;
     struct buffer partial; // a message that the end of a read has cut
 };
 
@@ -55,34 +58,43 @@ static struct noise *noise_of(struct secure *secure)
     return CONTAINER_OF(secure, struct noise, secure);
 }
 
-static void next_nonce(struct cipher *cipher, uint8_t nonce[static NONCE_BYTES])
+// OpenSSL's ChaCha20-Poly1305 uses wider vectors than libsodium's, for three times the speed.
+static bool apply_cipher(struct cipher *cipher, bool is_sealing, struct view associated,
+                         struct view input, uint8_t *output, uint8_t tag[static TAG_BYTES])
 {
     const uint64_t counter = htole64(cipher->counter++);
-    memset(nonce, 0, NONCE_BYTES - sizeof counter);
+    uint8_t nonce[NONCE_BYTES] = { 0 };
     memcpy(nonce + NONCE_BYTES - sizeof counter, &counter, sizeof counter);
+    EVP_CIPHER_CTX *context = cipher->context;
+    int length = 0;
+    return EVP_CipherInit_ex2(context, NULL, cipher->key, nonce, is_sealing, NULL) &&
+           (is_sealing || EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_SET_TAG, TAG_BYTES, tag)) &&
+           EVP_CipherUpdate(context, NULL, &length, associated.data, (int)associated.length) &&
+           EVP_CipherUpdate(context, output, &length, input.data, (int)input.length) &&
+           EVP_CipherFinal_ex(context, output + length, &length) &&
+           (!is_sealing || EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_GET_TAG, TAG_BYTES, tag));
 }
 
 static struct view encrypt(struct cipher *cipher, struct view associated, struct view plain,
                            struct buffer *out)
 {
-    uint8_t nonce[NONCE_BYTES];
-    next_nonce(cipher, nonce);
     uint8_t *sealed = buffer_reserve(out, plain.length + TAG_BYTES);
-    crypto_aead_chacha20poly1305_ietf_encrypt(sealed, NULL, plain.data, plain.length,
-                                              associated.data, associated.length, NULL, nonce,
-                                              cipher->key);
+    if (!apply_cipher(cipher, true, associated, plain, sealed, sealed + plain.length))
+        abort(); // no input can cause it
     out->length += plain.length + TAG_BYTES;
     return view_of(sealed, plain.length + TAG_BYTES);
 }
 
+// After a failure, `plain` holds bytes that must not be used.
 static bool decrypt(struct cipher *cipher, struct view associated, struct view sealed,
                     uint8_t *plain, struct error *error)
 {
-    uint8_t nonce[NONCE_BYTES];
-    next_nonce(cipher, nonce);
-    return crypto_aead_chacha20poly1305_ietf_decrypt(plain, NULL, NULL, sealed.data, sealed.length,
-                                                     associated.data, associated.length, nonce,
-                                                     cipher->key) == 0 ||
+    uint8_t tag[TAG_BYTES];
+    if (sealed.length < TAG_BYTES)
+        return FAIL(error, STATUS_INVALID, "noise: a message is too short");
+    sealed.length -= TAG_BYTES;
+    memcpy(tag, sealed.data + sealed.length, TAG_BYTES);
+    return apply_cipher(cipher, false, associated, sealed, plain, tag) ||
            FAIL(error, STATUS_INVALID, "noise: a message failed authentication");
 }
 
@@ -293,6 +305,8 @@ static bool shake_hands(struct secure *secure, struct view *input, struct buffer
     struct noise *noise = noise_of(secure);
     struct buffer reply = { 0 };
     struct view message;
+    if (!noise->has_cipher)
+        return FAIL(error, STATUS_FAILED, "noise: this OpenSSL lacks ChaCha20-Poly1305");
     bool ok = true;
     if (secure->dialer && !noise->handshake.started) {
         noise->handshake.started = true;
@@ -343,6 +357,7 @@ static void free_noise(struct secure *secure)
 {
     struct noise *noise = noise_of(secure);
     buffer_fini(&noise->partial);
+    EVP_CIPHER_CTX_free(noise->sending.context);
     sodium_memzero(noise, sizeof *noise);
     free(noise);
 }
@@ -353,6 +368,10 @@ struct secure *noise_new(const struct identity *identity, const struct peer_id *
                                                    free_noise };
     struct noise *noise = NEW(struct noise);
     secure_init(&noise->secure, &methods, dialled);
+    EVP_CIPHER_CTX *context = memory_require(EVP_CIPHER_CTX_new());
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
+    noise->has_cipher = EVP_CipherInit_ex2(context, EVP_chacha20_poly1305(), NULL, NULL, 1, NULL);
+    noise->handshake.cipher.context = noise->sending.context = noise->receiving.context = context;
     noise->handshake.identity = identity;
     memcpy(noise->handshake.hash, protocol_name, KEY_BYTES);
     memcpy(noise->handshake.chaining_key, protocol_name, KEY_BYTES);
