@@ -28,6 +28,7 @@ struct change {
     size_t memory_bytes; // its share of the store's
 
     // Of a change to a block.
+    struct link in_section; // while it is ready
     struct pending_block *pending;
     struct view multihash;
     struct entry entry;

@@ -2,14 +2,13 @@
 //
 // When that fails, what took up space is failed and the rest is tried again, so that on a full disk
 // a put cannot take an unpin or a gc down with it.
-#include "blockstore/store/ledger.h"
+#include "blockstore/store/gaps.h"
 #include "blockstore/store/state.h"
 
 #include <sys/param.h>
 
 enum {
     COMMIT_AT_WRITTEN_BYTES = 32 << 20,
-    LARGE_INDEX_BYTES = 64 << 20, // beyond this no two changes share a page, so half as many go
     INDEX_BYTES_PER_CHANGE = 256, // beside its data
     TIGHT_UPKEEP_STEP = 16,       // fits in the index's reserve
 };
@@ -25,13 +24,14 @@ static bool is_growth(const struct change *change)
     return is_block_growth(change) || (change->kind == CHANGE_RECORD && change->value.length > 0);
 }
 
-static bool apply_changes(struct store *store, uint64_t tail, uint64_t added_bytes)
+static bool apply_changes(struct store *store, uint64_t added_bytes)
 {
     struct commit *commit = &store->commit;
     struct ledger ledger = { index_begin(store->index), commit->totals, commit->release_limit };
     if (added_bytes > 0)
         txn_reserve(ledger.txn, added_bytes);
-    ledger_begin(&ledger, tail);
+    ledger_begin(&ledger, commit->tail);
+    gaps_store(&ledger, buffer_view(&commit->gaps));
     LIST_EACH (struct change, change, &commit->changes, link)
         ledger_apply(&ledger, change);
     for (size_t i = 0; i < commit->dead_claim_count; i++)
@@ -53,14 +53,10 @@ static void commit_on_pool(struct pool_job *job)
 {
     struct store *store = CONTAINER_OF(job, struct store, commit.job);
     struct commit *commit = &store->commit;
-    uint64_t from = UINT64_MAX;
-    uint64_t tail = commit->totals.tail;
     uint64_t added_bytes = 0;
     uint64_t fetched_bytes = 0;
     LIST_EACH (struct change, change, &commit->changes, link) {
         if (change_is_in_segment(change)) {
-            from = MIN(from, change->entry.location);
-            tail = change->entry.location + footprint_of(change->entry.size);
             fetched_bytes += change->claim == NULL ? change->entry.size : 0;
         } else if (change->kind == CHANGE_PUT) {
             added_bytes += change->entry.size;
@@ -68,10 +64,10 @@ static void commit_on_pool(struct pool_job *job)
         added_bytes += is_growth(change) ? INDEX_BYTES_PER_CHANGE + change->value.length : 0;
     }
     if (fetched_bytes >= COMMIT_AT_WRITTEN_BYTES / 2)
-        uncache_behind(store, commit->totals.tail, tail);
-    commit->has_succeeded =
-        segments_sync(&store->segments, from, tail, commit->syncs_directory, &commit->failure) &&
-        apply_changes(store, tail, added_bytes);
+        uncache_behind(store, commit->totals.tail, commit->tail);
+    commit->has_succeeded = segments_sync(&store->segments, commit->from, commit->tail,
+                                          commit->syncs_directory, &commit->failure) &&
+                            apply_changes(store, added_bytes);
 }
 
 static size_t fail_where(struct store *store, struct list *changes,
@@ -99,6 +95,8 @@ static void recover(struct store *store)
     }
     // A failed fdatasync is reported once, for any write to the file: none can be trusted.
     fail_where(store, &store->ready, change_is_in_segment);
+    store->gaps.length = 0;
+    store->unsynced_from = UINT64_MAX;
     store->must_rewind = true;
     store->reclaim.state = RECLAIM_WANTED;
 
@@ -111,7 +109,7 @@ static void recover(struct store *store)
         store->upkeep_step = TIGHT_UPKEEP_STEP;
     }
     while (commit->changes.count > 0)
-        list_prepend(&store->ready, list_last(&commit->changes));
+        sweep_put_back(store, CONTAINER_OF(list_last(&commit->changes), struct change, link));
     store->has_unsynced_file |= commit->syncs_directory;
 }
 
@@ -150,8 +148,8 @@ static bool has_awaited_change(const struct list *changes)
 // Whether changes should not linger. Those who wait are served once their own change is ready.
 static bool is_pressing(const struct store *store)
 {
-    if (store->ready.count >= COMMIT_MAX_CHANGES || store->is_overdue ||
-        store->tail >= store->totals.tail + COMMIT_AT_WRITTEN_BYTES ||
+    if (store->next_section > 0 || store->ready.count >= pending_max_changes(store) / 2 ||
+        store->is_overdue || store->tail >= store->totals.tail + COMMIT_AT_WRITTEN_BYTES ||
         (store->awaited_changes > 0 && has_awaited_change(&store->ready)))
         return true;
     if (store->writer.changes.count > 0)
@@ -159,21 +157,6 @@ static bool is_pressing(const struct store *store)
     return store->is_closing || store->awaited_changes > 0 || !pending_has_room(store) ||
            store->memory_bytes >= MAX_PENDING_MEMORY_BYTES / 2 ||
            store->incoming.count >= COMMIT_MAX_CHANGES;
-}
-
-static void take_ready_changes(struct store *store)
-{
-    struct commit *commit = &store->commit;
-    const bool is_large = index_bytes(store->index) > LARGE_INDEX_BYTES;
-    LIST_EACH (struct change, change, &store->ready, link) {
-        if (commit->changes.count == (is_large ? COMMIT_MAX_CHANGES / 2 : COMMIT_MAX_CHANGES))
-            break;
-        if (change->op != NULL && change->claim != NULL &&
-            change->claim->failure.status != STATUS_OK)
-            change_fail(store, change, &change->claim->failure);
-        else
-            list_append(&commit->changes, &change->link);
-    }
 }
 
 void commit_step(struct store *store)
@@ -185,7 +168,7 @@ void commit_step(struct store *store)
     const bool is_pressed = is_pressing(store);
     if (!is_pressed && !upkeep_is_due(store))
         return;
-    take_ready_changes(store);
+    sweep_take_changes(store);
     upkeep_plan(store);
     if (commit->changes.count == 0 && commit->dead_claim_count == 0) {
         // Nothing can be evicted to make room, so the block goes uncached.
@@ -203,6 +186,9 @@ void commit_step(struct store *store)
     commit->release_limit = store->upkeep_step;
     commit->totals = store->totals;
     commit->totals.next_holder = store->next_holder;
+    commit->from = store->unsynced_from;
+    commit->tail = store->tail;
+    store->unsynced_from = UINT64_MAX;
     commit->syncs_directory = store->has_unsynced_file;
     store->has_unsynced_file = false;
     runtime_offload(store->runtime, &commit->job);

@@ -13,7 +13,7 @@ enum {
 };
 
 enum index_table {
-    INDEX_TOTALS,   // 0 -> struct totals
+    INDEX_TOTALS,   // 0 -> struct totals; 1 + segment -> struct gap_record
     INDEX_BLOCKS,   // multihash -> struct entry
     INDEX_INLINE,   // location -> data
     INDEX_CACHE,    // stamp -> struct cache_record, least recently used first
@@ -69,6 +69,12 @@ struct totals {
     uint64_t clock; // the next stamp; it advances by the size of each block that is stamped
     uint64_t next_inline, next_holder;
     uint64_t seal; // a checksum of the rest: segments are cut at `tail`
+};
+
+struct gap_record {
+    uint64_t segment;
+    uint8_t pages[SEGMENT_BYTES / PAGE_BYTES / 8]; // a bit for each, from the lowest
+    uint64_t seal;                                 // a checksum of the rest: the pages are freed
 };
 
 struct key {

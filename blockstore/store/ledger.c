@@ -2,14 +2,19 @@
 
 #include <string.h>
 
+void ledger_review_segment(struct ledger *ledger, uint64_t segment)
+{
+    const uint64_t no_length = 0;
+    txn_put(ledger->txn, INDEX_FREED, key_of_number(segment * SEGMENT_BYTES),
+            view_of(&no_length, sizeof no_length));
+}
+
 void ledger_begin(struct ledger *ledger, uint64_t tail)
 {
     txn_clear(ledger->txn, INDEX_FREED);
     // A segment that was emptied while it was the last can go now that it is not.
-    const uint64_t no_length = 0;
     for (uint64_t at = ledger->totals.tail / SEGMENT_BYTES; at < tail / SEGMENT_BYTES; at++)
-        txn_put(ledger->txn, INDEX_FREED, key_of_number(at * SEGMENT_BYTES),
-                view_of(&no_length, sizeof no_length));
+        ledger_review_segment(ledger, at);
     ledger->totals.tail = tail;
 }
 

@@ -18,6 +18,8 @@ struct ledger {
 
 // `tail` is where the segment writes of this transaction end.
 void ledger_begin(struct ledger *ledger, uint64_t tail);
+// Has the segment removed after this commit, if it is empty. Comes before any change to a block.
+void ledger_review_segment(struct ledger *ledger, uint64_t segment);
 void ledger_apply(struct ledger *ledger, struct change *change);
 void ledger_end(struct ledger *ledger);
 // Finds a pin by its name, or by its root if it has none.

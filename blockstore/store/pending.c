@@ -5,13 +5,25 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
-enum { FAILURE_LOG_INTERVAL_MS = 10000 };
+enum {
+    FAILURE_LOG_INTERVAL_MS = 10000,
+    // A sweep saves most when it has several changes for each page of the index.
+    BLOCKS_PER_PENDING_CHANGE = 4,
+    MOST_PENDING_CHANGES = 32768,
+};
+
+size_t pending_max_changes(const struct store *store)
+{
+    const uint64_t blocks = store->totals.held.blocks + store->totals.cached.blocks;
+    return MAX(MAX_PENDING_CHANGES, MIN(blocks / BLOCKS_PER_PENDING_CHANGE, MOST_PENDING_CHANGES));
+}
 
 bool pending_has_room(const struct store *store)
 {
     return store->memory_bytes < MAX_PENDING_MEMORY_BYTES &&
-           store->pending_changes < MAX_PENDING_CHANGES &&
+           store->pending_changes < pending_max_changes(store) &&
            store->tail < store->totals.tail + MAX_UNCOMMITTED_BYTES;
 }
 
@@ -160,6 +172,7 @@ static void leave_block(struct store *store, struct change *change)
 void change_discard(struct store *store, struct change *change)
 {
     list_remove(&change->link);
+    list_remove(&change->in_section);
     if (change->pending != NULL)
         leave_block(store, change);
     if (change->claim != NULL) {

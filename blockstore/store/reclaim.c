@@ -1,6 +1,7 @@
 // Gives space back to the file system: what the last commit freed, and after a crash or a failed
-// commit, whatever lies past the committed tail. The index lists the freed ranges until the next
+// commit, whatever was written but not indexed. The index lists the freed ranges until the next
 // commit, which waits for this, so a crash in between loses none of them.
+#include "blockstore/store/gaps.h"
 #include "blockstore/store/state.h"
 
 struct range {
@@ -38,41 +39,51 @@ static void finish_reclaiming(struct pool_job *job)
     task_wake(&store->task);
 }
 
+// Neighbours within a segment are joined.
 static void add_range(struct buffer *ranges, struct range range)
 {
-    if (range.length > 0)
+    struct range *last =
+        ranges->length > 0 ? (void *)(ranges->data + ranges->length - sizeof *last) : NULL;
+    if (last != NULL && last->length < SEGMENT_BYTES && range.length < SEGMENT_BYTES &&
+        range.location == last->location + last->length && range.location % SEGMENT_BYTES != 0)
+        last->length += range.length;
+    else if (range.length > 0)
         buffer_append(ranges, view_of(&range, sizeof range));
 }
 
-// Neighbours are joined, and a segment with nothing left in it goes whole.
+static bool is_spent(struct store *store, uint64_t segment)
+{
+    struct error error;
+    return segment < store->totals.tail / SEGMENT_BYTES &&
+           !txn_has(store->snapshot, INDEX_SEGMENTS, key_of_number(segment)) &&
+           !gaps_are_in(store->snapshot, segment) && txn_check(store->snapshot, &error);
+}
+
 static void list_freed_ranges(struct store *store, struct buffer *ranges)
 {
-    struct range joined = { 0 };
     struct view value;
     for (struct key key = { 0 }; txn_next(store->snapshot, INDEX_FREED, &key, &value);) {
         struct range range = { key_number(key_view(&key), NULL), 0 };
         const uint64_t segment = range.location / SEGMENT_BYTES;
-        struct error error;
         if (!record_decode(value, &range.length, sizeof range.length))
             continue;
-        if (segment < store->totals.tail / SEGMENT_BYTES &&
-            !txn_has(store->snapshot, INDEX_SEGMENTS, key_of_number(segment)) &&
-            txn_check(store->snapshot, &error)) {
-            add_range(ranges, (struct range){ segment * SEGMENT_BYTES, SEGMENT_BYTES });
+        if (is_spent(store, segment)) {
+            range = (struct range){ segment * SEGMENT_BYTES, SEGMENT_BYTES };
             key = key_of_number((segment + 1) * SEGMENT_BYTES - 1);
-        } else if (range.location == joined.location + joined.length &&
-                   range.location % SEGMENT_BYTES != 0) {
-            joined.length += range.length;
-        } else {
-            add_range(ranges, joined);
-            joined = range;
         }
+        add_range(ranges, range);
     }
-    add_range(ranges, joined);
 }
 
-static void list_uncommitted_ranges(uint64_t tail, struct buffer *ranges)
+static void add_page(void *ranges, uint64_t location)
 {
+    add_range(ranges, (struct range){ location, PAGE_BYTES });
+}
+
+static void list_uncommitted_ranges(struct store *store, struct buffer *ranges)
+{
+    const uint64_t tail = store->totals.tail;
+    gaps_visit(store->snapshot, add_page, ranges);
     add_range(ranges, (struct range){ tail, SEGMENT_BYTES });
     for (uint64_t ahead = 1; ahead <= MAX_UNCOMMITTED_SEGMENTS; ahead++)
         add_range(ranges,
@@ -87,7 +98,7 @@ void reclaim_step(struct store *store)
     reclaim->ranges.length = 0;
     list_freed_ranges(store, &reclaim->ranges);
     if (store->must_rewind && !store->is_in_doubt)
-        list_uncommitted_ranges(store->totals.tail, &reclaim->ranges);
+        list_uncommitted_ranges(store, &reclaim->ranges);
     if (reclaim->ranges.length == 0) {
         settle(store);
         return;

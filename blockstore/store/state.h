@@ -1,6 +1,6 @@
 // What the parts of the store share. All of it belongs to the loop, unless a job has it.
 //
-// Changes pass in order through four lists:
+// Changes pass through four lists, in order but for the last step (see sweep.c):
 //
 //     incoming -> writer.changes -> ready -> commit.changes
 //     in memory   pwritev, on the   written  fdatasync, then one LMDB transaction,
@@ -20,11 +20,12 @@
 enum {
     // At any of these three, calls that add a change give STORE_LATER.
     MAX_PENDING_MEMORY_BYTES = 8 << 20,
-    MAX_PENDING_CHANGES = 4096,
+    MAX_PENDING_CHANGES = 4096, // more in a large store: see pending_max_changes
     MAX_UNCOMMITTED_BYTES = 256 << 20,
 
     COMMIT_MAX_CHANGES = 1024, // each may dirty a few pages, which LMDB keeps in memory
     COMMIT_MAX_DEAD_CLAIMS = 32,
+    HASH_SECTIONS = UINT8_MAX + 1,
     UPKEEP_STEP = 512, // evictions, and released holds, in one commit
 };
 
@@ -85,6 +86,8 @@ struct commit {
     struct pool_job job;
     bool is_running;
     struct list changes;
+    uint64_t from, tail; // what was written since the commit before
+    struct buffer gaps;  // those that it leaves
     uint64_t dead_claims[COMMIT_MAX_DEAD_CLAIMS];
     size_t dead_claim_count;
     size_t release_limit;
@@ -111,10 +114,14 @@ struct store {
     struct list waiters; // tasks that were told STORE_LATER, by their `waiting` link
 
     struct list incoming, ready;
+    struct list sections[HASH_SECTIONS]; // the ready changes to blocks, by a digest's first byte
+    size_t next_section;                 // of the sweep that is under way, or 0
+    struct buffer gaps;                  // the pages of ready blocks, in struct gap_record
     struct table pending_blocks;
     size_t pending_changes, awaited_changes;
     uint64_t memory_bytes;
-    uint64_t tail; // where the writer goes on
+    uint64_t tail;          // where the writer goes on
+    uint64_t unsynced_from; // the first location written since a commit began, or UINT64_MAX
     bool has_unsynced_file;
     struct timer linger;
     bool is_overdue;
@@ -158,6 +165,7 @@ void op_fail(struct store_op *op, const struct error *error);
 
 // Acquires the mutex if there is room for a change; else the task is woken when there may be.
 MUST_CHECK bool pending_acquire_room(struct store *store, struct task *task);
+size_t pending_max_changes(const struct store *store);
 bool pending_has_room(const struct store *store);
 void pending_wait(struct store *store, struct task *task);
 void pending_wake_waiters(struct store *store);
@@ -216,6 +224,14 @@ bool writer_is_blocked(const struct store *store);
 bool change_is_in_segment(const struct change *change);
 void commit_step(struct store *store);
 void reclaim_step(struct store *store);
+
+// sweep.c
+
+// Makes a change ready, as the last; or again, as the first, if it is not in a segment.
+void sweep_add(struct store *store, struct change *change);
+void sweep_put_back(struct store *store, struct change *change);
+// Moves changes from `ready` to the commit that is about to start, and sets its gaps.
+void sweep_take_changes(struct store *store);
 
 // upkeep.c
 

@@ -18,6 +18,8 @@ static void free_store(struct store *store)
         table_remove(&store->claims, &claim->in_claims);
         free(claim);
     }
+    buffer_fini(&store->gaps);
+    buffer_fini(&store->commit.gaps);
     buffer_fini(&store->reclaim.ranges);
     index_close(store->index);
     segments_fini(&store->segments);
@@ -102,6 +104,7 @@ struct store *store_open(struct runtime *runtime, const char *directory,
     store->runtime = runtime;
     store->cache_bytes = options->cache_bytes;
     store->tail = store->totals.tail;
+    store->unsynced_from = UINT64_MAX;
     store->next_holder = MAX(store->totals.next_holder, 1);
     store->upkeep_step = UPKEEP_STEP;
     store->upkeep_until_ms = UINT64_MAX;

@@ -10,6 +10,9 @@ enum {
     GATHER_CHANGES = 256,
     JOB_MAX_BYTES = MAX_PENDING_MEMORY_BYTES / 2, // so that puts go on beside the job
     RUN_MAX_BLOCKS = 256,
+    // Stays in the processor's cache between checksum and write. For a longer write Linux also
+    // takes huge pages, which a virtual machine has often handed back to its host.
+    RUN_BYTES = 1 << 20,
 };
 
 bool change_is_in_segment(const struct change *change)
@@ -47,7 +50,9 @@ static void add_to_run(struct store *store, struct run *run, struct change *put)
     const struct view data = put->block->data;
     const uint64_t length = footprint_of(put->entry.size);
     const uint64_t offset = run->end % SEGMENT_BYTES;
-    if (run->count == RUN_MAX_BLOCKS || offset == 0 || offset + length > SEGMENT_BYTES)
+    const bool is_full = run->count == RUN_MAX_BLOCKS ||
+                         (run->count > 0 && run->end - run->puts[0]->entry.location >= RUN_BYTES);
+    if (is_full || offset == 0 || offset + length > SEGMENT_BYTES)
         write_run(store, run);
     const uint64_t left_in_segment = SEGMENT_BYTES - run->end % SEGMENT_BYTES;
     if (length > left_in_segment)
@@ -99,6 +104,7 @@ static void finish_put(struct store *store, struct change *put)
         return;
     }
     change_release_memory(store, put);
+    sweep_add(store, put);
 }
 
 static void finish_writing(struct pool_job *job)
@@ -110,9 +116,10 @@ static void finish_writing(struct pool_job *job)
     store->tail = writer->tail;
     store->has_unsynced_file |= writer->has_created_file;
     LIST_EACH (struct change, change, &writer->changes, link) {
-        list_append(&store->ready, &change->link);
         if (change_is_in_segment(change))
             finish_put(store, change);
+        else
+            sweep_add(store, change);
     }
     pending_wake_waiters(store);
     task_wake(&store->task);
@@ -157,7 +164,10 @@ void writer_step(struct store *store)
         if (change->counted_in == &store->waiting_cache)
             change_count_in(change, &store->admitted_cache);
         bytes += change_is_in_segment(change) ? change->entry.size : 0;
-        list_append(bytes > 0 ? &writer->changes : &store->ready, &change->link);
+        if (bytes > 0)
+            list_append(&writer->changes, &change->link);
+        else
+            sweep_add(store, change);
     }
     if (bytes == 0)
         return;
