@@ -3,6 +3,7 @@
 #include "cli/client/helper.h"
 #include "daemon/scope.h"
 #include "runtime/json_fields.h"
+#include "runtime/patience.h"
 #include "runtime/text.h"
 
 #include <errno.h>
@@ -13,7 +14,7 @@
 
 // Waits are counted in slices, not by the clock, so that time spent suspended does not count.
 enum {
-    JOIN_SLICE_MS = 1,
+    JOIN_SLICE_US = 1000,
     REPLY_SLICE_MS = 100,
     LEAVE_SLICE_US = 200,
     RESEND_AFTER_MS = 8 * CONTROL_ANSWER_WITHIN_MS,
@@ -29,7 +30,8 @@ static uint64_t patience_ms(const struct channel *channel)
 static bool find_owner(struct channel *channel, struct error *error)
 {
     const struct repository *repository = &channel->repository;
-    for (uint64_t waited_ms = 0; waited_ms < patience_ms(channel); waited_ms += JOIN_SLICE_MS) {
+    struct patience patience = { .slice_us = JOIN_SLICE_US, .limit_ms = patience_ms(channel) };
+    do {
         // Joining comes first: from then on a helper cannot leave.
         if (channel->client == 0)
             channel->client = repository_try_join(repository);
@@ -40,8 +42,7 @@ static bool find_owner(struct channel *channel, struct error *error)
         channel->owner = repository_owner(repository);
         if (channel->client != 0 && channel->owner.instance != 0)
             return true;
-        usleep(JOIN_SLICE_MS * 1000);
-    }
+    } while (patience_wait(&patience));
     return FAIL(error, STATUS_NOT_FOUND,
                 "the process that owns %s has been starting or stopping for %s", repository->path,
                 text_of_duration(patience_ms(channel)).text);
@@ -175,10 +176,9 @@ static void take_leave(struct channel *channel)
         answered ? field_is_true(json_object_get(reply.header, "result"), "stopping")
                  : !channel->owner.is_daemon;
     message_fini(&reply);
-    for (uint64_t waited_us = 0;
-         is_stopping && owner_lives(channel) && waited_us < MIN_PATIENCE_MS * 1000;
-         waited_us += LEAVE_SLICE_US)
-        usleep(LEAVE_SLICE_US);
+    struct patience patience = { .slice_us = LEAVE_SLICE_US, .limit_ms = MIN_PATIENCE_MS };
+    while (is_stopping && owner_lives(channel) && patience_wait(&patience))
+        continue;
 }
 
 void channel_close(struct channel *channel)

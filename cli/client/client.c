@@ -192,7 +192,7 @@ static bool put_block(struct block_sink *sink, const struct cid *cid, struct vie
 {
     struct client *client = CONTAINER_OF(sink, struct client, sink);
     if (data.length > BLOCK_MAX_BYTES)
-        return block_verify(cid, data, error);
+        return block_check(cid, data, error);
     wire_append_block_head(&client->blocks, cid, data.length);
     buffer_append(&client->blocks, data);
     const bool is_full =
