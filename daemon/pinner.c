@@ -112,7 +112,7 @@ static bool check_name(struct pinner *pinner, struct error *error)
         return FAIL(error, STATUS_USAGE, "the name \"%s\" belongs to %s: --replace moves it",
                     pin->name, cid_format(&holder.root).text);
     if (result != STORE_LATER)
-        pinner->stage = WALKING;
+        pinner->stage = pinner->options.is_claim_whole ? COMMITTING : WALKING;
     return true;
 }
 

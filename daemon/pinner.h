@@ -11,6 +11,7 @@ struct pinner_options {
     uint64_t max_bytes;              // 0 for no limit
     const struct fetch_scope *scope; // copied
     struct store_claim *claim;       // becomes the pin; NULL for one of the pinner's own
+    bool is_claim_whole;             // it is known to hold the DAG, which then needs no walk
 };
 
 // Refuses a name that is empty, too long or not printable, with STATUS_USAGE.

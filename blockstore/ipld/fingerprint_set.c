@@ -2,37 +2,24 @@
 
 #include "runtime/memory.h"
 
-#include <sodium.h>
 #include <stdlib.h>
 
 enum { FIRST_CAPACITY = 16 };
 
-struct fingerprint {
-    uint64_t place;
-    uint64_t check; // 0 in an empty slot
-};
-
-static uint8_t secret[crypto_shorthash_siphashx24_KEYBYTES];
-
-__attribute__((constructor)) static void choose_fingerprint_secret(void)
+// An empty slot is all zeroes.
+static struct fingerprint entry_for(struct view key)
 {
-    randombytes_buf(secret, sizeof secret);
-}
-
-static struct fingerprint fingerprint_of(struct view key)
-{
-    struct fingerprint print;
-    crypto_shorthash_siphashx24((uint8_t *)&print, key.data, key.length, secret);
-    print.check |= 1;
+    struct fingerprint print = fingerprint_of(key);
+    print.high |= 1;
     return print;
 }
 
 // The slot that holds it, or the empty one where it belongs.
 static struct fingerprint *find_slot(const struct fingerprint_set *set, struct fingerprint print)
 {
-    for (uint64_t at = print.place;; at++) {
+    for (uint64_t at = print.low;; at++) {
         struct fingerprint *slot = &set->slots[at & (set->capacity - 1)];
-        if (slot->check == 0 || (slot->check == print.check && slot->place == print.place))
+        if (slot->high == 0 || (slot->high == print.high && slot->low == print.low))
             return slot;
     }
 }
@@ -43,7 +30,7 @@ static void grow(struct fingerprint_set *set)
     set->capacity = old.capacity == 0 ? FIRST_CAPACITY : old.capacity * 2;
     set->slots = memory_zeroed(set->capacity, sizeof *set->slots);
     for (size_t i = 0; i < old.capacity; i++)
-        if (old.slots[i].check != 0)
+        if (old.slots[i].high != 0)
             *find_slot(set, old.slots[i]) = old.slots[i];
     free(old.slots);
 }
@@ -58,9 +45,9 @@ bool fingerprint_set_add(struct fingerprint_set *set, struct view key)
 {
     if (set->count >= set->capacity / 4 * 3)
         grow(set);
-    const struct fingerprint print = fingerprint_of(key);
+    const struct fingerprint print = entry_for(key);
     struct fingerprint *slot = find_slot(set, print);
-    if (slot->check != 0)
+    if (slot->high != 0)
         return false;
     *slot = print;
     set->count++;
@@ -69,5 +56,5 @@ bool fingerprint_set_add(struct fingerprint_set *set, struct view key)
 
 bool fingerprint_set_contains(const struct fingerprint_set *set, struct view key)
 {
-    return set->count > 0 && find_slot(set, fingerprint_of(key))->check != 0;
+    return set->count > 0 && find_slot(set, entry_for(key))->high != 0;
 }

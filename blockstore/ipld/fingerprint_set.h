@@ -1,8 +1,7 @@
-// A set of byte strings that keeps 16 bytes of each: a 128-bit SipHash under a secret, so that
-// collisions can be neither chosen nor expected. All zeroes is an empty set.
+// A set of byte strings that keeps only their fingerprints. All zeroes is an empty set.
 #pragma once
 
-#include "runtime/bytes.h"
+#include "blockstore/ipld/fingerprint.h"
 
 struct fingerprint_set {
     struct fingerprint *slots;

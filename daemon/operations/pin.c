@@ -1,4 +1,5 @@
 // "pin": makes a pin while the command waits.
+#include "blockstore/ipld/dag_walk.h"
 #include "daemon/operations/operations.h"
 #include "daemon/pinner.h"
 #include "runtime/json_fields.h"
@@ -18,7 +19,13 @@ static bool start(struct session *session, const json_t *arguments, struct error
     struct fetch_scope scope = session->scope;
     scope.offline |= field_is_true(arguments, "offline");
     options.scope = &scope;
-    pinning->spends_claim = field_is_true(arguments, "only_root");
+    // Only a walk finds the depth, but `put` has its own limit, and few inner blocks cannot be
+    // deep.
+    const bool is_only_root = field_is_true(arguments, "only_root");
+    options.is_claim_whole = dag_tally_is_whole(&session->put_blocks, &options.pin.root) &&
+                             (is_only_root || session->put_blocks.inner_blocks < DAG_MAX_DEPTH) &&
+                             options.max_bytes == 0;
+    pinning->spends_claim = is_only_root || options.is_claim_whole;
     options.claim = pinning->spends_claim ? session_claim(session) : NULL;
     pinning->pinner = pinner_new(session->node, &options, &session->task);
     return true;

@@ -105,17 +105,18 @@ static enum store_result store_next(struct session *session, struct put *put)
     struct view data;
     if (!wire_take_block(&rest, &cid, &data, &put->error))
         return STORE_FAILED;
-    enum store_result result = STORE_DONE;
-    if (cid.hash != HASH_IDENTITY && data.length > 0) { // those are known from their CIDs
-        struct block *block = block_new(&cid, data, session->request.bytes);
-        result = store_put(session->node->store, &session->task, block, session_claim(session),
-                           &put->error);
-        if (result == STORE_DONE)
-            exchange_block_added(session->node->exchange, block);
-        block_release(block);
-    }
-    if (result == STORE_DONE)
+    const bool is_known_from_cid = cid.hash == HASH_IDENTITY || data.length == 0;
+    struct block *block = block_new(&cid, data, session->request.bytes);
+    const enum store_result result = is_known_from_cid
+                                         ? STORE_DONE
+                                         : store_put(session->node->store, &session->task, block,
+                                                     session_claim(session), &put->error);
+    if (result == STORE_DONE) {
+        exchange_block_added(session->node->exchange, block);
+        dag_tally_add(&session->put_blocks, block);
         put->records = rest;
+    }
+    block_release(block);
     return result;
 }
 
