@@ -280,7 +280,10 @@ static bool run_connection(struct view input)
         take_step(&scene, parts_at(&parts, i));
     parts_fini(&parts);
 
-    // In time the host lets go of every stream that has no user.
+    // In time the host lets go of every stream that has no user. After a forged frame, even an
+    // answer to a ping might open another.
+    stage_run(&scene.stage, 0);
+    scene.peer.is_deaf |= scene.peer.has_forged;
     stage_run(&scene.stage, STREAM_TIMEOUT_MS + 1);
     const struct peer *peer = peer_find(host, &example_identity(1)->id);
     REQUIRE((peer != NULL) == scene.is_connected);

@@ -14,8 +14,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-// A step's first byte. The second picks the command and an operation, for a header that names none.
-// Then come the JSON header and the records, in both of which # stands for the last block's CID.
+// A step's first byte. The second picks the command, an operation for a header that names none, and
+// how many turns pass afterwards. Then come the JSON header and the records, in both of which #
+// stands for the last block's CID.
 enum step_flag {
     MAKES_BLOCK = 1, // the records are the data of one block, whose CID is worked out here
     IS_DAG_PB = 2,
@@ -281,6 +282,8 @@ static void take_step(struct scene *scene, struct view bytes)
         json_decref(defaults);
         ask(scene, command, flags, header, buffer_view(&records));
     }
+    for (size_t turns = where / COMMANDS / COUNT_OF(operation_names); turns > 0; turns--)
+        virtual_runtime_step(scene->node.runtime);
     if (flags & FALLS_SILENT)
         virtual_runtime_advance(scene->node.runtime, SILENCE_MS);
     if (flags & LEAVES)
