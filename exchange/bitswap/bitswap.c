@@ -34,6 +34,8 @@ struct inlet {
     struct link link;
     struct bitswap *bitswap;
     struct stream *stream;
+    struct peer_id peer;
+    bool awaits_first_message;
 };
 
 struct outlet {
@@ -226,6 +228,13 @@ static void ban(struct partner *partner, const char *reason)
     host_ban(bitswap_of(partner)->host, &remote_of(partner)->id, SOURCE_BAN_MS, reason);
 }
 
+static void hang_up(struct partner *partner, const char *reason)
+{
+    const struct remote *remote = remote_of(partner);
+    if (remote->routes[REACH_PUBLIC_ONLY].count + remote->routes[REACH_ANYWHERE].count > 0)
+        host_disconnect(bitswap_of(partner)->host, &remote->id, reason);
+}
+
 static void let_go(struct partner *partner)
 {
     struct remote *remote = remote_of(partner);
@@ -269,11 +278,21 @@ struct source *bitswap_source(struct bitswap *bitswap, const struct peer_id *id,
     return partner_source(&remote->partner, name);
 }
 
+static void end_first_message(struct inlet *inlet)
+{
+    struct remote *remote =
+        inlet->awaits_first_message ? remote_find(inlet->bitswap, &inlet->peer) : NULL;
+    if (remote != NULL)
+        partner_message_ended(&remote->partner);
+    inlet->awaits_first_message = false;
+}
+
 static void on_inlet_closed(void *context, struct stream *stream, const struct error *error)
 {
     (void)stream;
     (void)error;
     struct inlet *inlet = context;
+    end_first_message(inlet);
     list_remove(&inlet->link);
     free(inlet);
 }
@@ -288,6 +307,7 @@ static void on_inlet_message(void *context, struct stream *stream, struct blob *
 {
     struct inlet *inlet = context;
     struct remote *remote = remote_for(inlet->bitswap, stream_peer(stream));
+    end_first_message(inlet);
     partner_speaks(&remote->partner, version_of(stream));
     if (!partner_receive(&remote->partner, message)) {
         log_debug("peer %s sent a malformed Bitswap message", peer_id_format(&remote->id).text);
@@ -311,6 +331,9 @@ static void accept_inlet(struct protocol_handler *handler, struct stream *stream
     struct inlet *inlet = NEW(struct inlet);
     inlet->bitswap = CONTAINER_OF(handler, struct acceptor, handler)->bitswap;
     inlet->stream = stream;
+    inlet->peer = *stream_peer(stream);
+    inlet->awaits_first_message = true;
+    partner_message_begun(&remote_for(inlet->bitswap, &inlet->peer)->partner);
     list_append(&inlet->bitswap->inlets, &inlet->link);
     stream_attach(stream, &events, inlet);
 }
@@ -352,7 +375,8 @@ struct bitswap *bitswap_new(struct runtime *runtime, struct host *host,
                                                        .close = close_lane,
                                                        .received_bytes = received_bytes,
                                                        .ban = ban,
-                                                       .let_go = let_go };
+                                                       .let_go = let_go,
+                                                       .hang_up = hang_up };
     struct engine_shelf shelf = { 0 };
     if (served_or_null != NULL)
         shelf = (struct engine_shelf){ stat_stored, get_stored, served_or_null };

@@ -4,6 +4,7 @@
 #include "exchange/bitswap/client.h"
 
 #include "exchange/bitswap/history.h"
+#include "exchange/bitswap/jam.h"
 #include "exchange/bitswap/lanes.h"
 #include "exchange/bitswap/traffic.h"
 
@@ -12,7 +13,6 @@
 
 enum {
     MAX_WANTS = 1000, // Kubo and Helia silently drop what is over 1024
-    MAX_WANTED_BYTES = 32 << 20,
     MAX_UNCHECKED_BYTES = 48 << 20,
     MAX_STRAYS = 3,
     STRAY_SUSPICION_MS = 5000,
@@ -20,7 +20,7 @@ enum {
     MAX_BLOCKS_OWED = 8 * MAX_WANTS,
     MAX_SURPLUS_BLOCKS = 64,
     QUIET_MS = 500,
-    CHATTER_BYTES = 2048, // more than pings and window updates come to
+    THIN_QUIET_MS = 8000, // such a link pauses for seconds over a lost packet
 };
 
 static const char wrong_data[] = "sent wrong data, which matches no block that was asked for";
@@ -119,7 +119,8 @@ static bool is_trickling(struct source *source)
         asking->trickle_ms = now_ms(partner);
     }
     return now_ms(partner) - asking->message_ms > QUIET_MS &&
-           now_ms(partner) - asking->trickle_ms < QUIET_MS;
+           now_ms(partner) - asking->trickle_ms <
+               (partner_is_thin(partner) ? THIN_QUIET_MS : QUIET_MS);
 }
 
 static void remind(struct source *source, const struct cid *cid, enum question question)

@@ -4,6 +4,11 @@
 
 #include "exchange/bitswap/engine.h"
 
+enum {
+    MAX_WANTED_BYTES = 32 << 20,
+    CHATTER_BYTES = 2048, // more than pings and window updates come to
+};
+
 void client_init(struct partner *partner);
 void client_fini(struct partner *partner);
 // Whatever it was asked is void.

@@ -2,6 +2,7 @@
 #include "exchange/bitswap/engine.h"
 
 #include "exchange/bitswap/client.h"
+#include "exchange/bitswap/jam.h"
 #include "exchange/bitswap/lanes.h"
 #include "exchange/bitswap/ledger.h"
 #include "exchange/bitswap/server.h"
@@ -25,6 +26,7 @@ void partner_init(struct partner *partner, struct engine *engine)
     *partner = (struct partner){ .engine = engine };
     client_init(partner);
     lanes_init(partner);
+    jam_init(partner);
 }
 
 void partner_fini(struct partner *partner)
@@ -32,6 +34,7 @@ void partner_fini(struct partner *partner)
     server_forget_wants(partner);
     lanes_close(partner);
     client_fini(partner);
+    jam_fini(partner);
 }
 
 void partner_connected(struct partner *partner)

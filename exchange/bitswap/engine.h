@@ -30,6 +30,9 @@ struct engine_transport {
     // Its source has been released, or it was disconnected without one. If it is now neither a
     // source nor connected, the transport calls partner_fini and frees it.
     void (*let_go)(struct partner *partner);
+    // Leads to partner_disconnected, unless it could not be dialled again. Only a transport that
+    // calls partner_message_begun needs it.
+    void (*hang_up)(struct partner *partner, const char *reason);
 };
 
 // The blocks that are served: store_stat and store_get, or the like.
@@ -97,6 +100,13 @@ struct ledger {
     struct link turn;
 };
 
+// Whether its messages get in each other's way: see jam.h.
+struct jam {
+    uint32_t under_way;
+    uint64_t seen_bytes;
+    struct timer period;
+};
+
 // The transport embeds one for each peer that is a source or has spoken Bitswap.
 struct partner {
     struct engine *engine;
@@ -108,6 +118,7 @@ struct partner {
     struct traffic traffic;
     struct asking asking;
     struct ledger ledger;
+    struct jam jam;
 };
 
 void engine_init(struct engine *engine, struct runtime *runtime,
@@ -132,6 +143,9 @@ void partner_unfit(struct partner *partner, const char *reason);
 // May let go of it.
 void partner_disconnected(struct partner *partner, const char *reason);
 void partner_speaks(struct partner *partner, enum bitswap_version version);
+// Around the first message of each of its streams, whether that comes whole or is lost.
+void partner_message_begun(struct partner *partner);
+void partner_message_ended(struct partner *partner);
 // False if the message is malformed.
 MUST_CHECK bool partner_receive(struct partner *partner, struct blob *message);
 // Bytes have left the lane, or were lost with it.

@@ -59,6 +59,14 @@ void host_unkeep(struct host *host, const struct peer_id *id)
         drop_standing(&host->kept, standing);
 }
 
+void host_disconnect(struct host *host, const struct peer_id *id, const char *reason)
+{
+    const struct peer *peer = peer_find(host, id);
+    if (peer != NULL)
+        LIST_EACH (struct connection, connection, &peer->connections, in_peer)
+            connection_fail(connection, "%s", reason);
+}
+
 void host_ban(struct host *host, const struct peer_id *id, uint64_t duration_ms, const char *reason)
 {
     struct standing *ban = ensure_standing(&host->banned, id);
@@ -66,10 +74,9 @@ void host_ban(struct host *host, const struct peer_id *id, uint64_t duration_ms,
     snprintf(ban->ban_reason, sizeof ban->ban_reason, "%s", reason);
     if (table_count(&host->banned) > MAX_BANS)
         drop_standing(&host->banned, TABLE_FIRST(&host->banned, struct standing, entry));
-    const struct peer *peer = peer_find(host, id);
-    if (peer != NULL)
-        LIST_EACH (struct connection, connection, &peer->connections, in_peer)
-            connection_fail(connection, "the peer is banned: %s", reason);
+    char *why = memory_printf("the peer is banned: %s", reason);
+    host_disconnect(host, id, why);
+    free(why);
 }
 
 bool admission_allows_id(struct host *host, const struct peer_id *id, struct error *error)

@@ -57,6 +57,7 @@ void dial_cancel(struct dial *dial);
 // Counted. A kept peer is never trimmed.
 void host_keep(struct host *host, const struct peer_id *id);
 void host_unkeep(struct host *host, const struct peer_id *id);
+void host_disconnect(struct host *host, const struct peer_id *id, const char *reason);
 // Disconnects the peer and refuses it, in both directions, for that long.
 void host_ban(struct host *host, const struct peer_id *id, uint64_t duration_ms,
               const char *reason);

@@ -15,7 +15,8 @@ static void describe_request(struct buffer *text, const struct supplier *supplie
         buffer_printf(text, "did not answer earlier requests");
         break;
     case ANSWER_NONE:
-        buffer_printf(text, "did not answer");
+        buffer_printf(text,
+                      supplier_is_trickling(supplier) ? "is sending too slowly" : "did not answer");
         break;
     case ANSWER_HAVE:
         buffer_printf(text, "has it, but did not send it");

@@ -45,14 +45,14 @@ static bool has_stalled(const struct request *request, uint64_t now_us)
     if (supplier->silences > 0 && since_us >= supplier->silent_us &&
         !silence_means_missing(supplier))
         patience_us = backoff_us(patience_us, supplier->silences, LAST_REMINDER_US);
-    struct source *source = supplier->source;
+    const struct source *source = supplier->source;
     if (now_us - since_us < patience_us || (source->unchecked_bytes > 0 && !request->is_overtaken))
         return false;
     // A slow link is no reason to ask others for a block, unless one has proved to be faster.
     // Whether they have it costs next to nothing to ask.
     return request->is_overtaken || request->question == QUESTION_HAVE ||
            request->member->fetch->newest_served_us > since_us + patience_us ||
-           source->kind->is_trickling == NULL || !source->kind->is_trickling(source);
+           !supplier_is_trickling(supplier);
 }
 
 void request_check_stall(struct request *request, uint64_t now_us)

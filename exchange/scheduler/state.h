@@ -220,6 +220,7 @@ void supplier_fell_silent(struct supplier *supplier, uint64_t now_us);
 void supplier_note_needless_probe(struct supplier *supplier);
 // Whether others keep bringing blocks before it can say that it has them.
 bool supplier_is_outrun(const struct supplier *supplier);
+bool supplier_is_trickling(const struct supplier *supplier);
 bool supplier_has_room(const struct supplier *supplier, enum question question);
 
 // member.c

@@ -325,6 +325,12 @@ bool supplier_is_outrun(const struct supplier *supplier)
            scheduler_now_us(supplier->scheduler) < supplier->needless_until_us;
 }
 
+bool supplier_is_trickling(const struct supplier *supplier)
+{
+    struct source *source = supplier->source;
+    return source->kind->is_trickling != NULL && source->kind->is_trickling(source);
+}
+
 bool supplier_has_room(const struct supplier *supplier, enum question question)
 {
     const struct source_limits *limits = &supplier->source->limits;

@@ -155,9 +155,9 @@ static bool take_message(struct trade *trade, struct blob *message, uint8_t flag
 // A part's first byte says what else happens around its message.
 static bool run_bitswap(struct view input)
 {
-    static const struct engine_transport transport = { NULL,       write_lane,     queued_bytes,
-                                                       empty_lane, received_bytes, ban,
-                                                       let_go };
+    static const struct engine_transport transport = {
+        NULL, write_lane, queued_bytes, empty_lane, received_bytes, ban, let_go, NULL
+    };
     struct runtime *runtime = virtual_runtime_new();
     struct trade trade = { .observer.report = on_report };
     struct engine engine;

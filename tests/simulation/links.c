@@ -248,9 +248,9 @@ static void let_go(struct partner *partner)
     free(end);
 }
 
-const struct engine_transport sim_transport = { dial,       write_lane,     queued_bytes,
-                                                close_lane, received_bytes, ban,
-                                                let_go };
+const struct engine_transport sim_transport = {
+    dial, write_lane, queued_bytes, close_lane, received_bytes, ban, let_go, NULL
+};
 
 struct source *sim_source(struct sim_node *node, struct sim_node *other)
 {

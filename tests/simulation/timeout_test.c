@@ -160,6 +160,7 @@ Test(lookup_timeout, a_trickle_of_bytes_buys_no_time)
     sim_download_await(&download);
     cr_assert_eq(download.failed, 1);
     assert_one_timeout(download.elapsed_ms);
+    assert_contains(download.first_error.message, "node 0: is sending too slowly");
     world_free(world);
 }
 

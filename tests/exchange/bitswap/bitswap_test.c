@@ -40,11 +40,11 @@ static struct buffer block_message(const char *data, enum bitswap_version versio
     return message;
 }
 
-// Waits for the first wantlist, and answers with that data.
-static void answer(struct test_host *peer, const char *const *protocols, const char *data,
-                   enum bitswap_version version)
+// Waits for a wantlist on the stream of that index, and answers with that data.
+static void answer(struct test_host *peer, size_t index, const char *const *protocols,
+                   const char *data, enum bitswap_version version)
 {
-    const struct recorder *wants = test_accepted(peer, 0);
+    const struct recorder *wants = test_accepted(peer, index);
     AWAIT(wants->messages > 0);
     struct buffer message = block_message(data, version);
     test_send(test_open(peer, stream_peer(wants->stream), protocols), buffer_view(&message));
@@ -95,7 +95,7 @@ Test(bitswap_wire, older_versions_work_in_both_directions)
         struct test_host *seeder = peer_speaking(cases[i].protocols[0]);
         run_ok("blockfetch gc");
         const pid_t cat = start_cat(seeder);
-        answer(seeder, cases[i].protocols, hello, cases[i].version);
+        answer(seeder, 0, cases[i].protocols, hello, cases[i].version);
         AWAIT(seeder->disconnects > 0);
         cr_assert_str_eq(finish(cat, 0).out, "hello");
 
@@ -112,7 +112,7 @@ Test(bitswap_wire, a_liar_is_disconnected_named_and_refused_afterwards)
     const struct test_node daemon = blockfetch_start("repo", "");
     struct test_host *liar = peer_speaking(current[0]);
     const pid_t cat = start_cat(liar);
-    answer(liar, current, jello, BITSWAP_1_2);
+    answer(liar, 0, current, jello, BITSWAP_1_2);
     AWAIT(liar->disconnects > 0);
     const struct outcome first = finish(cat, 0);
     cr_assert(first.status == 3 && first.out[0] == '\0');
@@ -120,6 +120,21 @@ Test(bitswap_wire, a_liar_is_disconnected_named_and_refused_afterwards)
                     sandbox_printf("%s: sent wrong data", peer_id_format(&liar->id).text));
     assert_contains(finish(start_cat(liar), 0).err, "sent wrong data");
     run_ok("%s status --json | grep -P '\"blocks\": ?0\\b'", daemon.cli);
+}
+
+Test(bitswap_wire, a_peer_whose_block_crawls_is_redialled_and_asked_again)
+{
+    struct test_host *peer = peer_speaking(current[0]);
+    const pid_t cat = start_cat(peer);
+    const struct recorder *wants = test_accepted(peer, 0);
+    AWAIT(wants->messages > 0);
+    static const uint8_t start_of_256_kib[16 * KIB] = { 0x80, 0x80, 0x10 };
+    stream_write(test_open(peer, stream_peer(wants->stream), current)->stream,
+                 view_of(start_of_256_kib, sizeof start_of_256_kib));
+    AWAIT(peer->disconnects == 1);
+    answer(peer, peer->accepted.count, current, hello, BITSWAP_1_2);
+    AWAIT(peer->disconnects == 2);
+    cr_assert_str_eq(finish(cat, 0).out, "hello");
 }
 
 Test(bitswap_wire, a_peer_without_bitswap_is_said_to_lack_it)

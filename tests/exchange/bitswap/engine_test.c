@@ -17,6 +17,7 @@ static struct partner partner;
 static struct buffer lanes[LANE_COUNT];
 static struct buffer heard; // a line of text for each thing that the engine said
 static const char *ban_reason;
+static size_t wire_bytes, hang_ups;
 static size_t block_bytes = 2000, stored_count = 100;
 static struct cid cids[MAX_BLOCKS];
 static size_t cid_count;
@@ -90,7 +91,13 @@ static void close_lane(struct partner *to, enum lane lane)
 static uint64_t received_bytes(const struct partner *from)
 {
     (void)from;
-    return 0;
+    return wire_bytes;
+}
+
+static void hang_up(struct partner *on, const char *reason)
+{
+    (void)on, (void)reason;
+    hang_ups++;
 }
 
 static void ban(struct partner *banned, const char *reason)
@@ -108,7 +115,7 @@ static void set_up(void)
 {
     static const struct engine_transport transport = { ignore,     write_lane,     queued_bytes,
                                                        close_lane, received_bytes, ban,
-                                                       ignore };
+                                                       ignore,     hang_up };
     runtime = virtual_runtime_new();
     engine_init(&engine, runtime, &transport, (struct engine_shelf){ stat_block, get_block, NULL });
     partner_init(&partner, &engine);
@@ -651,4 +658,39 @@ Test(bitswap, eight_blocks_are_read_at_once_even_if_their_wants_are_cancelled)
     }
     assert_heard("8 |9 |");
     cr_assert_eq(engine.reading.count, 0);
+}
+
+static void receive_for(size_t seconds, size_t bytes_per_second)
+{
+    for (size_t i = 0; i < seconds; i++) {
+        wire_bytes += bytes_per_second;
+        virtual_runtime_advance(runtime, 1000);
+    }
+}
+
+Test(bitswap, a_peer_whose_new_stream_crawls_is_hung_up_on_once_and_asked_for_less)
+{
+    struct source *source = partner_source(&partner, "peer");
+    const uint64_t usual_bytes = source->limits.max_bytes;
+    receive_for(6, 20 * KIB); // on a stream that has brought messages before
+    partner_message_begun(&partner);
+    receive_for(6, 60 * KIB);
+    receive_for(6, 0);
+    for (size_t i = 0; i < 6; i++) {
+        receive_for(1, 20 * KIB);
+        want(i, 1);
+    }
+    cr_assert(hang_ups == 0 && source->limits.max_bytes == usual_bytes);
+
+    receive_for(3, 20 * KIB);
+    cr_assert(hang_ups == 1 && source->limits.max_bytes == 128 * KIB);
+    receive_for(5, 0);
+    cr_assert(source->kind->is_trickling(source));
+    receive_for(55, 20 * KIB);
+    partner_message_ended(&partner);
+    receive_for(6, 100 * KIB);
+    cr_assert(hang_ups == 1 && source->limits.max_bytes == 128 * KIB);
+    receive_for(3, 120 * KIB);
+    cr_assert_eq(source->limits.max_bytes, usual_bytes);
+    source_release(source);
 }
