@@ -155,13 +155,14 @@ static struct tls *begin_call(struct secure *secure, struct view *input, struct 
 }
 
 // Not SSL_get_error, which would take any error left on this thread by other code for ours.
+// SSL_want_read alone also holds after a fatal record in the handshake, such as an alert.
 static bool only_needs_input(const struct tls *tls)
 {
     if (tls->refused) {
         ERR_clear_error();
         return FAIL_WITHIN(tls->error, "tls");
     }
-    return (SSL_want_read(tls->ssl) && tls->input->length == 0) ||
+    return (SSL_want_read(tls->ssl) && BIO_should_read(SSL_get_rbio(tls->ssl))) ||
            fail_with_openssl_error(tls->error);
 }
 

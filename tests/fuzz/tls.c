@@ -141,6 +141,7 @@ static void deliver(struct talk *talk, size_t max_bytes, struct buffer *sent)
             check_plain(plain, &talk->we_read, talk->peer_wrote);
     }
     REQUIRE(ok ? input.length == 0 : talk->may_fail && error.message[0] != '\0');
+    REQUIRE(ERR_peek_error() == 0); // or a failure went unnoticed
     talk->has_failed = !ok;
     blob_release(landing);
     blob_release(read);
