@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import shutil
+import sys
 
-from harness import (BUILD, GIB, KIB, MIB, Blockfetch, Kubo, Relay, Sample, check_same, level_the_field, measure,
+from harness import (BUILD, GIB, KIB, MIB, Blockfetch, Helia, Kubo, Relay, Sample, check_same, measure,
                      random_file, random_tree, remove, sh)
-from report import median
+from report import median, spread
 
 
 def our_fetch(seeder, address, cid, path, daemon, options=""):
@@ -46,10 +48,19 @@ def kubo_ways(seeder, address, cid, path):
 def floor(path):
     def contender():
         os.mkdir("floor")
-        level_the_field()
+        os.sync()
         seconds = float(sh(f"{BUILD}/bench/floor {path} floor"))
         remove("floor")
         return Sample(seconds)
+    return contender
+
+
+def helia_fetch(seeder, path):
+    def contender():
+        os.sync()
+        sample = seeder.fetch("out")
+        check_same(path, "out")
+        return sample
     return contender
 
 
@@ -73,6 +84,8 @@ def fetch_job(report, job, path, targets, modern=False, round_trip_ms=0, runs=No
             groups["Kubo from us"] = kubo_ways(ours, our_address, cid, path)
         if "floor" in extras and (BUILD / "bench/floor").exists():
             groups["floor"] = {"": floor(path)}
+        if "helia" in extras and os.environ.get("HELIA_NODE"):
+            groups["Helia"] = {"": helia_fetch(stack.enter_context(Helia(path)), path)}
         samples = report.alternate({(group, way): contender for group, ways in groups.items()
                                     for way, contender in ways.items()}, runs)
     remove(path)
@@ -81,7 +94,7 @@ def fetch_job(report, job, path, targets, modern=False, round_trip_ms=0, runs=No
     for group, target in zip(("between our nodes", "from Kubo"), targets):
         for way in groups[group]:
             report.add_row(f"{job} {group}, {way}", samples[group, way], best, samples["Kubo", best],
-                           target)
+                           target, samples.get(("Helia", "")), samples.get(("floor", "")))
     for way in groups.get("Kubo from us", ()):
         from_us, from_kubo = samples["Kubo from us", way], samples["Kubo", way]
         report.add_row(f"{job}, Kubo fetching from us ({way})", from_us, way, from_kubo, 1)
@@ -95,17 +108,17 @@ def fetch_job(report, job, path, targets, modern=False, round_trip_ms=0, runs=No
 
 
 def fetch_77_mib(report):
-    fetch_job(report, "77 MiB", random_file(77 * MIB), (4, 2), extras=("noise", "serving", "floor"))
+    fetch_job(report, "77 MiB", random_file(77 * MIB), (4, 2), extras=("noise", "serving", "floor", "helia"))
 
 
 def fetch_1_gib(report):
     fetch_job(report, "1 GiB", random_file(GIB), (4, 2), runs=3, extras=("noise", "serving", "floor"))
     fetch_job(report, "1 GiB in 1 MiB raw leaves", random_file(GIB), (4, 2), modern=True, runs=3,
-              extras=("floor",))
+              extras=("floor", "helia"))
 
 
 def fetch_1000_files(report):
-    fetch_job(report, "1,000 small files", random_tree(1000), (5, 2))
+    fetch_job(report, "1,000 small files", random_tree(1000), (5, 2), extras=("helia",))
 
 
 def fetch_50000_files(report):
@@ -141,8 +154,9 @@ def remote_listing(report):
                 lambda answer: sh(f"test $(wc -l <{answer}) = {count}"), runs=1)
 
 
-def remote_range(report, size=GIB):
-    path, offset = random_file(size), size * 2 // 3
+def remote_range(report, path):
+    size = os.path.getsize(path)
+    offset = size * 2 // 3
     command = f"cat --offset {offset} --length {KIB}"
     remote_read(report, f"1 KiB of a remote {size // GIB} GiB file", path, command, command,
                 lambda answer: sh(f"cmp -n {KIB} {answer} {path} 0 {offset}"))
@@ -150,6 +164,9 @@ def remote_range(report, size=GIB):
 
 def fetch_10_gib(report):
     """Too large to keep beside Kubo's copies, so it is set against the floor alone."""
+    if shutil.disk_usage(".").free < 45 * GIB:
+        print("  less than 45 GiB is free, so only a range of 1 GiB is timed", file=sys.stderr)
+        return remote_range(report, random_file(GIB))
     path = random_file(10 * GIB)
     for modern in (False, True):
         with Blockfetch() as seeder:
@@ -157,11 +174,10 @@ def fetch_10_gib(report):
             contenders = {"ours": our_fetch(seeder, seeder.start().address, cid, path, False)}
             if (BUILD / "bench/floor").exists():
                 contenders["floor"] = floor(path)
-            samples = report.alternate(contenders, 1)
+            samples = report.alternate(contenders, 3)
         job = f"10 GiB{' in 1 MiB raw leaves' if modern else ''} between our nodes"
         report.figure(f"{job}, peak memory", median(samples["ours"], "peak_bytes") / MIB, " MiB", at_most=50)
         if "floor" in samples:
-            report.figure(f"{job}, time against the floor", median(samples["ours"]) / median(samples["floor"]),
-                          "x", at_most=1.25)
-    remove(path)
-    remote_range(report, 10 * GIB)
+            report.figure(f"{job} ({spread(samples['ours'])} s), time against the floor ({spread(samples['floor'])} s)",
+                          median(samples["ours"]) / median(samples["floor"]), "x", at_most=1.25)
+    return remote_range(report, path)

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 import json
+import mmap
 import os
 import random
 import re
@@ -150,6 +151,21 @@ class Kubo(Node):
         sh(f"{self.cli} swarm connect {address}")
 
 
+class Helia(Process):
+    """A seeder with its blocks in memory. `fetch` starts another node, which times itself once it
+    is connected."""
+
+    def __init__(self, path):
+        script = BUILD.parent / "tests/interop/helia/bitswap_peer.mjs"
+        sh(f"ln -sfn $HELIA_DIR/node_modules node_modules; cp {script} .")
+        self.peer = f"{os.environ['HELIA_NODE']} {script.name}"
+        self.spawn(f"{self.peer} serve {path}", stdout=subprocess.PIPE, text=True)
+        self.cid, self.address = (self.process.stdout.readline().strip() for _ in range(2))
+
+    def fetch(self, out):
+        return Sample(float(sh(f"{self.peer} get {self.address} {self.cid} {out}")))
+
+
 class Relay(Process):
     """`address` is the multiaddr or URL given, through a link of that delay and rate."""
 
@@ -169,19 +185,27 @@ class Sample:
     serving_cpu_seconds: float = 0
 
 
-def level_the_field():
-    """No earlier run's write-back may land in the next one. And a virtual machine can hand free
-    memory back to its host, which makes the first write to it ten times slower: so whether a run
-    follows a deletion must not matter."""
-    os.sync()
-    scale = sum(entry.stat().st_size for entry in os.scandir() if entry.is_file())
-    sh(f"head -c {min(3 * scale + 256 * MIB, 4 * GIB)} /dev/zero >ballast; rm ballast")
+def keep_memory_warm(most_bytes):
+    """A virtual machine can hand free 2 MiB pages back to its host, which makes the next write to
+    them ten times slower. So this touches free memory, and gives it back but for 4 KiB of each such
+    page; Linux uses those broken pages first. It lasts as long as the result is kept."""
+    huge, madv_cold = 2 * MIB, 20
+    size = min(most_bytes, os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE // 2) // huge * huge
+    memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    memory.madvise(mmap.MADV_DONTFORK)
+    memory.madvise(mmap.MADV_HUGEPAGE)
+    memory[::huge] = b"\1" * (size // huge)  # a page of zeroes would be freed too
+    memory.madvise(mmap.MADV_NOHUGEPAGE)
+    for start in range(mmap.PAGESIZE, size, huge):
+        memory.madvise(madv_cold, start, mmap.PAGESIZE)  # splits the huge page
+        memory.madvise(mmap.MADV_DONTNEED, start, huge - mmap.PAGESIZE)
+    return memory
 
 
 def measure(command, nodes=(), repeat=1):
     """Times a shell command. The first of `nodes` serves; memory counts for the last one's kind."""
     running = [node for node in nodes if node.process]
-    level_the_field()
+    os.sync()  # so that no earlier run's write-back lands in this one
     for node in running:
         node.forget_peak()
     before = [node.cpu_seconds() for node in running]

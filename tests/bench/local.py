@@ -1,7 +1,5 @@
 """Commands that need no peer. Kubo is timed with and without its daemon."""
 
-import os
-
 from harness import GIB, MIB, Blockfetch, Kubo, check_same, measure, random_file, random_tree, remove, sh
 
 
@@ -84,20 +82,15 @@ def small_command(report):
 
 
 def million_entries(report):
-    """The entries are hard links to a few files, which spares the disk and changes nothing else."""
     count = 1000000
-    os.mkdir("wide")
-    for i in range(count):
-        if i % 50000 == 0:
-            original = random_file(16)
-        os.link(original, f"wide/entry-{i}")
+    wide = random_tree(count, 16, count)
     with Blockfetch() as seeder, Blockfetch() as node:
-        samples = {"put": measure(f"{seeder.cli} put wide >cid")}
+        samples = {"put": measure(f"{seeder.cli} put {wide} >cid")}
         remote = f"$(cat cid) --peer {seeder.start().address}"
         samples["ls"] = measure(f"{node.cli} ls {remote} | wc -l | grep -x {count}", [seeder])
         samples["get"] = measure(f"{node.cli} get {remote} -o out", [seeder])
-    check_same("wide", "out")
-    remove("wide")
+    check_same(wide, "out")
+    remove(wide)
     for command, sample in samples.items():
         report.figure(f"`{command}` of a directory of 1,000,000 entries ({sample.seconds:.3g} s), peak memory",
                       sample.peak_bytes / MIB, " MiB", at_most=256)

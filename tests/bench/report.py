@@ -12,7 +12,8 @@ def median(samples, field="seconds"):
 
 def spread(samples):
     times = [sample.seconds for sample in samples]
-    return f"{median(samples):.3g} ±{(max(times) - min(times)) / 2 / median(samples):.0%}"
+    half_range = (max(times) - min(times)) / 2 / median(samples)
+    return f"{median(samples):.3g}" + (f" ±{half_range:.0%}" if len(times) > 1 else "")
 
 
 def verdict(is_met):
@@ -39,12 +40,13 @@ class Report:
             self.add_row(f"{job}, {way}" if way else job, samples[way], best, samples[best], target)
         return samples, best
 
-    def add_row(self, job, ours, best, theirs, target):
+    def add_row(self, job, ours, best, theirs, target, helia=None, floor=None):
         ratio = median(theirs) / median(ours)
         cells = [job, spread(ours), f"{spread(theirs)} ({best})", f"**{ratio:.1f}x**",
                  f"{target}x{verdict(ratio >= target)}" if target else "",
                  " / ".join(f"{median(s, 'cpu_seconds'):.2f}" for s in (ours, theirs)),
-                 " / ".join(f"{median(s, 'peak_bytes') / MIB:.0f}" for s in (ours, theirs))]
+                 " / ".join(f"{median(s, 'peak_bytes') / MIB:.0f}" for s in (ours, theirs)),
+                 *(spread(other) if other else "" for other in (helia, floor))]
         self.add(self.rows, cells)
 
     def figure(self, name, value, unit, at_most=None, at_least=None):
@@ -62,7 +64,8 @@ class Report:
 
     def print(self):
         headings = (["Job", "blockfetch, s", "Kubo's best, s", "Ratio", "Target",
-                     "CPU s, ours / Kubo", "Peak MiB, ours / Kubo"], ["Figure", "Measured", "Target"])
+                     "CPU s, ours / Kubo", "Peak MiB, ours / Kubo", "Helia, s", "Floor, s"],
+                    ["Figure", "Measured", "Target"])
         for heading, rows in zip(headings, (self.rows, self.figures)):
             if rows:
                 print()

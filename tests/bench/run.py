@@ -11,16 +11,18 @@ import over_http
 import scaling
 import storing
 import swarm
+from harness import GIB, keep_memory_warm
 from report import Report
 
 QUICK = [fetching.fetch_77_mib, fetching.fetch_1000_files, local.put_77_mib, local.small_command,
          over_http.gateway_small]
 FULL = QUICK + [
     fetching.fetch_1_gib, fetching.fetch_50000_files, fetching.fetch_long_link, fetching.remote_listing,
-    fetching.remote_range, local.local_1_gib, local.put_20000_files, local.million_entries,
+    local.local_1_gib, local.put_20000_files, local.million_entries,
     swarm.capped_seeders, swarm.many_fetchers, swarm.through_the_dht, over_http.from_a_gateway,
-    over_http.gateway_large, storing.churn, scaling.tenfold]
-ALL = {job.__name__: job for job in FULL + [fetching.fetch_10_gib, storing.five_million_blocks]}
+    over_http.gateway_large, storing.churn, scaling.tenfold, storing.five_million_blocks,
+    fetching.fetch_10_gib]
+ALL = {job.__name__: job for job in FULL}
 
 
 def main():
@@ -32,6 +34,7 @@ def main():
     if not os.environ.get("KUBO"):
         sys.exit("The benchmarks need Kubo: set KUBO, or put ipfs on PATH.")
 
+    warm_memory = keep_memory_warm(GIB if options.quick else 10 * GIB)
     report = Report(min(options.runs, 3) if options.quick else options.runs)
     for job in [ALL[name] for name in options.only] if options.only else QUICK if options.quick else FULL:
         print(job.__name__, file=sys.stderr, flush=True)
@@ -39,6 +42,7 @@ def main():
             os.chdir(directory)
             job(report)
             os.chdir("/")
+    warm_memory.close()
     report.print()
 
 

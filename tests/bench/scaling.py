@@ -1,8 +1,8 @@
 """What ten times the input costs."""
 
 from fetching import our_fetch
-from harness import MIB, Blockfetch, measure, random_file, random_tree, remove
-from report import median
+from harness import KIB, MIB, Blockfetch, measure, random_file, random_tree, remove
+from report import median, spread
 from swarm import fetch_together
 
 
@@ -14,9 +14,15 @@ def fetch_of(report, path):
     return samples[""]
 
 
-def put_blocks(count):
-    with Blockfetch() as node:
-        return [measure(f"{node.cli} put {random_file(64 * count)} --raw-leaves --chunker size-64")]
+def put_blocks(report, count, size):
+    def contender():
+        with Blockfetch() as node:
+            return measure(f"{node.cli} put {path} --raw-leaves --chunker size-{size}")
+
+    path = random_file(size * count)
+    samples = report.alternate({"": contender}, 3)
+    remove(path)
+    return samples[""]
 
 
 def tenfold(report):
@@ -25,10 +31,12 @@ def tenfold(report):
         "`get` of 5,000 and 50,000 files": lambda n: fetch_of(report, random_tree(n * 5000)),
         "`get` of 5,000 and 50,000 entries in one directory":
             lambda n: fetch_of(report, random_tree(n * 5000, 16, n * 5000)),
-        "`put` of 20,000 and 200,000 blocks": lambda n: put_blocks(n * 20000),
-        "Serving 20 and 200 peers": lambda n: [fetch_together(n * 20)[0]],
+        "`put` of 20,000 and 200,000 blocks of 64 bytes": lambda n: put_blocks(report, n * 20000, 64),
+        "`put` of 20,000 and 200,000 blocks of 16 KiB": lambda n: put_blocks(report, n * 20000, 16 * KIB),
+        "Serving 20 and 200 peers": lambda n: [fetch_together(n * 20)[0] for _ in range(min(report.runs, 3))],
     }
     for name, job in jobs.items():
         small, large = job(1), job(10)
         memory = " and ".join(f"{median(side, 'peak_bytes') / MIB:.0f}" for side in (small, large))
-        report.figure(f"{name} (peak {memory} MiB), time", median(large) / median(small), "x", at_most=11)
+        report.figure(f"{name} ({spread(small)} and {spread(large)} s, peak {memory} MiB), time",
+                      median(large) / median(small), "x", at_most=11)

@@ -1,11 +1,12 @@
 """Many seeders, many fetchers, and finding a provider."""
 
 import contextlib
+import os
 import statistics
 import subprocess
 import time
 
-from harness import (MIB, Blockfetch, Kubo, Relay, Sample, check_same, level_the_field, measure,
+from harness import (MIB, Blockfetch, Kubo, Relay, Sample, check_same, measure,
                      random_file, remove, sh, wait_until)
 from report import median
 
@@ -60,14 +61,14 @@ def fetch_together(count):
         for node in nodes:
             node.start().connect(seeder.address)
             sh(f"chrt --idle --all-tasks --pid 0 {node.process.pid}")
-        level_the_field()
-        started = time.monotonic()
+        os.sync()
+        started, cpu_before = time.monotonic(), seeder.cpu_seconds()
         fetches = [subprocess.Popen(["chrt", "--idle", "0", "bash", "-eo", "pipefail", "-c",
                                      f"{node.cli} cat --no-store {cid} | cmp - {path}"])
                    for node in nodes]
         latency = percentile_99_ms(f"{seeder.cli} status", fetches)
         assert all(fetch.wait() == 0 for fetch in fetches)
-        sample = Sample(time.monotonic() - started, peak_bytes=seeder.memory())
+        sample = Sample(time.monotonic() - started, seeder.cpu_seconds() - cpu_before, seeder.memory())
     remove(path)
     return sample, latency
 

@@ -1,5 +1,5 @@
 // bitswap_peer.mjs serve PATH: adds a file or tree, prints its CID and our address, and serves it.
-// bitswap_peer.mjs get ADDRESS CID OUT: fetches a file or tree from that peer.
+// bitswap_peer.mjs get ADDRESS CID OUT: fetches a file or tree from that peer, and prints its seconds.
 // The node has Bitswap over TCP on loopback and nothing else: no bootstrap list, router or gateway.
 import { withBitswap } from '@helia/bitswap'
 import { withLibp2pLight } from '@helia/libp2p'
@@ -46,6 +46,8 @@ if (command === 'serve') {
 } else {
     const [address, cid, out] = operands
     await helia.libp2p.dial(multiaddr(address))
+    const started = performance.now()
     await save(CID.parse(cid), out)
+    console.log((performance.now() - started) / 1000)
     await helia.stop()
 }
