@@ -201,12 +201,18 @@ struct blob *blob_copy(struct view bytes)
     return blob;
 }
 
-struct blob *blob_adopt(void *data, size_t length, void (*free_data)(void *data))
+struct blob *blob_borrow(void *data, size_t length, void (*give_back)(void *owner), void *owner)
 {
     struct blob *blob = NEW(struct blob);
-    *blob =
-        (struct blob){ .references = 1, .data = data, .length = length, .free_data = free_data };
+    *blob = (struct blob){
+        .references = 1, .data = data, .length = length, .give_back = give_back, .owner = owner
+    };
     return blob;
+}
+
+struct blob *blob_adopt(void *data, size_t length, void (*free_data)(void *data))
+{
+    return blob_borrow(data, length, free_data, data);
 }
 
 struct blob *blob_retain(struct blob *blob)
@@ -219,7 +225,7 @@ void blob_release(struct blob *blob)
 {
     if (blob == NULL || atomic_fetch_sub_explicit(&blob->references, 1, memory_order_acq_rel) > 1)
         return;
-    if (blob->free_data != NULL)
-        blob->free_data(blob->data);
+    if (blob->give_back != NULL)
+        blob->give_back(blob->owner);
     free(blob);
 }

@@ -88,13 +88,16 @@ struct blob {
     atomic_uint_fast32_t references;
     uint8_t *data;
     size_t length;
-    void (*free_data)(void *data);
+    void (*give_back)(void *owner);
+    void *owner;
 };
 
 struct blob *blob_new(size_t length);
 struct blob *blob_copy(struct view bytes);
 // Takes over memory that `free_data` will free.
 struct blob *blob_adopt(void *data, size_t length, void (*free_data)(void *data));
+// Uses memory of `owner` until its last release, which calls `give_back` on whichever thread.
+struct blob *blob_borrow(void *data, size_t length, void (*give_back)(void *owner), void *owner);
 struct blob *blob_retain(struct blob *blob);
 void blob_release(struct blob *blob);
 

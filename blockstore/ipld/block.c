@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-// A batch of 3 MiB is shared by its 256 KiB blocks; anything smaller is cheap to copy.
+// A batch of 2 MiB is shared by its 256 KiB blocks; anything smaller is cheap to copy.
 enum { MAX_BACKING_RATIO = 16 };
 
 struct block *block_new(const struct cid *cid, struct view data, struct blob *backing)

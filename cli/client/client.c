@@ -8,9 +8,8 @@
 
 #include <stdlib.h>
 
-// Command and node take turns at each batch, and both cores idle at every turn: 1 GiB took 0.52 s
-// in batches of this size and 0.61 s in batches of 1 MiB.
-enum { PUT_BATCH_BYTES = 3 * MIB - 4 * KIB };
+// Each batch costs a dozen thread wake-ups, so it is as large as leaves room for one more block.
+enum { PUT_BATCH_BYTES = TRAY_SLOT_BYTES - BLOCK_MAX_BYTES - 4 * KIB };
 
 struct batch {
     struct link link;
@@ -31,8 +30,10 @@ struct client {
 
     struct block_sink sink;
     struct sink_options sink_options;
-    struct buffer blocks; // not yet sent
-    size_t block_count;
+    uint8_t *blocks; // not yet sent: on the tray, or else in `own_room`
+    size_t block_bytes, block_count;
+    struct buffer own_room, head;
+    bool has_promised_more; // so the node may not have stored the last batch yet
 
     bool has_failed; // a put was lost, so nothing that follows may be reported as done
     struct error failure;
@@ -172,17 +173,21 @@ uint32_t client_active_sources(const struct client *client)
 
 static json_t *put_arguments(const struct client *client)
 {
-    return json_pack("{sb sb}", "for_cache", client->sink_options.for_cache, "hashed",
-                     client->sink_options.is_hashed);
+    return json_pack("{sb sb sb}", "for_cache", client->sink_options.for_cache, "hashed",
+                     client->sink_options.is_hashed, "more", client->has_promised_more);
 }
 
-static bool send_blocks(struct client *client, struct error *error)
+static bool send_blocks(struct client *client, bool has_more, struct error *error)
 {
     if (!settle(client, error))
         return false;
-    if (client->block_count > 0)
-        channel_send(&client->channel, "put", put_arguments(client), buffer_view(&client->blocks));
-    client->blocks.length = client->block_count = 0;
+    const bool is_needed = client->block_count > 0 || client->has_promised_more;
+    client->has_promised_more = has_more;
+    if (is_needed)
+        channel_send(&client->channel, "put", put_arguments(client),
+                     view_of(client->blocks, client->block_bytes));
+    client->blocks = NULL;
+    client->block_bytes = client->block_count = 0;
     client->awaits_fetch = false;
     return true;
 }
@@ -193,11 +198,18 @@ static bool put_block(struct block_sink *sink, const struct cid *cid, struct vie
     struct client *client = CONTAINER_OF(sink, struct client, sink);
     if (data.length > BLOCK_MAX_BYTES)
         return block_check(cid, data, error);
-    wire_append_block_head(&client->blocks, cid, data.length);
-    buffer_append(&client->blocks, data);
+    if (client->block_count == 0)
+        client->blocks = tray_room(&client->channel.tray);
+    if (client->blocks == NULL)
+        client->blocks = buffer_reserve(&client->own_room, TRAY_SLOT_BYTES);
+    client->head.length = 0;
+    wire_append_block_head(&client->head, cid, data.length);
+    const struct view record[] = { buffer_view(&client->head), data };
+    views_gather(record, COUNT_OF(record), client->blocks + client->block_bytes);
+    client->block_bytes += views_length(record, COUNT_OF(record));
     const bool is_full =
-        ++client->block_count == CONTROL_BATCH_RECORDS || client->blocks.length >= PUT_BATCH_BYTES;
-    return !is_full || send_blocks(client, error);
+        ++client->block_count == CONTROL_BATCH_RECORDS || client->block_bytes >= PUT_BATCH_BYTES;
+    return !is_full || send_blocks(client, true, error);
 }
 
 struct block_sink *client_sink(struct client *client, struct sink_options options)
@@ -209,7 +221,7 @@ struct block_sink *client_sink(struct client *client, struct sink_options option
 json_t *client_call(struct client *client, const char *operation, json_t *arguments,
                     const struct call_observer *observer, struct error *error)
 {
-    if (!send_blocks(client, error) || !settle(client, error)) {
+    if (!send_blocks(client, false, error) || !settle(client, error)) {
         json_decref(arguments);
         return NULL;
     }
@@ -287,6 +299,7 @@ void client_close(struct client *client)
     cancel_wants(&client->source);
     channel_close(&client->channel);
     buffer_fini(&client->wants);
-    buffer_fini(&client->blocks);
+    buffer_fini(&client->own_room);
+    buffer_fini(&client->head);
     free(client);
 }

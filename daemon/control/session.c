@@ -238,7 +238,7 @@ void session_drop_claim(struct session *session)
     if (session->claim != NULL)
         store_claim_close(session->claim);
     session->claim = NULL;
-    session->put_blocks = (struct dag_tally){ 0 };
+    intake_clear(&session->intake);
 }
 
 bool session_is_awaited(const struct session *session)

@@ -1,7 +1,7 @@
 // What the node keeps for one running command, and what its operations work with.
 #pragma once
 
-#include "blockstore/ipld/dag_tally.h"
+#include "daemon/control/intake.h"
 #include "daemon/control/server.h"
 #include "daemon/control/tray.h"
 #include "daemon/lookup.h"
@@ -38,10 +38,10 @@ struct session {
     struct node *node;
     struct task task;
     struct fetch_scope scope;
-    struct store_claim *claim;   // see session_claim
-    struct dag_tally put_blocks; // of the claim
-    struct lookup *lookup;       // of its fetches, or NULL
-    uint64_t lookup_mode;        // what the client asked of it
+    struct store_claim *claim; // see session_claim
+    struct intake intake;      // for the claim
+    struct lookup *lookup;     // of its fetches, or NULL
+    uint64_t lookup_mode;      // what the client asked of it
 
     const struct operation *operation;
     struct message request; // the one that started it

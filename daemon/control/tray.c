@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -12,16 +13,29 @@
 
 #define NAME_FORMAT "blockfetch-%" PRIu64
 
-enum { HALF_BYTES = 4 << 20, TRAY_BYTES = 2 * HALF_BYTES }; // only what is used takes up memory
+enum { SPARE = TRAY_SLOTS, NO_SLOT };
+
+// Only what is used takes up memory.
+struct tray_half {
+    uint8_t slots[TRAY_SLOTS + 1][TRAY_SLOT_BYTES];
+    alignas(4096) atomic_bool is_in_use[TRAY_SLOTS];
+};
+
+enum { TRAY_BYTES = 2 * sizeof(struct tray_half) };
+
+static void unmap(void *memory)
+{
+    munmap(memory, TRAY_BYTES);
+}
 
 static bool map(struct tray *tray, int fd, bool is_node)
 {
-    uint8_t *memory = mmap(NULL, TRAY_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (memory == MAP_FAILED)
+    struct tray_half *halves = mmap(NULL, TRAY_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (halves == MAP_FAILED)
         return false;
-    tray->memory = memory;
-    tray->outgoing = is_node ? memory : memory + HALF_BYTES;
-    tray->incoming = is_node ? memory + HALF_BYTES : memory;
+    tray->memory = blob_adopt(halves, TRAY_BYTES, unmap);
+    tray->outgoing = &halves[is_node];
+    tray->incoming = &halves[!is_node];
     return true;
 }
 
@@ -67,24 +81,73 @@ void tray_accept(struct tray *tray, uint64_t client, const json_t *header)
 
 void tray_fini(struct tray *tray)
 {
-    if (tray->memory != NULL)
-        munmap(tray->memory, TRAY_BYTES);
+    blob_release(tray->memory);
     if (tray->fd > 0)
         close(tray->fd);
     *tray = (struct tray){ 0 };
 }
 
-// The member "tray" tells that its sender has the tray, and how many bytes it put there.
+// The first that is free, so that few are ever touched; else the spare.
+static size_t take_slot(const struct tray *tray)
+{
+    size_t slot = 0;
+    while (slot < SPARE && atomic_exchange(&tray->outgoing->is_in_use[slot], true))
+        slot++;
+    return slot;
+}
+
+uint8_t *tray_room(const struct tray *tray)
+{
+    const size_t slot = tray->is_shared ? take_slot(tray) : SPARE;
+    return slot == SPARE ? NULL : tray->outgoing->slots[slot];
+}
+
+static size_t load_slot(const struct tray *tray, const struct view *pieces, size_t piece_count)
+{
+    for (size_t slot = 0; tray->is_shared && piece_count == 1 && slot < SPARE; slot++) {
+        if (pieces[0].data == tray->outgoing->slots[slot])
+            return slot;
+    }
+    const size_t length = views_length(pieces, piece_count);
+    if (!tray->is_shared || length < TRAY_MIN_BYTES || length > TRAY_SLOT_BYTES)
+        return NO_SLOT;
+    const size_t slot = take_slot(tray);
+    views_gather(pieces, piece_count, tray->outgoing->slots[slot]);
+    return slot;
+}
+
+// The member "tray" tells that its sender has the tray, and how many bytes it put in "slot".
 void *tray_encode(const struct tray *tray, json_t *header, const struct view *pieces,
                   size_t piece_count)
 {
-    const size_t length = views_length(pieces, piece_count);
-    const bool is_used = tray->is_shared && length >= TRAY_MIN_BYTES && length <= HALF_BYTES;
+    const size_t slot = load_slot(tray, pieces, piece_count);
+    const bool is_used = slot != NO_SLOT;
     if (tray->is_shared)
-        field_set_number(header, "tray", is_used ? length : 0);
+        field_set_number(header, "tray", is_used ? views_length(pieces, piece_count) : 0);
     if (is_used)
-        views_gather(pieces, piece_count, tray->outgoing);
+        field_set_number(header, "slot", slot);
     return message_encode(header, pieces, is_used ? 0 : piece_count);
+}
+
+// The records may outlive the tray.
+struct loan {
+    struct blob *memory;
+    atomic_bool *is_in_use;
+};
+
+static void end_loan(void *owner)
+{
+    struct loan *loan = owner;
+    atomic_store(loan->is_in_use, false);
+    blob_release(loan->memory);
+    free(loan);
+}
+
+static struct blob *borrow_slot(const struct tray *tray, size_t slot, size_t length)
+{
+    struct loan *loan = NEW(struct loan);
+    *loan = (struct loan){ blob_retain(tray->memory), &tray->incoming->is_in_use[slot] };
+    return blob_borrow(tray->incoming->slots[slot], length, end_loan, loan);
 }
 
 bool tray_unload(struct tray *tray, struct message *message, struct error *error)
@@ -92,12 +155,14 @@ bool tray_unload(struct tray *tray, struct message *message, struct error *error
     if (json_object_get(message->header, "tray") == NULL)
         return true;
     const uint64_t length = field_number(message->header, "tray");
-    if (tray->memory == NULL || length > HALF_BYTES)
+    const uint64_t slot = field_number(message->header, "slot");
+    if (tray->memory == NULL || length > TRAY_SLOT_BYTES || slot > SPARE)
         return FAIL(error, STATUS_FAILED, "malformed control message");
     tray->is_shared = true;
     if (length > 0) {
         blob_release(message->bytes);
-        message->bytes = blob_copy(view_of(tray->incoming, length));
+        message->bytes = slot == SPARE ? blob_copy(view_of(tray->incoming->slots[slot], length))
+                                       : borrow_slot(tray, slot, length);
         message->records = blob_view(message->bytes);
     }
     return true;

@@ -10,7 +10,7 @@
 #include <jansson.h>
 
 enum {
-    CONTROL_VERSION = 1,
+    CONTROL_VERSION = 2,
     CONTROL_BATCH_BYTES = 1 << 20, // a batch ends with the record that reaches this
     CONTROL_BATCH_RECORDS = 1024,
     CONTROL_MAX_MESSAGE_BYTES = 8 << 20,

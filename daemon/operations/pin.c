@@ -22,8 +22,9 @@ static bool start(struct session *session, const json_t *arguments, struct error
     // Only a walk finds the depth, but `put` has its own limit, and few inner blocks cannot be
     // deep.
     const bool is_only_root = field_is_true(arguments, "only_root");
-    options.is_claim_whole = dag_tally_is_whole(&session->put_blocks, &options.pin.root) &&
-                             (is_only_root || session->put_blocks.inner_blocks < DAG_MAX_DEPTH) &&
+    const struct dag_tally *tally = &session->intake.stored;
+    options.is_claim_whole = dag_tally_is_whole(tally, &options.pin.root) &&
+                             (is_only_root || tally->inner_blocks < DAG_MAX_DEPTH) &&
                              options.max_bytes == 0;
     pinning->spends_claim = is_only_root || options.is_claim_whole;
     options.claim = pinning->spends_claim ? session_claim(session) : NULL;

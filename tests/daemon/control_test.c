@@ -58,8 +58,8 @@ static const char *ask_as(uint64_t sender, const char *operation, const char *ar
     buffer_append_prefixed(
         &request, view_of_string(sandbox_printf(
                       "{\"client\":%lu,\"sequence\":%d,\"operation\":\"%s\",\"arguments\":{%s},"
-                      "\"hello\":{\"version\":1}}",
-                      sender, ++sequence, operation, arguments)));
+                      "\"hello\":{\"version\":%d}}",
+                      sender, ++sequence, operation, arguments, CONTROL_VERSION)));
     buffer_append(&request, buffer_view(&records));
     records.length = 0;
     const char *reply = exchange(buffer_view(&request));

@@ -26,26 +26,37 @@ static void offer_to(uint64_t client)
     json_decref(header);
 }
 
-// Returns whether the records went by the tray.
-static bool pass(const struct tray *from, struct tray *to, size_t length)
+static struct message send_records(const struct tray *from, struct tray *to, struct view records)
 {
-    struct blob *records = blob_new(length);
-    random_fill(&(struct random){ length }, records->data, length);
-    const struct view pieces[] = { view_of(records->data, length / 3),
-                                   view_of(records->data + length / 3, length - length / 3) };
     json_t *header = json_object();
-    void *sent = tray_encode(from, header, pieces, COUNT_OF(pieces));
+    void *sent = tray_encode(from, header, &records, 1);
     const bool is_on_tray = field_number(header, "tray") > 0;
     const size_t header_length = json_dumpb(header, NULL, 0, JSON_COMPACT);
 
     struct message message;
     struct error error;
-    cr_assert(
-        message_decode(sent, 1 + header_length + (is_on_tray ? 0 : length), &message, &error));
+    const size_t sent_length = 1 + header_length + (is_on_tray ? 0 : records.length);
+    cr_assert(message_decode(sent, sent_length, &message, &error));
     cr_assert(tray_unload(to, &message, &error));
+    json_decref(header);
+    return message;
+}
+
+static struct blob *random_records(size_t length)
+{
+    struct blob *records = blob_new(length);
+    random_fill(&(struct random){ length }, records->data, length);
+    return records;
+}
+
+// Returns whether the records went by the tray.
+static bool pass(const struct tray *from, struct tray *to, size_t length)
+{
+    struct blob *records = random_records(length);
+    struct message message = send_records(from, to, blob_view(records));
+    const bool is_on_tray = field_number(message.header, "tray") > 0;
     cr_assert(view_equal(message.records, blob_view(records)), "%zu bytes", length);
     message_fini(&message);
-    json_decref(header);
     blob_release(records);
     return is_on_tray;
 }
@@ -60,6 +71,39 @@ Test(tray, carries_large_records_once_both_ends_have_it)
     cr_assert_not(pass(&node, &command, 4 * MIB + 1));
 }
 
+Test(tray, records_stay_as_they_are_while_kept_and_outlive_it)
+{
+    struct blob *sent[TRAY_SLOTS + 2];
+    struct message kept[COUNT_OF(sent)];
+    offer_to(CLIENT);
+    for (size_t i = 0; i < COUNT_OF(sent); i++) {
+        sent[i] = random_records(TRAY_MIN_BYTES + i);
+        kept[i] = send_records(&command, &node, blob_view(sent[i]));
+    }
+    cr_assert_null(tray_room(&command));
+    tear_down();
+    for (size_t i = 0; i < COUNT_OF(sent); i++) {
+        cr_assert(view_equal(kept[i].records, blob_view(sent[i])), "message %zu", i);
+        message_fini(&kept[i]);
+        blob_release(sent[i]);
+    }
+}
+
+Test(tray, its_room_is_not_copied_and_comes_back_when_the_records_are_released)
+{
+    offer_to(CLIENT);
+    uint8_t *room = tray_room(&command);
+    room[0] = 1;
+    cr_assert(pass(&command, &node, MIB));
+    struct message message = send_records(&command, &node, view_of(room, 1));
+    cr_assert_eq(message.records.data[0], 1);
+    room[0] = 2;
+    cr_assert_eq(message.records.data[0], 2);
+    cr_assert_neq(tray_room(&command), room);
+    message_fini(&message);
+    cr_assert_eq(tray_room(&command), room);
+}
+
 Test(tray, another_commands_is_not_opened_and_the_socket_serves)
 {
     offer_to(CLIENT + 1);
@@ -67,13 +111,16 @@ Test(tray, another_commands_is_not_opened_and_the_socket_serves)
     cr_assert_not(pass(&node, &command, MIB));
 }
 
-Test(tray, a_length_beyond_it_is_refused)
+Test(tray, a_length_or_slot_beyond_it_is_refused)
 {
     struct message message = { .header = json_pack("{si}", "tray", 1) };
     struct error error;
     cr_assert_not(tray_unload(&node, &message, &error));
     offer_to(CLIENT);
     field_set_number(message.header, "tray", 4 * MIB + 1);
+    cr_assert_not(tray_unload(&node, &message, &error));
+    field_set_number(message.header, "tray", 1);
+    field_set_number(message.header, "slot", TRAY_SLOTS + 1);
     cr_assert_not(tray_unload(&node, &message, &error));
     message_fini(&message);
 }

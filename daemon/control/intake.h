@@ -1,0 +1,22 @@
+// The blocks that one command puts, on their way from its requests to the store: batches are
+// checked on the pool, and then stored in order. All zeroes is an empty intake.
+#pragma once
+
+#include "blockstore/ipld/dag_tally.h"
+#include "daemon/control/wire.h"
+#include "daemon/node.h"
+
+struct intake {
+    struct list batches;
+    struct dag_tally stored;
+};
+
+// Refuses malformed records and blocks over the limits. Unless `is_trusted`, starts checking the
+// hashes, and wakes the task when that is done.
+MUST_CHECK bool intake_add(struct intake *intake, const struct message *request, bool is_trusted,
+                           struct task *task, struct error *error);
+// DONE once no batch is left, or LATER, and then the task is woken. After FAILED the batches are
+// gone.
+enum store_result intake_store(struct intake *intake, struct node *node, struct store_claim *claim,
+                               struct error *error);
+void intake_clear(struct intake *intake);
