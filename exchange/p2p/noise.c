@@ -69,7 +69,8 @@ static bool apply_cipher(struct cipher *cipher, bool is_sealing, struct view ass
     int length = 0;
     return EVP_CipherInit_ex2(context, NULL, cipher->key, nonce, is_sealing, NULL) &&
            (is_sealing || EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_SET_TAG, TAG_BYTES, tag)) &&
-           EVP_CipherUpdate(context, NULL, &length, associated.data, (int)associated.length) &&
+           (associated.length == 0 || // OpenSSL can take a null input for the end of the message
+            EVP_CipherUpdate(context, NULL, &length, associated.data, (int)associated.length)) &&
            EVP_CipherUpdate(context, output, &length, input.data, (int)input.length) &&
            EVP_CipherFinal_ex(context, output + length, &length) &&
            (!is_sealing || EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_GET_TAG, TAG_BYTES, tag));
