@@ -139,7 +139,10 @@ static struct change *submit_put(struct store *store, struct block *block,
                                  struct store_claim *claim, const struct entry *entry)
 {
     struct change *put = change_of_block(store, CHANGE_PUT, cid_multihash(&block->cid), entry);
-    put->block = block_retain(block);
+    // An inline block stays in memory until a sweep reaches it, and must not keep its message
+    // there.
+    const bool is_copied = is_inline(entry->size) && block->backing->length > entry->size;
+    put->block = is_copied ? block_new(&block->cid, block->data, NULL) : block_retain(block);
     if (claim != NULL)
         change_set_claim(put, claim);
     change_submit(store, put);

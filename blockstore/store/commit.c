@@ -96,6 +96,7 @@ static void recover(struct store *store)
     // A failed fdatasync is reported once, for any write to the file: none can be trusted.
     fail_where(store, &store->ready, change_is_in_segment);
     store->gaps.length = 0;
+    store->gap_bytes = 0;
     store->unsynced_from = UINT64_MAX;
     store->must_rewind = true;
     store->reclaim.state = RECLAIM_WANTED;
@@ -118,6 +119,7 @@ static void adopt(struct store *store)
     struct commit *commit = &store->commit;
     index_refresh(store->index);
     store->totals = commit->totals;
+    store->gap_bytes = gaps_bytes(buffer_view(&commit->gaps));
     store->reclaim.state = RECLAIM_WANTED;
     store->upkeep_step = MIN(UPKEEP_STEP, store->upkeep_step + TIGHT_UPKEEP_STEP);
     LIST_EACH (struct change, change, &commit->changes, link)

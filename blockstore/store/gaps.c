@@ -61,6 +61,17 @@ void gaps_copy(struct buffer *records, struct buffer *copy)
     buffer_append(records, buffer_view(copy));
 }
 
+uint64_t gaps_bytes(struct view records)
+{
+    const struct gap_record *all = (const void *)records.data;
+    uint64_t pages = 0;
+    for (size_t i = 0; i < records.length / sizeof *all; i++) {
+        for (size_t at = 0; at < sizeof all[i].pages; at++)
+            pages += (uint64_t)__builtin_popcount(all[i].pages[at]);
+    }
+    return pages * PAGE_BYTES;
+}
+
 void gaps_store(struct ledger *ledger, struct view records)
 {
     struct view value;

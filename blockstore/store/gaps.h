@@ -10,6 +10,7 @@ void gaps_open(struct buffer *records, const struct entry *entry);
 void gaps_close(struct buffer *records, const struct entry *entry);
 // Drops the records that have no gap left, and makes `copy` the same.
 void gaps_copy(struct buffer *records, struct buffer *copy);
+uint64_t gaps_bytes(struct view records);
 
 // Replaces those of the commit before.
 void gaps_store(struct ledger *ledger, struct view records);

@@ -20,11 +20,16 @@ size_t pending_max_changes(const struct store *store)
     return MAX(MAX_PENDING_CHANGES, MIN(blocks / BLOCKS_PER_PENDING_CHANGE, MOST_PENDING_CHANGES));
 }
 
+uint64_t pending_written_bytes(const struct store *store)
+{
+    return store->tail - store->totals.tail + store->gap_bytes;
+}
+
 bool pending_has_room(const struct store *store)
 {
     return store->memory_bytes < MAX_PENDING_MEMORY_BYTES &&
            store->pending_changes < pending_max_changes(store) &&
-           store->tail < store->totals.tail + MAX_UNCOMMITTED_BYTES;
+           pending_written_bytes(store) < MAX_UNCOMMITTED_BYTES;
 }
 
 // task_cancel unlinks `waiting`, so a waiter needs no other way to leave.

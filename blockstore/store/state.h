@@ -122,6 +122,7 @@ struct store {
     uint64_t memory_bytes;
     uint64_t tail;          // where the writer goes on
     uint64_t unsynced_from; // the first location written since a commit began, or UINT64_MAX
+    uint64_t gap_bytes;     // those that the last commit left, until they are given up
     bool has_unsynced_file;
     struct timer linger;
     bool is_overdue;
@@ -166,6 +167,8 @@ void op_fail(struct store_op *op, const struct error *error);
 // Acquires the mutex if there is room for a change; else the task is woken when there may be.
 MUST_CHECK bool pending_acquire_room(struct store *store, struct task *task);
 size_t pending_max_changes(const struct store *store);
+// Written to the segments, but not in the index yet.
+uint64_t pending_written_bytes(const struct store *store);
 bool pending_has_room(const struct store *store);
 void pending_wait(struct store *store, struct task *task);
 void pending_wake_waiters(struct store *store);

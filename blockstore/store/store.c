@@ -139,7 +139,7 @@ struct store_usage store_usage(const struct store *store)
         .claimed_bytes = claimed_bytes + store->pending_held.bytes,
         .cached_bytes = totals->cached.bytes + MIN(arriving.bytes, cache_room),
         .disk_bytes =
-            index_bytes(store->index) + totals->segment_bytes + (store->tail - totals->tail),
+            index_bytes(store->index) + totals->segment_bytes + pending_written_bytes(store),
         .evicted_blocks = store->evicted_blocks,
         .damaged_blocks = store->damaged_blocks,
         .steps = store->commits + store->check_steps,

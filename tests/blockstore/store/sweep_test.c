@@ -109,3 +109,28 @@ Test(store_sweep, a_segment_with_no_indexed_block_yet_is_kept)
     fixture_assert_sound(&f);
     fixture_close(&f);
 }
+
+Test(store_sweep, blocks_that_wait_for_a_later_commit_count_as_disk_use)
+{
+    fixture_open(&f);
+    fixture_cache_run(&f, first, BLOCKS);
+    while (store_usage(f.store).steps == 0)
+        fixture_turn(&f);
+    cr_assert_geq(store_usage(f.store).disk_bytes + EXTENT_TREE_BYTES, fixture_segment_bytes(&f));
+    fixture_close(&f);
+}
+
+Test(store_sweep, a_waiting_inline_block_does_not_keep_its_message)
+{
+    struct blob *message = blob_new(4 * INLINE_MAX_BYTES);
+    memset(message->data, 1, message->length);
+    const struct view data = view_of(message->data, INLINE_MAX_BYTES);
+    const struct cid cid = cid_of_sha2_256(1, CODEC_RAW, data);
+    struct block *block = block_new(&cid, data, message);
+    fixture_open(&f);
+    cr_assert_eq(store_put(f.store, fixture_task(&f), block, NULL, &f.error), STORE_DONE);
+    block_release(block);
+    cr_assert_eq(message->references, 1);
+    blob_release(message);
+    fixture_close(&f);
+}
