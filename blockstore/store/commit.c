@@ -170,6 +170,7 @@ void commit_step(struct store *store)
     const bool is_pressed = is_pressing(store);
     if (!is_pressed && !upkeep_is_due(store))
         return;
+    commit->totals = store->totals;
     sweep_take_changes(store);
     upkeep_plan(store);
     if (commit->changes.count == 0 && commit->dead_claim_count == 0) {
@@ -186,7 +187,6 @@ void commit_step(struct store *store)
     commit->job = (struct pool_job){ commit_on_pool, finish_commit };
     commit->is_running = true;
     commit->release_limit = store->upkeep_step;
-    commit->totals = store->totals;
     commit->totals.next_holder = store->next_holder;
     commit->from = store->unsynced_from;
     commit->tail = store->tail;

@@ -117,6 +117,13 @@ void entry_seal(struct entry *entry, struct view multihash)
     entry->seal = seal_of(entry, multihash);
 }
 
+uint64_t totals_take_stamp(struct totals *totals, uint32_t size)
+{
+    const uint64_t stamp = totals->clock;
+    totals->clock += (uint64_t)size + 1;
+    return stamp;
+}
+
 void totals_seal(struct totals *totals)
 {
     totals->seal = XXH3_64bits(totals, offsetof(struct totals, seal));

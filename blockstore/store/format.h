@@ -107,6 +107,9 @@ struct amount amount_sum(struct amount a, struct amount b);
 // What counts against the cache bound: the bytes, or more where padding is over a sixteenth.
 uint64_t amount_charge(struct amount amount);
 
+// Gives out the next place in the order of the cache.
+uint64_t totals_take_stamp(struct totals *totals, uint32_t size);
+
 // Covers the name too, so that a damaged key cannot lead to another block's data.
 uint64_t checksum_of(struct view multihash, struct view data);
 bool entry_matches(const struct entry *entry, struct view multihash, struct view data);

@@ -58,22 +58,22 @@ static void withdraw(struct ledger *ledger, struct view multihash, const struct 
     }
 }
 
-static void enter_in_cache(struct ledger *ledger, struct view multihash, struct entry *entry)
+static void enter_in_cache(struct ledger *ledger, struct view multihash, const struct entry *entry)
 {
     struct cache_record record = { .size = entry->size };
     memcpy(record.multihash, multihash.data, multihash.length);
-    entry->stamp = ledger->totals.clock;
-    ledger->totals.clock += (uint64_t)entry->size + 1;
     amount_add(&ledger->totals.cached, entry->size);
     txn_put(ledger->txn, INDEX_CACHE, key_of_number(entry->stamp),
             view_of(&record, sizeof record.size + multihash.length));
 }
 
-static void enter(struct ledger *ledger, struct view multihash, struct entry *entry)
+static void enter(struct ledger *ledger, struct view multihash, struct entry *entry, bool has_stamp)
 {
     if (is_stored(entry) && entry->holds > 0) {
         amount_add(&ledger->totals.held, entry->size);
     } else if (is_stored(entry)) {
+        if (!has_stamp)
+            entry->stamp = totals_take_stamp(&ledger->totals, entry->size);
         enter_in_cache(ledger, multihash, entry);
     } else if (entry->holds > 0) {
         txn_put(ledger->txn, INDEX_LOST, key_of(multihash), nothing);
@@ -185,7 +185,7 @@ void ledger_change_block(struct ledger *ledger, struct change *change)
     else if (change->kind == CHANGE_DROP || change->kind == CHANGE_EVICT)
         free_data(ledger, &entry);
     change->has_added_hold = change->holder != 0 && add_hold(ledger, &entry, change);
-    enter(ledger, change->multihash, &entry);
+    enter(ledger, change->multihash, &entry, change->has_stamp);
 }
 
 // Returns the bytes that are no longer held.
@@ -197,7 +197,7 @@ static uint32_t release_hold(struct ledger *ledger, const struct key *key, struc
         return 0;
     withdraw(ledger, multihash, &entry);
     entry.holds--;
-    enter(ledger, multihash, &entry);
+    enter(ledger, multihash, &entry, false);
     return entry.holds == 0 ? entry.size : 0;
 }
 

@@ -233,7 +233,7 @@ void reclaim_step(struct store *store);
 // Makes a change ready, as the last; or again, as the first, if it is not in a segment.
 void sweep_add(struct store *store, struct change *change);
 void sweep_put_back(struct store *store, struct change *change);
-// Moves changes from `ready` to the commit that is about to start, and sets its gaps.
+// Moves changes from `ready` to the commit that is about to start, and sets its gaps and clock.
 void sweep_take_changes(struct store *store);
 
 // upkeep.c

@@ -65,6 +65,18 @@ static void take_next_sections(struct store *store, size_t limit)
     } while (store->next_section > 0);
 }
 
+// Blocks that are evicted in the order in which they were written free long ranges, not single
+// pages. A commit that fails forgets its clock, but also fails all these blocks.
+static void reserve_stamps(struct store *store)
+{
+    LIST_EACH (struct change, change, &store->ready, link) {
+        if (change->claim == NULL && !change->has_stamp && change_is_in_segment(change)) {
+            change->entry.stamp = totals_take_stamp(&store->commit.totals, change->entry.size);
+            change->has_stamp = true;
+        }
+    }
+}
+
 void sweep_take_changes(struct store *store)
 {
     struct commit *commit = &store->commit;
@@ -73,6 +85,8 @@ void sweep_take_changes(struct store *store)
     const bool takes_all = store->ready.count <= limit;
     if (takes_all)
         store->next_section = 0;
+    else
+        reserve_stamps(store);
     // Twice, since the sweep's last sections may be empty.
     for (int tries = 0; !takes_all && tries < 2 && commit->changes.count == 0; tries++)
         take_next_sections(store, limit);

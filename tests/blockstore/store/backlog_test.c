@@ -15,7 +15,7 @@ enum {
     LONGEST_BURST = 4000,
     HOLDERS = 3, // so many claims, and so many pins
     ACTIONS = 30,
-    EXTENT_TREE_BYTES = 32 * PAGE_BYTES,
+    EXTENT_TREE_BYTES = 16 * PAGE_BYTES,
 };
 
 struct set {
@@ -185,7 +185,14 @@ static void reopen(bool crashes)
 {
     await_pins();
     burst();
-    take_turns();
+    // Until the next commit, which may be in the middle of a sweep.
+    struct store_op *op = NULL;
+    enum store_result result;
+    FIXTURE_CALL(&f, result, store_sync(model.claims[0], fixture_task(&f), &op));
+    for (const uint64_t steps = store_usage(f.store).steps;
+         store_usage(f.store).steps == steps && store_op_poll(op, &f.error) == STORE_STARTED;)
+        fixture_turn(&f);
+    store_op_drop(op);
     if (crashes)
         run_ok("cp -r repo crashed");
     fixture_close(&f);
@@ -218,7 +225,8 @@ static void act(void)
 
 Test(store_backlog, keeps_what_is_held_and_nothing_else)
 {
-    static const size_t sizes[] = { 16, 700, 1500, 40, 5000 };
+    // Mostly inline, since punching single pages is slow.
+    static const size_t sizes[] = { 16, 700, 1500, 40, 24, 90, 300, 5000, 32, 64, 8 };
     for (size_t i = 0; i < BLOCKS; i++)
         blocks[i] = sample_block((struct sample){ i, sizes[i % COUNT_OF(sizes)] });
     f.options.seam = &(struct disk_seam){ fail_at_random };

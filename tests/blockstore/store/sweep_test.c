@@ -134,3 +134,24 @@ Test(store_sweep, a_waiting_inline_block_does_not_keep_its_message)
     blob_release(message);
     fixture_close(&f);
 }
+
+static size_t frees;
+
+static int count_frees(struct disk_seam *seam, enum disk_call call, uint64_t at, uint64_t length)
+{
+    (void)seam, (void)at, (void)length;
+    frees += call == DISK_FREE;
+    return 0;
+}
+
+Test(store_sweep, cached_blocks_are_freed_in_long_ranges)
+{
+    f.options.seam = &(struct disk_seam){ count_frees };
+    fixture_open(&f);
+    fixture_cache_run(&f, first, BLOCKS);
+    fixture_assert_sound(&f);
+    cr_assert_eq(fixture_gc(&f), STORE_DONE);
+    cr_assert_eq(store_usage(f.store).blocks, 0);
+    cr_assert_lt(frees, BLOCKS / 100);
+    fixture_close(&f);
+}
