@@ -1,7 +1,9 @@
 """Processes, inputs and measurements for the benchmarks. Everything stays on loopback."""
 
 import contextlib
+import ctypes
 import dataclasses
+import fcntl
 import itertools
 import json
 import mmap
@@ -188,18 +190,19 @@ class Sample:
 def keep_memory_warm(most_bytes):
     """A virtual machine can hand free 2 MiB pages back to its host, which makes the next write to
     them ten times slower. So this touches free memory, and gives it back but for 4 KiB of each such
-    page; Linux uses those broken pages first. It lasts as long as the result is kept."""
+    page, which stays in a pipe, where it cannot be moved. Linux uses the broken pages first."""
     huge, madv_cold = 2 * MIB, 20
     size = min(most_bytes, os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE // 2) // huge * huge
-    memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
-    memory.madvise(mmap.MADV_DONTFORK)
-    memory.madvise(mmap.MADV_HUGEPAGE)
-    memory[::huge] = b"\1" * (size // huge)  # a page of zeroes would be freed too
-    memory.madvise(mmap.MADV_NOHUGEPAGE)
-    for start in range(mmap.PAGESIZE, size, huge):
-        memory.madvise(madv_cold, start, mmap.PAGESIZE)  # splits the huge page
-        memory.madvise(mmap.MADV_DONTNEED, start, huge - mmap.PAGESIZE)
-    return memory
+    with mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE) as memory:
+        address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        for number, start in enumerate(range(0, size, huge)):
+            if number % (MIB // mmap.PAGESIZE) == 0:
+                pipe = os.pipe()[1]
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, MIB)
+            memory[start] = 1
+            memory.madvise(madv_cold, start + mmap.PAGESIZE, mmap.PAGESIZE)  # splits the huge page
+            ctypes.CDLL(None).vmsplice(pipe, (ctypes.c_size_t * 2)(address + start, 1), 1, 0)
 
 
 def measure(command, nodes=(), repeat=1):

@@ -34,7 +34,7 @@ def main():
     if not os.environ.get("KUBO"):
         sys.exit("The benchmarks need Kubo: set KUBO, or put ipfs on PATH.")
 
-    warm_memory = keep_memory_warm(GIB if options.quick else 10 * GIB)
+    keep_memory_warm(GIB if options.quick else 10 * GIB)
     report = Report(min(options.runs, 3) if options.quick else options.runs)
     for job in [ALL[name] for name in options.only] if options.only else QUICK if options.quick else FULL:
         print(job.__name__, file=sys.stderr, flush=True)
@@ -42,7 +42,6 @@ def main():
             os.chdir(directory)
             job(report)
             os.chdir("/")
-    warm_memory.close()
     report.print()
 
 
