@@ -45,7 +45,7 @@ void read_note_use(struct store *store, struct view multihash, const struct foun
 {
     const struct totals *totals = &store->totals;
     if (found->pending == NULL && found->entry.holds == 0 && store->gc_count == 0 &&
-        store->pending_changes < MAX_PENDING_CHANGES / 2 &&
+        store->pending_changes < pending_max_changes(store) / 2 &&
         amount_charge(totals->cached) >= store->cache_bytes / TOUCH_WHEN_FULL_DIVISOR &&
         totals->clock - found->entry.stamp > totals->cached.bytes / TOUCH_WHEN_OLD_DIVISOR)
         change_submit(store, change_of_block(store, CHANGE_TOUCH, multihash, &found->entry));

@@ -69,7 +69,13 @@ static void take_next_sections(struct store *store, size_t limit)
 // pages. A commit that fails forgets its clock, but also fails all these blocks.
 static void reserve_stamps(struct store *store)
 {
-    LIST_EACH (struct change, change, &store->ready, link) {
+    struct link *first_new = list_last(&store->ready);
+    while (first_new != store->ready.head &&
+           !CONTAINER_OF(first_new->prev, struct change, link)->has_met_sweep)
+        first_new = first_new->prev;
+    for (struct link *link = first_new; link != NULL; link = link->next) {
+        struct change *change = CONTAINER_OF(link, struct change, link);
+        change->has_met_sweep = true;
         if (change->claim == NULL && !change->has_stamp && change_is_in_segment(change)) {
             change->entry.stamp = totals_take_stamp(&store->commit.totals, change->entry.size);
             change->has_stamp = true;
