@@ -17,8 +17,16 @@
 #include <unistd.h>
 
 // A batch doubles while the socket takes it whole and halves when it does not, and the kernel keeps
-// little that is unsent. So on a slow link a ping waits behind little, and backlogs stay small.
-enum { MIN_BATCH_BYTES = 32 * KIB, MAX_BATCH_BYTES = 256 * KIB, KERNEL_UNSENT_BYTES = 128 * KIB };
+// unsent only what the link carries in a few milliseconds. So on a slow link a ping waits behind
+// little, and a fast one needs few wake-ups.
+enum {
+    MIN_BATCH_BYTES = 32 * KIB,
+    MAX_BATCH_BYTES = 256 * KIB,
+    UNSENT_US = 5000,
+    MIN_UNSENT_BYTES = 128 * KIB,
+    MAX_UNSENT_BYTES = 2 * MIB,
+    UNSENT_PER_SAMPLE = 4, // so that what the kernel keeps hardly adds to the rate
+};
 
 socklen_t socket_address_length(const struct sockaddr_storage *address)
 {
@@ -41,6 +49,32 @@ void connection_fail(struct connection *connection, const char *format, ...)
     task_wake(&connection->task);
 }
 
+static void set_tcp_option(int fd, int option, int value)
+{
+    setsockopt(fd, IPPROTO_TCP, option, &value, sizeof value);
+}
+
+static void start_sample(struct connection *connection, size_t unsent_bytes)
+{
+    unsent_bytes = MIN(MAX(unsent_bytes, MIN_UNSENT_BYTES), MAX_UNSENT_BYTES);
+    if (unsent_bytes != connection->unsent_bytes)
+        set_tcp_option(connection->fd, TCP_NOTSENT_LOWAT, (int)unsent_bytes);
+    connection->unsent_bytes = unsent_bytes;
+    connection->sample_bytes = 0;
+    connection->sample_since_us = runtime_now_us(connection->host->runtime);
+}
+
+static void follow_rate(struct connection *connection, size_t sent)
+{
+    connection->sample_bytes += sent;
+    if (connection->sample_bytes < UNSENT_PER_SAMPLE * connection->unsent_bytes)
+        return;
+    const uint64_t elapsed_us =
+        runtime_now_us(connection->host->runtime) - connection->sample_since_us;
+    const uint64_t carried = (uint64_t)connection->sample_bytes * UNSENT_US / MAX(elapsed_us, 1);
+    start_sample(connection, MIN(carried, 2 * connection->unsent_bytes));
+}
+
 static size_t transmit(struct connection *connection, struct view bytes)
 {
     const ssize_t sent = send(connection->fd, bytes.data, bytes.length, MSG_NOSIGNAL);
@@ -50,6 +84,7 @@ static size_t transmit(struct connection *connection, struct view bytes)
         return 0;
     }
     connection->keep_alives_blocked = 0;
+    follow_rate(connection, (size_t)sent);
     return (size_t)sent;
 }
 
@@ -290,11 +325,6 @@ void connection_drain(struct connection *connection)
     task_wake(&connection->task);
 }
 
-static void set_tcp_option(int fd, int option, int value)
-{
-    setsockopt(fd, IPPROTO_TCP, option, &value, sizeof value);
-}
-
 struct connection *connection_new(struct host *host, int fd, const struct sockaddr_storage *remote,
                                   const struct peer_id *dialled)
 {
@@ -313,7 +343,7 @@ struct connection *connection_new(struct host *host, int fd, const struct sockad
     timer_init(&connection->timer, host->runtime, on_timer);
     timer_start(&connection->timer, HANDSHAKE_TIMEOUT_MS);
     set_tcp_option(fd, TCP_NODELAY, 1);
-    set_tcp_option(fd, TCP_NOTSENT_LOWAT, KERNEL_UNSENT_BYTES);
+    start_sample(connection, MIN_UNSENT_BYTES);
     socket_watch(&connection->socket, fd, !dialer, dialer);
     return connection;
 }

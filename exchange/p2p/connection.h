@@ -43,6 +43,9 @@ struct connection {
     struct blob *backlog; // what the socket did not take; nothing more is produced until it has
     size_t backlog_sent;
     size_t batch_bytes;
+    size_t unsent_bytes; // the most that the kernel may keep
+    size_t sample_bytes; // sent since `sample_since_us`
+    uint64_t sample_since_us;
     struct link in_uplink;
 
     size_t inbound_streams, partial_bytes;
