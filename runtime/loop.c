@@ -1,6 +1,7 @@
 #include "runtime/loop.h"
 
 #include <assert.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <uv.h>
@@ -28,8 +29,18 @@ static uint64_t now_us(const struct runtime *runtime)
     return uv_hrtime() / 1000;
 }
 
+// A pool thread gets its full share of the processor, but does not push the loop aside on waking.
+static void defer_to_loop(void)
+{
+    static _Thread_local bool has_deferred;
+    if (!has_deferred && sched_getscheduler(0) == SCHED_OTHER)
+        sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 });
+    has_deferred = true;
+}
+
 static void work_on_job(uv_work_t *request)
 {
+    defer_to_loop();
     struct pool_job *job = CONTAINER_OF(request, struct queued_job, request)->job;
     job->work(job);
 }

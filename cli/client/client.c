@@ -8,8 +8,9 @@
 
 #include <stdlib.h>
 
-// Each batch costs a dozen thread wake-ups, so it is as large as leaves room for one more block.
-enum { PUT_BATCH_BYTES = TRAY_SLOT_BYTES - BLOCK_MAX_BYTES - 4 * KIB };
+_Static_assert(CONTROL_BATCH_BYTES + CID_MAX_BYTES + VARINT_MAX_BYTES + BLOCK_MAX_BYTES <=
+                   TRAY_SLOT_BYTES,
+               "a batch fits in a slot");
 
 struct batch {
     struct link link;
@@ -207,8 +208,8 @@ static bool put_block(struct block_sink *sink, const struct cid *cid, struct vie
     const struct view record[] = { buffer_view(&client->head), data };
     views_gather(record, COUNT_OF(record), client->blocks + client->block_bytes);
     client->block_bytes += views_length(record, COUNT_OF(record));
-    const bool is_full =
-        ++client->block_count == CONTROL_BATCH_RECORDS || client->block_bytes >= PUT_BATCH_BYTES;
+    const bool is_full = ++client->block_count == CONTROL_BATCH_RECORDS ||
+                         client->block_bytes >= CONTROL_BATCH_BYTES;
     return !is_full || send_blocks(client, true, error);
 }
 

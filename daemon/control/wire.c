@@ -33,7 +33,7 @@ static bool has_descriptors(unsigned count)
 static bool configure(int socket)
 {
     const int max_bytes = CONTROL_MAX_MESSAGE_BYTES;
-    const int buffer_bytes = 2 * CONTROL_BATCH_BYTES; // the kernel may grant less
+    const int buffer_bytes = CONTROL_BATCH_BYTES; // the kernel may grant less
     return nn_setsockopt(socket, NN_SOL_SOCKET, NN_RCVMAXSIZE, &max_bytes, sizeof max_bytes) == 0 &&
            nn_setsockopt(socket, NN_SOL_SOCKET, NN_SNDBUF, &buffer_bytes, sizeof buffer_bytes) == 0;
 }

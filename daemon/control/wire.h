@@ -11,7 +11,9 @@
 
 enum {
     CONTROL_VERSION = 2,
-    CONTROL_BATCH_BYTES = 1 << 20, // a batch ends with the record that reaches this
+    // A batch ends with the record that reaches this. Each costs a dozen thread wake-ups, so it is
+    // as large as lets the largest block follow within 4 MiB.
+    CONTROL_BATCH_BYTES = (2 << 20) - (64 << 10),
     CONTROL_BATCH_RECORDS = 1024,
     CONTROL_MAX_MESSAGE_BYTES = 8 << 20,
     CONTROL_ANSWER_WITHIN_MS = 250,

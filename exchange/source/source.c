@@ -6,8 +6,9 @@
 #include <stdlib.h>
 
 // A pool job costs two thread wake-ups, about as much as hashing 16 KiB: small blocks share one,
-// and a batch that stays smaller than that is hashed on the loop.
-enum { BATCH_BYTES = 256 << 10, BATCH_BLOCKS = 256, INLINE_BYTES = 16 << 10 };
+// and a batch that stays smaller than that is hashed on the loop. While a batch is being hashed the
+// next one fills, so a fast source wakes threads less often.
+enum { BATCH_BYTES = 1 << 20, BATCH_BLOCKS = 256, INLINE_BYTES = 16 << 10 };
 
 struct check {
     struct cid cid; // the one expected, if `is_named`
@@ -61,8 +62,11 @@ static void finish_batch(struct pool_job *job)
 {
     struct check_batch *batch = CONTAINER_OF(job, struct check_batch, job.pool);
     struct source *source = owned_job_end(&batch->job);
-    if (source != NULL)
+    if (source != NULL) {
         source->unchecked_bytes -= batch->bytes;
+        if (source->open_batch != NULL)
+            task_wake(&source->flush);
+    }
     size_t count = 0;
     struct check *checks = checks_of(batch, &count);
     for (struct check *check = checks; check < checks + count; check++) {
@@ -79,6 +83,8 @@ static void flush(struct task *task)
 {
     struct source *source = CONTAINER_OF(task, struct source, flush);
     struct check_batch *batch = source->open_batch;
+    if (source->batches.count > 0)
+        return;
     source->open_batch = NULL;
     if (batch != NULL && batch->bytes > INLINE_BYTES) {
         owned_job_start(&batch->job, source->runtime, &source->batches);
