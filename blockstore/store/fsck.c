@@ -12,7 +12,8 @@
 
 enum {
     STEP_ITEMS = TASK_YIELD_EVERY_ITEMS,
-    STEP_BYTES = 8 << 20,
+    STEP_BYTES = 16 << 20,
+    REHASHERS = 2, // of the pool's four threads
     MAX_DETAIL_LINES = 100,
     MAX_REMEMBERED_DAMAGE = 1 << 16, // without repair, pins may go unnamed beyond this
     MAX_INCOMPLETE_PINS = 10000,     // the rest are only counted as faults
@@ -41,8 +42,13 @@ struct fsck {
     struct store_op *barrier;
     struct key key;
 
-    struct pool_job job;
-    struct reader reader; // in a list while the job runs
+    struct rehasher {
+        struct pool_job job;
+        struct fsck *fsck;
+    } rehashers[REHASHERS];
+    size_t running_rehashers;
+    atomic_size_t next_sample;
+    struct reader reader; // in a list while they run
     struct sample samples[STEP_ITEMS];
     size_t sample_count;
 
@@ -94,9 +100,9 @@ static void mend(struct fsck *fsck, enum change_kind kind, struct view multihash
 
 static void rehash_on_pool(struct pool_job *job)
 {
-    struct fsck *fsck = CONTAINER_OF(job, struct fsck, job);
+    struct fsck *fsck = CONTAINER_OF(job, struct rehasher, job)->fsck;
     struct buffer data = { 0 };
-    for (size_t i = 0; i < fsck->sample_count; i++) {
+    for (size_t i; (i = fsck->next_sample++) < fsck->sample_count;) {
         struct sample *sample = &fsck->samples[i];
         uint8_t *out = buffer_reserve(&data, sample->entry.size);
         struct error error = { .message = "it does not match its hash" };
@@ -113,7 +119,9 @@ static void rehash_on_pool(struct pool_job *job)
 
 static void finish_rehashing(struct pool_job *job)
 {
-    struct fsck *fsck = CONTAINER_OF(job, struct fsck, job);
+    struct fsck *fsck = CONTAINER_OF(job, struct rehasher, job)->fsck;
+    if (--fsck->running_rehashers > 0)
+        return;
     for (size_t i = 0; i < fsck->sample_count; i++) {
         const struct sample *sample = &fsck->samples[i];
         if (sample->reading == READING_DAMAGED)
@@ -124,6 +132,17 @@ static void finish_rehashing(struct pool_job *job)
     fsck->sample_count = 0;
     reader_end(fsck->store, &fsck->reader);
     task_wake(&fsck->task);
+}
+
+static void start_rehashing(struct fsck *fsck)
+{
+    reader_begin(fsck->store, &fsck->reader);
+    fsck->next_sample = 0;
+    fsck->running_rehashers = REHASHERS;
+    for (size_t i = 0; i < REHASHERS; i++) {
+        fsck->rehashers[i] = (struct rehasher){ { rehash_on_pool, finish_rehashing }, fsck };
+        runtime_offload(fsck->store->runtime, &fsck->rehashers[i].job);
+    }
 }
 
 static bool is_in_cache(struct txn *txn, struct view multihash, const struct entry *entry)
@@ -328,8 +347,7 @@ static void check_some(struct fsck *fsck)
     if (!has_more && (fsck->phase == CHECK_TOTALS || fsck->phase == AWAIT_REPAIRS)) {
         set_barrier(fsck);
     } else if (fsck->sample_count > 0) {
-        reader_begin(fsck->store, &fsck->reader);
-        runtime_offload(fsck->store->runtime, &fsck->job);
+        start_rehashing(fsck);
     } else {
         task_yield(&fsck->task);
     }
@@ -386,7 +404,6 @@ static enum store_result start(struct store *store, struct task *task, enum phas
     fsck->op = *op = op_new(task);
     fsck->repairs = repair;
     fsck->first_phase = first_phase;
-    fsck->job = (struct pool_job){ rehash_on_pool, finish_rehashing };
     store->is_checking = true;
     set_barrier(fsck);
     async_mutex_release(&store->mutex);
