@@ -117,6 +117,29 @@ def fetch_1_gib(report):
               extras=("floor", "helia"))
 
 
+def pin_1_gib(report):
+    path = random_file(GIB)
+
+    def contender(kind, seeder, daemon=True):
+        def run():
+            with kind() as node:
+                if daemon:
+                    node.start().connect(seeder.address)
+                peer = "" if daemon else f"--peer {seeder.address}"
+                sample = measure(f"{node.cli} pin add {cid} {peer}", [seeder, node])
+                sh(f"{node.cli} --offline cat {cid} | cmp - {path}")
+            return sample
+        return run
+
+    with Blockfetch() as ours, Kubo() as kubo:
+        cid = ours.add(path)
+        assert kubo.add(path) == cid
+        report.compare("`pin add` of 1 GiB between our nodes",
+                       {"daemon": contender(Blockfetch, ours.start()), "no daemon": contender(Blockfetch, ours, False)},
+                       {"pin add": contender(Kubo, kubo.start())}, None, runs=3)
+    remove(path)
+
+
 def fetch_1000_files(report):
     fetch_job(report, "1,000 small files", random_tree(1000), (5, 2), extras=("helia",))
 

@@ -28,6 +28,12 @@ def compare_put(report, job, path, target, runs=3):
                     check=lambda: sh(f"grep -qx {cid} cid"), runs=runs)
 
 
+def compare_upkeep(report, name, path):
+    for job, ours, kubo in (("`fsck`", "fsck", "repo verify"),
+                            ("`pin rm` and `gc`", "pin rm {cid}; {cli} gc", "pin rm {cid}; {cli} repo gc")):
+        compare_command(report, f"{job} of {name}", ("{cli} " + ours, "{cli} " + kubo), None, path)
+
+
 def local_file(report, size, name):
     path = random_file(size)
     compare_put(report, name, path, 2)
@@ -47,6 +53,7 @@ def local_file(report, size, name):
             lambda: check_same("car", "out"))
     compare_command(report, f"`car import` of {name}", ("{cli} car import car >cid", "{cli} dag import car >cid"), 2,
                     check=lambda: sh(f"grep -q {cid} cid"))
+    compare_upkeep(report, name, path)
     remove(path, "car")
 
 
@@ -63,6 +70,7 @@ def local_1_gib(report):
 def put_20000_files(report):
     path = random_tree(20000)
     compare_put(report, "20,000 small files", path, 5)
+    compare_upkeep(report, "20,000 small files", path)
     remove(path)
 
 
@@ -79,6 +87,34 @@ def small_command(report):
 
         report.compare("`cat` of 1 KB", {"daemon": cat(ours), "no daemon": cat(alone)}, {"its daemon": cat(kubo)}, 3)
     check_same(path, "out")
+
+
+def other_small_commands(report):
+    tree, path = random_tree(10), random_file(1000)
+    with Blockfetch() as ours, Blockfetch() as alone, Kubo() as kubo:
+        cid = ours.add(tree)
+        assert alone.add(tree) == kubo.add(tree) == cid
+        ours.start(), kubo.start()
+        commands = {  # ours, Kubo's
+            "id": ("id", "id"),
+            "status": ("status", "repo stat"),
+            "ls": (f"ls {cid}", f"ls {cid}"),
+            "stat": (f"stat {cid}/f1", f"files stat /ipfs/{cid}/f1"),
+            "resolve": (f"resolve {cid}/f1", f"resolve /ipfs/{cid}/f1"),
+            "block get": (f"block get {cid}", f"block get {cid}"),
+            "block put": (f"block put {path}", f"block put {path}"),
+            "pin add": (f"pin add {cid}", f"pin add {cid}"),
+            "pin ls": ("pin ls", "pin ls --type recursive"),
+        }
+
+        def way(node, command):
+            return lambda: measure(f"{node.cli} {command}", [node], repeat=20)
+
+        for name, (our_command, kubo_command) in commands.items():
+            samples = report.alternate({"daemon": way(ours, our_command), "no daemon": way(alone, our_command),
+                                        "Kubo": way(kubo, kubo_command)}, 3)
+            for ours_way, target in (("daemon", 3), ("no daemon", None)):
+                report.add_row(f"A small `{name}`, {ours_way}", samples[ours_way], "its daemon", samples["Kubo"], target)
 
 
 def million_entries(report):
