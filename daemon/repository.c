@@ -68,7 +68,7 @@ static bool make_directories(char *path)
 static int is_unrelated(const struct dirent *entry)
 {
     static const char *const expected[] = {
-        ".*", "lost+found", "run", "store", "identity*", "swarm.key*", "blockfetch.*",
+        ".*", "lost+found", "run", "store", "store.new", "identity*", "swarm.key*", "blockfetch.*",
     };
     for (size_t i = 0; i < COUNT_OF(expected); i++) {
         if (fnmatch(expected[i], entry->d_name, 0) == 0)

@@ -95,6 +95,7 @@ Test(lifecycle, a_prepared_restored_or_cluttered_repository_is_accepted)
     static const char *const preparations[] = {
         "true",
         "mkdir lost+found .snapshots",
+        "mkdir store.new",
         "cp ../repo/identity . && touch blockfetch.conf.sample",
         "printf '/key/swarm/psk/1.0.0/\\n/base16/\\n%064d' 0 >swarm.key",
         "touch blockfetch.conf notes.txt",

@@ -7,8 +7,9 @@ struct test_node blockfetch_start(const char *repo, const char *options)
     struct test_node node = { .repo = repo, .cli = sandbox_printf("blockfetch --repo %s", repo) };
     const char *listen = strstr(options, "--listen") ? "" : "--listen /ip4/127.0.0.1/tcp/0";
     node.pid = start("%s daemon %s %s", node.cli, listen, options);
-    if (run("%s status --wait", node.cli).status != 0)
-        cr_assert_fail("the daemon did not start: %s", finish(node.pid, 9).err);
+    const struct outcome ready = run("%s status --wait", node.cli);
+    if (ready.status != 0)
+        cr_assert_fail("the daemon did not start: %s\n%s", ready.err, finish(node.pid, 9).err);
     node.address = run_ok("%s id | sed -n 2p", node.cli);
     return node;
 }
