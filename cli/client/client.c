@@ -197,6 +197,8 @@ static bool put_block(struct block_sink *sink, const struct cid *cid, struct vie
                       struct error *error)
 {
     struct client *client = CONTAINER_OF(sink, struct client, sink);
+    if (client->has_failed) // the batch may be full, and can no longer be sent
+        return settle(client, error);
     if (data.length > BLOCK_MAX_BYTES)
         return block_check(cid, data, error);
     if (client->block_count == 0)

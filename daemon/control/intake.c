@@ -4,7 +4,10 @@
 
 #include <stdlib.h>
 
-enum { SLICE_BYTES = 256 << 10 }; // checked by one job
+enum {
+    SLICE_BYTES = 256 << 10, // checked by one job
+    MAX_BATCHES = 2,         // a "put" leaves one at most, unless the next request cuts it short
+};
 
 struct batch {
     struct link link;
@@ -80,9 +83,28 @@ static void drop_batch(struct batch *batch)
     free(batch);
 }
 
+static void drop_batches(struct intake *intake)
+{
+    LIST_EACH (struct batch, batch, &intake->batches, link)
+        drop_batch(batch);
+}
+
+static bool check_backlog(const struct intake *intake, size_t max_batches, struct error *error)
+{
+    return intake->batches.count <= max_batches ||
+           FAIL(error, STATUS_FAILED, "the command did not wait for its blocks to be stored");
+}
+
+bool intake_check_stored(const struct intake *intake, struct error *error)
+{
+    return check_backlog(intake, 0, error);
+}
+
 bool intake_add(struct intake *intake, const struct message *request, bool is_trusted,
                 struct task *task, struct error *error)
 {
+    if (!check_backlog(intake, MAX_BATCHES - 1, error))
+        return false;
     struct batch *batch = NEW(struct batch);
     batch->task = task;
     batch->bytes = blob_retain(request->bytes);
@@ -132,7 +154,7 @@ enum store_result intake_store(struct intake *intake, struct node *node, struct 
             result = store_next(intake, batch, node, claim);
         if (result == STORE_FAILED) {
             *error = batch->error;
-            intake_clear(intake);
+            drop_batches(intake);
         }
         if (result != STORE_DONE)
             return result;
@@ -143,7 +165,6 @@ enum store_result intake_store(struct intake *intake, struct node *node, struct 
 
 void intake_clear(struct intake *intake)
 {
-    LIST_EACH (struct batch, batch, &intake->batches, link)
-        drop_batch(batch);
+    drop_batches(intake);
     intake->stored = (struct dag_tally){ 0 };
 }

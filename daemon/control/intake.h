@@ -8,15 +8,17 @@
 
 struct intake {
     struct list batches;
-    struct dag_tally stored;
+    struct dag_tally stored; // all that went into the claim, even before a failure
 };
 
-// Refuses malformed records and blocks over the limits. Unless `is_trusted`, starts checking the
-// hashes, and wakes the task when that is done.
+// Refuses malformed records, blocks over the limits, and a third batch. Unless `is_trusted`, starts
+// checking the hashes, and wakes the task when that is done.
 MUST_CHECK bool intake_add(struct intake *intake, const struct message *request, bool is_trusted,
                            struct task *task, struct error *error);
 // DONE once no batch is left, or LATER, and then the task is woken. After FAILED the batches are
 // gone.
 enum store_result intake_store(struct intake *intake, struct node *node, struct store_claim *claim,
                                struct error *error);
+// Fails while a batch is left, which may yet turn out to be wrong.
+MUST_CHECK bool intake_check_stored(const struct intake *intake, struct error *error);
 void intake_clear(struct intake *intake);

@@ -120,6 +120,9 @@ static size_t load_slot(const struct tray *tray, const struct view *pieces, size
 void *tray_encode(const struct tray *tray, json_t *header, const struct view *pieces,
                   size_t piece_count)
 {
+    // Only one copy of a repeated message is received, so a second slot would never be freed.
+    if (field_number(header, "tray") > 0)
+        return message_encode(header, NULL, 0);
     const size_t slot = load_slot(tray, pieces, piece_count);
     const bool is_used = slot != NO_SLOT;
     if (tray->is_shared)

@@ -33,7 +33,8 @@ void tray_fini(struct tray *tray);
 
 // TRAY_SLOT_BYTES in which to make the records of one message, which saves copying them; or NULL.
 uint8_t *tray_room(const struct tray *tray);
-// As message_encode, with the records on the tray if that is possible and worth it.
+// As message_encode, with the records on the tray if that is possible and worth it. The
+// header notes where, and a message that is repeated with it refers to the same place.
 void *tray_encode(const struct tray *tray, json_t *header, const struct view *pieces,
                   size_t piece_count);
 // If the message's records are on the tray, makes the message refer to them.

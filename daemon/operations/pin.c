@@ -14,6 +14,7 @@ static bool start(struct session *session, const json_t *arguments, struct error
     struct pinning *pinning = session->state;
     struct pinner_options options;
     if (!session_may_store(session, RETAIN_PINNED, error) ||
+        !intake_check_stored(&session->intake, error) ||
         !pinner_options_of_json(arguments, &options, error))
         return false;
     struct fetch_scope scope = session->scope;

@@ -1,13 +1,11 @@
 // "put": checks a batch of blocks and stores them under the command's claim. With "more", it ends
 // as soon as the batch before is stored, so that the node has work while the next is on its way.
+// A "put" without it must then come before a "sync" or "pin".
 // "sync": waits until all that the command put is durable.
 #include "daemon/operations/operations.h"
 #include "daemon/operations/store_wait.h"
 #include "runtime/json_fields.h"
 #include "runtime/text.h"
-
-// Each "put" leaves one batch at most, unless the next request cuts it short.
-enum { MAX_BATCHES = 2 };
 
 static bool is_set(const struct session *session, const char *argument)
 {
@@ -19,8 +17,6 @@ static bool start_put(struct session *session, const json_t *arguments, struct e
     if (!session_may_store(session, is_set(session, "for_cache") ? RETAIN_CACHED : RETAIN_PINNED,
                            error))
         return false;
-    if (session->intake.batches.count == MAX_BATCHES)
-        return FAIL(error, STATUS_FAILED, "the command did not wait for its blocks to be stored");
     // A CID that the command has just computed needs no second hashing if the command is the
     // owner's, who could write to the store anyway. Through a shared socket it might be anyone's.
     const bool is_trusted =
@@ -58,6 +54,12 @@ static void step_put(struct session *session)
 const struct operation operation_put = { "put", sizeof(struct store_wait), start_put, step_put,
                                          NULL };
 
+static bool start_sync(struct session *session, const json_t *arguments, struct error *error)
+{
+    (void)arguments;
+    return intake_check_stored(&session->intake, error);
+}
+
 static void step_sync(struct session *session)
 {
     struct store_wait *wait = session->state;
@@ -72,5 +74,5 @@ static void step_sync(struct session *session)
         finish_within_cache(session);
 }
 
-const struct operation operation_sync = { "sync", sizeof(struct store_wait), NULL, step_sync,
+const struct operation operation_sync = { "sync", sizeof(struct store_wait), start_sync, step_sync,
                                           store_wait_fini };

@@ -108,3 +108,28 @@ Test(car_import, a_damaged_car_pins_nothing_and_its_bad_block_is_not_stored)
     cr_assert_not(is_stored(LEAF_B));
     cr_assert_str_empty(run_ok("blockfetch pin ls"));
 }
+
+// The root needs none of the large blocks, so a lost error would let it be pinned.
+Test(car_import, a_wrong_block_in_any_of_many_batches_fails_it_and_pins_nothing)
+{
+    enum { FULL_BATCHES = 4 };
+    static uint8_t filler[BLOCK_MAX_BYTES]; // each ends a batch
+    const struct cid cid = cid_of_sha2_256(1, CODEC_RAW, view_of(filler, sizeof filler));
+    static const size_t wrong_batches[] = { 0, 1, FULL_BATCHES - 1 };
+    for (size_t i = 0; i < COUNT_OF(wrong_batches); i++) {
+        struct buffer car = { 0 };
+        car_append_header(&car, &cids[LEAF_A], 1);
+        car_append_section_start(&car, &cids[LEAF_A], blocks[LEAF_A].length);
+        buffer_append(&car, buffer_view(&blocks[LEAF_A]));
+        for (size_t batch = 0; batch < FULL_BATCHES; batch++) {
+            filler[0] = batch == wrong_batches[i];
+            car_append_section_start(&car, &cid, sizeof filler);
+            buffer_append(&car, view_of(filler, sizeof filler));
+        }
+        cr_assert(file_replace("x.car", buffer_view(&car)));
+        buffer_fini(&car);
+        run_failing(4, sandbox_printf("%s does not match", cid_format(&cid).text),
+                    "blockfetch car import x.car");
+        cr_assert_str_empty(run_ok("blockfetch pin ls"));
+    }
+}

@@ -15,14 +15,15 @@ static int control_socket;
 static int sequence; // of the last request
 static struct buffer records;
 
-static void join_daemon(const char *options)
+static struct test_node join_daemon(const char *options)
 {
-    blockfetch_start("repo", options);
+    const struct test_node daemon = blockfetch_start("repo", options);
     struct error error;
     cr_assert(repository_open(&repository, "repo", &error));
     client = repository_try_join(&repository);
     control_socket = nn_socket(AF_SP, NN_REQ);
     cr_assert_geq(nn_connect(control_socket, repository_control_address(&repository).text), 0);
+    return daemon;
 }
 
 static void tear_down(void)
@@ -164,6 +165,69 @@ Test(control, a_put_may_end_while_its_blocks_are_being_checked)
     assert_contains(ask("put", ""), "malformed CID");
     add_sound_blocks();
     cr_assert_str_eq(ask("put", ""), DONE);
+}
+
+// Returns the arguments that pin it.
+static const char *add_text_block(const char *text)
+{
+    const struct cid cid = raw_cid(view_of_string(text));
+    add_block(cid, view_of_string(text));
+    return sandbox_printf("\"root\":\"%s\",\"offline\":true", cid_format(&cid).text);
+}
+
+static void add_wrong_block(void)
+{
+    add_block(raw_cid(view_of_string("right")), view_of_string("wrong"));
+}
+
+// The node has a wrong block and has not said so. If it is quick it does say so, hence the loop.
+static void put_wrong_block_with_more(void)
+{
+    do {
+        add_sound_blocks();
+        add_wrong_block();
+    } while (strcmp(ask("put", "\"more\":true"), DONE) != 0);
+}
+
+Test(control, nothing_is_pinned_or_synced_before_the_last_batch_is_stored)
+{
+    join_daemon("");
+    const char *pin = add_text_block("first");
+    cr_assert_str_eq(ask("put", ""), DONE);
+    put_wrong_block_with_more();
+    assert_contains(ask("sync", ""), "did not wait for its blocks");
+    assert_contains(ask("pin", pin), "did not wait for its blocks");
+    assert_contains(ask("put", ""), "does not match its hash");
+    cr_assert_str_empty(run_ok("blockfetch pin ls"));
+}
+
+Test(control, a_command_that_leaves_a_batch_behind_holds_nothing)
+{
+    const struct test_node daemon = join_daemon("");
+    add_sound_blocks();
+    cr_assert_str_eq(ask("put", "\"more\":true"), DONE);
+    put_wrong_block_with_more();
+    assert_contains(ask("leave", ""), "stopping");
+    await_idle(&daemon);
+    run_ok("blockfetch gc");
+    cr_assert_eq(status_figure(&daemon, "blocks"), 0);
+}
+
+Test(control, a_pin_does_not_hold_what_was_put_before_a_failure)
+{
+    const struct test_node daemon = join_daemon("");
+    add_text_block("before");
+    cr_assert_str_eq(ask("put", ""), DONE);
+    add_wrong_block();
+    assert_contains(ask("put", ""), "does not match its hash");
+    const char *pin = add_text_block("after");
+    cr_assert_str_eq(ask("put", ""), DONE);
+    for (const char *reply = ask("pin", pin); strstr(reply, "result") == NULL;
+         reply = ask("continue", ""))
+        assert_contains(reply, "progress");
+    assert_contains(ask("leave", ""), "stopping");
+    run_ok("blockfetch gc");
+    cr_assert_eq(status_figure(&daemon, "blocks"), 1);
 }
 
 Test(control, the_size_wants_and_number_of_clients_are_bounded)

@@ -5,6 +5,7 @@
 #include "tests/support/random.h"
 
 #include <criterion/criterion.h>
+#include <nanomsg/nn.h>
 
 enum { CLIENT = 7 };
 
@@ -102,6 +103,24 @@ Test(tray, its_room_is_not_copied_and_comes_back_when_the_records_are_released)
     cr_assert_neq(tray_room(&command), room);
     message_fini(&message);
     cr_assert_eq(tray_room(&command), room);
+}
+
+Test(tray, a_repeated_message_takes_no_second_slot)
+{
+    offer_to(CLIENT);
+    struct blob *records = random_records(MIB);
+    const struct view piece = blob_view(records);
+    json_t *header = json_object();
+    for (size_t i = 0; i < TRAY_SLOTS; i++)
+        nn_freemsg(tray_encode(&command, header, &piece, 1));
+    struct message message = { .header = header };
+    struct error error;
+    cr_assert(tray_unload(&node, &message, &error));
+    cr_assert(view_equal(message.records, piece));
+    message_fini(&message);
+    for (size_t i = 0; i < TRAY_SLOTS; i++)
+        cr_assert_not_null(tray_room(&command));
+    blob_release(records);
 }
 
 Test(tray, another_commands_is_not_opened_and_the_socket_serves)

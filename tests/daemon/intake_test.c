@@ -1,0 +1,38 @@
+#include "daemon/control/intake.h"
+#include "tests/support/virtual_runtime.h"
+
+#include <criterion/criterion.h>
+
+static void ignore_wake(struct task *task)
+{
+    (void)task;
+}
+
+Test(intake, holds_two_batches_and_may_be_cleared_while_they_are_checked)
+{
+    struct runtime *runtime = virtual_runtime_new();
+    struct task task;
+    task_init(&task, runtime, ignore_wake);
+    const struct view data = view_of_string("hello");
+    const struct cid cid = cid_of_sha2_256(1, CODEC_RAW, data);
+    struct buffer records = { 0 };
+    wire_append_block_head(&records, &cid, data.length);
+    buffer_append(&records, data);
+    struct message request = { .bytes = blob_copy(buffer_view(&records)) };
+    request.records = blob_view(request.bytes);
+
+    struct intake intake = { 0 };
+    struct error error;
+    cr_assert(intake_add(&intake, &request, false, &task, &error));
+    cr_assert(intake_add(&intake, &request, false, &task, &error));
+    cr_assert_not(intake_add(&intake, &request, false, &task, &error));
+    cr_assert_not(intake_check_stored(&intake, &error));
+    intake_clear(&intake);
+    cr_assert(intake_check_stored(&intake, &error));
+    virtual_runtime_advance(runtime, 0);
+    cr_assert_eq(request.bytes->references, 1);
+
+    message_fini(&request);
+    buffer_fini(&records);
+    virtual_runtime_free(runtime);
+}
