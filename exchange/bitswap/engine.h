@@ -103,6 +103,7 @@ struct ledger {
 // Whether its messages get in each other's way: see jam.h.
 struct jam {
     uint32_t under_way;
+    bool has_had_grace; // in this period
     uint64_t seen_bytes;
     struct timer period;
 };

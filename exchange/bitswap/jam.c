@@ -6,6 +6,7 @@
 
 enum {
     PERIOD_MS = 3000,
+    GRACE_MS = 100,
     SLOW_BYTES = 3 * 56 * KIB, // in a period: 1 MiB would take over 18 s
     FAST_BYTES = 2 * SLOW_BYTES,
     THIN_WANTED_BYTES = 128 * KIB,
@@ -19,6 +20,7 @@ static uint64_t received_bytes(const struct partner *partner)
 static void start_period(struct partner *partner)
 {
     partner->jam.seen_bytes = received_bytes(partner);
+    partner->jam.has_had_grace = false;
     timer_start(&partner->jam.period, PERIOD_MS);
 }
 
@@ -46,6 +48,12 @@ static void end_period(struct timer *timer)
     if (bytes >= FAST_BYTES) {
         *max_bytes = MAX_WANTED_BYTES;
     } else if (!partner_is_thin(partner) && is_jammed(partner, bytes)) {
+        // If it is we who stood still, the rest is waiting in the socket.
+        if (!partner->jam.has_had_grace) {
+            partner->jam.has_had_grace = true;
+            timer_start(timer, GRACE_MS);
+            return;
+        }
         *max_bytes = THIN_WANTED_BYTES;
         partner->asking.trickle_ms = runtime_now_ms(partner->engine->runtime);
         partner->engine->transport->hang_up(partner, "too slow to send several blocks at once");

@@ -682,7 +682,7 @@ Test(bitswap, a_peer_whose_new_stream_crawls_is_hung_up_on_once_and_asked_for_le
     }
     cr_assert(hang_ups == 0 && source->limits.max_bytes == usual_bytes);
 
-    receive_for(3, 20 * KIB);
+    receive_for(4, 20 * KIB);
     cr_assert(hang_ups == 1 && source->limits.max_bytes == 128 * KIB);
     receive_for(5, 0);
     cr_assert(source->kind->is_trickling(source));
@@ -692,5 +692,17 @@ Test(bitswap, a_peer_whose_new_stream_crawls_is_hung_up_on_once_and_asked_for_le
     cr_assert(hang_ups == 1 && source->limits.max_bytes == 128 * KIB);
     receive_for(3, 120 * KIB);
     cr_assert_eq(source->limits.max_bytes, usual_bytes);
+    source_release(source);
+}
+
+Test(bitswap, a_peer_is_not_blamed_for_what_we_were_too_late_to_read)
+{
+    struct source *source = partner_source(&partner, "peer");
+    const uint64_t usual_bytes = source->limits.max_bytes;
+    partner_message_begun(&partner);
+    receive_for(1, 20 * KIB);
+    receive_for(2, 0); // timers run before the first read after a suspension
+    receive_for(6, 256 * KIB);
+    cr_assert(hang_ups == 0 && source->limits.max_bytes == usual_bytes);
     source_release(source);
 }
