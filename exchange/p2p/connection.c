@@ -25,7 +25,8 @@ enum {
     UNSENT_US = 5000,
     MIN_UNSENT_BYTES = 128 * KIB,
     MAX_UNSENT_BYTES = 2 * MIB,
-    UNSENT_PER_SAMPLE = 4, // so that what the kernel keeps hardly adds to the rate
+    UNSENT_PER_SAMPLE = 4,   // so that what the kernel keeps hardly adds to the rate
+    MAX_SAMPLE_US = 1000000, // or a link that has slowed down would take minutes to show it
 };
 
 socklen_t socket_address_length(const struct sockaddr_storage *address)
@@ -67,10 +68,11 @@ static void start_sample(struct connection *connection, size_t unsent_bytes)
 static void follow_rate(struct connection *connection, size_t sent)
 {
     connection->sample_bytes += sent;
-    if (connection->sample_bytes < UNSENT_PER_SAMPLE * connection->unsent_bytes)
-        return;
     const uint64_t elapsed_us =
         runtime_now_us(connection->host->runtime) - connection->sample_since_us;
+    if (connection->sample_bytes < UNSENT_PER_SAMPLE * connection->unsent_bytes &&
+        elapsed_us < MAX_SAMPLE_US)
+        return;
     const uint64_t carried = (uint64_t)connection->sample_bytes * UNSENT_US / MAX(elapsed_us, 1);
     start_sample(connection, MIN(carried, 2 * connection->unsent_bytes));
 }

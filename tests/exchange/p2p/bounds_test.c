@@ -413,3 +413,12 @@ Test(host_bounds, the_upload_limit_is_shared_fairly_and_holds_back_bulk_data_alo
     cr_assert(other_left > 3 * MIB - 64 * KIB && other_left < 3 * MIB + 64 * KIB);
     cr_assert_geq(runtime_now_ms(test_runtime) - start_ms, 2 * MIB / RATE * 950);
 }
+
+Test(host_bounds, the_kernel_soon_keeps_less_for_a_link_that_has_slowed_down)
+{
+    struct test_host *server = new_host(), *client = new_client_of(server);
+    connection_of(client)->unsent_bytes = 2 * MIB; // as after a fast transfer
+    hosts_skip_time(1000);
+    connection_ping(connection_of(client));
+    AWAIT(connection_of(client)->unsent_bytes == 128 * KIB);
+}
