@@ -14,6 +14,7 @@ enum {
     QUERY_TIMEOUT_MS = 10 * 1000,
     FIRST_TRY_MS = 1000, // doubles with each try
     TRIES = 4,
+    IP6_PATIENCE_MS = FIRST_TRY_MS * 3 / 2,
     UDP_PAYLOAD_BYTES = 1232,
     MAX_ADDRESSES = 16, // the rest of an answer is dropped
 };
@@ -27,12 +28,15 @@ struct dns {
 };
 
 struct dns_query {
+    struct dns *dns;
     char *name;
     dns_callback *done; // NULL once the caller has let go
     void *context;
-    bool held_by_ares;
+    unsigned held_by_ares;
+    bool is_settled;
     int status;
     struct timer deliver; // at the deadline, or as soon as there is an answer
+    struct timer ask_for_ip4;
     struct sockaddr_storage addresses[MAX_ADDRESSES];
     struct dns_answer answer;
 };
@@ -102,9 +106,11 @@ static int open_channel(struct dns *dns)
         .sock_state_cb_data = &dns->sockets,
     };
     ares_channel channel = NULL;
+    // In c-ares 1.18 addresses are sought in the search domains despite NOSEARCH, so it gets none.
+    const int no_domains = dns->server == NULL ? 0 : ARES_OPT_DOMAINS;
     int status = ares_init_options(&channel, &options,
-                                   ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES |
-                                       ARES_OPT_EDNSPSZ | ARES_OPT_SOCK_STATE_CB);
+                                   no_domains | ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS |
+                                       ARES_OPT_TRIES | ARES_OPT_EDNSPSZ | ARES_OPT_SOCK_STATE_CB);
     if (status != ARES_SUCCESS)
         return status;
     if (dns->server != NULL)
@@ -118,7 +124,7 @@ static int open_channel(struct dns *dns)
 
 static void free_if_unheld(struct dns_query *query)
 {
-    if (query->done != NULL || query->held_by_ares)
+    if (query->done != NULL || query->held_by_ares > 0)
         return;
     string_list_fini(&query->answer.texts);
     free(query->name);
@@ -128,6 +134,7 @@ static void free_if_unheld(struct dns_query *query)
 void dns_cancel(struct dns_query *query)
 {
     timer_stop(&query->deliver);
+    timer_stop(&query->ask_for_ip4);
     query->done = NULL;
     free_if_unheld(query);
 }
@@ -141,8 +148,8 @@ static const char *explain(int status)
         return "the name has no record of that kind";
     case ARES_ETIMEOUT:
         return "the DNS server did not answer";
-    case ARES_ECONNREFUSED:
-        return "no DNS server can be reached";
+    case ARES_ECONNREFUSED: // in c-ares 1.18 also after SERVFAIL, NOTIMP and REFUSED
+        return "no DNS server can be reached, or each failed or refused to answer";
     case ARES_EBADSTR:
         return "the DNS server's address is not IP[:PORT]";
     default:
@@ -164,28 +171,61 @@ static void deliver(struct timer *timer)
     dns_cancel(query);
 }
 
+static void let_go(struct dns_query *query)
+{
+    query->held_by_ares--;
+    free_if_unheld(query);
+}
+
 static void settle(struct dns_query *query, int status)
 {
     const bool is_empty = query->answer.address_count == 0 && query->answer.texts.count == 0;
     query->status = status == ARES_SUCCESS && is_empty ? ARES_ENODATA : status;
-    query->held_by_ares = false;
+    query->is_settled = true;
+    timer_stop(&query->ask_for_ip4);
     if (query->done != NULL)
         timer_start(&query->deliver, 0);
-    free_if_unheld(query);
 }
 
 static void on_addresses(void *context, int status, int timeouts, struct ares_addrinfo *found)
 {
     (void)timeouts;
     struct dns_query *query = context;
-    if (found != NULL) {
+    if (!query->is_settled) {
         size_t *count = &query->answer.address_count;
-        for (const struct ares_addrinfo_node *node = found->nodes;
+        for (const struct ares_addrinfo_node *node = found != NULL ? found->nodes : NULL;
              node != NULL && *count < MAX_ADDRESSES; node = node->ai_next)
             memcpy(&query->addresses[(*count)++], node->ai_addr, node->ai_addrlen);
-        ares_freeaddrinfo(found);
+        settle(query, status);
     }
-    settle(query, status);
+    if (found != NULL)
+        ares_freeaddrinfo(found);
+    let_go(query);
+}
+
+// That there is no IPv4 address settles nothing.
+static void on_ip4_addresses(void *query, int status, int timeouts, struct ares_addrinfo *found)
+{
+    if (found != NULL)
+        on_addresses(query, status, timeouts, found);
+    else
+        let_go(query);
+}
+
+static void ask_for_addresses(struct dns_query *query, int family, ares_addrinfo_callback answered)
+{
+    const struct ares_addrinfo_hints hints = { .ai_family = family, .ai_socktype = SOCK_STREAM };
+    ares_getaddrinfo(query->dns->channel, query->name, NULL, &hints, answered, query);
+    schedule_retry(query->dns);
+}
+
+// c-ares holds back one family's addresses until it has given up on the other's, which is after our
+// deadline, and some servers never answer a question for IPv6.
+static void ask_for_ip4(struct timer *timer)
+{
+    struct dns_query *query = CONTAINER_OF(timer, struct dns_query, ask_for_ip4);
+    query->held_by_ares++;
+    ask_for_addresses(query, AF_INET, on_ip4_addresses);
 }
 
 static void on_texts(void *context, int status, int timeouts, unsigned char *reply, int length)
@@ -206,6 +246,7 @@ static void on_texts(void *context, int status, int timeouts, unsigned char *rep
     buffer_fini(&text);
     ares_free_data(pieces);
     settle(query, status);
+    let_go(query);
 }
 
 // Unless it is then held by c-ares, it has already failed.
@@ -213,6 +254,7 @@ static struct dns_query *query_new(struct dns *dns, const char *name, dns_callba
                                    void *context)
 {
     struct dns_query *query = NEW(struct dns_query);
+    query->dns = dns;
     query->name = memory_copy_string(name);
     query->done = done;
     query->context = context;
@@ -221,6 +263,7 @@ static struct dns_query *query_new(struct dns *dns, const char *name, dns_callba
     query->held_by_ares = status == ARES_SUCCESS;
     query->status = query->held_by_ares ? ARES_ETIMEOUT : status;
     timer_init(&query->deliver, dns->runtime, deliver);
+    timer_init(&query->ask_for_ip4, dns->runtime, ask_for_ip4);
     timer_start(&query->deliver, query->held_by_ares ? QUERY_TIMEOUT_MS : 0);
     return query;
 }
@@ -234,10 +277,9 @@ struct dns_query *dns_find_addresses(struct dns *dns, const char *name, int fami
         family = AF_INET;
     struct dns_query *query = query_new(dns, name, done, context);
     if (query->held_by_ares) {
-        const struct ares_addrinfo_hints hints = { .ai_family = family,
-                                                   .ai_socktype = SOCK_STREAM };
-        ares_getaddrinfo(dns->channel, name, NULL, &hints, on_addresses, query);
-        schedule_retry(dns);
+        if (family == AF_UNSPEC)
+            timer_start(&query->ask_for_ip4, IP6_PATIENCE_MS);
+        ask_for_addresses(query, family, on_addresses);
     }
     return query;
 }

@@ -28,6 +28,8 @@ struct dns_server {
     pthread_mutex_t lock;
     struct list records;
     unsigned queries, to_ignore;
+    enum dns_record_type failing_type;
+    int failure;
 };
 
 static bool take_name(struct view *input, struct buffer *name)
@@ -60,7 +62,8 @@ static void answer(const struct dns_server *server, struct view query, struct bu
     struct buffer name = { 0 };
     uint64_t type = 0;
     if (view_take(&rest, HEADER_BYTES, &header) && take_name(&rest, &name) &&
-        view_take_big_endian(&rest, 2, &type) && view_take(&rest, 2, &class)) {
+        view_take_big_endian(&rest, 2, &type) && view_take(&rest, 2, &class) &&
+        (type != server->failing_type || server->failure >= 0)) {
         buffer_append(reply, view_of(query.data, query.length - rest.length));
         uint16_t flags = ANSWER_FLAGS | NO_SUCH_NAME;
         uint16_t count = 0;
@@ -73,6 +76,8 @@ static void answer(const struct dns_server *server, struct view query, struct bu
                 count++;
             }
         }
+        if (type == server->failing_type)
+            flags = (uint16_t)(ANSWER_FLAGS | server->failure);
         const uint16_t after_id[] = { htons(flags), htons(1), htons(count), 0, 0 };
         memcpy(reply->data + 2, after_id, sizeof after_id);
     }
@@ -163,6 +168,14 @@ void dns_server_ignore(struct dns_server *server, unsigned count)
 {
     pthread_mutex_lock(&server->lock);
     server->to_ignore = count;
+    pthread_mutex_unlock(&server->lock);
+}
+
+void dns_server_fail(struct dns_server *server, enum dns_record_type type, int code)
+{
+    pthread_mutex_lock(&server->lock);
+    server->failing_type = type;
+    server->failure = code;
     pthread_mutex_unlock(&server->lock);
 }
 

@@ -18,4 +18,6 @@ void dns_server_add(struct dns_server *server, const char *name, enum dns_record
                     const char *value);
 // Leaves the next `count` queries unanswered.
 void dns_server_ignore(struct dns_server *server, unsigned count);
+// From now on, answers every query of that type with the DNS status `code`, or with -1 not at all.
+void dns_server_fail(struct dns_server *server, enum dns_record_type type, int code);
 unsigned dns_server_query_count(struct dns_server *server);

@@ -4,6 +4,9 @@
 #include "tests/support/dns_server.h"
 #include "tests/support/shell.h"
 
+#include <arpa/nameser.h>
+#include <stdlib.h>
+
 static struct runtime *runtime;
 static struct dns_server *server;
 static struct dns *dns;
@@ -131,6 +134,28 @@ Test(dns, a_silent_server_meets_the_deadline)
     dns_server_ignore(server, 100);
     const char *silence = outcome_of(dns_find_texts(dns, "a.test", describe_and_close, NULL));
     assert_contains(silence, "did not answer");
+}
+
+Test(dns, a_server_that_drops_questions_for_ipv6_still_gives_ipv4)
+{
+    dns_server_fail(server, DNS_RECORD_AAAA, -1);
+    cr_assert_str_eq(
+        outcome_of(dns_find_addresses(dns, "both.test", AF_UNSPEC, describe_and_close, NULL)),
+        "/ip4/127.0.0.2/tcp/0;");
+}
+
+Test(dns, a_server_that_fails_is_not_just_called_unreachable)
+{
+    dns_server_fail(server, DNS_RECORD_TXT, ns_r_servfail);
+    const char *failure = texts_of("both.test");
+    assert_contains(failure, "failed");
+}
+
+Test(dns, a_named_server_is_not_told_the_search_domains)
+{
+    setenv("LOCALDOMAIN", "test", true);
+    cr_assert_str_eq(addresses_of("both", AF_INET), "look up both: no such name");
+    cr_assert_eq(dns_server_query_count(server), 1);
 }
 
 Test(dns, a_cancelled_query_is_silent)
