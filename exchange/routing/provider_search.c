@@ -339,8 +339,10 @@ struct routing_search *routing_find_providers(struct routing *routing,
     self->listener.heard = on_neighbour;
     timer_init(&self->mdns_wait, routing->runtime, on_mdns_wait_over);
     search_init(&self->search, &kind, routing, scope, timeout_ms);
-    search_ask(&self->search, &(struct question){ DHT_GET_PROVIDERS, cid_multihash(cid),
-                                                  ROUTER_PROVIDERS, cid_format(cid).text });
+    const struct cid for_routers = cid_with_codec(cid, cid->codec); // their API has version 1 only
+    search_ask(&self->search,
+               &(struct question){ DHT_GET_PROVIDERS, cid_multihash(cid), ROUTER_PROVIDERS,
+                                   cid_format(&for_routers).text });
     struct mdns *mdns = self->search.audience.mdns ? routing_mdns(routing) : NULL;
     if (mdns != NULL) {
         mdns_ask(mdns, &self->listener);

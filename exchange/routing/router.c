@@ -87,7 +87,9 @@ static void read_record(const struct router_query *query, const json_t *json)
 static json_t *parse_body(struct router_query *query)
 {
     struct error ignored;
-    json_t *json = json_parse_bounded(buffer_view(&query->body), 0, &ignored);
+    // Or else a large number or a NUL in a field that we ignore would spoil the whole answer.
+    const size_t flags = JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL;
+    json_t *json = json_parse_bounded(buffer_view(&query->body), flags, &ignored);
     query->body.length = 0;
     return json;
 }

@@ -1,4 +1,5 @@
 // Discovery through the real program: among daemons, and against scripted routers and DNS.
+#include "blockstore/ipld/cid.h"
 #include "runtime/memory.h"
 #include "tests/exchange/routing/signed_name.h"
 #include "tests/support/dns_server.h"
@@ -66,6 +67,16 @@ static const char *quoted(const char *text)
 static const char *put_text(const struct test_node *node, const char *text)
 {
     return run_ok("echo %s | %s put -", text, node->cli);
+}
+
+// As a router is asked for it.
+static const char *as_version_1(const char *text)
+{
+    struct cid cid;
+    struct error error;
+    cr_assert(cid_parse(view_of_string(text), &cid, &error) && cid.version == 0);
+    cid = cid_with_codec(&cid, cid.codec);
+    return sandbox_printf("%s", cid_format(&cid).text);
 }
 
 static struct test_node start_member(const char *repo, const struct test_node *entry,
@@ -193,7 +204,7 @@ Test(discovery, a_router_full_of_dead_providers_does_not_shut_out_a_slower_dht)
         records = sandbox_printf("%s%s\n", records, record_of(peer_id_format(&id).text, dead));
     }
     static struct route routes[2];
-    routes[0] = (struct route){ cid, NDJSON, view_of_string(records) };
+    routes[0] = (struct route){ as_version_1(cid), NDJSON, view_of_string(records) };
     dns = dns_server_start();
     dns_server_add(dns, "_dnsaddr.entry.test", DNS_RECORD_TXT,
                    sandbox_printf("dnsaddr=%s", holder.address));
@@ -210,7 +221,7 @@ Test(discovery, a_stale_address_does_not_hide_a_later_one)
     const struct test_node holder = blockfetch_start("holder", "");
     const char *cid = put_text(&holder, "moved"), *stale = dead_address();
     static struct route routes[2];
-    routes[0] = (struct route){ cid, NDJSON,
+    routes[0] = (struct route){ as_version_1(cid), NDJSON,
                                 view_of_string(sandbox_printf(
                                     "%s\n%s\n", record_of(id_of_node(&holder), stale),
                                     record_of(id_of_node(&holder), quoted(holder.address)))) };
@@ -253,13 +264,15 @@ Test(discovery, routers_answer_in_json_or_ndjson_and_locate_providers_without_ad
     const char *listed = put_text(&holder, "listed"), *streamed = put_text(&holder, "streamed");
     const char *bare = put_text(&holder, "bare");
     const char *record = record_of(id_of_node(&holder), quoted(holder.address));
+    const char *unknown = "{\"Schema\":\"new\",\"Size\":18446744073709551615,\"Tag\":\"\\u0000\"}";
     static struct route routes[8];
-    routes[0] = (struct route){ listed, JSON,
-                                view_of_string(sandbox_printf(
-                                    "{\"Providers\":[null,{\"Schema\":\"new\"},%s]}", record)) };
-    routes[1] = (struct route){ streamed, NDJSON,
+    routes[0] = (struct route){ as_version_1(listed), JSON,
+                                view_of_string(sandbox_printf("{\"Providers\":[null,%s,%s]}",
+                                                              unknown, record)) };
+    routes[1] = (struct route){ as_version_1(streamed), NDJSON,
                                 view_of_string(sandbox_printf("\nnonsense\n%s", record)) };
-    routes[2] = (struct route){ bare, NDJSON, view_of_string(record_of(id_of_node(&holder), "")) };
+    routes[2] = (struct route){ as_version_1(bare), NDJSON,
+                                view_of_string(record_of(id_of_node(&holder), "")) };
     routes[3] = (struct route){ sandbox_printf("/routing/v1/peers/%s", id_of_node(&holder)), JSON,
                                 view_of_string(sandbox_printf("{\"Peers\":[%s]}", record)) };
     routes[4] = (struct route){ "/ipfs/" MISSING, "", view_of_string("hello") };
