@@ -263,6 +263,9 @@ void answer_listing(const struct subject *subject)
                "public, max-age=604800, stale-while-revalidate=2678400"))
         return;
     reply_header(reply, "Content-Type", "text/html");
+    const char *name = subject->query->file_name;
+    if (subject->query->download)
+        reply_file_name(reply, "attachment", name != NULL ? name : "index.html");
     reply_header(reply, "Content-Security-Policy",
                  "default-src 'none'; style-src 'unsafe-inline'; img-src data:");
     reply->body = listing_body_new(subject->source, cid, subject->query);

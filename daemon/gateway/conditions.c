@@ -41,12 +41,19 @@ struct http_date http_date_of(time_t time)
     return date;
 }
 
+// RFC 9110 has a server accept two obsolete forms as well.
+static bool parse_date(const char *date, struct tm *fields)
+{
+    return strptime(date, DATE_FORMAT, fields) != NULL ||
+           strptime(date, "%a, %d-%b-%y %H:%M:%S GMT", fields) != NULL ||
+           strptime(date, "%a %b %d %H:%M:%S %Y", fields) != NULL;
+}
+
 // How much later the content changed than the date. False if either time is unknown.
 static bool changed_after(const char *date, time_t modified, time_t *seconds)
 {
     struct tm fields = { 0 };
-    if (date == NULL || modified <= 0 || modified > LAST_DATE ||
-        strptime(date, DATE_FORMAT, &fields) == NULL)
+    if (date == NULL || modified <= 0 || modified > LAST_DATE || !parse_date(date, &fields))
         return false;
     *seconds = modified - timegm(&fields);
     return true;
@@ -109,11 +116,9 @@ enum http_status conditions_range(const struct conditions *conditions, struct va
 {
     static const char unit[] = "bytes=";
     *range = (struct byte_range){ 0, size };
-    if (conditions->range == NULL ||
+    if (conditions->range == NULL || strncasecmp(conditions->range, unit, strlen(unit)) != 0 ||
         (conditions->if_range != NULL && !is_same_version(conditions->if_range, validators)))
         return HTTP_OK;
-    if (strncasecmp(conditions->range, unit, strlen(unit)) != 0)
-        return HTTP_BAD_REQUEST;
 
     struct byte_range chosen = { 0 };
     for (const char *at = conditions->range + strlen(unit); *(at += strspn(at, " \t,")) != '\0';) {

@@ -205,6 +205,10 @@ bool query_parse(const struct request *request, struct http_host host, struct qu
     query->root = query->ref.name != NULL
                       ? memory_printf("/ipns/%s", query->ref.name)
                       : memory_printf("/ipfs/%s", cid_format(&query->ref.root).text);
+    // A worker's scope is the folder of its script, which here would hold every root.
+    if (query->ref.path.count == 0 && !query->ends_in_slash &&
+        request_header(request, "Service-Worker") != NULL)
+        return FAIL(error, STATUS_USAGE, "a service worker's script must be below a root");
     return parse_options(request, query, error);
 }
 

@@ -24,6 +24,9 @@ Test(gateway_conditions, preconditions_apply_in_the_order_of_the_rfc)
         { { .if_none_match = "\"x,*\"" }, HTTP_OK },
         { { .if_none_match = "\"x\"", .if_modified_since = DATE }, HTTP_OK },
         { { .if_modified_since = DATE }, HTTP_NOT_MODIFIED },
+        { { .if_modified_since = "Sunday, 09-Sep-01 01:46:40 GMT" }, HTTP_NOT_MODIFIED },
+        { { .if_modified_since = "Sun Sep  9 01:46:40 2001" }, HTTP_NOT_MODIFIED },
+        { { .if_modified_since = "Sun Sep  9 01:46:39 2001" }, HTTP_OK },
         { { .if_modified_since = EARLIER }, HTTP_OK },
         { { .if_modified_since = "yesterday" }, HTTP_OK },
         { { .if_match = "\"a\"", .if_unmodified_since = EARLIER }, HTTP_OK },
@@ -58,7 +61,7 @@ Test(gateway_conditions, ranges_are_clipped_refused_or_ignored)
         { "bytes=2-1", NULL, HTTP_BAD_REQUEST, { 0, 100 } },
         { "bytes=-", NULL, HTTP_BAD_REQUEST, { 0, 100 } },
         { "bytes=1-2x", NULL, HTTP_BAD_REQUEST, { 0, 100 } },
-        { "lines=1-2", NULL, HTTP_BAD_REQUEST, { 0, 100 } },
+        { "lines=1-2", NULL, HTTP_OK, { 0, 100 } },
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         const struct conditions conditions = { .range = cases[i].range,

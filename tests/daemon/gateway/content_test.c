@@ -55,6 +55,29 @@ Test(gateway_content, active_content_is_sandboxed_except_on_its_own_origin)
     gateway_stop(&gateway);
 }
 
+Test(gateway_content, a_service_worker_cannot_have_every_root_as_its_scope)
+{
+    const struct test_gateway gateway = gateway_start("repo", "");
+    const char *site = put_site(&gateway.node);
+    const char *worker = "-H 'Service-Worker: script'";
+    cr_assert_eq(ask(gateway.url, worker, "/ipfs/bafkqaaa?filename=a/b.js"), 400);
+    cr_assert_eq(ask(gateway.url, worker, "/ipns/a.example"), 400);
+    cr_assert_eq(ask(gateway.url, worker, "/ipfs/%s/", site), 200);
+    cr_assert_eq(ask(gateway.url, worker, "/ipfs/%s/docs/a.txt", site), 200);
+    gateway_stop(&gateway);
+}
+
+Test(gateway_content, a_listing_can_be_downloaded)
+{
+    const struct test_gateway gateway = gateway_start("repo", "");
+    const char *site = put_site(&gateway.node);
+    cr_assert_eq(ask(gateway.url, "", "/ipfs/%s/docs/", site), 200);
+    cr_assert_str_empty(last_header("Content-Disposition"));
+    cr_assert_eq(ask(gateway.url, "", "/ipfs/%s/docs/?download=true", site), 200);
+    assert_contains(last_header("Content-Disposition"), "attachment; filename=\"index.html\"");
+    gateway_stop(&gateway);
+}
+
 Test(gateway_content, loopback_fetches_for_local_hosts_and_other_addresses_do_not)
 {
     const struct test_node holder = blockfetch_start("holder", "");
