@@ -128,14 +128,14 @@ bool pin_list_read(struct pin_list *list, FILE *input, struct error *error)
         if (strchr(line, '\n') == NULL && !feof(input))
             return FAIL(error, STATUS_USAGE,
                         "line %zu of the input is too long, or is not text in UTF-8", number);
-        if (list->count == MAX_PINS)
-            return FAIL(error, STATUS_USAGE, "the input lists more than %d pins", MAX_PINS);
         const struct view text = text_trim(text_skip_bom(view_of_string(line)));
         if (number == 1 && feof(input) && memchr(text.data, '\r', text.length) != NULL)
             return FAIL(error, STATUS_USAGE,
                         "the input ends its lines with CR alone: save it with LF or CRLF");
         if (text.length > 0 && text.data[0] != '#')
             add_line(list, text);
+        if (list->count > MAX_PINS)
+            return FAIL(error, STATUS_USAGE, "the input lists more than %d pins", MAX_PINS);
     }
     if (ferror(input))
         return FAIL_ERRNO(error, STATUS_FAILED, "read standard input");

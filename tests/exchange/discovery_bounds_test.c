@@ -225,6 +225,18 @@ Test(discovery_bounds, a_fetch_runs_four_searches_at_once)
     retrieval_close(retrieval);
 }
 
+Test(discovery_bounds, a_fetch_starts_eight_searches_a_second)
+{
+    struct retrieval *retrieval = open_retrieval();
+    const uint64_t start_ms = runtime_now_ms(test_runtime);
+    want_missing(retrieval_fetch(retrieval), 100);
+    for (; http_server_requests(router) <= 40; hosts_skip_time(10))
+        hosts_turn();
+    // The first four start at once, and the root's may be repeated each second beside them.
+    cr_assert_geq(runtime_now_ms(test_runtime) - start_ms, 4000);
+    retrieval_close(retrieval);
+}
+
 Test(discovery_bounds, a_search_uses_48_providers_of_the_dhts)
 {
     struct test_host *peer = test_host_new((struct host_options){ 0 });

@@ -1,4 +1,5 @@
 // The scheduler's interface, against sources that answer only when the test says so.
+#include "exchange/bitswap/client.h"
 #include "exchange/scheduler.h"
 #include "exchange/source/source.h"
 #include "tests/support/shell.h"
@@ -151,6 +152,28 @@ Test(scheduler, asks_in_order_urgent_first_and_within_the_limits)
     cr_assert_eq(puppet.cancelled[9], 1);
     fetch_close(client.fetch);
     cr_assert(puppet.cancelled[3] == 1 && puppet.cancelled[0] == 0 && puppet.is_freed);
+}
+
+Test(scheduler, the_fastest_peer_is_asked_for_32_mib_at_most)
+{
+    enum { SENT = 12 }; // enough to open the window all the way
+    static uint8_t data[BLOCK_MAX_BYTES + SENT] = { [SENT] = 1 };
+    for (size_t i = 0; i < SENT; i++) {
+        const struct view bytes = view_of(data + i, BLOCK_MAX_BYTES);
+        const struct cid cid = cid_of_sha2_256(1, CODEC_RAW, bytes);
+        block_release(blocks[i]);
+        blocks[i] = block_new(&cid, bytes, NULL);
+    }
+    struct client client;
+    static struct puppet puppet;
+    open_client(&client, false);
+    add_puppet(&client, &puppet, 1000);
+    puppet.source.limits.max_bytes = MAX_WANTED_BYTES;
+    want(&client, 0, MAX_BLOCKS, BLOCK_MAX_BYTES);
+    for (size_t i = 0; i < SENT; i++)
+        send_block(&puppet, i);
+    cr_assert_eq((puppet.ask_count - SENT) * BLOCK_MAX_BYTES, 32 * MIB);
+    fetch_close(client.fetch);
 }
 
 Test(scheduler, a_want_never_goes_to_another_fetchs_source)
