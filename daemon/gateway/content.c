@@ -2,6 +2,8 @@
 // stopped it.
 #include "daemon/gateway/content.h"
 
+#include "blockstore/ipld/dag_pb.h"
+#include "blockstore/unixfs/node.h"
 #include "daemon/gateway/answer.h"
 #include "daemon/gateway/media_type.h"
 #include "runtime/text.h"
@@ -233,6 +235,16 @@ static enum walk_step choose_for_directory(struct content *content)
     return go_to(content, NULL);
 }
 
+// Sound dag-pb with some other program's data, which the reader would take for damaged UnixFS.
+static bool has_foreign_data(const struct block *block)
+{
+    struct dag_pb_node outer;
+    struct unixfs_node inner;
+    struct error ignored;
+    return block->cid.codec == CODEC_DAG_PB && dag_pb_decode(block->data, &outer, &ignored) &&
+           outer.has_data && !unixfs_decode(outer.data, &inner, &ignored);
+}
+
 static enum walk_step fetch_subject(struct content *content, struct error *error)
 {
     struct subject *subject = &content->subject;
@@ -245,7 +257,9 @@ static enum walk_step fetch_subject(struct content *content, struct error *error
         return answer(content, answer_raw);
     if (format == FORMAT_CAR && content->query.car.scope != DAG_SCOPE_ENTITY)
         return answer(content, answer_car);
-    if (!describe(content, error))
+    if ((format == FORMAT_CAR || format == FORMAT_TAR) && has_foreign_data(subject->block))
+        subject->type = ENTRY_OTHER;
+    else if (!describe(content, error))
         return WALK_FAILED;
 
     if (format == FORMAT_CAR)

@@ -25,6 +25,10 @@ enum {
     PIECES_PER_SEND = 4096,
 };
 
+// A client may spread each over several lines, of which the library would give us any one.
+static const char *const list_headers[] = { "Accept", "Cache-Control", "If-Match",
+                                            "If-None-Match" };
+
 struct server {
     struct server_options options;
     struct runtime *runtime;
@@ -53,23 +57,42 @@ struct round_trip {
     enum { TRIP_NEW, TRIP_READING, TRIP_HANDLING, TRIP_READY, TRIP_SENT_ALL, TRIP_BROKEN } stage;
     bool is_framed; // the client can tell a short body from a whole one
     bool has_moved; // since the last sweep
+    struct buffer lists[COUNT_OF(list_headers)];
     char target[];
 };
 
-static const char *look_up(const struct request *request, enum MHD_ValueKind kind, const char *name)
+static struct buffer *list_named(struct round_trip *trip, const char *name)
 {
-    return mhd.lookup_connection_value(
-        CONTAINER_OF(request, struct round_trip, request)->connection, kind, name);
+    for (size_t i = 0; i < COUNT_OF(list_headers); i++) {
+        if (strcasecmp(name, list_headers[i]) == 0)
+            return &trip->lists[i];
+    }
+    return NULL;
+}
+
+static enum MHD_Result join_line(void *trip, enum MHD_ValueKind kind, const char *name,
+                                 const char *value)
+{
+    (void)kind;
+    struct buffer *list = list_named(trip, name);
+    if (list != NULL && value != NULL)
+        buffer_printf(list, "%s%s", list->length > 0 ? ", " : "", value);
+    return MHD_YES;
 }
 
 const char *request_header(const struct request *request, const char *name)
 {
-    return look_up(request, MHD_HEADER_KIND, name);
+    struct round_trip *trip = CONTAINER_OF(request, struct round_trip, request);
+    struct buffer *list = list_named(trip, name);
+    return list != NULL && list->length > 0
+               ? buffer_string(list)
+               : mhd.lookup_connection_value(trip->connection, MHD_HEADER_KIND, name);
 }
 
 const char *request_argument(const struct request *request, const char *name)
 {
-    return look_up(request, MHD_GET_ARGUMENT_KIND, name);
+    const struct round_trip *trip = CONTAINER_OF(request, struct round_trip, request);
+    return mhd.lookup_connection_value(trip->connection, MHD_GET_ARGUMENT_KIND, name);
 }
 
 static void suspend(struct round_trip *trip)
@@ -220,6 +243,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     }
     if (trip->stage == TRIP_READING) {
         list_remove(&trip->client->link);
+        mhd.get_connection_values(trip->connection, MHD_HEADER_KIND, join_line, trip);
         trip->stage = TRIP_HANDLING;
         call_handler(trip);
     }
@@ -271,6 +295,8 @@ static void on_request_end(void *context, struct MHD_Connection *connection, voi
     if (trip->request.state != NULL)
         server->options.release(&trip->request);
     task_cancel(&trip->request.task);
+    for (size_t i = 0; i < COUNT_OF(trip->lists); i++)
+        buffer_fini(&trip->lists[i]);
     free(trip);
     *state = NULL;
 }

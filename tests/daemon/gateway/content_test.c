@@ -78,6 +78,34 @@ Test(gateway_content, a_listing_can_be_downloaded)
     gateway_stop(&gateway);
 }
 
+Test(gateway_content, a_list_may_be_spread_over_several_header_lines)
+{
+    const struct test_gateway gateway = gateway_start("repo", "");
+    const char *path = "/ipfs/bafkqaaa";
+    cr_assert_eq(ask(gateway.url,
+                     "-H 'Accept: a/b' -H 'accept: application/vnd.ipld.raw' -H 'Accept: c/d'",
+                     "%s", path),
+                 200);
+    cr_assert_str_eq(last_header("Content-Type"), "application/vnd.ipld.raw");
+    cr_assert_eq(
+        ask(gateway.url, "-H 'If-None-Match: \"a\"' -H 'If-None-Match: \"bafkqaaa\"'", "%s", path),
+        304);
+    gateway_stop(&gateway);
+}
+
+Test(gateway_content, dag_pb_that_is_not_unixfs_is_an_entity_of_one_block)
+{
+    const struct test_gateway gateway = gateway_start("repo", "");
+    const char *cid = run_ok("printf '\\n\\003\\377\\377\\377' | %s block put --codec dag-pb -",
+                             gateway.node.cli);
+    cr_assert_eq(ask(gateway.url, "", "/ipfs/%s?format=car&dag-scope=block", cid), 200);
+    run_ok("mv body block.car");
+    cr_assert_eq(ask(gateway.url, "", "/ipfs/%s?format=car&dag-scope=entity", cid), 200);
+    run_ok("cmp body block.car");
+    cr_assert_eq(ask(gateway.url, "", "/ipfs/%s?format=tar", cid), 406);
+    gateway_stop(&gateway);
+}
+
 Test(gateway_content, loopback_fetches_for_local_hosts_and_other_addresses_do_not)
 {
     const struct test_node holder = blockfetch_start("holder", "");
