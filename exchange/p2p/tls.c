@@ -94,7 +94,7 @@ static int select_alpn(SSL *ssl, const uint8_t **chosen, uint8_t *chosen_length,
                                  sizeof alpn_offer - 1, offer,
                                  offer_length) == OPENSSL_NPN_NEGOTIATED
                ? SSL_TLSEXT_ERR_OK
-               : SSL_TLSEXT_ERR_NOACK;
+               : SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
 static bool configure(SSL_CTX *ssl, const struct identity *identity)

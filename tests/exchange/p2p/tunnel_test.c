@@ -2,9 +2,11 @@
 #include "exchange/p2p/tunnel.h"
 
 #include "exchange/p2p/certificate.h"
+#include "exchange/p2p/tls.h"
 #include "tests/support/random.h"
 #include "tests/support/shell.h"
 
+#include <openssl/ssl.h>
 #include <openssl/x509.h>
 #include <sys/param.h>
 
@@ -252,4 +254,36 @@ Test(tunnel, a_flawed_certificate_is_refused)
         X509_free(certificate);
     }
     EVP_PKEY_free(key);
+}
+
+static bool listener_takes_hello(const char *alpn_offer)
+{
+    SSL_CTX *settings = SSL_CTX_new(TLS_client_method());
+    SSL *client = SSL_new(settings);
+    SSL_set_bio(client, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
+    SSL_set_alpn_protos(client, (const uint8_t *)alpn_offer, (unsigned)strlen(alpn_offer));
+    SSL_connect(client);
+    char *bytes = NULL;
+    const long length = BIO_get_mem_data(SSL_get_wbio(client), &bytes);
+    struct view hello = view_of(bytes, (size_t)length);
+
+    struct identity identity;
+    struct error error;
+    struct buffer reply = { 0 };
+    identity_generate(&identity);
+    struct tls_context *context = tls_context_new(&identity, &error);
+    struct secure *listener = tls_new(context, NULL);
+    const bool goes_on = listener->methods->handshake(listener, &hello, &reply, &error);
+    listener->methods->free(listener);
+    tls_context_free(context);
+    buffer_fini(&reply);
+    SSL_free(client);
+    SSL_CTX_free(settings);
+    return goes_on;
+}
+
+Test(tunnel, tls_refuses_a_client_that_offers_only_other_protocols)
+{
+    cr_assert(listener_takes_hello("\002h2\006libp2p"));
+    cr_assert_not(listener_takes_hello("\002h2"));
 }
