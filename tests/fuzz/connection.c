@@ -192,8 +192,10 @@ static void check_transcript(const struct scene *scene, const struct far_stream 
         REQUIRE(select.agreed == NULL);
     if (select.agreed == protocols[PING])
         buffer_append(&expected, view_of(sent.data, sent.length - sent.length % PING_BYTES));
-    else if (select.agreed == protocols[ECHO_PROTOCOL])
-        buffer_append(&expected, sent);
+    // A padded length comes back in its short form.
+    for (struct view message;
+         select.agreed == protocols[ECHO_PROTOCOL] && view_take_prefixed(&sent, &message);)
+        buffer_append_prefixed(&expected, message);
 
     if (select.agreed == protocols[IDENTIFY] && received.length > expected.length) {
         REQUIRE(view_equal(take_up_to(&received, expected.length), buffer_view(&expected)));
