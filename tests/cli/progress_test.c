@@ -49,3 +49,16 @@ Test(progress, says_that_it_waits_while_nothing_has_been_found)
     assert_contains(outcome.out, "\rwaiting for data");
     assert_contains(outcome.out, "\r\033[Kblockfetch: ");
 }
+
+Test(progress, a_fetch_shows_its_bar_total_time_left_and_peers)
+{
+    const struct test_node seeder = blockfetch_start("seeder", "");
+    write_random_file("file", 2 * MIB, 1);
+    const char *screen =
+        run_ok("TERM=xterm script -qec \"stty cols 100; blockfetch get $(%s put file) -o out "
+               "--download-rate 1MiB --peer %s\" /dev/null",
+               seeder.cli, seeder.address);
+    static const char *const parts[] = { "\r[#", "%  ", " of 2.0 MiB", "  ETA ", "  1 peer\033" };
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        assert_contains(screen, parts[i]);
+}

@@ -28,6 +28,10 @@ Test(usage, mistakes_exit_2_and_name_the_cause)
     run_failing(2, "too few arguments", "blockfetch get");
     run_failing(2, "too many arguments", "blockfetch id now");
     run_failing(2, "needs a value", "blockfetch get " EMPTY_FILE " -o");
+    run_failing(2, "--output is empty", "blockfetch get " EMPTY_FILE " -o ''");
+    run_failing(2, "the whole DAG", "blockfetch get " EMPTY_FILE " --pin --no-store");
+    run_failing(2, "need --pin", "blockfetch get " EMPTY_FILE " --name kept");
+    run_failing(2, "does not go with --update", "blockfetch get " EMPTY_FILE " -o - --update");
     run_failing(2, "is not a CID", "blockfetch cat Qmshort");
     run_failing(2, "--peer", "blockfetch cat " EMPTY_FILE " --peer 127.0.0.1:4001");
     run_failing(2, "quic-v1",

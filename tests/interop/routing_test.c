@@ -119,6 +119,17 @@ Test(routing_interop, mdns_finds_kubo_and_kubo_finds_us)
     cr_assert_eq(finish(ours.pid, SIGTERM).status, 0);
 }
 
+Test(routing_interop, daemons_that_hear_each_other_by_mdns_connect)
+{
+    network_namespace_enter();
+    network_namespace_add_address("192.168.77.1");
+    const struct test_node one = blockfetch_start("one", "--mdns true");
+    const struct test_node two = blockfetch_start("two", "--mdns true");
+    run_until_ok("%s peers | grep $(%s id | sed -n 1p)", one.cli, two.cli);
+    cr_assert_eq(finish(one.pid, SIGTERM).status, 0);
+    cr_assert_eq(finish(two.pid, SIGTERM).status, 0);
+}
+
 Test(routing_interop, a_swarm_key_admits_its_holders_alone)
 {
     struct test_node kubo = kubo_with("kubo", "dht");
