@@ -127,7 +127,7 @@ def pin_1_gib(report):
                     node.start().connect(seeder.address)
                 peer = "" if daemon else f"--peer {seeder.address}"
                 sample = measure(f"{node.cli} pin add {cid} {peer}", [seeder, node])
-                sh(f"{node.cli} --offline cat {cid} | cmp - {path}")
+                sh(f"{node.cli} --offline cat {cid} 2>/dev/null | cmp - {path}")
             return sample
         return run
 
