@@ -58,12 +58,8 @@ enum address_verdict contact_add_address(struct contact *contact, const struct m
     multiaddr_take_peer(&bare, &named);
     if (multiaddr_missing_transport(&bare) != NULL)
         return ADDRESS_LACKS_TRANSPORT;
-    // A name is checked again once it is resolved, but one such as printer.local is not even
-    // sought.
-    struct sockaddr_storage socket;
-    if (multiaddr_to_socket(&bare, &socket)
-            ? !reach_allows(contact->reach, (const struct sockaddr *)&socket)
-            : contact->reach == REACH_PUBLIC_ONLY && address_is_local(&bare))
+    // A name that passes is checked again once it is resolved.
+    if (contact->reach == REACH_PUBLIC_ONLY && address_is_local(&bare))
         return ADDRESS_OUT_OF_REACH;
     append_once(contact, multiaddr_bytes(&bare));
     return ADDRESS_USABLE;
