@@ -142,15 +142,13 @@ static struct test_node start_public_kubo(unsigned number)
     return kubo;
 }
 
-// Kubo considers a peer for its table when it connects, and on a busy machine that can come to
-// nothing.
-static void introduce(const struct test_node *one, const struct test_node *other)
+// Every connection here comes from 11.0.0.1, and Kubo admits only two peers of one /16 to a bucket.
+// So the one that is to know many must dial: it then sees each at its own address.
+static void introduce(const struct test_node *dialer, const struct test_node *newcomer)
 {
-    run_until_ok(
-        "%s swarm disconnect /p2p/%s; %s swarm connect %s && timeout 10 sh -c "
-        "'until %s stats dht wan | grep %s && %s stats dht wan | grep %s; do sleep 0.1; done'",
-        one->cli, id_of_node(other), one->cli, other->address, one->cli, id_of_node(other),
-        other->cli, id_of_node(one));
+    run_ok("%s swarm connect %s", dialer->cli, newcomer->address);
+    run_until_ok("%s stats dht wan | grep %s", dialer->cli, id_of_node(newcomer));
+    run_until_ok("%s stats dht wan | grep %s", newcomer->cli, id_of_node(dialer));
 }
 
 Test(public_network, the_dht_works_in_both_directions_beside_a_router_that_lists_the_dead)
@@ -161,7 +159,7 @@ Test(public_network, the_dht_works_in_both_directions_beside_a_router_that_lists
     struct test_node holder = entry;
     for (unsigned number = 2; number <= 4; number++) {
         holder = start_public_kubo(number);
-        introduce(&holder, &entry);
+        introduce(&entry, &holder);
     }
     write_random_file("file", MIB, 1);
     const char *cid = run_ok("%s add -Q file", holder.cli);
