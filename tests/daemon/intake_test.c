@@ -3,6 +3,8 @@
 
 #include <criterion/criterion.h>
 
+TestSuite(intake, .timeout = 60);
+
 static void ignore_wake(struct task *task)
 {
     (void)task;

@@ -4,9 +4,10 @@
 #include <stdbool.h>
 
 // Criterion ignores a test's exit status after teardown, so a leak must abort to be noticed.
+// The cap on memory is for the test's own process: both sides of a protocol, and their data.
 const char *__asan_default_options(void)
 {
-    return "abort_on_error=1:detect_leaks=1";
+    return "abort_on_error=1:detect_leaks=1:hard_rss_limit_mb=512:quarantine_size_mb=64";
 }
 
 // The runner, which runs no test itself, leaks inside Criterion when timeouts differ.

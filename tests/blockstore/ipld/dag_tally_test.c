@@ -5,6 +5,8 @@
 
 #include <criterion/criterion.h>
 
+TestSuite(dag_tally, .timeout = 60);
+
 enum { BLOCKS = 40 };
 
 static struct block *block_of(uint64_t codec, struct view data)
