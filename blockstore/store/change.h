@@ -34,9 +34,9 @@ struct change {
     struct entry entry;
     struct block *block; // of a put, until it can be read from the disk
     bool has_old_copy;   // `entry` is a stored copy, which will do if it is intact
-    bool has_met_sweep;
-    bool has_stamp;  // entry.stamp is reserved for it
-    bool has_failed; // in the writer
+    bool has_met_sweep;  // so that each sweep looks only at newer changes for ones to stamp
+    bool has_stamp;      // entry.stamp is reserved for it
+    bool has_failed;     // in the writer
 
     struct amount *counted_in; // where the store counts this put until it is committed
 

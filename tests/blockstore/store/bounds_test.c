@@ -1,0 +1,66 @@
+// How much the store takes on while its disk does not finish a commit.
+#include "tests/blockstore/store/fixture.h"
+
+#include "blockstore/store/seam.h"
+#include "blockstore/store/state.h"
+
+#include <pthread.h>
+
+TestSuite(store_bounds, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 120);
+
+static pthread_mutex_t disk = PTHREAD_MUTEX_INITIALIZER;
+
+static int wait_for_disk(struct disk_seam *seam, enum disk_call call, uint64_t at, uint64_t length)
+{
+    (void)seam, (void)at, (void)length;
+    if (call == DISK_COMMIT_INDEX) {
+        pthread_mutex_lock(&disk);
+        pthread_mutex_unlock(&disk);
+    }
+    return 0;
+}
+
+static struct disk_seam slow_disk = { wait_for_disk };
+static struct fixture f = { .options = { .cache_bytes = GIB, .seam = &slow_disk },
+                            .uses_threads = true };
+
+// Returns how many it took before only a commit could make room. None of them is lost.
+static size_t put_until_refused(struct sample first, size_t most)
+{
+    size_t taken = 0;
+    pthread_mutex_lock(&disk);
+    while (taken < most) {
+        struct block *block = sample_block((struct sample){ first.number + taken, first.size });
+        const enum store_result result =
+            store_put(f.store, fixture_task(&f), block, NULL, &f.error);
+        block_release(block);
+        if (result == STORE_DONE)
+            taken++;
+        else if (f.store->incoming.count > 0 || f.store->writer.changes.count > 0)
+            fixture_turn(&f);
+        else
+            break;
+    }
+    pthread_mutex_unlock(&disk);
+    fixture_reopen(&f);
+    cr_assert_eq(fixture_count_readable(&f, first, taken), taken);
+    return taken;
+}
+
+Test(store_bounds, at_most_256_mib_are_written_ahead_of_the_index)
+{
+    fixture_open(&f);
+    const size_t mib = put_until_refused((struct sample){ 0, MIB }, 300);
+    cr_assert(mib >= 256 && mib <= 256 + 8, "%zu MiB", mib); // with those that were in memory
+    fixture_close(&f);
+}
+
+Test(store_bounds, more_small_blocks_may_wait_in_a_large_store_but_at_most_32768)
+{
+    fixture_open(&f);
+    cr_assert_eq(put_until_refused((struct sample){ 0, 8 }, 5000), 4096);
+    fixture_cache_run(&f, (struct sample){ 0, 9 }, 140000);
+    fixture_reopen(&f);
+    cr_assert_eq(put_until_refused((struct sample){ 0, 10 }, 40000), 32768);
+    fixture_close(&f);
+}
