@@ -49,6 +49,25 @@ static bool store_sections(struct car_import *import, struct error *error)
     }
 }
 
+// No CAR starts with any of these.
+static bool check_not_compressed(struct view start, struct error *error)
+{
+    static const struct {
+        const char *program, *magic;
+    } formats[] = { { "gzip", "\x1f\x8b" },
+                    { "zstd", "\x28\xb5\x2f\xfd" },
+                    { "xz", "\3757zXZ" },
+                    { "bzip2", "BZh" } };
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        if (text_starts_with(start, formats[i].magic))
+            return FAIL(error, STATUS_INVALID,
+                        "not a CAR file: it looks compressed; pipe it in with "
+                        "`%s -dc FILE | blockfetch car import -`",
+                        formats[i].program);
+    }
+    return true;
+}
+
 static bool store_blocks(struct car_import *import, int fd, struct error *error)
 {
     struct local_file file;
@@ -56,8 +75,11 @@ static bool store_blocks(struct car_import *import, int fd, struct error *error)
         return false;
     import->progress.total_bytes = (uint64_t)file.status.st_size;
     for (size_t length = READ_BYTES; length == READ_BYTES;) {
+        const bool is_first = import->reader.position + import->reader.input.length == 0;
         uint8_t *room = car_reader_reserve(&import->reader, READ_BYTES);
         if (!file.reader.read(&file.reader, room, READ_BYTES, &length, error))
+            return false;
+        if (is_first && !check_not_compressed(view_of(room, length), error))
             return false;
         car_reader_commit(&import->reader, length);
         if (!store_sections(import, error))

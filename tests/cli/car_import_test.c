@@ -133,3 +133,30 @@ Test(car_import, a_wrong_block_in_any_of_many_batches_fails_it_and_pins_nothing)
         cr_assert_str_empty(run_ok("blockfetch pin ls"));
     }
 }
+
+Test(car_import, a_compressed_file_is_told_how_to_come_in)
+{
+    static const char *const starts[][2] = { { "gzip", "\\x1f\\x8b\\x08\\x00" },
+                                             { "zstd", "\\x28\\xb5\\x2f\\xfd\\x04" },
+                                             { "xz", "\\xfd7zXZ\\x00" },
+                                             { "bzip2", "BZh91AY&SY" } };
+    for (size_t i = 0; i < COUNT_OF(starts); i++)
+        run_failing(4, sandbox_printf("`%s -dc FILE | blockfetch car import -`", starts[i][0]),
+                    "printf '%s' | blockfetch car import -", starts[i][1]);
+    write_car("A", "Aa");
+    run_failing(4, "x.car.gz: not a CAR file: it looks compressed",
+                "gzip x.car && blockfetch car import x.car.gz");
+    run_ok("gzip -dc x.car.gz | blockfetch car import -");
+}
+
+Test(car_import, twenty_missing_blocks_are_named_and_all_are_counted)
+{
+    for (size_t i = 0; i < 24; i++) {
+        const struct cid absent = cid_of_sha2_256(1, CODEC_RAW, view_of(&i, sizeof i));
+        dag_pb_append_link(&blocks[PARENT_A], cid_bytes(&absent), view_of_string("more"), 8);
+    }
+    cids[PARENT_A] = cid_of_sha2_256(1, CODEC_DAG_PB, buffer_view(&blocks[PARENT_A]));
+    write_car("A", "A");
+    run_failing(3, "25 blocks are missing", "blockfetch car import x.car 2>&1 | tee log >&2");
+    cr_assert_str_eq(run_ok("grep -c 'missing: baf' log"), "20");
+}
