@@ -292,7 +292,7 @@ static void step(struct task *task)
     if (!is_refused && lookup->reading.count == 0)
         timer_stop(&lookup->store_deadline);
     else if (has_moved || !timer_is_running(&lookup->store_deadline))
-        timer_start(&lookup->store_deadline, MAX(lookup->scope.timeout_ms, STORE_PATIENCE_MS));
+        timer_start(&lookup->store_deadline, store_patience_ms(&lookup->scope));
 }
 
 // A timer of the loop, so it fires whatever keeps the task from getting on.
@@ -306,7 +306,7 @@ static void on_store_deadline(struct timer *timer)
             struct error error;
             error_set(&error, STATUS_STORAGE, "block %s: the store has not answered for %s",
                       cid_format(&item->want.cid).text,
-                      text_of_duration(MAX(lookup->scope.timeout_ms, STORE_PATIENCE_MS)).text);
+                      text_of_duration(store_patience_ms(&lookup->scope)).text);
             store_op_drop(item->read);
             item->read = NULL;
             block_release(take_block(lookup, item));

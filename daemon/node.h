@@ -6,7 +6,11 @@
 #include "exchange/exchange.h"
 
 // How long the store may make no progress before whoever waits for it fails.
-enum { STORE_PATIENCE_MS = 30000 };
+static inline uint64_t store_patience_ms(const struct fetch_scope *scope)
+{
+    enum { LEAST_MS = 30000 };
+    return scope->timeout_ms > LEAST_MS ? scope->timeout_ms : LEAST_MS;
+}
 
 struct node {
     const struct config *config;

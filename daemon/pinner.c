@@ -22,6 +22,7 @@ struct pinner {
     struct dag_walk *walk;
     struct store_op *commit;
     struct store_wait wait;
+    uint64_t patience_ms;
     struct timer recheck; // wakes the task while it waits for the store
     enum stage stage;
     struct pinner_progress progress;
@@ -71,6 +72,7 @@ struct pinner *pinner_new(struct node *node, const struct pinner_options *option
     timer_init(&pinner->recheck, node->runtime, on_recheck);
     if (options->claim == NULL)
         pinner->options.claim = pinner->own_claim = store_claim_open(node->store);
+    pinner->patience_ms = store_patience_ms(options->scope);
     const struct lookup_options lookup_options = { .scope = options->scope,
                                                    .claim = pinner->options.claim,
                                                    .root = options->has_origin ? &options->origin
@@ -160,7 +162,9 @@ static bool walk_on(struct pinner *pinner, struct error *error)
 static enum pinner_state await_store(struct pinner *pinner, struct error *error)
 {
     timer_start(&pinner->recheck, RECHECK_MS);
-    return store_wait_check(&pinner->wait, pinner->node, error) ? PINNER_WORKING : PINNER_FAILED;
+    return store_wait_check(&pinner->wait, pinner->node, pinner->patience_ms, error)
+               ? PINNER_WORKING
+               : PINNER_FAILED;
 }
 
 enum pinner_state pinner_step(struct pinner *pinner, struct error *error)

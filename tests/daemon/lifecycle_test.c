@@ -191,13 +191,6 @@ Test(lifecycle, too_few_descriptors_are_named_wherever_they_run_out)
     }
 }
 
-Test(lifecycle, a_helper_that_never_gets_ready_is_given_up_and_ended)
-{
-    run_ok("mkdir repo && mkfifo repo/swarm.key");
-    run_failing(3, "has been starting for 30s", "blockfetch status");
-    run_until_ok("! " IN_USE);
-}
-
 Test(lifecycle, removing_the_locks_lets_no_second_process_into_the_store)
 {
     const struct test_node daemon = blockfetch_start("repo", "");
@@ -238,6 +231,36 @@ static struct test_node start_daemon_with_a_stuck_store(void)
     return daemon;
 }
 
+static void assert_gives_up(pid_t command, const char *why)
+{
+    const struct outcome outcome = finish(command, 0);
+    cr_assert_eq(outcome.status, 3, "%s", outcome.err);
+    assert_contains(outcome.err, why);
+}
+
+// In one test, so that they share their half minute.
+Test(lifecycle, a_node_that_stays_silent_starting_or_stopping_is_given_up)
+{
+    kill(blockfetch_start("silent", "").pid, SIGSTOP);
+    const pid_t hasty = start("blockfetch --repo silent status --timeout 1s");
+    const pid_t patient = start("blockfetch --repo silent status --timeout 31s");
+
+    run_ok("mkdir starting && mkfifo starting/swarm.key");
+    const pid_t early = start("blockfetch --repo starting status");
+
+    const struct test_node stopping = start_daemon_with_a_stuck_store();
+    const pid_t put = start("blockfetch put small");
+    run_until_ok("! blockfetch status --json | grep '\"claimed_bytes\":0,'");
+    kill(stopping.pid, SIGTERM);
+    assert_contains(finish(put, 0).err, "the daemon stopped");
+
+    assert_gives_up(start("blockfetch status"), "has been starting or stopping for 30s");
+    assert_gives_up(hasty, "the daemon has not answered for 30s");
+    assert_gives_up(patient, "the daemon has not answered for 31s");
+    assert_gives_up(early, "has been starting for 30s");
+    run_until_ok("! grep -q \":$(stat -c %%i starting/run/locks) \" /proc/locks");
+}
+
 Test(lifecycle, a_store_that_stands_still_fails_put_sync_pin_and_fetch)
 {
     start_daemon_with_a_stuck_store();
@@ -245,6 +268,8 @@ Test(lifecycle, a_store_that_stands_still_fails_put_sync_pin_and_fetch)
     write_random_file("remote", 64 * MIB, 3);
     const struct test_node seeder = blockfetch_start("seeder", "");
     const char *remote = run_ok("%s put remote", seeder.cli);
+    const pid_t patient[] = { start("blockfetch put small --timeout 31s"),
+                              start("blockfetch put small --timeout 31s --no-pin") };
     const pid_t pin = start("blockfetch put small");
     const pid_t sync = start("blockfetch put small --no-pin");
     run_until_ok("! blockfetch status --json | grep '\"claimed_bytes\":0,'");
@@ -253,8 +278,10 @@ Test(lifecycle, a_store_that_stands_still_fails_put_sync_pin_and_fetch)
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         const struct outcome outcome = finish(commands[i], 0);
         cr_assert_eq(outcome.status, 5, "%s", outcome.err);
-        assert_contains(outcome.err, "the store has not answered");
+        assert_contains(outcome.err, "the store has not answered for 30s");
     }
+    for (size_t i = 0; i < COUNT_OF(patient); i++)
+        assert_contains(finish(patient[i], 0).err, "the store has not answered for 31s");
 }
 
 Test(lifecycle, a_command_that_finds_a_stopping_daemon_carries_on_after_it)
