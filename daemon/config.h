@@ -13,7 +13,7 @@ enum toggle { TOGGLE_AUTO, TOGGLE_ON, TOGGLE_OFF };
 enum security_choice { OFFER_BOTH, OFFER_TLS, OFFER_NOISE };
 enum origin { ORIGIN_DEFAULT, ORIGIN_FILE, ORIGIN_ENVIRONMENT, ORIGIN_FLAG };
 
-enum { MAX_SETTINGS = 32 };
+enum { MAX_SETTINGS = 32, MAX_LIST_VALUES = 4096 };
 
 // Text that is not set is NULL.
 struct config {

@@ -4,7 +4,6 @@
 
 #include <sys/param.h>
 
-enum { MAX_NAMED = 4096 };
 #define MAX_TIMEOUT_MS ((uint64_t)1 << 40)
 
 void scope_of_config(const struct config *config, struct fetch_scope *scope)
@@ -50,8 +49,8 @@ static bool read_list(const json_t *json, const char *name, struct string_list *
                       struct error *error)
 {
     const json_t *array = json_object_get(json, name);
-    if (json_array_size(array) > MAX_NAMED)
-        return FAIL(error, STATUS_USAGE, "%s is given more than %d times", name, MAX_NAMED);
+    if (json_array_size(array) > MAX_LIST_VALUES)
+        return FAIL(error, STATUS_USAGE, "%s is given more than %d times", name, MAX_LIST_VALUES);
     string_list_add_json(list, array);
     for (size_t i = 0; i < list->count; i++) {
         if (!setting_find(name)->check(list->items[i], error))

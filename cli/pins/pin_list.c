@@ -123,7 +123,7 @@ static void settle_names(struct pin_list *list)
 
 bool pin_list_read(struct pin_list *list, FILE *input, struct error *error)
 {
-    char line[MAX_LINE_BYTES];
+    char line[MAX_LINE_BYTES + sizeof "\n"];
     for (size_t number = 1; fgets(line, sizeof line, input) != NULL; number++) {
         if (strchr(line, '\n') == NULL && !feof(input))
             return FAIL(error, STATUS_USAGE,

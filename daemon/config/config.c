@@ -129,6 +129,13 @@ static void store_value(struct config *config, const struct setting *setting, co
     }
 }
 
+static bool check_length(struct config *config, const struct setting *setting, struct error *error)
+{
+    return setting->kind != SETTING_LIST ||
+           ((const struct string_list *)field_of(config, setting))->count <= MAX_LIST_VALUES ||
+           FAIL(error, STATUS_USAGE, "it is given more than %d times", MAX_LIST_VALUES);
+}
+
 bool config_set(struct config *config, const struct setting *setting, const char *value,
                 enum origin origin, struct error *error)
 {
@@ -141,7 +148,7 @@ bool config_set(struct config *config, const struct setting *setting, const char
     else
         error->status = STATUS_USAGE;
     free(text);
-    return valid;
+    return valid && check_length(config, setting, error);
 }
 
 void config_init(struct config *config)

@@ -76,10 +76,21 @@ Test(usage, an_option_is_not_taken_for_a_file_name)
 
 Test(usage, lists_lines_and_files_are_bounded)
 {
+    const char *gateways = "seq -f gateway=http://127.0.0.1:1/%g";
+    run_ok("blockfetch --offline cat bafkqaaa $(%s 4096 | sed s/^/--/)", gateways);
     run_failing(2, "more than 4096 times",
-                "blockfetch cat bafkqaaa $(seq -f --gateway=http://127.0.0.1:1/%%g 4097)");
-    run_failing(2, "too long", "printf %%020000d 0 >list && blockfetch pin add - <list");
-    run_failing(2, "too large", "truncate -s 2M repo/blockfetch.conf && blockfetch status");
+                "%s 20000 >repo/blockfetch.conf && blockfetch --offline daemon --deadline 1m",
+                gateways);
+    run_ok("rm repo/blockfetch.conf");
+
+    const char *pin = "blockfetch pin add - <list";
+    run_failing(2, "line 2 of the input is too long",
+                "printf 'bafkqaaa\\n%%16385s\\n' bafkqaaa >list && %s", pin);
+    cr_assert_str_empty(run_ok("blockfetch pin ls"));
+    run_ok("printf '%%16384s\\n' bafkqaaa >list && %s", pin);
+
+    run_ok("printf '#%%62s\\n' {1..16384} >repo/blockfetch.conf && blockfetch status");
+    run_failing(2, "too large", "echo >>repo/blockfetch.conf && blockfetch status");
 }
 
 Test(usage, options_may_stand_anywhere)

@@ -145,3 +145,23 @@ Test(config, a_peer_on_the_command_line_rules_out_every_other_source)
     cr_assert(!scope.exclusive && scope.gateways.count == 1);
     fetch_scope_fini(&scope);
 }
+
+Test(config, a_request_names_4096_sources_of_each_kind)
+{
+    static const char *const lists[][2] = { { "peer", PEER(1) },
+                                            { "bootstrap", PEER(1) },
+                                            { "gateway", "http://a.test" },
+                                            { "router", "http://a.test" } };
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        json_t *values = json_array(), *json = json_pack("{so}", lists[i][0], values);
+        for (size_t count = 4096; count <= 4097; count++) {
+            while (json_array_size(values) < count)
+                json_array_append_new(values, json_string(lists[i][1]));
+            struct fetch_scope scope;
+            cr_assert_eq(scope_of_json(json, &scope, &error), count == 4096);
+            fetch_scope_fini(&scope);
+        }
+        cr_assert_eq(error.status, STATUS_USAGE);
+        json_decref(json);
+    }
+}
