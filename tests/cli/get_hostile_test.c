@@ -241,3 +241,22 @@ Test(get_hostile, the_longest_name_has_a_partial_name_too)
     cr_assert_str_eq(run_ok("blockfetch get %s -o jail/%0255d >/dev/null && cat jail/0*", cid, 0),
                      "text");
 }
+
+// Blocks of 1 MiB, of which the last is shorter than its parent says.
+static struct built file_that_ends_in_a_lie(size_t blocks)
+{
+    static const uint8_t zeroes[MIB];
+    struct built parts[100] = { build_block(&builder, CODEC_RAW, view_of(zeroes, MIB)) };
+    for (size_t i = 1; i < blocks; i++)
+        parts[i] = parts[0];
+    parts[blocks - 1].cid = build_block(&builder, CODEC_RAW, LITERAL("short")).cid;
+    return build_file(&builder, LITERAL(""), parts, blocks);
+}
+
+Test(get_hostile, a_refused_output_is_kept_once_it_has_64_mib)
+{
+    assert_refused(file_that_ends_in_a_lie(64), "", 4, "its parent claims");
+    run_failing(4, "is kept in", "blockfetch get --offline %s -o out",
+                imported(file_that_ends_in_a_lie(100)));
+    run_ok("test -s .out.blockfetch-part && test ! -e out");
+}

@@ -1,6 +1,8 @@
 #include "runtime/memory.h"
 #include "tests/support/nodes.h"
 
+#include <jansson.h>
+
 TestSuite(pin, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 180);
 
 static const char *cached(const char *text)
@@ -177,7 +179,20 @@ Test(pin, a_name_may_be_pinned_again_by_the_other_version_of_its_root)
 
 Test(pin, a_name_that_is_too_long_or_not_plain_text_is_refused)
 {
-    static const char *const names[] = { "$(printf %0300d 0)", "' padded'", "$'two\\nlines'" };
+    static const char *const names[] = { "$(printf %0256d 0)", "' padded'", "$'two\\nlines'" };
     for (size_t i = 0; i < COUNT_OF(names); i++)
         run_failing(2, "a pin's name", "echo text | blockfetch put - --name %s", names[i]);
+    run_ok("echo text | blockfetch put - --name %0255d", 0);
+}
+
+Test(pin, fsck_describes_100_faults_and_lists_10000_incomplete_pins)
+{
+    write_random_file("file", 100 * KIB, 1);
+    run_ok("seq -f \"$(blockfetch put file --no-pin) recursive %%g\" 10001 | blockfetch pin add - "
+           "--offline >pinned && truncate -s 0 repo/store/segments/*");
+    json_t *report = json_loads(run_failing(4, "", "blockfetch fsck --json").out, 0, NULL);
+    cr_assert_gt(json_integer_value(json_object_get(report, "faults")), 10001);
+    cr_assert_eq(json_array_size(json_object_get(report, "details")), 100);
+    cr_assert_eq(json_array_size(json_object_get(report, "incomplete_pins")), 10000);
+    json_decref(report);
 }

@@ -121,6 +121,18 @@ Test(jobs, only_the_last_ended_ones_are_kept_and_no_id_comes_twice)
     cr_assert_str_eq(run_ok("blockfetch pin add %s --background", cid), "302");
 }
 
+Test(jobs, the_last_100_failed_ones_are_kept_and_an_older_id_is_unknown)
+{
+    blockfetch_start("repo", "");
+    const char *absent = run_ok("blockfetch put -n - <<<absent");
+    const char *add = "blockfetch pin add --background --offline";
+    run_failing(3, "not in the store", "blockfetch jobs wait $(%s %s)", add, absent);
+    run_ok("printf '%s\\n%%.0s' {1..100} | %s -", absent, add);
+    run_until_ok("test \"$(blockfetch jobs | awk '$2 == \"failed\" {print $1}')\" = \"$(seq 2 "
+                 "101)\" && ! blockfetch jobs --json | grep '\"id\":1,'");
+    run_failing(3, "no such job", "blockfetch jobs wait 1");
+}
+
 Test(jobs, a_list_past_the_limit_says_where_it_stopped_and_what_to_do)
 {
     blockfetch_start("repo", "");

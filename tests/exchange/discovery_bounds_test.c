@@ -4,6 +4,7 @@
 #include "exchange/routing/mdns_packet.h"
 #include "exchange/routing/router_rests.h"
 #include "tests/exchange/p2p/test_hosts.h"
+#include "tests/support/dns_server.h"
 #include "tests/support/http_server.h"
 #include "tests/support/network_namespace.h"
 
@@ -235,6 +236,47 @@ Test(discovery_bounds, a_fetch_starts_eight_searches_a_second)
     // The first four start at once, and the root's may be repeated each second beside them.
     cr_assert_geq(runtime_now_ms(test_runtime) - start_ms, 4000);
     retrieval_close(retrieval);
+}
+
+Test(discovery_bounds, a_gateway_has_32_requests_open)
+{
+    hosts_stop_clock();
+    script.status = 0;
+    scope.exclusive = true;
+    string_list_add(&scope.gateways, view_of_string(http_server_url(router)));
+    struct retrieval *retrieval = open_retrieval();
+    for (uint32_t i = 0; i < 100; i++) {
+        const struct cid cid = missing_cid(i);
+        fetch_want(retrieval_fetch(retrieval), &cid, 100, false);
+    }
+    AWAIT(http_server_requests(router) >= 32);
+    for (unsigned turn = 0; turn < 100; turn++)
+        hosts_turn();
+    cr_assert_eq(http_server_requests(router), 32);
+    retrieval_close(retrieval);
+}
+
+static void on_texts(void *ended, const struct dns_answer *answer)
+{
+    *(const char **)ended =
+        sandbox_printf("%s", answer->error != NULL ? answer->error->message : "");
+}
+
+Test(discovery_bounds, a_dns_server_has_ten_seconds)
+{
+    hosts_stop_clock();
+    struct dns_server *server = dns_server_start();
+    dns_server_ignore(server, 100);
+    struct dns *dns = dns_new(test_runtime, dns_server_address(server));
+    const char *outcome = NULL;
+    dns_find_texts(dns, "a.test", on_texts, (void *)&outcome);
+    hosts_skip_time(9999);
+    cr_assert_null(outcome);
+    hosts_skip_time(1);
+    cr_assert_not_null(outcome);
+    assert_contains(outcome, "did not answer");
+    dns_close(dns);
+    dns_server_stop(server);
 }
 
 Test(discovery_bounds, a_search_uses_48_providers_of_the_dhts)

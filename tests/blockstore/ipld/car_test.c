@@ -122,7 +122,8 @@ Test(car, malformed_input_is_refused_with_the_cause)
     static const char *const cases[][2] = {
         { "", "not a CAR file" },
         { "00", "not a CAR file: the header is not" },
-        { "ffffff7f", "header is over 1 MiB" },
+        { "808040", "ends before its header does" },
+        { "818040", "header is over 1 MiB" },
         { "11a2" ROOTS "80" VERSION "03", "not that of version 1 or 2" },
         { "19a2" ROOTS "9bffffffffffffffff" VERSION "01", "cut short" },
         { "1ca2" ROOTS "81d82a5bffffffffffffffff" VERSION "01", "cut short" },

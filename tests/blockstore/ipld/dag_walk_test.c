@@ -164,6 +164,22 @@ Test(dag_walk, a_chain_is_walked_without_recursion_up_to_the_limit)
     assert_contains(walked.error.message, "limit of 65536");
 }
 
+Test(dag_walk, the_links_that_wait_on_the_way_down_take_40_mib_at_most)
+{
+    static const uint8_t long_name[MIB];
+    struct built waiting = numbered_leaf(0), root = numbered_leaf(1);
+    waiting.name = view_of(long_name, sizeof long_name);
+    const struct dag_walk_options options = { .ordered = true };
+    for (size_t level = 0; level < 39; level++)
+        root = build_directory(&builder, BUILT_LIST(root, waiting));
+    cr_assert_eq(walk_all(&builder.blocks->source, &root.cid, options, NULL).end, WALK_DONE);
+    for (size_t level = 0; level < 2; level++)
+        root = build_directory(&builder, BUILT_LIST(root, waiting));
+    const struct walked walked = walk_all(&builder.blocks->source, &root.cid, options, NULL);
+    cr_assert_eq(walked.error.status, STATUS_INVALID);
+    assert_contains(walked.error.message, "limit of 40 MiB");
+}
+
 // A source that works in round trips, makes up its leaves, and counts the bytes that are held.
 static struct {
     struct block_source source;

@@ -158,15 +158,18 @@ Test(links, malformed_blocks_are_refused_with_the_reason)
         assert_contains(links_of(block_of(CODEC_DAG_JSON, view_of_string(json[i]))), "malformed");
 }
 
-Test(links, nesting_is_bounded)
+Test(links, lists_nest_2048_deep)
 {
-    static uint8_t nested[100000];
-    memset(nested, '[', sizeof nested);
-    assert_contains(links_of(block_of(CODEC_DAG_JSON, view_of(nested, sizeof nested))), "depth");
-    memset(nested, 0x81, sizeof nested);
-    assert_contains(links_of(block_of(CODEC_DAG_CBOR, view_of(nested, sizeof nested))), "deep");
-    nested[LINKS_MAX_NESTING - 1] = 0;
-    cr_assert_str_eq(links_of(block_of(CODEC_DAG_CBOR, view_of(nested, LINKS_MAX_NESTING))), "");
+    enum { DEEPEST = 2048 };
+    static uint8_t json[2 * (DEEPEST + 1)], cbor[DEEPEST + 1];
+    memset(json, '[', sizeof json / 2);
+    memset(json + sizeof json / 2, ']', sizeof json / 2);
+    assert_contains(links_of(block_of(CODEC_DAG_JSON, view_of(json, sizeof json))), "depth");
+    cr_assert_str_empty(links_of(block_of(CODEC_DAG_JSON, view_of(json + 1, sizeof json - 2))));
+    memset(cbor, 0x81, DEEPEST);
+    cbor[DEEPEST] = 0x80;
+    assert_contains(links_of(block_of(CODEC_DAG_CBOR, view_of(cbor, sizeof cbor))), "deep");
+    cr_assert_str_empty(links_of(block_of(CODEC_DAG_CBOR, view_of(cbor + 1, DEEPEST))));
 }
 
 Test(links, a_path_in_a_damaged_block_leads_only_to_its_links)

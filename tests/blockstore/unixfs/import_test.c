@@ -266,3 +266,24 @@ Test(unixfs_import, a_repeated_name_is_refused_flat_or_sharded)
         directory_builder_fini(&builders[i]);
     }
 }
+
+Test(unixfs_import, two_names_with_one_hash_fit_only_into_a_flat_directory)
+{
+    // Found by running MurmurHash3 backwards.
+    static const char *const twins[] = {
+        "\xe0\x78\xf9\x8f\x70\xe7\x72\xb4\x2d\xfc\x84\x5f\x29\xbd\x9d\xfd",
+        "\xe9\xd0\x7c\x18\xe3\x90\x77\x6a\x67\xb3\xf0\x2c\xfb\xef\x69\x85"
+    };
+    use_profile(V0);
+    const struct imported file = file_of(text("x"));
+    struct directory_builder builders[] = { { .entry_count = 0 }, many_entries(&file) };
+    for (size_t i = 0; i < COUNT_OF(builders); i++) {
+        struct imported root;
+        directory_builder_add(&builders[i], view_of_string(twins[0]), &file);
+        directory_builder_add(&builders[i], view_of_string(twins[1]), &file);
+        cr_assert_eq(import_directory(&importer, &builders[i], NO_METADATA, &root, &error), i == 0);
+        directory_builder_fini(&builders[i]);
+    }
+    cr_assert_eq(error.status, STATUS_INVALID);
+    assert_contains(error.message, "have the same hash");
+}

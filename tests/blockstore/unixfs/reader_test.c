@@ -309,16 +309,78 @@ Test(reader, endless_empty_parts_are_refused)
     assert_refused(file, "parts that hold no data");
 }
 
-Test(reader, depth_is_limited)
+static struct built file_of_repeats(struct built part, size_t count)
+{
+    struct built *parts = memory_zeroed(count, sizeof *parts);
+    for (size_t i = 0; i < count; i++)
+        parts[i] = part;
+    const struct built file = build_file(&builder, LITERAL(""), parts, count);
+    free(parts);
+    return file;
+}
+
+Test(reader, files_may_have_10000_empty_blocks_and_one_for_each_entry)
+{
+    const struct built empty = build_block(&builder, CODEC_RAW, LITERAL(""));
+    const struct built file = file_of_repeats(empty, 10002);
+    assert_refused(file, "limit of 10000 parts that hold no data");
+    cr_assert(read_all(build_repeats(&builder, file, 1), whole_tree), "%s", failure.message);
+}
+
+static enum walk_choice count_and_skip(void *count, struct entry *file, const struct cid *cid,
+                                       uint64_t offset, uint64_t size, struct error *error)
+{
+    (void)file, (void)cid, (void)offset, (void)size, (void)error;
+    ++*(size_t *)count;
+    return CHOOSE_SKIP;
+}
+
+Test(reader, files_may_have_a_million_blocks_and_one_for_every_16_bytes)
+{
+    enum { WIDTH = 2000 };
+    const struct built byte = build_block(&builder, CODEC_RAW, LITERAL("x"));
+    size_t leaves = 0;
+    builder.blocks->stall_percent = 0;
+    cr_assert_not(read_all(
+        file_of_repeats(file_of_repeats(byte, WIDTH), 540),
+        (struct read_options){ .contents = true,
+                               .hooks = &(struct read_hooks){ .choose_leaf = count_and_skip },
+                               .context = &leaves }));
+    cr_assert_eq(failure.status, STATUS_INVALID);
+    assert_contains(failure.message, "limit of 1000000 blocks");
+    // The nodes above the leaves count too.
+    const size_t allowed = 1000000 + leaves / 16;
+    cr_assert(leaves + leaves / WIDTH <= allowed && leaves + 540 >= allowed, "%zu", leaves);
+}
+
+Test(reader, directories_nest_1024_deep_and_blocks_4096)
 {
     struct built directory = build_text(&builder, "x");
     struct built file = directory;
-    for (size_t depth = 0; depth <= READ_MAX_BLOCK_DEPTH; depth++) {
+    for (size_t depth = 0; depth < 1024; depth++)
         directory = build_repeats(&builder, directory, 1);
-        file = build_file(&builder, LITERAL(""), &file, 1);
+    cr_assert(read_all(directory, whole_tree));
+    assert_refused(build_repeats(&builder, directory, 1), "limit of 1024");
+
+    for (size_t depth = 0; depth < 4096; depth++)
+        file = file_of_repeats(file, 1);
+    cr_assert(read_all(file, whole_tree));
+    assert_refused(file_of_repeats(file, 1), "limit of 4096");
+}
+
+Test(reader, a_path_passes_4096_blocks)
+{
+    struct built root = build_text(&builder, "x");
+    for (size_t depth = 0; depth <= 4096; depth++) {
+        root = build_repeats(&builder, root, 1);
+        buffer_printf(&content, depth == 0 ? "a" : "/a");
     }
-    assert_refused(directory, "limit of 1024");
-    assert_refused(file, "limit of 4096");
+    size_t passed = 0;
+    resolve(root, buffer_string(&content) + strlen("a/"), NULL, &passed);
+    cr_assert(failure.status == STATUS_OK && passed == 4096);
+    resolve(root, buffer_string(&content), NULL, &passed);
+    cr_assert_eq(failure.status, STATUS_INVALID);
+    assert_contains(failure.message, "limit of 4096");
 }
 
 Test(reader, damaged_nodes_end_in_a_result_or_an_error)

@@ -359,7 +359,11 @@ Test(gateway_content, bad_requests_are_told_what_is_wrong)
                      "%s: %s", cases[i].path, last_body());
         assert_contains(last_body(), cases[i].message);
     }
-    cr_assert_eq(ask(gateway.url, "", "/ipfs/bafkqaaa?%05000d", 0), 414);
+    const int room = 4096 - (int)strlen("/ipfs/bafkqaaa?");
+    cr_assert_eq(ask(gateway.url, "", "/ipfs/bafkqaaa?%0*d", room, 0), 200);
+    cr_assert_eq(ask(gateway.url, "", "/ipfs/bafkqaaa?%0*d", room + 1, 0), 414);
+    cr_assert_eq(ask(gateway.url, "", "/ipfs/bafkqaaa%s", run_ok("printf '/a%%.0s' {1..256}")),
+                 404);
     cr_assert_eq(ask(gateway.url, "", "/ipfs/bafkqaaa%s", run_ok("printf '/a%%.0s' {1..257}")),
                  414);
 

@@ -2,6 +2,7 @@
 #include "tests/exchange/http/rig.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 TestSuite(gateway_source, .init = http_rig_start, .fini = http_rig_stop, .timeout = 60);
 
@@ -60,6 +61,10 @@ Test(gateway_source, each_answer_becomes_one_report)
         { "HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n\r\n<p>", SOURCE_MISBEHAVED, 0, "page" },
         { "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nhel", SOURCE_RETRY, 0, "cut short" },
         { "HTTP/1.1 200 OK\r\nContent-Length: 9999999999\r\n\r\nh", SOURCE_MISSING, 0, "larger" },
+        { "HTTP/1.1 200 OK\r\nContent-Length: 2097152\r\n\r\nh", SOURCE_RETRY, 0, "cut short" },
+        { "HTTP/1.1 200 OK\r\nContent-Length: 2097153\r\n\r\nh", SOURCE_MISSING, 0, "larger" },
+        { "HTTP/1.1 408 No\r\n\r\n", SOURCE_RETRY, 0, "HTTP 408" },
+        { "HTTP/1.1 504 No\r\nRetry-After: 3\r\n\r\n", SOURCE_RETRY, 0, "HTTP 504" },
         { "HTTP/1.1 404 No\r\n\r\n", SOURCE_MISSING, 0, "HTTP 404" },
         { "HTTP/1.1 410 No\r\n\r\n", SOURCE_MISSING, 0, "HTTP 410" },
         { "HTTP/1.1 302 No\r\nLocation: /again\r\n\r\n", SOURCE_MISSING, 0, "redirects" },
@@ -163,4 +168,26 @@ Test(gateway_source, there_is_one_for_each_url_and_reach)
     source_release(named);
     source_release(again);
     source_release(told);
+}
+
+// The scheduler's own tests hold it to a source's limits.
+Test(gateway_source, takes_32_requests_and_12_mib_or_96_requests_once_it_speaks_http2)
+{
+    const char *node = require_variable("HELIA_NODE");
+    http_write_certificate("root.pem", "secure.test");
+    start("%s $SOURCE_DIR/tests/exchange/http/http2_server.js >port", node);
+    setenv("SSL_CERT_FILE", "root.pem", 1);
+    const char *const urls[] = {
+        http_server_url(http_rig_serve((struct http_server_options){ .script = serve_numbers })),
+        sandbox_printf("https://secure.test:%s/", run_until_ok("grep . port")),
+    };
+    for (size_t i = 0; i < COUNT_OF(urls); i++) {
+        struct source *source = observed_source(urls[i], REACH_ANYWHERE);
+        cr_assert_eq(source->limits.max_wants, 32);
+        ask_numbers(source, 0, 1);
+        http_rig_run();
+        cr_assert_eq(source->limits.max_wants, i == 0 ? 32 : 96);
+        cr_assert_eq(source->limits.max_bytes, 12 * MIB);
+        source_release(source);
+    }
 }

@@ -13,13 +13,18 @@
 struct runtime *test_runtime;
 static struct list hosts;
 static struct runtime_driver skipping_driver;
-static uint64_t skipped_us;
+static uint64_t skipped_us, stopped_at_us;
 static uv_timer_t tick;
 
 static uint64_t skipping_now_us(const struct runtime *runtime)
 {
     (void)runtime;
-    return uv_hrtime() / 1000 + skipped_us;
+    return (stopped_at_us > 0 ? stopped_at_us : uv_hrtime() / 1000) + skipped_us;
+}
+
+void hosts_stop_clock(void)
+{
+    stopped_at_us = uv_hrtime() / 1000;
 }
 
 // The loop's own timer knows nothing of skipped time.

@@ -15,6 +15,8 @@ void hosts_leave(void);
 
 // One pass of the loop, which waits a few milliseconds at most.
 void hosts_turn(void);
+// From now on only the two calls below move the hosts' clock.
+void hosts_stop_clock(void);
 // Moves the hosts' clock forward, and fires what falls due.
 void hosts_skip_time(uint64_t duration_ms);
 // The same in steps of a second, so that keep-alives are answered.

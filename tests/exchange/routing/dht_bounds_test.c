@@ -1,8 +1,11 @@
 // What happens past each bound of the DHT's calls, lookups and server.
 #include "exchange/routing/dht_server.h"
 #include "exchange/routing/host_transport.h"
+#include "exchange/routing/ipns_record.h"
 #include "exchange/routing/lookup.h"
 #include "tests/exchange/p2p/test_hosts.h"
+#include "tests/exchange/routing/signed_name.h"
+#include "tests/support/samples.h"
 
 #include <stdlib.h>
 
@@ -67,14 +70,20 @@ static struct test_host *new_seed(void)
     return seed;
 }
 
-// A reply that is nothing but a field that we do not know.
+// With a field that we do not know.
+static void pad_to(struct buffer *message, size_t bytes)
+{
+    buffer_append_byte(message, 0x7a);
+    const size_t rest = bytes - message->length;
+    buffer_append_varint(message, rest - varint_length(rest - varint_length(rest)));
+    while (message->length < bytes)
+        buffer_append_byte(message, 0);
+}
+
 static void reply_with(struct test_host *seed, size_t bytes)
 {
     struct buffer reply = { 0 };
-    buffer_append_byte(&reply, 0x7a);
-    buffer_append_varint(&reply, bytes - 1 - varint_length(bytes));
-    while (reply.length < bytes)
-        buffer_append_byte(&reply, 0);
+    pad_to(&reply, bytes);
     test_send(test_accepted(seed, 0), buffer_view(&reply));
     buffer_fini(&reply);
 }
@@ -174,14 +183,19 @@ static struct test_host *new_client(void)
     return client;
 }
 
+static void send_message(const struct recorder *stream, const struct dht_message *message)
+{
+    struct buffer request = { 0 };
+    dht_message_encode(message, &request);
+    stream_write(stream->stream, buffer_view(&request));
+    buffer_fini(&request);
+}
+
 static void send_request(const struct recorder *stream)
 {
     static const uint8_t key[DHT_MAX_KEY_BYTES];
-    struct buffer request = { 0 };
-    dht_message_encode(
-        &(struct dht_message){ .type = DHT_FIND_NODE, .key = view_of(key, sizeof key) }, &request);
-    stream_write(stream->stream, buffer_view(&request));
-    buffer_fini(&request);
+    send_message(stream,
+                 &(struct dht_message){ .type = DHT_FIND_NODE, .key = view_of(key, sizeof key) });
 }
 
 static void assert_served(const struct recorder *stream)
@@ -238,4 +252,103 @@ Test(dht_bounds, a_stream_whose_replies_are_not_read_is_reset)
     AWAIT(unread->closed);
     assert_contains(unread->error.message, "reset");
     assert_served(test_open(client, &us->id, lan_dht));
+}
+
+Test(dht_bounds, a_request_has_16_kib)
+{
+    struct recorder *stream = test_open(new_client(), &us->id, lan_dht);
+    for (size_t bytes = 16 * KIB; bytes <= 16 * KIB + 1; bytes++) {
+        struct buffer ping = { 0 };
+        buffer_append(&ping, view_of((uint8_t[]){ 1 << 3, DHT_PING }, 2));
+        pad_to(&ping, bytes);
+        const size_t before = stream->messages;
+        test_send(stream, buffer_view(&ping));
+        buffer_fini(&ping);
+        AWAIT(stream->messages > before || stream->closed);
+        cr_assert_eq(stream->closed, bytes > 16 * KIB);
+    }
+    assert_contains(stream->error.message, "reset");
+}
+
+Test(dht_bounds, a_peer_has_64_streams)
+{
+    struct test_host *client = new_client();
+    for (size_t i = 0; i < 64; i++)
+        assert_served(test_open(client, &us->id, lan_dht));
+    const struct recorder *extra = test_open(client, &us->id, lan_dht);
+    send_request(extra);
+    AWAIT(extra->closed || extra->messages > 0);
+    assert_contains(extra->error.message, "reset");
+    assert_served(test_open(new_client(), &us->id, lan_dht));
+}
+
+static bool has_record(enum dht_message_type type, struct view key)
+{
+    struct dht_message reply = { .type = type, .key = key };
+    dht_server_add_records(server, &reply);
+    return reply.provider_count > 0 || reply.value.length > 0;
+}
+
+// Each record is charged somewhat more than its own bytes.
+static void assert_records_fill(size_t limit_bytes, size_t record_bytes)
+{
+    const uint64_t count = dht_server_record_count(server);
+    cr_assert_leq(count * record_bytes, limit_bytes);
+    cr_assert_geq(count * (record_bytes + 300), limit_bytes);
+}
+
+Test(dht_bounds, provider_records_take_32_mib_and_last_48_hours)
+{
+    enum { COUNT = 70000, BETWEEN_WAITS = 1000 };
+    hosts_stop_clock();
+    struct test_host *client = new_client();
+    const struct recorder *stream = test_open(client, &us->id, lan_dht);
+    const struct multiaddr address =
+        multiaddr_of(sandbox_printf("/dns4/a%060d.b%060d.c%050d/tcp/1", 0, 0, 0));
+    const struct view long_address = multiaddr_bytes(&address);
+    struct buffer record = { 0 };
+    peer_record_encode(&(struct peer_record){ client->id, { long_address }, 1 }, &record);
+    uint32_t number[DHT_MAX_KEY_BYTES / sizeof(uint32_t)] = { 0 };
+    const struct view key = view_of(number, sizeof number);
+    const struct dht_message announcement = { DHT_ADD_PROVIDER, key,
+                                              .providers = { buffer_view(&record) },
+                                              .provider_count = 1 };
+    while (number[0]++ < COUNT) {
+        send_message(stream, &announcement);
+        if (number[0] % BETWEEN_WAITS == 0)
+            assert_served(stream);
+    }
+    assert_records_fill(32 * MIB, key.length + record.length);
+    buffer_fini(&record);
+    number[0] = 1;
+    cr_assert_not(has_record(DHT_GET_PROVIDERS, key));
+
+    number[0] = COUNT;
+    hosts_skip_time(48 * 3600 * 1000 - 1);
+    cr_assert(has_record(DHT_GET_PROVIDERS, key));
+    hosts_skip_time(1);
+    cr_assert_not(has_record(DHT_GET_PROVIDERS, key));
+}
+
+Test(dht_bounds, ipns_records_take_2_mib)
+{
+    const struct recorder *stream = test_open(new_client(), &us->id, lan_dht);
+    struct buffer keys[220] = { 0 }, record = { 0 };
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        struct identity owner;
+        identity_generate(&owner);
+        ipns_key_append(&owner.id, &keys[i]);
+        sign_name(&owner, "/ipfs/bafkqaaa", 1, "2999-01-01T00:00:00Z", &record);
+        pad_to(&record, IPNS_MAX_RECORD_BYTES);
+        send_message(stream, &(struct dht_message){ DHT_PUT_VALUE, buffer_view(&keys[i]),
+                                                    .value = buffer_view(&record) });
+        AWAIT(stream->messages > i);
+    }
+    assert_records_fill(2 * MIB, record.length + keys[0].length);
+    const size_t forgotten = COUNT_OF(keys) - dht_server_record_count(server);
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        cr_assert_eq(has_record(DHT_GET_VALUE, buffer_view(&keys[i])), i >= forgotten);
+        buffer_fini(&keys[i]);
+    }
+    buffer_fini(&record);
 }

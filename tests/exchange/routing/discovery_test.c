@@ -417,6 +417,19 @@ Test(discovery, dnslink_and_dnsaddr_are_followed)
     run_failing(4, "several DNSLink records", "%s cat /ipns/torn.test", helper);
 }
 
+Test(discovery, a_chain_has_32_names)
+{
+    dns = dns_server_start();
+    for (unsigned i = 1; i <= 33; i++)
+        dns_server_add(dns, sandbox_printf("_dnslink.n%u.test", i), DNS_RECORD_TXT,
+                       i == 1 ? "dnslink=/ipfs/bafkqaaa"
+                              : sandbox_printf("dnslink=/ipns/n%u.test", i - 1));
+    const char *resolve =
+        sandbox_printf("blockfetch --dns-server %s resolve", dns_server_address(dns));
+    cr_assert_str_eq(run_ok("%s /ipns/n32.test", resolve), "bafkqaaa");
+    run_failing(4, "more than 32 names", "%s /ipns/n33.test", resolve);
+}
+
 Test(discovery, the_private_network_with_nothing_named_sends_no_packet)
 {
     network_namespace_enter();

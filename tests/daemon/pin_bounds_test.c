@@ -1,0 +1,134 @@
+// How many pins and jobs a node works on at once, and how long it keeps at them.
+#include "blockstore/ipld/dag_pb.h"
+#include "daemon/control/session.h"
+#include "daemon/jobs/jobs.h"
+#include "daemon/scope.h"
+#include "exchange/scheduler.h"
+#include "tests/daemon/rig.h"
+
+TestSuite(pin_bounds, .init = node_rig_enter, .fini = node_rig_leave, .timeout = 60);
+
+enum { STALL_MS = 250 };
+
+static struct cid missing_cid(uint32_t number)
+{
+    return cid_of_sha2_256(1, CODEC_RAW, view_of(&number, sizeof number));
+}
+
+// A root that is known from its CID, and claims 1 GiB below its one link.
+static struct cid large_root(uint32_t number)
+{
+    const struct cid child = missing_cid(number);
+    struct buffer node = { 0 }, bytes = { 0 };
+    dag_pb_append_link(&node, cid_bytes(&child), view_of_string("a"), GIB);
+    buffer_append(&bytes, view_of((uint8_t[]){ 1, CODEC_DAG_PB, 0 }, 3));
+    buffer_append_prefixed(&bytes, buffer_view(&node));
+    struct cid root;
+    struct error error;
+    cr_assert(cid_decode(buffer_view(&bytes), &root, &error));
+    buffer_fini(&node);
+    buffer_fini(&bytes);
+    return root;
+}
+
+// The one source takes the call and says nothing.
+static struct session *start_pinning(struct cid (*root_of)(uint32_t), uint32_t count,
+                                     bool exclusive)
+{
+    const struct multiaddr mute = mute_port(true);
+    const struct peer_id id = peer_id_of_key(view_of_string("a peer that never speaks"));
+    struct fetch_scope scope = { .exclusive = exclusive, .timeout_ms = 3600000 };
+    string_list_add(&scope.peers,
+                    view_of_string(sandbox_printf("%s/p2p/%s", multiaddr_format(&mute).text,
+                                                  peer_id_format(&id).text)));
+    json_t *hello =
+        json_pack("{si so}", "version", CONTROL_VERSION, "scope", scope_to_json(&scope));
+    struct error error;
+    struct session *session = session_open(&rig_node, 1, hello, &error);
+    cr_assert_not_null(session, "%s", error.message);
+    json_decref(hello);
+    fetch_scope_fini(&scope);
+
+    json_t *pins = json_array();
+    for (uint32_t i = 0; i < count; i++) {
+        const struct cid root = root_of(i);
+        json_array_append_new(pins, json_pack("{ss}", "root", cid_format(&root).text));
+    }
+    struct message request = { .header = json_pack("{si ss s{so}}", "sequence", 1, "operation",
+                                                   "pin_many", "arguments", "pins", pins) };
+    session_receive(session, &request, &(struct route){ 0 });
+    message_fini(&request);
+    return session;
+}
+
+static void assert_wants(uint64_t count)
+{
+    do
+        node_rig_settle();
+    while (scheduler_stats(rig_node.exchange->scheduler).wants < count);
+    cr_assert_eq(scheduler_stats(rig_node.exchange->scheduler).wants, count);
+}
+
+static void assert_missing_roots_stop_at(uint32_t limit, bool exclusive)
+{
+    struct session *session = start_pinning(missing_cid, limit + 1, exclusive);
+    for (uint32_t wanted = 64; wanted <= limit; wanted += 64) {
+        assert_wants(wanted);
+        hosts_skip_time(STALL_MS);
+    }
+    assert_wants(limit);
+    session_close(session);
+}
+
+Test(pin_bounds, pins_start_64_at_a_time_and_1024_wait_for_named_sources)
+{
+    assert_missing_roots_stop_at(1024, true);
+}
+
+Test(pin_bounds, only_256_wait_where_providers_are_sought)
+{
+    assert_missing_roots_stop_at(256, false);
+}
+
+Test(pin_bounds, large_pins_start_two_at_a_time)
+{
+    struct session *session = start_pinning(large_root, 5, true);
+    assert_wants(2);
+    hosts_skip_time(STALL_MS);
+    assert_wants(4);
+    session_close(session);
+}
+
+static uint64_t add_job(void)
+{
+    json_t *scope = scope_to_json(&(struct fetch_scope){ .exclusive = true });
+    const uint64_t id =
+        jobs_add(rig_node.jobs, &(struct pinner_options){ .pin.root = missing_cid(0) }, scope, 0);
+    json_decref(scope);
+    return id;
+}
+
+Test(pin_bounds, a_job_pauses_up_to_15_minutes_and_fails_at_its_100th_attempt)
+{
+    const struct job *job = jobs_find(rig_node.jobs, add_job());
+    AWAIT(job->state != JOB_QUEUED);
+    for (uint64_t attempt = 1, pause_s = 2; attempt < 100; attempt++) {
+        AWAIT(job->state != JOB_RUNNING);
+        cr_assert(job->state == JOB_RETRYING && job->attempts == attempt);
+        hosts_skip_time(pause_s * 1000 - 1);
+        cr_assert_eq(job->state, JOB_RETRYING);
+        hosts_skip_time(1);
+        cr_assert_eq(job->state, JOB_RUNNING);
+        pause_s = pause_s * 2 < 900 ? pause_s * 2 : 900;
+    }
+    AWAIT(job->state != JOB_RUNNING);
+    cr_assert_eq(job->state, JOB_FAILED);
+}
+
+Test(pin_bounds, there_is_room_for_10000_unfinished_jobs)
+{
+    struct error error;
+    add_job();
+    cr_assert(jobs_check_room(rig_node.jobs, 9999, &error));
+    cr_assert_not(jobs_check_room(rig_node.jobs, 10000, &error));
+}
