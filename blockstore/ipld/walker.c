@@ -38,7 +38,7 @@ struct walker {
     struct buffer packed;  // the links that `expand` is adding
 
     size_t wanted_bytes, held_bytes, inner_bytes;
-    uint32_t estimate; // of a block whose hint does not tell its size
+    uint32_t estimate; // the weight of a block whose hint does not tell its size
     bool stalled;      // nothing has arrived since walker_look_past_late_blocks
 };
 
@@ -212,17 +212,15 @@ static uint32_t want_cost(const struct walker *walker, uint32_t size)
 }
 
 // In an ordered walk, what is fetched for later stays until its turn. So it gets half the window,
-// and each level on the way to the next node leaves room for the levels that may lie below it.
+// and each level on the way to the next node takes half of what is left, for more may lie below.
 static size_t window_for(const struct walker *walker, const struct walk_node *parent)
 {
-    enum { MOST_HALVINGS = 4 };
     const size_t window = source_window(walker->source);
     if (!walker->options.ordered || (parent == walker->cursor && !parent->branches))
         return window;
     if (parent != walker->cursor)
         return window / 2;
-    const uint32_t halvings = parent->depth < MOST_HALVINGS ? parent->depth + 1 : MOST_HALVINGS;
-    return window - (window >> halvings);
+    return parent->bytes_at_entry < window ? (window + parent->bytes_at_entry) / 2 : window;
 }
 
 static bool has_room(const struct walker *walker, const struct walk_node *parent,
@@ -323,10 +321,10 @@ static bool visit_next_link(struct walker *walker, struct walk_node *parent)
 static bool want_again(struct walker *walker, struct walk_node *node)
 {
     const bool vital = is_vital(walker, node->parent, node);
-    if (!vital && !has_room(walker, node->parent, SHAPE_UNKNOWN, node->block_size))
+    if (!vital && !has_room(walker, node->parent, SHAPE_UNKNOWN, node->weight))
         return false;
     list_remove(&node->in_open);
-    want_node(walker, node, node->block_size, vital);
+    want_node(walker, node, node->weight, vital);
     return true;
 }
 
@@ -339,16 +337,23 @@ static bool fill(struct walker *walker)
     return node->state == NODE_PUT_OFF ? want_again(walker, node) : visit_next_link(walker, node);
 }
 
-// Hints can lie, so what has been wanted may not fit. It is dropped, and wanted again in its turn.
-static bool must_put_off(const struct walker *walker, const struct walk_node *node,
-                         const struct block *block)
+static bool may_have_links(const struct block *block)
 {
-    if (node->forced || walker->held_bytes + block->data.length <= source_window(walker->source))
+    return block != NULL && block->cid.codec != CODEC_RAW &&
+           !(block->cid.codec == CODEC_DAG_PB && block_is_dag_pb_leaf(block->data));
+}
+
+// Hints can lie, so what has been wanted may not fit. It is dropped, and wanted again in its turn.
+// Unforeseen links keep to their part of the window, or those at hand would be followed one by one.
+static bool must_put_off(const struct walker *walker, const struct walk_node *node, bool has_links)
+{
+    const bool is_ordered = walker->options.ordered;
+    if (node->forced || (is_ordered ? is_vital(walker, node->parent, node) : !has_links))
         return false;
-    if (walker->options.ordered)
-        return !is_vital(walker, node->parent, node);
-    return node->link.cid.codec != CODEC_RAW &&
-           !(node->link.cid.codec == CODEC_DAG_PB && block_is_dag_pb_leaf(block->data));
+    const size_t room = has_links && node->weight > node->wanted_bytes
+                            ? window_for(walker, node->parent)
+                            : source_window(walker->source);
+    return walker->held_bytes + node->weight > room;
 }
 
 static struct block *unshare_if_waiting(const struct walker *walker, const struct walk_node *node,
@@ -382,15 +387,17 @@ static void receive(struct walker *walker, const struct delivery *delivery)
 {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the tag is ours
     struct walk_node *node = (struct walk_node *)(uintptr_t)delivery->tag;
+    const bool has_links = may_have_links(delivery->block);
     node->block_size = delivery->size;
+    node->weight = has_links ? 2 * delivery->size : delivery->size;
     walker->stalled &= delivery->error != NULL;
     if (delivery->error == NULL && !hint_tells_size(&node->link)) {
         const uint32_t decayed = walker->estimate - walker->estimate / 8;
-        walker->estimate = delivery->size > decayed ? delivery->size : decayed;
+        walker->estimate = node->weight > decayed ? node->weight : decayed;
     }
     if (delivery->block == NULL) {
         mark_arrived(walker, node, delivery->error);
-    } else if (must_put_off(walker, node, delivery->block)) {
+    } else if (must_put_off(walker, node, has_links)) {
         block_release(delivery->block);
         node->state = NODE_PUT_OFF;
         open_node(walker, node);
@@ -415,6 +422,7 @@ static struct walk_node *next_with_event(struct walker *walker)
     if (node == NULL || node->state != NODE_ARRIVED)
         return NULL;
     walker->cursor = node;
+    node->bytes_at_entry = (uint32_t)(walker->wanted_bytes + walker->held_bytes);
     return node;
 }
 

@@ -183,8 +183,8 @@ Test(dag_walk, the_links_that_wait_on_the_way_down_take_40_mib_at_most)
 // A source that works in round trips, makes up its leaves, and counts the bytes that are held.
 static struct {
     struct block_source source;
-    struct want wants[SOURCE_MAX_WANTS];
-    size_t count, answerable;
+    struct want wants[SOURCE_MAX_WANTS], answering[SOURCE_MAX_WANTS];
+    size_t count, answerable, answered;
     size_t leaf_bytes;
     bool newest_first;
     size_t round_trips, held_bytes, most_held_bytes;
@@ -193,7 +193,7 @@ static struct {
 static void want_remote(struct block_source *source, const struct want *want)
 {
     (void)source;
-    if (remote.count == SOURCE_MAX_WANTS)
+    if (remote.count + remote.answerable == SOURCE_MAX_WANTS)
         cr_assert_fail("too many wants");
     remote.wants[remote.count++] = *want;
 }
@@ -211,9 +211,8 @@ static bool take_remote(struct block_source *source, struct delivery *delivery)
     if (remote.answerable == 0)
         return false;
     remote.answerable--;
-    const size_t at = remote.newest_first ? remote.answerable : 0;
-    const struct want want = remote.wants[at];
-    memmove(&remote.wants[at], &remote.wants[at + 1], (--remote.count - at) * sizeof want);
+    const struct want want =
+        remote.answering[remote.newest_first ? remote.answerable : remote.answered++];
     *delivery = (struct delivery){ .tag = want.tag };
     if (want.cid.codec == CODEC_RAW) {
         struct blob *blob = blob_adopt(zeroes, remote.leaf_bytes, forget_leaf);
@@ -234,8 +233,10 @@ static bool wait_remote(struct block_source *source, struct error *error)
 {
     (void)source, (void)error;
     remote.round_trips++;
+    memcpy(remote.answering, remote.wants, remote.count * sizeof *remote.wants);
     remote.answerable = remote.count;
-    return remote.count > 0;
+    remote.count = remote.answered = 0;
+    return remote.answerable > 0;
 }
 
 static struct walked walk_remote(const struct cid *root, bool ordered, size_t leaf_bytes)
@@ -273,17 +274,40 @@ Test(dag_walk, the_window_stays_full_across_parents)
     }
 }
 
-Test(dag_walk, later_leaves_do_not_starve_an_earlier_subtree)
+static struct built before_a_window_of_leaves(struct built subtree)
 {
-    struct built links[200];
-    for (size_t i = 0; i < COUNT_OF(links); i++) {
+    struct built links[200] = { subtree };
+    for (size_t i = 1; i < COUNT_OF(links); i++) {
         links[i] = numbered_leaf(0);
         links[i].dag_size = 256 * KIB;
     }
-    links[0] = repeated(links[1], 480);
-    const struct built root = build_directory(&builder, links, COUNT_OF(links));
-    cr_assert_eq(walk_remote(&root.cid, true, 256 * KIB).end, WALK_DONE);
-    cr_assert_leq(remote.round_trips, 30, "%zu", remote.round_trips);
+    return build_directory(&builder, links, COUNT_OF(links));
+}
+
+Test(dag_walk, later_leaves_do_not_starve_an_earlier_subtree_at_any_depth)
+{
+    struct built leaf = numbered_leaf(0);
+    leaf.dag_size = 256 * KIB;
+    const struct built subtrees[] = { repeated(leaf, 480), repeated(repeated(leaf, 0), 2000) };
+    for (size_t i = 0; i < COUNT_OF(subtrees); i++) {
+        struct built root = before_a_window_of_leaves(subtrees[i]);
+        for (size_t depth = 0; depth < 8; depth++, root = repeated(root, 1)) {
+            cr_assert_eq(walk_remote(&root.cid, true, 256 * KIB).end, WALK_DONE);
+            cr_assert_leq(remote.round_trips, 40, "subtree %zu at depth %zu: %zu", i, depth,
+                          remote.round_trips);
+        }
+    }
+}
+
+Test(dag_walk, later_links_do_not_starve_those_at_hand)
+{
+    struct built wide = repeated(numbered_leaf(0), 25000);
+    wide.dag_size = 0;
+    const struct built root = repeated(wide, 16);
+    for (int ordered = 0; ordered <= 1; ordered++) {
+        cr_assert_eq(walk_remote(&root.cid, ordered, 8).count, 1 + 16 * 25001);
+        cr_assert_leq(remote.round_trips, 300, "%zu", remote.round_trips);
+    }
 }
 
 Test(dag_walk, memory_is_bounded_when_hints_lie_and_the_first_block_comes_last)
