@@ -172,7 +172,7 @@ void yamux_ping(struct yamux *session, uint64_t now_us)
 
 void yamux_go_away(struct yamux *session)
 {
-    put_frame(session, FRAME_GO_AWAY, 0, 0, YAMUX_NO_REASON);
+    put_frame(session, FRAME_GO_AWAY, 0, 0, session->go_away_code);
 }
 
 static void on_ping(struct yamux *session, struct yamux_frame frame, uint64_t now_us)
@@ -299,8 +299,11 @@ bool yamux_receive(struct yamux *session, struct view input, uint64_t now_us, st
         }
         memcpy(session->header + session->header_length, bytes.data, bytes.length);
         session->header_length = (session->header_length + bytes.length) % YAMUX_HEADER_BYTES;
-        if (session->header_length == 0 && !on_header(session, now_us, error))
+        if (session->header_length == 0 && !on_header(session, now_us, error)) {
+            if (error->status == STATUS_INVALID)
+                session->go_away_code = YAMUX_PROTOCOL_ERROR;
             return false;
+        }
     }
     return true;
 }

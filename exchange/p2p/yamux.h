@@ -13,9 +13,10 @@ enum {
     YAMUX_MAX_WINDOW = 32 * MIB, // twice what 300 MiB/s keeps in flight at 50 ms
 };
 
-// libp2p's reasons for a reset or a go-away.
+// Reasons for a reset or a go-away: yamux's own, then libp2p's.
 enum yamux_code {
     YAMUX_NO_REASON = 0,
+    YAMUX_PROTOCOL_ERROR = 1,
     YAMUX_NEGOTIATION_FAILED = 0x1001,
     YAMUX_OVER_LIMIT = 0x1002,
     YAMUX_PROTOCOL_VIOLATION = 0x1004,
@@ -62,6 +63,7 @@ struct yamux {
     const struct yamux_events *events;
     struct table streams;
     uint64_t next_id;
+    enum yamux_code go_away_code;
 
     uint8_t header[YAMUX_HEADER_BYTES];
     size_t header_length;
@@ -91,6 +93,7 @@ struct yamux_stream *yamux_expected(const struct yamux *session, size_t *length)
 size_t yamux_produce(struct yamux *session, enum yamux_rank rank, size_t max_bytes);
 // Does nothing while a ping is unanswered.
 void yamux_ping(struct yamux *session, uint64_t now_us);
+// Tells the peer if it broke the protocol.
 void yamux_go_away(struct yamux *session);
 
 // `stream` is zeroed. Returns false, with the stream added all the same, once ids have run out.

@@ -142,18 +142,23 @@ Test(yamux, breaking_the_protocol_ends_the_session)
     static const struct {
         uint8_t input[2 * YAMUX_HEADER_BYTES];
         const char *reason;
+        uint8_t go_away_code;
     } cases[] = {
-        { { 1 }, "malformed" },
-        { { FRAME(4, 0, 0, 0) }, "malformed" },
-        { { FRAME(WINDOW, SYN, 2, 0) }, "may not open stream 2" },
-        { { FRAME(WINDOW, SYN, 1, 0), FRAME(WINDOW, SYN, 1, 0) }, "may not open stream 1" },
-        { { 0, DATA, 0, SYN, 0, 0, 0, 1, 0, 4, 0, 1 }, "overran" },
-        { { FRAME(GO_AWAY, 0, 0, 2) }, "closed the connection with code 0x2" },
+        { { 1 }, "malformed", 1 },
+        { { FRAME(4, 0, 0, 0) }, "malformed", 1 },
+        { { FRAME(WINDOW, SYN, 2, 0) }, "may not open stream 2", 1 },
+        { { FRAME(WINDOW, SYN, 1, 0), FRAME(WINDOW, SYN, 1, 0) }, "may not open stream 1", 1 },
+        { { 0, DATA, 0, SYN, 0, 0, 0, 1, 0, 4, 0, 1 }, "overran", 1 },
+        { { FRAME(GO_AWAY, 0, 0, 2) }, "closed the connection with code 0x2", 0 },
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         start_over();
         cr_assert_not(feed(cases[i].input, sizeof cases[i].input));
         assert_contains(error.message, cases[i].reason);
+        const uint8_t go_away[] = { FRAME(GO_AWAY, 0, 0, cases[i].go_away_code) };
+        yamux_go_away(&ends[1].session);
+        cr_assert(
+            view_equal(buffer_view(&ends[1].session.control), view_of(go_away, sizeof go_away)));
     }
 }
 
