@@ -100,9 +100,10 @@ size_t connection_send(struct connection *connection, size_t bulk_bytes)
     struct error error;
     struct view wire;
     tunnel_begin_batch(&connection->tunnel, &error);
-    yamux_produce(&connection->yamux, YAMUX_ORDINARY, connection->batch_bytes);
-    bulk_bytes =
-        yamux_produce(&connection->yamux, YAMUX_BULK, MIN(bulk_bytes, connection->batch_bytes));
+    const size_t ordinary_bytes =
+        yamux_produce(&connection->yamux, YAMUX_ORDINARY, connection->batch_bytes);
+    bulk_bytes = yamux_produce(&connection->yamux, YAMUX_BULK,
+                               MIN(bulk_bytes, connection->batch_bytes - ordinary_bytes));
     if (!tunnel_end_batch(&connection->tunnel, &wire)) {
         connection_fail(connection, "%s", error.message);
         return 0;
