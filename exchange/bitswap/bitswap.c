@@ -321,6 +321,13 @@ static void on_inlet_finished(void *context, struct stream *stream)
     on_inlet_closed(context, NULL, NULL);
 }
 
+// Taken at its word: a peer that lies about this holds up only its own blocks.
+static bool runs_blockfetch(const struct host *host, const struct peer_id *id)
+{
+    return view_starts_with(view_of_string(host_peer(host, id)->agent),
+                            view_of_string(HOST_AGENT_PREFIX));
+}
+
 static void accept_inlet(struct protocol_handler *handler, struct stream *stream)
 {
     static const struct stream_events events = { .message = on_inlet_message,
@@ -333,7 +340,8 @@ static void accept_inlet(struct protocol_handler *handler, struct stream *stream
     inlet->stream = stream;
     inlet->peer = *stream_peer(stream);
     inlet->awaits_first_message = true;
-    partner_message_begun(&remote_for(inlet->bitswap, &inlet->peer)->partner);
+    partner_message_begun(&remote_for(inlet->bitswap, &inlet->peer)->partner,
+                          runs_blockfetch(inlet->bitswap->host, &inlet->peer));
     list_append(&inlet->bitswap->inlets, &inlet->link);
     stream_attach(stream, &events, inlet);
 }

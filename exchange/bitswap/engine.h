@@ -103,6 +103,7 @@ struct ledger {
 // Whether its messages get in each other's way: see jam.h.
 struct jam {
     uint32_t under_way;
+    bool sends_in_order;
     bool has_had_grace; // in this period
     uint64_t seen_bytes;
     struct timer period;
@@ -145,7 +146,8 @@ void partner_unfit(struct partner *partner, const char *reason);
 void partner_disconnected(struct partner *partner, const char *reason);
 void partner_speaks(struct partner *partner, enum bitswap_version version);
 // Around the first message of each of its streams, whether that comes whole or is lost.
-void partner_message_begun(struct partner *partner);
+// `sends_in_order` if it is known to finish one block before it begins the next.
+void partner_message_begun(struct partner *partner, bool sends_in_order);
 void partner_message_ended(struct partner *partner);
 // False if the message is malformed.
 MUST_CHECK bool partner_receive(struct partner *partner, struct blob *message);

@@ -56,14 +56,16 @@ static void end_period(struct timer *timer)
         }
         *max_bytes = THIN_WANTED_BYTES;
         partner->asking.trickle_ms = runtime_now_ms(partner->engine->runtime);
-        partner->engine->transport->hang_up(partner, "too slow to send several blocks at once");
+        if (!partner->jam.sends_in_order)
+            partner->engine->transport->hang_up(partner, "too slow to send several blocks at once");
     }
     if (partner->jam.under_way > 0 || partner_is_thin(partner))
         start_period(partner);
 }
 
-void partner_message_begun(struct partner *partner)
+void partner_message_begun(struct partner *partner, bool sends_in_order)
 {
+    partner->jam.sends_in_order = sends_in_order;
     if (partner->jam.under_way++ == 0 && !partner_is_thin(partner))
         start_period(partner);
 }

@@ -9,6 +9,8 @@
 #include "runtime/rate_limit.h"
 #include "runtime/runtime.h"
 
+#define HOST_AGENT_PREFIX "blockfetch/" // the version follows
+
 struct host;
 struct stream;
 struct dial;

@@ -72,7 +72,7 @@ static bool encode_field(pb_ostream_t *out, const pb_field_t *field, void *const
     case identify_message_protocol_version_tag:
         return put_field(out, field, view_of_string("ipfs/0.1.0"));
     default:
-        return put_field(out, field, view_of_string("blockfetch/" BLOCKFETCH_VERSION));
+        return put_field(out, field, view_of_string(HOST_AGENT_PREFIX BLOCKFETCH_VERSION));
     }
 }
 

@@ -13,15 +13,18 @@ struct frame {
     struct link link;
     uint64_t due_ms;
     enum lane lane;
-    size_t length; // 0 for a reset
+    size_t length; // 0 for the end of the lane's stream
     uint8_t bytes[];
 };
+
+enum inlet { INLET_CLOSED, INLET_IN_FIRST_MESSAGE, INLET_OPEN };
 
 struct link_end {
     struct partner partner;
     struct sim_node *node, *other;
     struct buffer unsent[LANE_COUNT], partial[LANE_COUNT];
     size_t sent[LANE_COUNT];
+    enum inlet inlets[LANE_COUNT];
     struct link sending;
     struct list incoming;
     uint64_t received_bytes;
@@ -48,11 +51,23 @@ static size_t queued_bytes(const struct partner *partner, enum lane lane)
     return end_of(partner)->unsent[lane].length - end_of(partner)->sent[lane];
 }
 
+static void set_inlet(struct link_end *end, enum lane lane, enum inlet state)
+{
+    if (end->inlets[lane] == INLET_IN_FIRST_MESSAGE)
+        partner_message_ended(&end->partner);
+    end->inlets[lane] = state;
+    if (state == INLET_IN_FIRST_MESSAGE)
+        partner_message_begun(&end->partner, !end->other->options.is_foreign);
+    else if (state == INLET_CLOSED)
+        end->partial[lane].length = 0;
+}
+
 static void take_messages(struct link_end *end, enum lane lane)
 {
     struct view rest = buffer_view(&end->partial[lane]);
     for (struct view bytes; view_take_prefixed(&rest, &bytes);) {
         cr_assert_leq(bytes.length, BITSWAP_MAX_MESSAGE_BYTES);
+        set_inlet(end, lane, INLET_OPEN);
         const bool is_lost =
             lane == LANE_CONTROL &&
             (end->other->options.is_old ||
@@ -79,7 +94,9 @@ static void on_arrival(struct timer *timer)
         list_remove(&frame->link);
         end->received_bytes += frame->length;
         if (frame->length == 0)
-            end->partial[frame->lane].length = 0;
+            set_inlet(end, frame->lane, INLET_CLOSED);
+        else if (end->inlets[frame->lane] == INLET_CLOSED)
+            set_inlet(end, frame->lane, INLET_IN_FIRST_MESSAGE);
         buffer_append(&end->partial[frame->lane], view_of(frame->bytes, frame->length));
         take_messages(end, frame->lane);
         free(frame);
@@ -152,7 +169,7 @@ static void write_lane(struct partner *partner, enum lane lane, struct view byte
 static void close_lane(struct partner *partner, enum lane lane)
 {
     struct link_end *end = end_of(partner);
-    if (partner->is_connected && queued_bytes(partner, lane) > 0)
+    if (partner->is_connected)
         send_frame(end, lane, 0);
     end->unsent[lane].length = end->sent[lane] = 0;
 }
@@ -162,7 +179,7 @@ static void drop_traffic(struct link_end *end)
     for (struct frame *frame; (frame = LIST_POP(&end->incoming, struct frame, link)) != NULL;)
         free(frame);
     for (enum lane lane = 0; lane < LANE_COUNT; lane++)
-        end->partial[lane].length = 0;
+        set_inlet(end, lane, INLET_CLOSED);
     end->received_bytes = 0;
     list_remove(&end->sending);
     timer_stop(&end->arrival);
@@ -233,6 +250,13 @@ static void ban(struct partner *partner, const char *reason)
         timer_start(&end->hang_up, 0);
 }
 
+static void hang_up(struct partner *partner, const char *reason)
+{
+    (void)reason;
+    end_of(partner)->node->hang_ups++;
+    timer_start(&end_of(partner)->hang_up, 0);
+}
+
 static void let_go(struct partner *partner)
 {
     struct link_end *end = end_of(partner);
@@ -248,9 +272,9 @@ static void let_go(struct partner *partner)
     free(end);
 }
 
-const struct engine_transport sim_transport = {
-    dial, write_lane, queued_bytes, close_lane, received_bytes, ban, let_go, NULL
-};
+const struct engine_transport sim_transport = { dial,       write_lane,     queued_bytes,
+                                                close_lane, received_bytes, ban,
+                                                let_go,     hang_up };
 
 struct source *sim_source(struct sim_node *node, struct sim_node *other)
 {

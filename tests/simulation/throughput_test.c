@@ -161,6 +161,7 @@ Test(throughput, a_search_for_many_blocks_among_many_peers_is_bounded_and_succee
     cr_assert_lt(scheduler_stats(download.node->scheduler).requests, 80000);
     sim_download_add_source(&download, world_add_seeder(world, capped));
     complete(&download);
+    cr_assert_lt(download.elapsed_ms, 1200); // once it has had one, it is asked for all
     world_free(world);
 }
 
@@ -176,6 +177,30 @@ Test(throughput, losing_a_seeder_costs_little_while_another_remains)
         (is_killed ? sim_set_down : sim_set_stalled)(lost, true);
         complete(&download);
         cr_assert_lt(download.elapsed_ms, 2000); // what the other would take alone
+        world_free(world);
+    }
+}
+
+Test(throughput, a_slow_seeder_is_hung_up_on_only_if_it_may_send_blocks_side_by_side)
+{
+    enum { RATE = 32 * KIB, BLOCKS = 4, IDEAL_MS = BLOCKS * CHUNK / RATE * 1000 };
+    for (size_t is_foreign = 0; is_foreign < 2; is_foreign++) {
+        struct world *world = world_new(18, 1 + BLOCKS, CHUNK, CHUNK);
+        struct sim_node *seeder = world_add_seeder(
+            world, (struct sim_options){ .upload_rate = RATE, .is_foreign = is_foreign });
+        struct sim_download download;
+        // Without the small root, so that the stream's first message is a long one.
+        sim_download_start(&download, world_add_node(world, (struct sim_options){ .delay_ms = 5 }),
+                           1, BLOCKS);
+        sim_download_add_source(&download, seeder);
+        while (download.arrived == 0)
+            virtual_runtime_step(world->runtime);
+        virtual_runtime_advance(world->runtime, 500);
+        cr_assert_eq(scheduler_stats(download.node->scheduler).requests, 1);
+        complete(&download);
+        cr_assert_eq(download.node->hang_ups, is_foreign, "%ju ms", download.elapsed_ms);
+        cr_assert_float_eq((double)download.elapsed_ms, IDEAL_MS + 3000.0 * (double)is_foreign,
+                           500);
         world_free(world);
     }
 }
@@ -294,6 +319,29 @@ Test(throughput, a_fleet_spreads_the_load_of_its_seeder)
     for (size_t i = 0; i < FLEET; i++)
         complete(&downloads[i]);
     cr_assert_lt(engine_stats(&seeder->engine, NULL).sent_bytes, 2 * downloads[0].arrived_bytes);
+    world_free(world);
+}
+
+Test(throughput, peers_wait_in_turn_for_the_last_of_the_room_to_queue_blocks)
+{
+    enum { PEERS = 4, QUEUED_FOR_OTHERS = 56 * MIB - 1 };
+    struct world *world = world_new(19, 11, CHUNK, CHUNK);
+    struct sim_node *seeder = world_add_seeder(world, capped);
+    seeder->engine.queued_bytes += QUEUED_FOR_OTHERS;
+    struct sim_download downloads[PEERS];
+    for (size_t i = 0; i < PEERS; i++) {
+        sim_download_start(&downloads[i], world_add_node(world, (struct sim_options){ 0 }), 0, 11);
+        sim_download_add_source(&downloads[i], seeder);
+    }
+    while (downloads[0].fetch != NULL) {
+        virtual_runtime_step(world->runtime);
+        cr_assert_lt(seeder->engine.queued_bytes, QUEUED_FOR_OTHERS + CHUNK + KIB);
+        for (size_t i = 1; i < PEERS; i++)
+            cr_assert_float_eq((double)downloads[i].arrived, (double)downloads[0].arrived, 1);
+    }
+    for (size_t i = 0; i < PEERS; i++)
+        complete(&downloads[i]);
+    seeder->engine.queued_bytes -= QUEUED_FOR_OTHERS;
     world_free(world);
 }
 

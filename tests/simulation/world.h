@@ -17,6 +17,7 @@ struct sim_options {
     bool lies;              // every block that it sends is wrong
     bool chatters;          // bytes keep coming from it that never make a message
     bool is_old;            // Bitswap 1.1.0: it never says what it has or lacks
+    bool is_foreign;        // not known to send one block after another
     unsigned loss_percent;  // of the wantlists that it is sent
 };
 
@@ -27,8 +28,9 @@ struct sim_node {
     struct engine engine;
     struct scheduler *scheduler;
     struct async_mutex store_mutex;
-    bool *holds;    // by block number
-    size_t *served; // likewise: how often it was read for a peer
+    bool *holds;     // by block number
+    size_t *served;  // likewise: how often it was read for a peer
+    size_t hang_ups; // on peers whose links seemed jammed
     bool is_down, is_stalled, is_deaf;
     bool has_banned[WORLD_MAX_NODES];
     struct link_end *ends[WORLD_MAX_NODES];

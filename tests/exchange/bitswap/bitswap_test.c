@@ -128,6 +128,7 @@ Test(bitswap_wire, a_peer_whose_block_crawls_is_redialled_and_asked_again)
     const pid_t cat = start_cat(peer);
     const struct recorder *wants = test_accepted(peer, 0);
     AWAIT(wants->messages > 0);
+    test_claim_agent(peer, stream_peer(wants->stream), "kubo/0.40.1");
     static const uint8_t start_of_256_kib[16 * KIB] = { 0x80, 0x80, 0x10 };
     stream_write(test_open(peer, stream_peer(wants->stream), current)->stream,
                  view_of(start_of_256_kib, sizeof start_of_256_kib));

@@ -68,6 +68,42 @@ Test(bitswap_client, late_duplicates_are_forgiven_but_not_without_end)
     source_release(source);
 }
 
+Test(bitswap_client, a_peer_may_send_64_blocks_more_than_were_asked_for)
+{
+    struct source *source = partner_source(&rig.partner, "peer");
+    source->kind->ask(source, rig_cid(1), QUESTION_BLOCK);
+    for (int i = 0; i < 1 + 64; i++)
+        say_block(1);
+    cr_assert_null(rig.ban_reason);
+    say_block(1);
+    assert_contains(rig.ban_reason, "not asked for");
+    source_release(source);
+}
+
+Test(bitswap_client, the_third_stray_is_banned_if_each_came_within_2_minutes_of_the_last)
+{
+    static const uint64_t pauses_ms[] = { 0, 120000, 120001, 120000, 120000 };
+    struct source *source = partner_source(&rig.partner, "peer");
+    for (size_t i = 0; i < COUNT_OF(pauses_ms); i++) {
+        cr_assert_null(rig.ban_reason);
+        virtual_runtime_advance(rig.runtime, pauses_ms[i]);
+        say_block(i);
+    }
+    assert_contains(rig.ban_reason, "wrong data");
+    source_release(source);
+}
+
+Test(bitswap_client, a_stall_5_s_after_a_stray_is_not_held_against_the_peer)
+{
+    struct source *source = partner_source(&rig.partner, "peer");
+    say_block(2);
+    virtual_runtime_advance(rig.runtime, 5000);
+    source->kind->remind(source, rig_cid(1), QUESTION_BLOCK);
+    virtual_runtime_advance(rig.runtime, 0);
+    cr_assert_null(rig.ban_reason);
+    source_release(source);
+}
+
 Test(bitswap_client, a_stray_block_is_wrong_data_if_a_question_then_goes_unanswered)
 {
     struct source *source = partner_source(&rig.partner, "peer");
@@ -92,22 +128,36 @@ Test(bitswap_client, rare_strays_never_add_up_to_a_ban)
     source_release(source);
 }
 
-Test(bitswap_client, a_block_is_no_stray_while_the_question_for_it_may_have_been_forgotten)
+static void ask_others(struct source *source, size_t count)
 {
-    rig.block_bytes = 8;
-    struct source *source = partner_source(&rig.partner, "peer");
-    for (size_t i = 0; i < 10; i++)
-        source->kind->ask(source, rig_cid(i), QUESTION_BLOCK);
-    for (size_t i = 0; i < 20000; i++) {
+    for (size_t i = 0; i < count; i++) {
         source->kind->ask(source, rig_cid(10), QUESTION_HAVE);
         virtual_runtime_advance(rig.runtime, 0);
     }
-    for (size_t i = 0; i < 10; i++)
-        say_block(i);
-    cr_assert_null(rig.ban_reason);
+}
+
+static void say_thrice(size_t number)
+{
+    for (int i = 0; i < 3; i++)
+        say_block(number);
+}
+
+Test(bitswap_client, a_block_is_no_stray_while_the_question_for_it_may_have_been_forgotten)
+{
+    struct source *source = partner_source(&rig.partner, "peer");
+    ask_others(source, 8191); // so that it is forgotten as soon as any is
+    source->kind->ask(source, rig_cid(0), QUESTION_BLOCK);
+    ask_others(source, 8192);
     virtual_runtime_advance(rig.runtime, 10 * 60 * 1000);
-    for (size_t i = 0; i < 10; i++)
-        say_block(i);
+    say_thrice(0);
+    cr_assert_null(rig.ban_reason);
+
+    ask_others(source, 1);
+    virtual_runtime_advance(rig.runtime, 120000 - 1);
+    say_thrice(0);
+    cr_assert_null(rig.ban_reason);
+    virtual_runtime_advance(rig.runtime, 1);
+    say_thrice(0);
     assert_contains(rig.ban_reason, "wrong data");
     source_release(source);
 }
@@ -118,6 +168,20 @@ static bool take_as_useful_once(struct source_observer *observer,
     (void)observer, (void)report;
     static bool is_useful;
     return is_useful = !is_useful;
+}
+
+Test(bitswap_client, a_useful_block_ends_the_excuse_for_strays)
+{
+    struct source *source = partner_source(&rig.partner, "peer");
+    ask_others(source, 20000);
+    say_thrice(0);
+    cr_assert_null(rig.ban_reason);
+    source->observer = &(struct source_observer){ take_as_useful_once };
+    say_block(10);
+    source->observer = NULL;
+    say_thrice(0);
+    assert_contains(rig.ban_reason, "wrong data");
+    source_release(source);
 }
 
 Test(bitswap_client, a_peer_that_repeats_useful_blocks_is_not_banned_in_the_long_run)
@@ -179,7 +243,7 @@ Test(bitswap_client, a_peer_whose_new_stream_crawls_is_hung_up_on_once_and_asked
     struct source *source = partner_source(&rig.partner, "peer");
     const uint64_t usual_bytes = source->limits.max_bytes;
     receive_for(6, 20 * KIB); // on a stream that has brought messages before
-    partner_message_begun(&rig.partner);
+    partner_message_begun(&rig.partner, false);
     receive_for(6, 60 * KIB);
     receive_for(6, 0);
     for (size_t i = 0; i < 6; i++) {
@@ -205,7 +269,7 @@ Test(bitswap_client, a_peer_is_not_blamed_for_what_we_were_too_late_to_read)
 {
     struct source *source = partner_source(&rig.partner, "peer");
     const uint64_t usual_bytes = source->limits.max_bytes;
-    partner_message_begun(&rig.partner);
+    partner_message_begun(&rig.partner, false);
     receive_for(1, 20 * KIB);
     receive_for(2, 0); // timers run before the first read after a suspension
     receive_for(6, 256 * KIB);

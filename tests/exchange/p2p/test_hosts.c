@@ -1,5 +1,6 @@
 #include "tests/exchange/p2p/test_hosts.h"
 
+#include "exchange/p2p/connection.h"
 #include "runtime/loop.h"
 #include "tests/support/random.h"
 #include "tests/support/samples.h"
@@ -53,6 +54,12 @@ void hosts_enter(void)
     uv_unref((uv_handle_t *)&tick);
 }
 
+void hosts_enter_on_stopped_clock(void)
+{
+    hosts_enter();
+    hosts_stop_clock();
+}
+
 static void free_recorders(struct list *recorders)
 {
     LIST_EACH (struct recorder, recorder, recorders, link) {
@@ -73,6 +80,7 @@ void test_host_free(struct test_host *host)
 
 void hosts_leave(void)
 {
+    stopped_at_us = 0;
     LIST_EACH (struct test_host, host, &hosts, link)
         test_host_free(host);
     uv_run(loop_handle(test_runtime), UV_RUN_DEFAULT);
@@ -276,6 +284,48 @@ void test_connect(struct test_host *from, struct test_host *to)
     const char *failure = test_dial_host(from, to);
     cr_assert_str_empty(failure, "%s", failure);
     AWAIT(has_identified(from, to) && has_identified(to, from));
+}
+
+struct test_host *test_client_of(struct test_host *server)
+{
+    struct test_host *client = test_host_new((struct host_options){ 0 });
+    test_connect(client, server);
+    return client;
+}
+
+struct test_host *test_paired_client_of(struct test_host *server, int buffer_bytes)
+{
+    struct test_host *client = test_host_new((struct host_options){ 0 });
+    int ends[2];
+    cr_assert_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends), 0);
+    for (size_t i = 0; i < COUNT_OF(ends); i++)
+        setsockopt(ends[i], SOL_SOCKET, SO_SNDBUF, &buffer_bytes, sizeof buffer_bytes);
+    struct sockaddr_storage loopback;
+    cr_assert(multiaddr_to_socket(&server->address, &loopback));
+    connection_new(server->host, ends[0], &loopback, NULL);
+    connection_new(client->host, ends[1], &loopback, &server->id);
+    AWAIT(has_identified(client, server) && has_identified(server, client));
+    return client;
+}
+
+void test_claim_agent(struct test_host *from, const struct peer_id *to, const char *agent)
+{
+    static const char *const push[] = { "/ipfs/id/push/1.0.0", NULL };
+    struct recorder *recorder = test_open(from, to, push);
+    test_send(recorder, view_of_string(sandbox_printf("\x32%c%s", (int)strlen(agent), agent)));
+    stream_finish(recorder->stream);
+    AWAIT(recorder->closed);
+}
+
+struct connection *test_connection_of(const struct test_host *host)
+{
+    return LIST_FIRST_OF(&host->host->connections, struct connection, link);
+}
+
+void test_stop_reading(const struct test_host *host)
+{
+    socket_watcher_fini(&test_connection_of(host)->socket);
+    timer_stop(&test_connection_of(host)->timer);
 }
 
 struct recorder *test_open(struct test_host *from, const struct peer_id *to,

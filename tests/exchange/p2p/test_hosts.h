@@ -12,6 +12,8 @@ extern struct runtime *test_runtime;
 // For a suite's .init and .fini. Leaving closes the hosts, and checks that the loop then ends.
 void hosts_enter(void);
 void hosts_leave(void);
+// In place of hosts_enter: time passes only when it is skipped, so deadlines are exact.
+void hosts_enter_on_stopped_clock(void);
 
 // One pass of the loop, which waits a few milliseconds at most.
 void hosts_turn(void);
@@ -66,6 +68,18 @@ const char *test_dial(struct test_host *from, const struct peer_id *id, const ch
 const char *test_dial_host(struct test_host *from, const struct test_host *to);
 // Returns once each has identified the other.
 void test_connect(struct test_host *from, struct test_host *to);
+
+// A new host that is connected to the server.
+struct test_host *test_client_of(struct test_host *server);
+// The same over a socket pair, which takes a steady amount: about twice `buffer_bytes` each way.
+struct test_host *test_paired_client_of(struct test_host *server, int buffer_bytes);
+// Returns once the peer has been told.
+void test_claim_agent(struct test_host *from, const struct peer_id *to, const char *agent);
+
+// Its oldest.
+struct connection *test_connection_of(const struct test_host *host);
+// That connection neither reads nor keeps time, as if its process were stopped.
+void test_stop_reading(const struct test_host *host);
 
 // `protocols` is NULL for TEST_PROTOCOL.
 struct recorder *test_open(struct test_host *from, const struct peer_id *to,
