@@ -60,6 +60,21 @@ Test(lookup_timeout, a_slow_transfer_outlives_it_and_is_sent_little_twice)
     }
 }
 
+Test(lookup_timeout, a_slow_source_that_was_redialled_gets_back_the_blocks_that_it_lost)
+{
+    struct world *world = world_new(2, 20, CHUNK, CHUNK);
+    for (size_t i = 0; i < 2; i++)
+        world_add_seeder(
+            world,
+            (struct sim_options){ .delay_ms = 5 + i, .upload_rate = 32 * KIB, .is_foreign = true });
+    struct sim_download download;
+    start_download(&download, world);
+    sim_download_await(&download);
+    cr_assert_eq(download.node->hang_ups, 1);
+    cr_assert_eq(download.failed, 0, "%s", download.first_error.message);
+    world_free(world);
+}
+
 // Each hears from the seeder so seldom that its wants seem lost, and are repeated.
 Test(lookup_timeout, peers_that_share_a_thin_uplink_are_sent_each_block_once)
 {
