@@ -285,6 +285,23 @@ Test(scheduler, blocks_that_hang_do_not_keep_later_ones_from_being_asked)
     fetch_close(client.fetch);
 }
 
+Test(scheduler, stalled_wants_past_a_quarter_of_a_sources_bound_are_cancelled_and_asked_again)
+{
+    enum { WANTS = 32 };
+    struct client client;
+    static struct puppet puppet;
+    open_client(&client, false);
+    add_puppet(&client, &puppet, WANTS);
+    want(&client, 0, WANTS, 10);
+    while (puppet.cancelled[WANTS - 1] == 0 && client.failed == 0)
+        virtual_runtime_advance(runtime, 1);
+    for (size_t i = 0; i < WANTS; i++)
+        cr_assert_eq(puppet.cancelled[i], i >= WANTS / 4, "block %zu", i);
+    virtual_runtime_advance(runtime, 10000);
+    cr_assert_gt(puppet.asked[WANTS - 1], 1);
+    fetch_close(client.fetch);
+}
+
 Test(scheduler, a_run_of_misses_is_not_held_to_the_window)
 {
     struct client client;

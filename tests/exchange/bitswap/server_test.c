@@ -1,5 +1,6 @@
 // How the engine takes a partner's messages and answers its wants.
 #include "blockstore/store/state.h"
+#include "exchange/bitswap/traffic.h"
 #include "tests/exchange/bitswap/rig.h"
 #include "tests/support/random.h"
 
@@ -143,6 +144,37 @@ Test(bitswap_server, a_peer_that_never_reads_goes_sooner_while_it_waits_in_turn_
     rig.engine.queued_bytes -= QUEUED_FOR_OTHERS;
 }
 
+Test(bitswap_server, what_is_queued_for_a_peer_follows_its_rate_and_what_all_others_hold)
+{
+    enum { BLOCK = 64 * KIB, WANTS = 40, FAST = 100 * MIB };
+    static const struct {
+        size_t sent_this_second, queued_for_others, blocks;
+    } cases[] = {
+        { 0, 0, 1 },
+        { 48 * BLOCK, 0, 16 }, // a quarter of the 64 that it will then have been given
+        { FAST, 0, 2 * MIB / BLOCK },
+        { FAST, 16 * MIB - 4 * BLOCK, 4 },
+        { FAST, 16 * MIB, 1 },
+        { FAST, 56 * MIB - 1, 1 },
+        { FAST, 56 * MIB, 0 },
+    };
+    rig.block_bytes = BLOCK;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        virtual_runtime_advance(rig.runtime, 2000); // the earlier rate is forgotten
+        traffic_note_sent(&rig.partner, cases[i].sent_this_second);
+        rig.engine.queued_bytes += cases[i].queued_for_others;
+        for (size_t number = 0; number < WANTS; number++)
+            rig_want(number, 1);
+        virtual_runtime_advance(rig.runtime, 0);
+        cr_assert_eq(rig.lanes[LANE_BLOCKS].length / BLOCK, cases[i].blocks, "case %zu", i);
+        cr_assert_eq(rig.engine.want_count, WANTS - cases[i].blocks);
+
+        rig.engine.queued_bytes -= cases[i].queued_for_others;
+        partner_lane_drained(&rig.partner, LANE_BLOCKS);
+        assert_contains(rig_read_all(), "|38 |39 |");
+    }
+}
+
 Test(bitswap_server, wants_wait_while_presences_are_not_read)
 {
     enum { WANTS = 4000 };
@@ -181,6 +213,19 @@ Test(bitswap_server, past_its_bound_a_peers_oldest_misses_make_room)
     rig_want(0, 1);
     add_next_block();
     assert_heard("0 |");
+}
+
+Test(bitswap_server, past_its_bound_a_peer_without_misses_loses_the_new_want)
+{
+    const struct wantlist_entry cancel = { .is_cancel = true };
+    rig.block_bytes = 8;
+    for (size_t i = 0; i <= 8192; i++)
+        rig_want(i, 1);
+    cr_assert_eq(rig.engine.want_count, 8192);
+    rig_say_entry(rig_cid(8192), cancel, false);
+    cr_assert_eq(rig.engine.want_count, 8192);
+    rig_say_entry(rig_cid(0), cancel, false);
+    cr_assert_eq(rig.engine.want_count, 8191);
 }
 
 Test(bitswap_server, past_the_bound_on_all_wants_a_peer_keeps_a_few)
@@ -251,6 +296,16 @@ Test(bitswap_server, a_message_has_room_for_kubos_longest_wantlist_but_not_for_m
         buffer_append(&entry, view_of_string("\x78\x01")); // a field that we do not know
     cr_assert_not(say_repeated(buffer_view(&entry), BITSWAP_MAX_MESSAGE_BYTES));
     buffer_fini(&entry);
+}
+
+Test(bitswap_server, a_message_may_have_262144_fields)
+{
+    for (size_t excess = 0; excess < 2; excess++) {
+        struct buffer message = { 0 };
+        for (size_t i = 0; i < 262144 + excess; i++)
+            buffer_append(&message, view_of_string("\x78\x01"));
+        cr_assert_eq(rig_say(&message), excess == 0);
+    }
 }
 
 static struct store_op *reads[32];

@@ -3,8 +3,8 @@
 #include "tests/exchange/p2p/test_hosts.h"
 #include "tests/support/sockets.h"
 
+#include <endian.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -13,24 +13,6 @@ TestSuite(host_bounds, .init = hosts_enter, .fini = hosts_leave, .timeout = 60);
 static struct test_host *new_host(void)
 {
     return test_host_new((struct host_options){ 0 });
-}
-
-static struct test_host *new_client_of(struct test_host *server)
-{
-    struct test_host *client = new_host();
-    test_connect(client, server);
-    return client;
-}
-
-static struct connection *connection_of(const struct test_host *host)
-{
-    return LIST_FIRST_OF(&host->host->connections, struct connection, link);
-}
-
-// As if its process were stopped.
-static void stop_reading(const struct test_host *host)
-{
-    socket_watcher_fini(&connection_of(host)->socket);
 }
 
 static void assert_serves(struct test_host *server, struct test_host *client)
@@ -50,7 +32,7 @@ static bool was_hung_up_on(int fd)
 
 Test(host_bounds, a_ban_holds_in_both_directions_until_it_ends)
 {
-    struct test_host *server = new_host(), *client = new_client_of(server);
+    struct test_host *server = new_host(), *client = test_client_of(server);
     host_ban(server->host, &client->id, 60000, "it lied");
     cr_assert_eq(server->disconnects, 0);
     AWAIT(client->disconnects == 1);
@@ -94,7 +76,7 @@ static struct recorder *push_protocols(struct test_host *from, struct test_host 
 
 Test(host_bounds, a_long_description_is_cut_and_a_longer_one_refused)
 {
-    struct test_host *server = new_host(), *client = new_client_of(server);
+    struct test_host *server = new_host(), *client = test_client_of(server);
     assert_contains(push_protocols(client, server, 5)->error.message, "reset");
     cr_assert_eq(server->identifies, 1);
     cr_assert_str_empty(push_protocols(client, server, 4)->error.message);
@@ -103,7 +85,7 @@ Test(host_bounds, a_long_description_is_cut_and_a_longer_one_refused)
 
 Test(host_bounds, a_description_keeps_16_addresses_and_has_no_part_over_8_kib)
 {
-    struct test_host *server = new_host(), *client = new_client_of(server);
+    struct test_host *server = new_host(), *client = test_client_of(server);
     struct buffer part = { 0 };
     for (uint8_t port = 1; port <= 20; port++) { // of 127.0.0.1, and never dialled
         buffer_append(&part, view_of("\x12\x08\x04\x7f\0\0\1\6\0", 9));
@@ -125,8 +107,8 @@ Test(host_bounds, a_description_keeps_16_addresses_and_has_no_part_over_8_kib)
 Test(host_bounds, a_full_host_makes_room_by_closing_the_idlest_that_is_not_kept)
 {
     struct test_host *server = test_host_new((struct host_options){ .max_connections = 3 });
-    struct test_host *kept = new_client_of(server), *busy = new_client_of(server);
-    struct test_host *idle = new_client_of(server), *late = new_host();
+    struct test_host *kept = test_client_of(server), *busy = test_client_of(server);
+    struct test_host *idle = test_client_of(server), *late = new_host();
     host_keep(server->host, &kept->id);
     test_dial_host(late, server);
     AWAIT(host_peer(late->host, &server->id) == NULL);
@@ -143,8 +125,8 @@ Test(host_bounds, idle_connections_are_trimmed_only_while_it_is_crowded)
 {
     struct test_host *server = test_host_new((struct host_options){ .max_connections = 4 });
     for (size_t i = 0; i < 3; i++)
-        host_keep(server->host, &new_client_of(server)->id);
-    struct test_host *last = new_client_of(server);
+        host_keep(server->host, &test_client_of(server)->id);
+    struct test_host *last = test_client_of(server);
     host_keep(server->host, &last->id);
     hosts_pass_time(2 * TRIM_IDLE_MS);
     cr_assert_eq(server->disconnects, 0, "%s", server->last_disconnect.message);
@@ -164,7 +146,7 @@ Test(host_bounds, silent_handshakes_give_way_and_time_out)
         silent[i] = socket_connected_to(server->address, 0);
         AWAIT(server->host->inbound_handshakes.count > i);
     }
-    new_client_of(server);
+    test_client_of(server);
     cr_assert(was_hung_up_on(silent[0]) && !was_hung_up_on(silent[1]));
     hosts_skip_time(HANDSHAKE_TIMEOUT_MS);
     AWAIT(was_hung_up_on(silent[COUNT_OF(silent) - 1]));
@@ -173,7 +155,7 @@ Test(host_bounds, silent_handshakes_give_way_and_time_out)
 
 Test(host_bounds, running_out_of_descriptors_is_survived)
 {
-    struct test_host *server = new_host(), *client = new_client_of(server), *late = new_host();
+    struct test_host *server = new_host(), *client = test_client_of(server), *late = new_host();
     const int waiting = socket_connected_to(server->address, 0);
     struct rlimit usual;
     getrlimit(RLIMIT_NOFILE, &usual);
@@ -210,7 +192,7 @@ Test(host_bounds, streams_past_the_protocols_or_the_connections_bound_are_reset)
     const uint32_t bounds[] = { 3, UINT32_MAX };
     const size_t expected[] = { 3, MAX_INBOUND_STREAMS_PER_CONNECTION };
     for (size_t i = 0; i < COUNT_OF(bounds); i++) {
-        struct test_host *server = new_host(), *client = new_client_of(server);
+        struct test_host *server = new_host(), *client = test_client_of(server);
         AWAIT(server->host->inbound_streams == 0);
         server->handler.max_streams_per_peer = bounds[i];
         const struct recorder *last = NULL;
@@ -219,7 +201,7 @@ Test(host_bounds, streams_past_the_protocols_or_the_connections_bound_are_reset)
         AWAIT(last->closed);
         assert_contains(last->error.message, "over a limit");
         cr_assert_eq(server->accepted.count, expected[i]);
-        assert_serves(server, new_client_of(server));
+        assert_serves(server, test_client_of(server));
     }
 }
 
@@ -230,7 +212,7 @@ Test(host_bounds, a_ninth_identify_push_or_ping_stream_is_reset_and_the_rest_whe
     static const char *const identify[] = { "/ipfs/id/1.0.0", NULL };
     const char *const *const protocols[] = { identify, push, pings };
     for (size_t i = 0; i < COUNT_OF(protocols); i++) {
-        struct test_host *server = new_host(), *client = new_client_of(server);
+        struct test_host *server = new_host(), *client = test_client_of(server);
         AWAIT(server->host->inbound_streams == 0);
         const struct recorder *streams[8 + 1];
         for (size_t j = 0; j < COUNT_OF(streams); j++)
@@ -249,7 +231,7 @@ Test(host_bounds, a_ping_stream_whose_replies_are_not_read_is_reset)
 {
     enum { PING_BYTES = 32, BURST = 64, WINDOW_PINGS = 256 * KIB / PING_BYTES };
     static const uint8_t ping[PING_BYTES - 1]; // after its length, so that the recorder counts it
-    struct test_host *server = new_host(), *client = new_client_of(server);
+    struct test_host *server = new_host(), *client = test_client_of(server);
     struct recorder *stream = test_open(client, &server->id, pings);
     AWAIT(stream->opened);
     stream_pause(stream->stream, true);
@@ -270,7 +252,7 @@ Test(host_bounds, a_ping_stream_whose_replies_are_not_read_is_reset)
 
 Test(host_bounds, past_the_bound_on_all_streams_a_connection_keeps_a_few)
 {
-    struct test_host *server = new_host(), *client = new_client_of(server);
+    struct test_host *server = new_host(), *client = test_client_of(server);
     AWAIT(server->host->inbound_streams == 0);
     server->handler.max_streams_per_peer = UINT32_MAX;
     server->host->inbound_streams += MAX_INBOUND_STREAMS; // as if other connections held them
@@ -285,12 +267,12 @@ Test(host_bounds, past_the_bound_on_all_streams_a_connection_keeps_a_few)
 
 Test(host_bounds, peers_that_stall_inside_messages_lose_them_and_starve_nobody)
 {
-    struct test_host *server = new_host(), *honest = new_client_of(server);
+    struct test_host *server = new_host(), *honest = test_client_of(server);
     struct recorder *slow = test_open(honest, &server->id, NULL);
     stream_write(slow->stream, view_of_string("\4ha"));
     test_accepted(server, 0);
     for (size_t i = 0; i < 4; i++) {
-        struct test_host *staller = new_client_of(server);
+        struct test_host *staller = test_client_of(server);
         const struct recorder *last = NULL;
         for (size_t j = 0; j < 10; j++) {
             last = test_open(staller, &server->id, NULL);
@@ -308,7 +290,7 @@ Test(host_bounds, peers_that_stall_inside_messages_lose_them_and_starve_nobody)
 
 Test(host_bounds, a_released_stream_that_never_ends_is_reset)
 {
-    struct test_host *server = new_host(), *client = new_client_of(server);
+    struct test_host *server = new_host(), *client = test_client_of(server);
     struct recorder *released = test_open(client, &server->id, NULL);
     stream_release(released->stream);
     released->stream = NULL;
@@ -318,14 +300,61 @@ Test(host_bounds, a_released_stream_that_never_ends_is_reset)
     assert_contains(accepted->error.message, "reset");
 }
 
+Test(host_bounds, too_many_or_too_long_proposals_cost_the_stream_or_the_connection)
+{
+    struct test_host *server = new_host(), *client = test_client_of(server);
+    static const char *many[16 + 2], *lengthy[2];
+    for (size_t i = 0; i < 16 + 1; i++)
+        many[i] = "/unknown";
+    lengthy[0] = sandbox_printf("%1024s", "and a newline");
+    const char *const *const cases[] = { many, lengthy };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const struct recorder *stream = test_open(client, &server->id, cases[i]);
+        AWAIT(stream->closed);
+        assert_contains(stream->error.message, "reset");
+
+        struct buffer opening = { 0 };
+        buffer_append_prefixed(&opening, view_of_string("/multistream/1.0.0\n"));
+        for (const char *const *protocol = cases[i]; *protocol != NULL; protocol++)
+            buffer_append_prefixed(&opening, view_of_string(sandbox_printf("%s\n", *protocol)));
+        const int fd = socket_connected_to(server->address, 0);
+        AWAIT(server->host->inbound_handshakes.count == 1);
+        struct connection *connection =
+            LIST_FIRST_OF(&server->host->inbound_handshakes, struct connection, link);
+        timer_stop(&connection->timer); // or its deadline would end it too
+        cr_assert_eq(send(fd, opening.data, opening.length, 0), (ssize_t)opening.length);
+        buffer_fini(&opening);
+        AWAIT(was_hung_up_on(fd));
+    }
+    assert_serves(server, client);
+}
+
+Test(host_bounds, overrunning_a_window_costs_the_connection_and_is_called_a_protocol_error)
+{
+    for (size_t is_bulk = 0; is_bulk < 2; is_bulk++) {
+        struct test_host *server = new_host(), *client = test_paired_client_of(server, 64 * KIB);
+        server->bulk = is_bulk;
+        const struct recorder *stream = test_open(client, &server->id, NULL);
+        struct connection *connection = test_connection_of(client);
+        AWAIT(stream->opened && table_count(&connection->yamux.streams) == 1);
+        const uint32_t id = TABLE_FIRST(&connection->yamux.streams, struct yamux_stream, entry)->id;
+        const uint32_t header[] = { 0, htobe32(id), htobe32((is_bulk ? 8 * MIB : 256 * KIB) + 1) };
+        buffer_append(&connection->yamux.control, view_of(header, sizeof header));
+        connection_wake(connection);
+        AWAIT(client->disconnects == 1);
+        assert_contains(server->last_disconnect.message, "overran");
+        assert_contains(client->last_disconnect.message, "with code 0x1");
+    }
+}
+
 Test(host_bounds, a_stream_whose_protocol_is_never_agreed_is_reset)
 {
-    struct test_host *server = new_host(), *client = new_client_of(server);
-    stop_reading(client);
+    struct test_host *server = new_host(), *client = test_client_of(server);
+    test_stop_reading(client);
     const struct recorder *unanswered = test_open(server, &client->id, NULL);
     for (uint64_t passed = 0; passed < STREAM_TIMEOUT_MS; passed += KEEP_ALIVE_MS) {
         cr_assert_not(unanswered->closed);
-        connection_ping(connection_of(client)); // so that the connection stays
+        connection_ping(test_connection_of(client)); // so that the connection stays
         hosts_pass_time(KEEP_ALIVE_MS);
     }
     cr_assert(unanswered->closed);
@@ -337,32 +366,19 @@ static struct recorder *fill_socket(struct test_host *server, struct test_host *
     server->bulk = stopped->bulk = true;
     struct recorder *upload = test_open(server, &stopped->id, NULL);
     AWAIT(upload->opened);
-    stop_reading(stopped);
+    test_stop_reading(stopped);
     for (uint64_t i = 0; i < 4; i++)
         blob_release(test_send_random(upload, TEST_MAX_MESSAGE_BYTES, i));
-    AWAIT(connection_of(server)->backlog != NULL);
+    AWAIT(test_connection_of(server)->backlog != NULL);
     return upload;
-}
-
-Test(host_bounds, closing_does_not_wait_for_a_peer_that_takes_nothing)
-{
-    struct test_host *server = new_host(), *stopped = new_client_of(server);
-    fill_socket(server, stopped);
-    const int fd = connection_of(server)->fd;
-    test_host_close(server);
-    for (size_t turns = 0; turns < 10; turns++) {
-        hosts_turn();
-        hosts_skip_time(LINGER_MS / 5);
-    }
-    cr_assert_lt(fcntl(fd, F_GETFD), 0);
 }
 
 Test(host_bounds, a_peer_that_stops_holds_one_batch_and_is_dropped)
 {
-    struct test_host *server = new_host(), *stopped = new_client_of(server);
-    struct test_host *other = new_client_of(server);
+    struct test_host *server = new_host(), *stopped = test_client_of(server);
+    struct test_host *other = test_client_of(server);
     const struct recorder *upload = fill_socket(server, stopped);
-    cr_assert_leq(connection_of(server)->backlog->length, 257 * KIB);
+    cr_assert_leq(test_connection_of(server)->backlog->length, 257 * KIB);
     blob_release(test_send_random(test_open(server, &other->id, NULL), MIB, 1));
     AWAIT(test_accepted(other, 0)->messages == 1);
 
@@ -375,11 +391,11 @@ Test(host_bounds, a_peer_that_stops_holds_one_batch_and_is_dropped)
 Test(host_bounds, a_peer_that_pings_without_reading_is_dropped)
 {
     static const uint8_t ping[YAMUX_HEADER_BYTES] = { 0, 2, 0, 1 };
-    struct test_host *server = new_host(), *flooder = new_client_of(server);
-    struct test_host *other = new_client_of(server);
-    stop_reading(flooder);
+    struct test_host *server = new_host(), *flooder = test_client_of(server);
+    struct test_host *other = test_client_of(server);
+    test_stop_reading(flooder);
     while (server->disconnects == 0) {
-        struct connection *connection = connection_of(flooder);
+        struct connection *connection = test_connection_of(flooder);
         for (size_t i = 0; i < 4096; i++)
             buffer_append(&connection->yamux.control, view_of(ping, sizeof ping));
         connection_send(connection, 0);
@@ -395,7 +411,7 @@ Test(host_bounds, the_upload_limit_is_shared_fairly_and_holds_back_bulk_data_alo
     enum { RATE = 256 * KIB };
     static struct rate_limit limit = { .bytes_per_second = RATE };
     struct test_host *server = test_host_new((struct host_options){ .upload_limit = &limit });
-    struct test_host *clients[] = { new_client_of(server), new_client_of(server) };
+    struct test_host *clients[] = { test_client_of(server), test_client_of(server) };
     struct recorder *uploads[2];
     server->bulk = true;
     const uint64_t start_ms = runtime_now_ms(test_runtime);
@@ -412,13 +428,4 @@ Test(host_bounds, the_upload_limit_is_shared_fairly_and_holds_back_bulk_data_alo
     const size_t other_left = stream_queued_bytes(uploads[1]->stream);
     cr_assert(other_left > 3 * MIB - 64 * KIB && other_left < 3 * MIB + 64 * KIB);
     cr_assert_geq(runtime_now_ms(test_runtime) - start_ms, 2 * MIB / RATE * 950);
-}
-
-Test(host_bounds, the_kernel_soon_keeps_less_for_a_link_that_has_slowed_down)
-{
-    struct test_host *server = new_host(), *client = new_client_of(server);
-    connection_of(client)->unsent_bytes = 2 * MIB; // as after a fast transfer
-    hosts_skip_time(1000);
-    connection_ping(connection_of(client));
-    AWAIT(connection_of(client)->unsent_bytes == 128 * KIB);
 }

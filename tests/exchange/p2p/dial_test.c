@@ -231,6 +231,24 @@ Test(dial, resolves_names_and_applies_reach_to_what_they_give)
     dns_server_stop(server);
 }
 
+Test(dial, follows_dnsaddr_records_four_deep)
+{
+    struct dns_server *server = dns_server_start();
+    struct dns *dns = dns_new(test_runtime, dns_server_address(server));
+    struct test_host *dialer = test_host_new((struct host_options){ .dns = dns });
+    const struct test_host *peer = new_host();
+    const char *next = text_of(&peer->address);
+    for (size_t depth = 1; depth <= 5; depth++) {
+        dns_server_add(server, sandbox_printf("_dnsaddr.d%zu.test", depth), DNS_RECORD_TXT,
+                       sandbox_printf("dnsaddr=%s", next));
+        next = sandbox_printf("/dnsaddr/d%zu.test", depth);
+    }
+    assert_contains(test_dial(dialer, &peer->id, "/dnsaddr/d5.test", REACH_ANYWHERE), "too deeply");
+    cr_assert_str_empty(test_dial(dialer, &peer->id, "/dnsaddr/d4.test", REACH_ANYWHERE));
+    dns_close(dns);
+    dns_server_stop(server);
+}
+
 Test(dial, ends_at_its_deadline_while_a_later_address_is_still_tried)
 {
     enum { SECOND_STARTS_MS = DIAL_TIMEOUT_MS - HANDSHAKE_TIMEOUT_MS + 2000 };
