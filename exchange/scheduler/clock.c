@@ -40,6 +40,22 @@ static void restart_clock(struct want *want, uint64_t restart_us)
     want->started_us = MAX(want->started_us, restart_us);
 }
 
+// A block that has moved to another source stands behind later ones there. Only its first try
+// counts, and only until it is overtaken, so a missing block still runs out of time.
+static bool has_moved_up_in_line(const struct want *want)
+{
+    LIST_EACH (struct request, request, &want->need->requests, in_need) {
+        const struct member *member = request->member;
+        const bool is_in_line =
+            request->state == REQUEST_QUEUED ||
+            (request->state == REQUEST_OPEN && request->number > member->supplier->newest_answered);
+        if (is_in_line && request->question == QUESTION_BLOCK && request->tries == 0 &&
+            member->fetch == want->fetch && member->block_us > want->fetch->swept_us)
+            return true;
+    }
+    return false;
+}
+
 // Returns how long it is until the next want runs out of time.
 static uint64_t run_clocks(struct fetch *fetch, uint64_t now_us)
 {
@@ -57,6 +73,8 @@ static uint64_t run_clocks(struct fetch *fetch, uint64_t now_us)
         // An urgent block counts as wanted earlier than those that it has kept from being asked.
         const bool is_held = want->is_waiting && !want->is_tried;
         restart_clock(want, MAX(restart_us, is_held ? fetch->urgent_arrival_us : 0));
+        if (has_moved_up_in_line(want))
+            restart_clock(want, clock_us);
         const uint64_t waited_us = clock_us - want->started_us;
         want->is_expired = waited_us >= fetch->timeout_us;
         if (!want->is_expired && !fetch->is_paused)

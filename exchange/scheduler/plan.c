@@ -179,9 +179,7 @@ bool want_plan(struct want *want)
     }
 
     list_remove(&want->fresh.link);
-    // A source that comes back joins the first wave, or it would be given later blocks while this
-    // one waits for room at the others.
-    if (survey.prospects == 0 || (survey.total < FIRST_WAVE && survey.prospects <= survey.queued))
+    if (survey.prospects == 0)
         offer_wave(want, &survey);
     if (survey.prospects == 0)
         offer_again(want, true, &survey);

@@ -60,19 +60,27 @@ Test(lookup_timeout, a_slow_transfer_outlives_it_and_is_sent_little_twice)
     }
 }
 
-Test(lookup_timeout, a_slow_source_that_was_redialled_gets_back_the_blocks_that_it_lost)
+Test(lookup_timeout, blocks_of_a_lost_source_wait_their_turn_at_a_slow_one)
 {
-    struct world *world = world_new(2, 20, CHUNK, CHUNK);
-    for (size_t i = 0; i < 2; i++)
-        world_add_seeder(
-            world,
-            (struct sim_options){ .delay_ms = 5 + i, .upload_rate = 32 * KIB, .is_foreign = true });
-    struct sim_download download;
-    start_download(&download, world);
-    sim_download_await(&download);
-    cr_assert_eq(download.node->hang_ups, 1);
-    cr_assert_eq(download.failed, 0, "%s", download.first_error.message);
-    world_free(world);
+    for (uint64_t kib = 12; kib <= 40; kib += 4) {
+        for (int is_killed = 0; is_killed <= 1; is_killed++) {
+            struct world *world = world_new(2, 20, CHUNK, CHUNK);
+            const struct sim_options slow = { .delay_ms = 5,
+                                              .upload_rate = kib * KIB,
+                                              .is_foreign = !is_killed };
+            struct sim_node *first = world_add_seeder(world, slow);
+            world_add_seeder(world, slow);
+            struct sim_download download;
+            start_download(&download, world);
+            virtual_runtime_advance(world->runtime, 3000);
+            if (is_killed)
+                sim_set_down(first, true);
+            sim_download_await(&download);
+            cr_assert(is_killed || download.node->hang_ups > 0);
+            cr_assert_eq(download.failed, 0, "%ju KiB/s: %s", kib, download.first_error.message);
+            world_free(world);
+        }
+    }
 }
 
 // Each hears from the seeder so seldom that its wants seem lost, and are repeated.
