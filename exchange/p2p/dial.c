@@ -129,16 +129,12 @@ static void on_addresses(void *context, const struct dns_answer *answer)
 
 static void on_dnsaddr_records(void *context, const struct dns_answer *answer)
 {
-    static const char prefix[] = "dnsaddr=";
     struct attempt *attempt = context;
     attempt->query = NULL;
     const char *failure = "no dnsaddr record names this peer";
     for (size_t i = 0; i < answer->texts.count; i++) {
-        const char *text = answer->texts.items[i];
         struct multiaddr address;
-        struct error ignored;
-        if (view_starts_with(view_of_string(text), view_of_string(prefix)) &&
-            multiaddr_parse(view_of_string(text + strlen(prefix)), &address, &ignored) &&
+        if (multiaddr_parse_dnsaddr(view_of_string(answer->texts.items[i]), &address) &&
             add_attempt(attempt->campaign, address, attempt->reach, attempt->depth + 1))
             failure = NULL;
     }

@@ -228,23 +228,30 @@ static void ask_for_ip4(struct timer *timer)
     ask_for_addresses(query, AF_INET, on_ip4_addresses);
 }
 
+int dns_texts_decode(struct view reply, struct string_list *texts)
+{
+    struct ares_txt_ext *pieces = NULL;
+    const int status = ares_parse_txt_reply_ext(reply.data, (int)reply.length, &pieces);
+    struct buffer text = { 0 };
+    for (const struct ares_txt_ext *piece = pieces; piece != NULL; piece = piece->next) {
+        buffer_append(&text, view_of(piece->txt, piece->length));
+        if (piece->next != NULL && !piece->next->record_start)
+            continue;
+        if (strlen(buffer_string(&text)) == text.length)
+            string_list_add(texts, buffer_view(&text));
+        text.length = 0;
+    }
+    buffer_fini(&text);
+    ares_free_data(pieces);
+    return status;
+}
+
 static void on_texts(void *context, int status, int timeouts, unsigned char *reply, int length)
 {
     (void)timeouts;
     struct dns_query *query = context;
-    struct ares_txt_ext *pieces = NULL;
     if (status == ARES_SUCCESS)
-        status = ares_parse_txt_reply_ext(reply, length, &pieces);
-    struct buffer text = { 0 };
-    for (const struct ares_txt_ext *piece = pieces; piece != NULL; piece = piece->next) {
-        buffer_append(&text, view_of(piece->txt, piece->length));
-        if (piece->next == NULL || piece->next->record_start) {
-            string_list_add(&query->answer.texts, buffer_view(&text));
-            text.length = 0;
-        }
-    }
-    buffer_fini(&text);
-    ares_free_data(pieces);
+        status = dns_texts_decode(view_of(reply, (size_t)length), &query->answer.texts);
     settle(query, status);
     let_go(query);
 }

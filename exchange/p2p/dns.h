@@ -32,3 +32,7 @@ struct dns_query *dns_find_texts(struct dns *dns, const char *name, dns_callback
                                  void *context);
 // The callback is not called.
 void dns_cancel(struct dns_query *query);
+
+// Adds a reply's TXT records, but none with a NUL, which would pass for its first part. Returns
+// c-ares's status.
+int dns_texts_decode(struct view reply, struct string_list *texts);

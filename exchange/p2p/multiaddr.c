@@ -232,6 +232,15 @@ bool multiaddr_parse(struct view text, struct multiaddr *address, struct error *
     return parsed || FAIL_WITHIN(error, "\"%.*s\" is not a multiaddr", VIEW_PRINTF(text));
 }
 
+bool multiaddr_parse_dnsaddr(struct view text, struct multiaddr *address)
+{
+    struct view prefix;
+    struct error ignored;
+    return view_take(&text, strlen(DNSADDR_PREFIX), &prefix) &&
+           view_equal(prefix, view_of_string(DNSADDR_PREFIX)) &&
+           multiaddr_parse(text, address, &ignored);
+}
+
 void component_format_value(struct component component, char *out, size_t capacity)
 {
     const struct view value = component.value;

@@ -24,6 +24,10 @@ MUST_CHECK bool multiaddr_decode(struct view bytes, struct multiaddr *address, s
 struct multiaddr_text multiaddr_format(const struct multiaddr *address);
 struct view multiaddr_bytes(const struct multiaddr *address);
 
+// A TXT record of DNS or mDNS.
+#define DNSADDR_PREFIX "dnsaddr="
+MUST_CHECK bool multiaddr_parse_dnsaddr(struct view text, struct multiaddr *address);
+
 // Removes a final /p2p/ID, if there is one.
 bool multiaddr_take_peer(struct multiaddr *address, struct peer_id *id);
 

@@ -16,8 +16,6 @@ enum {
     INSTANCE_BYTES = 32,
 };
 
-static const char address_prefix[] = "dnsaddr=";
-
 static void append_numbers(struct buffer *out, const uint16_t *numbers, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -53,8 +51,7 @@ static void append_address_texts(struct buffer *out, const char *id,
     struct buffer text = { 0 };
     for (size_t i = 0; i < count; i++) {
         text.length = 0;
-        buffer_printf(&text, "%s%s/p2p/%s", address_prefix, multiaddr_format(&addresses[i]).text,
-                      id);
+        buffer_printf(&text, DNSADDR_PREFIX "%s/p2p/%s", multiaddr_format(&addresses[i]).text, id);
         if (text.length > UINT8_MAX || out->length + text.length >= MAX_TEXT_BYTES)
             continue;
         buffer_append_byte(out, (uint8_t)text.length);
@@ -108,13 +105,9 @@ static bool take_entry(struct view whole, struct view *rest, struct entry *entry
 
 static void add_address(struct mdns_packet *packet, struct view text)
 {
-    struct view prefix;
     struct multiaddr address;
     struct peer_id id;
-    struct error ignored;
-    if (!view_take(&text, strlen(address_prefix), &prefix) ||
-        !view_equal(prefix, view_of_string(address_prefix)) ||
-        !multiaddr_parse(text, &address, &ignored) || !multiaddr_take_peer(&address, &id))
+    if (!multiaddr_parse_dnsaddr(text, &address) || !multiaddr_take_peer(&address, &id))
         return;
     size_t place = 0;
     while (place < packet->peer_count && !peer_id_equal(&packet->peers[place].id, &id))

@@ -1,8 +1,8 @@
 // Follows IPNS names and DNSLink domains, one after another, to a path under /ipfs/.
 #include "blockstore/ipld/multibase.h"
 #include "exchange/routing/ipns_record.h"
+#include "exchange/routing/name_value.h"
 #include "exchange/routing/search.h"
-#include "runtime/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -39,34 +39,6 @@ static struct name_search *name_search_of(struct routing_search *search)
     return CONTAINER_OF(search, struct name_search, search);
 }
 
-static struct view name_in(const char *path)
-{
-    const char *name = path + strlen("/ipns/");
-    return view_of(name, strcspn(name, "/"));
-}
-
-// "/ipfs/CID[/path]", "/ipns/NAME[/path]" or, as older publishers write it, a bare CID.
-static bool normalise_value(struct view value, struct buffer *out)
-{
-    struct cid cid;
-    struct error ignored;
-    out->length = 0;
-    if (cid_parse(value, &cid, &ignored) || cid_decode(value, &cid, &ignored)) {
-        buffer_printf(out, "/ipfs/%s", cid_format(&cid).text);
-        return true;
-    }
-    const bool is_ipfs = view_starts_with(value, view_of_string("/ipfs/"));
-    if ((!is_ipfs && !view_starts_with(value, view_of_string("/ipns/"))) ||
-        memchr(value.data, '\0', value.length) != NULL)
-        return false;
-    buffer_append(out, value);
-    const struct view name = name_in(buffer_string(out));
-    if (is_ipfs ? cid_parse(name, &cid, &ignored) : name.length > 0)
-        return true;
-    out->length = 0;
-    return false;
-}
-
 static void on_ipns_record(struct routing_search *search, struct view bytes)
 {
     struct name_search *self = name_search_of(search);
@@ -80,7 +52,7 @@ static void on_ipns_record(struct routing_search *search, struct view bytes)
             (struct ipns_record){ .sequence = record.sequence, .expires_s = record.expires_s };
         self->best_bytes.length = 0;
         buffer_append(&self->best_bytes, bytes);
-        if (!normalise_value(record.value, &self->value))
+        if (!name_value_normalise(record.value, &self->value))
             error_set(&self->failure, STATUS_INVALID, "its record holds no IPFS path: %.*s",
                       VIEW_PRINTF(record.value));
     }
@@ -101,25 +73,11 @@ static void on_texts(void *context, const struct dns_answer *answer)
     struct name_search *self = context;
     self->dns_query = NULL;
     task_wake(&self->search.task);
-    error_set(&self->failure, STATUS_NOT_FOUND, "no DNSLink record: %s",
-              answer->error != NULL ? answer->error->message
-                                    : "no TXT record is of the form dnslink=/ipfs/CID");
-    static const char prefix[] = "dnslink=";
-    struct buffer link = { 0 };
-    for (size_t i = 0; i < answer->texts.count; i++) {
-        const char *text = answer->texts.items[i];
-        if (strncmp(text, prefix, strlen(prefix)) != 0 ||
-            !normalise_value(text_trim(view_of_string(text + strlen(prefix))), &link))
-            continue;
-        if (self->value.length == 0) {
-            buffer_append(&self->value, buffer_view(&link));
-        } else if (!view_equal(buffer_view(&link), buffer_view(&self->value))) {
-            error_set(&self->failure, STATUS_INVALID, "it has several DNSLink records that differ");
-            self->value.length = 0;
-            break;
-        }
-    }
-    buffer_fini(&link);
+    if (answer->error != NULL)
+        error_set(&self->failure, STATUS_NOT_FOUND, "no DNSLink record: %s",
+                  answer->error->message);
+    else
+        name_value_of_dnslink(&answer->texts, &self->value, &self->failure);
 }
 
 static void ask_for_record(struct name_search *self)
@@ -140,7 +98,7 @@ static void ask_for_record(struct name_search *self)
 
 static bool ask(struct name_search *self, struct error *error)
 {
-    const struct view name = name_in(self->path);
+    const struct view name = name_in_path(self->path);
     if (++self->names_followed > MAX_NAMES)
         return FAIL(error, STATUS_INVALID, "more than %d names lead one to another", MAX_NAMES);
     self->is_asking = true;
@@ -177,7 +135,7 @@ static bool take_answer(struct name_search *self, struct error *error)
     search_stop_asking(&self->search);
     timer_stop(&self->newer_wait);
     if (self->value.length > 0) {
-        const struct view name = name_in(self->path);
+        const struct view name = name_in_path(self->path);
         struct view value = buffer_view(&self->value);
         value.length -= value.data[value.length - 1] == '/';
         char *path =
@@ -207,7 +165,7 @@ static void finish(struct name_search *self, struct error *error)
     char *path = self->path;
     self->path = NULL;
     if (error != NULL)
-        error_prefix(error, "/ipns/%.*s", VIEW_PRINTF(name_in(path)));
+        error_prefix(error, "/ipns/%.*s", VIEW_PRINTF(name_in_path(path)));
     routing_cancel(&self->search);
     if (found != NULL)
         found(context, buffer_view(&record), error);
