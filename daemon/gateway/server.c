@@ -1,10 +1,12 @@
 // A connection that must wait for its handler or its body is suspended, and then libmicrohttpd
 // neither watches it nor times it. Nor does it limit how long a request may take to trickle in. One
-// timer sweeps the connections for both.
+// timer sweeps the connections for both. We also do the accepting: out of descriptors, the library
+// either spins or accepts no more until one of its connections closes.
 #include "daemon/gateway/server.h"
 
 #include "daemon/gateway/libmicrohttpd.h"
-#include "exchange/p2p/socket_watch.h"
+#include "exchange/p2p/acceptor.h"
+#include "exchange/p2p/connection.h"
 #include "runtime/log.h"
 
 #include <netinet/in.h>
@@ -16,6 +18,7 @@
 
 enum {
     SWEEP_MS = 250,
+    CROWDED_PATIENCE_MS = 1000,
     // Holds a request's headers, and then each chunk of a body of unknown size. The library clears
     // all of it for every request, so more would slow small files down.
     CONNECTION_BYTES = 64 << 10,
@@ -34,6 +37,7 @@ struct server {
     struct runtime *runtime;
     struct MHD_Daemon *daemon;
     struct task task;
+    struct acceptor acceptor;
     struct socket_watcher watcher;
     struct timer sweep;
     struct list idle;      // clients without a whole request, longest first
@@ -317,21 +321,21 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
     if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
         list_remove(&client->link);
         free(client);
-        if (server->stats.connections-- >= SERVER_MAX_CONNECTIONS)
-            task_wake(&server->task); // to accept again
+        server->stats.connections--;
+        acceptor_set_full(&server->acceptor, false);
         return;
     }
     *state = client = NEW(struct client);
     client->fd = mhd.get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     become_idle(server, client);
-    server->stats.connections++;
+    acceptor_set_full(&server->acceptor, ++server->stats.connections >= SERVER_MAX_CONNECTIONS);
     if (!timer_is_running(&server->sweep))
         timer_start(&server->sweep, SWEEP_MS);
 }
 
 static void drop_idle_clients(struct server *server)
 {
-    enum { CROWDED = SERVER_MAX_CONNECTIONS * 7 / 8, CROWDED_PATIENCE_MS = 1000 };
+    enum { CROWDED = SERVER_MAX_CONNECTIONS * 7 / 8 };
     const uint64_t now_ms = runtime_now_ms(server->runtime);
     uint64_t connections = server->stats.connections;
     LIST_EACH (struct client, client, &server->idle, link) {
@@ -379,7 +383,25 @@ static void on_sockets_ready(struct socket_watcher *watcher, int fd, bool readab
     task_wake(&CONTAINER_OF(watcher, struct server, watcher)->task);
 }
 
-// Our own socket, since the library does not say why it could not listen.
+static void on_accepted(struct acceptor *acceptor, int fd, const struct sockaddr_storage *remote)
+{
+    struct server *server = CONTAINER_OF(acceptor, struct server, acceptor);
+    // It closes one that it refuses. From version 1.0 it takes one in only when it next runs.
+    mhd.add_connection(server->daemon, fd, (const struct sockaddr *)remote,
+                       socket_address_length(remote));
+    mhd.run(server->daemon);
+    task_wake(&server->task);
+}
+
+static void on_starved(struct acceptor *acceptor)
+{
+    struct server *server = CONTAINER_OF(acceptor, struct server, acceptor);
+    struct client *client = LIST_FIRST_OF(&server->idle, struct client, link);
+    if (client != NULL &&
+        runtime_now_ms(server->runtime) - client->idle_since_ms >= CROWDED_PATIENCE_MS)
+        drop_idle(server, client);
+}
+
 static int listen_at(struct sockaddr_storage address, uint16_t *port, struct error *error)
 {
     const int on = 1;
@@ -398,15 +420,15 @@ static int listen_at(struct sockaddr_storage address, uint16_t *port, struct err
     return fd;
 }
 
-static struct MHD_Daemon *start_library(struct server *server, int listener)
+static struct MHD_Daemon *start_library(struct server *server)
 {
     // Without TURBO the library ends a connection in good order even after break_off.
-    const unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_TURBO;
+    const unsigned flags =
+        MHD_USE_NO_LISTEN_SOCKET | MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_TURBO;
     const unsigned patience_s =
         (unsigned)MIN((server->options.patience_ms + 999) / 1000, INT32_MAX);
     // clang-format off
     return mhd.start_daemon(flags, 0, NULL, NULL, on_request, server,
-        MHD_OPTION_LISTEN_SOCKET, listener,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)SERVER_MAX_CONNECTIONS,
         MHD_OPTION_PER_IP_CONNECTION_LIMIT, server->options.max_connections_per_address,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
@@ -421,6 +443,7 @@ static struct MHD_Daemon *start_library(struct server *server, int listener)
 struct server *server_open(struct runtime *runtime, const struct server_options *options,
                            struct error *error)
 {
+    static const struct acceptor_events events = { on_accepted, on_starved };
     uint16_t port = 0;
     const int listener = mhd_load(error) ? listen_at(options->address, &port, error) : -1;
     if (listener < 0)
@@ -430,9 +453,10 @@ struct server *server_open(struct runtime *runtime, const struct server_options 
                                .runtime = runtime,
                                .watcher = { .runtime = runtime, .ready = on_sockets_ready },
                                .port = port };
-    server->daemon = start_library(server, listener);
+    server->daemon = start_library(server);
     if (server->daemon == NULL) {
         error_set_errno(error, STATUS_FAILED, "start libmicrohttpd");
+        close(listener);
         free(server);
         return NULL;
     }
@@ -441,7 +465,7 @@ struct server *server_open(struct runtime *runtime, const struct server_options 
     socket_watch(&server->watcher,
                  mhd.get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, true,
                  false);
-    task_wake(&server->task);
+    acceptor_init(&server->acceptor, runtime, listener, &events);
     return server;
 }
 
@@ -451,6 +475,7 @@ void server_close(struct server *server)
         abandon(trip);
     socket_watcher_fini(&server->watcher);
     mhd.stop_daemon(server->daemon);
+    acceptor_fini(&server->acceptor);
     timer_stop(&server->sweep);
     task_cancel(&server->task);
     free(server);

@@ -1,8 +1,8 @@
 #include "exchange/p2p/listen.h"
 
+#include "exchange/p2p/acceptor.h"
 #include "exchange/p2p/admission.h"
 #include "exchange/p2p/identify.h"
-#include "runtime/log.h"
 
 #include <errno.h>
 #include <ifaddrs.h>
@@ -14,8 +14,6 @@
 #include <unistd.h>
 
 enum {
-    ACCEPTS_PER_EVENT = 8, // each leads to a handshake of about half a millisecond
-    ACCEPT_PAUSE_MS = 100,
     MAX_OWN_ADDRESSES = 64,
     ADDRESS_CACHE_MS = 10000, // any peer can ask for them, and listing interfaces is slow
 };
@@ -23,11 +21,8 @@ enum {
 struct listener {
     struct host *host;
     struct link link;
-    int fd;
     struct sockaddr_storage address;
-    struct socket_watcher socket;
-    struct timer pause;
-    bool starved;
+    struct acceptor acceptor;
 };
 
 struct listening {
@@ -45,52 +40,24 @@ struct listening *listening_new(void)
 void listening_stop(struct listening *listening)
 {
     LIST_EACH (struct listener, listener, &listening->listeners, link) {
-        socket_watcher_fini(&listener->socket);
-        close(listener->fd);
-        timer_stop(&listener->pause);
+        acceptor_fini(&listener->acceptor);
         list_remove(&listener->link);
         free(listener);
     }
 }
 
-static void resume_accepting(struct timer *timer)
+static void on_accepted(struct acceptor *acceptor, int fd, const struct sockaddr_storage *remote)
 {
-    struct listener *listener = CONTAINER_OF(timer, struct listener, pause);
-    socket_watch(&listener->socket, listener->fd, true, false);
+    struct host *host = CONTAINER_OF(acceptor, struct listener, acceptor)->host;
+    if (admission_allows_handshake(host, remote))
+        connection_new(host, fd, remote, NULL);
+    else
+        close(fd);
 }
 
-// Those who wait stay in the kernel's queue, which would wake us without end.
-static void pause_accepting(struct listener *listener, int cause)
+static void on_starved(struct acceptor *acceptor)
 {
-    if (!listener->starved)
-        log_warn("cannot accept connections for now: %s", strerror(cause));
-    listener->starved = true;
-    socket_watch(&listener->socket, listener->fd, false, false);
-    timer_start(&listener->pause, ACCEPT_PAUSE_MS);
-    admission_trim_one(listener->host, TRIM_GRACE_MS);
-}
-
-static void accept_some(struct socket_watcher *socket, int fd, bool readable, bool writable)
-{
-    (void)readable, (void)writable;
-    struct listener *listener = CONTAINER_OF(socket, struct listener, socket);
-    for (size_t i = 0; i < ACCEPTS_PER_EVENT; i++) {
-        struct sockaddr_storage remote = { 0 };
-        socklen_t size = sizeof remote;
-        const int accepted =
-            accept4(fd, (struct sockaddr *)&remote, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (accepted < 0) {
-            if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM)
-                pause_accepting(listener, errno);
-            else
-                listener->starved = false;
-            return;
-        }
-        if (admission_allows_handshake(listener->host, &remote))
-            connection_new(listener->host, accepted, &remote, NULL);
-        else
-            close(accepted);
-    }
+    admission_trim_one(CONTAINER_OF(acceptor, struct listener, acceptor)->host, TRIM_GRACE_MS);
 }
 
 // Fills in the port that was bound.
@@ -121,6 +88,7 @@ static void addresses_changed(struct host *host)
 
 bool host_listen(struct host *host, const struct multiaddr *address, struct error *error)
 {
+    static const struct acceptor_events events = { on_accepted, on_starved };
     struct sockaddr_storage local;
     const struct multiaddr_text name = multiaddr_format(address);
     if (!multiaddr_to_socket(address, &local))
@@ -130,12 +98,9 @@ bool host_listen(struct host *host, const struct multiaddr *address, struct erro
     if (fd < 0)
         return FAIL_ERRNO(error, STATUS_FAILED, "listen on %s", name.text);
     struct listener *listener = NEW(struct listener);
-    *listener = (struct listener){
-        .host = host, .fd = fd, .address = local, .socket = { host->runtime, accept_some, { 0 } }
-    };
+    *listener = (struct listener){ .host = host, .address = local };
     list_append(&host->listening->listeners, &listener->link);
-    timer_init(&listener->pause, host->runtime, resume_accepting);
-    resume_accepting(&listener->pause);
+    acceptor_init(&listener->acceptor, host->runtime, fd, &events);
     addresses_changed(host);
     return true;
 }

@@ -8,6 +8,7 @@
 #include <netinet/in.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 TestSuite(gateway_server, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 120);
@@ -140,6 +141,32 @@ Test(gateway_server, idle_connections_make_way_at_the_limit)
     for (size_t i = 0; i < COUNT_OF(idle); i++)
         close(idle[i]);
     gateway_stop(&gateway);
+}
+
+Test(gateway_server, running_out_of_descriptors_pauses_accepting_and_closes_an_idle_connection)
+{
+    static const char health[] = "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n";
+    const struct test_gateway gateway = gateway_start("repo", "--timeout 10m 2>log");
+    const int stalled = request(&gateway, put_long_file(&gateway), "?format=tar");
+    await_status(stalled, "HTTP/1.1 200");
+    const int idle = connect_and_send(&gateway, health);
+    await_status(idle, "HTTP/1.1 200");
+
+    struct rlimit usual;
+    cr_assert_eq(prlimit(gateway.node.pid, RLIMIT_NOFILE, NULL, &usual), 0);
+    const struct rlimit none = { STDERR_FILENO + 1, usual.rlim_max };
+    cr_assert_eq(prlimit(gateway.node.pid, RLIMIT_NOFILE, &none, NULL), 0);
+    const int late = connect_and_send(&gateway, health);
+    char rest[1024];
+    size_t length = 0;
+    cr_assert(file_read(idle, rest, sizeof rest, &length) && length < sizeof rest);
+
+    cr_assert_eq(prlimit(gateway.node.pid, RLIMIT_NOFILE, &usual, NULL), 0);
+    await_status(late, "HTTP/1.1 200");
+    await_metric(&gateway, "http_dropped_connections_total", 1);
+    run_ok("grep 'cannot accept connections for now: Too many open files' log");
+    gateway_stop(&gateway);
+    close(stalled), close(idle), close(late);
 }
 
 Test(gateway_server, stalled_clients_hold_up_nobody)
