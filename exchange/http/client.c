@@ -20,14 +20,15 @@ struct http_client {
     bool curl_is_due;
     struct name_cache names;
     struct table gateways;
-    struct list due; // requests to start or to end
+    struct list due;       // requests to start or to end
+    struct list transfers; // requests that libcurl has
     struct task task;
     bool closed;
 };
 
 struct http_request {
     struct http_client *client;
-    struct link due;
+    struct link due, transfer;
     const struct http_events *events; // NULL once cancelled
     void *context;
     char *url, *accept;
@@ -72,10 +73,23 @@ static bool on_body(struct hop *hop, struct view bytes)
     return !request->ended;
 }
 
+static bool fail_with_curl(struct http_request *request, CURLMcode code)
+{
+    return FAIL(&request->error, STATUS_FAILED, "libcurl: %s", libcurl.multi_strerror(code));
+}
+
 static bool add_transfer(struct http_request *request)
 {
     const CURLMcode code = libcurl.multi_add_handle(request->client->multi, request->hop.easy);
-    return code == CURLM_OK || FAIL(&request->error, STATUS_FAILED, "libcurl error %d", code);
+    list_append(&request->client->transfers, &request->transfer);
+    return code == CURLM_OK || fail_with_curl(request, code);
+}
+
+static void remove_transfer(struct http_request *request)
+{
+    if (request->transfer.list != NULL)
+        libcurl.multi_remove_handle(request->client->multi, request->hop.easy);
+    list_remove(&request->transfer);
 }
 
 static void on_resolved(struct name_waiter *waiter, const struct dns_answer *answer)
@@ -95,13 +109,6 @@ static void start_hop(struct http_request *request, const struct hop *previous)
         on_resolved(&request->waiter, NULL);
 }
 
-static void drop_hop(struct http_client *client, struct hop *hop)
-{
-    if (hop->easy != NULL)
-        libcurl.multi_remove_handle(client->multi, hop->easy);
-    hop_fini(hop);
-}
-
 static void follow_redirect(struct http_request *request, const char *url)
 {
     free(request->url);
@@ -111,8 +118,8 @@ static void follow_redirect(struct http_request *request, const char *url)
         end(request);
         return;
     }
+    remove_transfer(request);
     struct hop previous = request->hop;
-    libcurl.multi_remove_handle(request->client->multi, previous.easy);
     request->hop = (struct hop){
         .accept = previous.accept,
         .max_body_bytes = previous.max_body_bytes,
@@ -136,12 +143,25 @@ static void conclude_transfer(CURL *easy, CURLcode code)
         end(request);
 }
 
+// After an error libcurl cannot go on with any of them, and must not run until all are removed.
+static void fail_transfers(struct http_client *client, CURLMcode code)
+{
+    LIST_EACH (struct http_request, request, &client->transfers, transfer) {
+        remove_transfer(request);
+        if (!request->ended)
+            fail_with_curl(request, code);
+        end(request);
+    }
+}
+
 static void on_socket_ready(struct socket_watcher *sockets, int fd, bool readable, bool writable)
 {
     struct http_client *client = CONTAINER_OF(sockets, struct http_client, sockets);
     const int events = (readable ? CURL_CSELECT_IN : 0) | (writable ? CURL_CSELECT_OUT : 0);
     int count = 0;
-    libcurl.multi_socket_action(client->multi, fd, events, &count);
+    const CURLMcode code = libcurl.multi_socket_action(client->multi, fd, events, &count);
+    if (code != CURLM_OK)
+        fail_transfers(client, code);
     for (const CURLMsg *message; (message = libcurl.multi_info_read(client->multi, &count));)
         conclude_transfer(message->easy_handle, message->data.result);
 }
@@ -199,7 +219,8 @@ static void complete(struct http_request *request)
     if (request->events != NULL)
         request->events->done(request->context, &request->hop.response,
                               failed ? &request->error : NULL);
-    drop_hop(request->client, &request->hop);
+    remove_transfer(request);
+    hop_fini(&request->hop);
     free(request->url);
     free(request->accept);
     free(request);

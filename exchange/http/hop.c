@@ -56,9 +56,17 @@ bool hop_aim(struct hop *hop, const char *url, const struct hop *previous, struc
     return true;
 }
 
+// These two kinds of proxy are given an address, which libcurl would ask the system for.
+static bool connects_by_address(const struct hop *hop)
+{
+    const char *proxy = hop->proxy;
+    return proxy == NULL || text_starts_with(view_of_string(proxy), "socks4://") ||
+           text_starts_with(view_of_string(proxy), "socks5://");
+}
+
 bool hop_needs_addresses(const struct hop *hop)
 {
-    return hop->proxy == NULL || hop->reach != REACH_ANYWHERE;
+    return connects_by_address(hop) || hop->reach != REACH_ANYWHERE;
 }
 
 static bool admit(struct hop *hop, const struct sockaddr *address)
@@ -92,13 +100,14 @@ static int check_connection(void *context, char *ip, char *local_ip, int port, i
 {
     (void)local_ip, (void)local_port;
     struct hop *hop = context;
-    struct sockaddr_storage server = { 0 };
-    if (uv_ip4_addr(ip, port, (struct sockaddr_in *)&server) != 0 &&
-        uv_ip6_addr(ip, port, (struct sockaddr_in6 *)&server) != 0)
-        return CURL_PREREQFUNC_ABORT;
-    if (hop->proxy == NULL && !admit(hop, (struct sockaddr *)&server))
-        return CURL_PREREQFUNC_ABORT;
-    hop->server_is_public = ip_scope_of((struct sockaddr *)&server) == IP_PUBLIC;
+    if (hop->proxy == NULL) { // a proxy may be a Unix socket, which has no IP
+        struct sockaddr_storage server = { 0 };
+        if ((uv_ip4_addr(ip, port, (struct sockaddr_in *)&server) != 0 &&
+             uv_ip6_addr(ip, port, (struct sockaddr_in6 *)&server) != 0) ||
+            !admit(hop, (struct sockaddr *)&server))
+            return CURL_PREREQFUNC_ABORT;
+        hop->server_is_public = ip_scope_of((struct sockaddr *)&server) == IP_PUBLIC;
+    }
     hop->refused_ip[0] = '\0';
     hop->response.reached = true;
     return CURL_PREREQFUNC_OK;
@@ -174,8 +183,9 @@ static bool use_addresses(struct hop *hop, const struct dns_answer *answer, stru
         for (size_t i = 0; i < answer->address_count; i++)
             if (!admit(hop, (const struct sockaddr *)&answer->addresses[i]))
                 return fail_refused(hop, error);
-        return true;
     }
+    if (!connects_by_address(hop))
+        return true;
     if (answer->error != NULL) {
         *error = *answer->error;
         return false;
@@ -185,15 +195,24 @@ static bool use_addresses(struct hop *hop, const struct dns_answer *answer, stru
     return true;
 }
 
-static void trust_roots(CURL *easy)
+// libcurl copies a text, which can fail, and would then go on with its default.
+static bool set_text(CURL *easy, CURLoption option, const char *text, struct error *error)
+{
+    const CURLcode code = libcurl.easy_setopt(easy, option, text);
+    return code == CURLE_OK || text == NULL || // a build may lack an option that we only clear
+           FAIL(error, STATUS_FAILED, "libcurl: %s", libcurl.easy_strerror(code));
+}
+
+static bool trust_roots(CURL *easy, CURLoption file_option, CURLoption directory_option,
+                        struct error *error)
 {
     const char *file = getenv("SSL_CERT_FILE");
     const char *directory = getenv("SSL_CERT_DIR");
-    if (file != NULL && file[0] != '\0')
-        libcurl.easy_setopt(easy, CURLOPT_CAINFO, file);
+    if (file != NULL && file[0] != '\0' && !set_text(easy, file_option, file, error))
+        return false;
     // Also to clear the default: with a directory, libcurl reads all the roots for each connection.
-    libcurl.easy_setopt(easy, CURLOPT_CAPATH,
-                        directory != NULL && directory[0] != '\0' ? directory : NULL);
+    return set_text(easy, directory_option,
+                    directory != NULL && directory[0] != '\0' ? directory : NULL, error);
 }
 
 bool hop_prepare(struct hop *hop, const struct dns_answer *answer, struct error *error)
@@ -210,8 +229,10 @@ bool hop_prepare(struct hop *hop, const struct dns_answer *answer, struct error 
     libcurl.easy_setopt(easy, CURLOPT_HTTPHEADER, hop->headers);
     libcurl.easy_setopt(easy, CURLOPT_USERAGENT, "blockfetch/" BLOCKFETCH_VERSION);
     libcurl.easy_setopt(easy, CURLOPT_RESOLVE, hop->addresses);
-    libcurl.easy_setopt(easy, CURLOPT_PROXY, hop->proxy == NULL ? "" : hop->proxy);
-    libcurl.easy_setopt(easy, CURLOPT_NOPROXY, "");
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+    // Or else ending a transfer waits for the thread that looks up the proxy's name.
+    libcurl.easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
+#endif
     libcurl.easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     libcurl.easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
     libcurl.easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)RECEIVE_BUFFER_BYTES);
@@ -223,17 +244,27 @@ bool hop_prepare(struct hop *hop, const struct dns_answer *answer, struct error 
     libcurl.easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
     libcurl.easy_setopt(easy, CURLOPT_OPENSOCKETDATA, hop);
     libcurl.easy_setopt(easy, CURLOPT_PREREQDATA, hop);
-    trust_roots(easy);
-    return libcurl.easy_setopt(easy, CURLOPT_PREREQFUNCTION, check_connection) == CURLE_OK ||
-           FAIL(error, STATUS_FAILED, "HTTP needs libcurl 7.80 or later");
+    if (libcurl.easy_setopt(easy, CURLOPT_PREREQFUNCTION, check_connection) != CURLE_OK)
+        return FAIL(error, STATUS_FAILED, "HTTP needs libcurl 7.80 or later");
+    return set_text(easy, CURLOPT_PROXY, hop->proxy == NULL ? "" : hop->proxy, error) &&
+           set_text(easy, CURLOPT_NOPROXY, "", error) &&
+           trust_roots(easy, CURLOPT_CAINFO, CURLOPT_CAPATH, error) &&
+           trust_roots(easy, CURLOPT_PROXY_CAINFO, CURLOPT_PROXY_CAPATH, error);
+}
+
+static const char *curl_reason(const struct hop *hop, CURLcode code)
+{
+    // libcurl quotes the whole of a proxy's URL that it cannot use, with any password.
+    if (hop->proxy != NULL && strstr(hop->curl_message, "Unsupported proxy") != NULL)
+        return "its URL is malformed, or has a scheme that libcurl lacks";
+    return hop->curl_message[0] != '\0' ? hop->curl_message : libcurl.easy_strerror(code);
 }
 
 static bool fail_transfer(const struct hop *hop, CURLcode code, struct error *error)
 {
     if (hop->refused_ip[0] != '\0' && (!hop->opened_socket || code == CURLE_ABORTED_BY_CALLBACK))
         return fail_refused(hop, error);
-    error_set(error, STATUS_NOT_FOUND, "%s",
-              hop->curl_message[0] != '\0' ? hop->curl_message : libcurl.easy_strerror(code));
+    error_set(error, STATUS_NOT_FOUND, "%s", curl_reason(hop, code));
     if (hop->response.status != 0)
         error_prefix(error, "the answer was cut short");
     else if (hop->proxy != NULL)

@@ -11,7 +11,7 @@
     X(url) X(url_set) X(url_get) X(url_cleanup) \
     X(easy_init) X(easy_setopt) X(easy_getinfo) X(easy_strerror) X(easy_cleanup) \
     X(multi_init) X(multi_setopt) X(multi_add_handle) X(multi_remove_handle) \
-    X(multi_socket_action) X(multi_info_read) X(multi_cleanup)
+    X(multi_socket_action) X(multi_info_read) X(multi_strerror) X(multi_cleanup)
 // clang-format on
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a declarator

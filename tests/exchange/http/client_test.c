@@ -1,8 +1,15 @@
+#include "exchange/http/libcurl.h"
+#include "runtime/file.h"
 #include "tests/exchange/http/rig.h"
 #include "tests/support/network_namespace.h"
+#include "tests/support/samples.h"
 
+#include <pthread.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/un.h>
+#include <unistd.h>
 
 TestSuite(http_client, .init = http_rig_start, .fini = http_rig_stop, .timeout = 60);
 
@@ -270,6 +277,139 @@ Test(http_client, uses_the_users_proxy_but_not_to_reach_inwards)
     assert_body(get(inside, REACH_ANYWHERE), "GET / ");
     cr_assert_eq(http_server_requests(proxy), 3);
     cr_assert_eq(http_server_requests(inner), 1);
+}
+
+Test(http_client, a_proxys_certificate_is_checked_against_the_users_roots)
+{
+    const struct http_server *proxy = http_rig_serve((struct http_server_options){
+        .script = obey, .certificate_path = "root.pem", .name = "localhost" });
+    setenv("http_proxy", sandbox_printf("https://localhost:%u", http_server_port(proxy)), 1);
+    assert_failed(get("http://far.test/", REACH_ANYWHERE), STATUS_NOT_FOUND, "certificate");
+    setenv("SSL_CERT_FILE", "root.pem", 1);
+    assert_body(get("http://far.test/", REACH_ANYWHERE), "GET http://far.test/ ");
+}
+
+Test(http_client, an_error_does_not_show_the_proxys_password)
+{
+    const char *proxies[] = { "http://user:secret@127.0.0.1:port",
+                              "other://user:secret@127.0.0.1" };
+    for (size_t i = 0; i < COUNT_OF(proxies); i++) {
+        setenv("http_proxy", proxies[i], 1);
+        const struct result result = get("http://far.test/", REACH_ANYWHERE);
+        assert_failed(result, STATUS_NOT_FOUND, "through the proxy");
+        cr_assert_null(strstr(result.error.message, "secret"), "%s", result.error.message);
+    }
+}
+
+// Takes one SOCKS 5 request for an IPv4 address, and answers in that server's place with the
+// address.
+static void *serve_socks(void *listener)
+{
+    const int fd = accept(*(int *)listener, NULL, NULL);
+    uint8_t in[UINT8_MAX];
+    size_t length = 0;
+    if (file_read(fd, in, 2, &length) && file_read(fd, in, in[1], &length) &&
+        file_write(fd, LITERAL("\5\0")) && file_read(fd, in, 10, &length) &&
+        file_write(fd, LITERAL("\5\0\0\1\0\0\0\0\0\0")) && recv(fd, &(char){ 0 }, 1, 0) == 1) {
+        dprintf(fd, "HTTP/1.1 200 OK\r\n\r\n%u.%u.%u.%u", in[4], in[5], in[6], in[7]);
+        shutdown(fd, SHUT_WR);
+        while (recv(fd, in, sizeof in, 0) > 0) {
+            // To close with bytes unread would be a reset.
+        }
+    }
+    close(fd);
+    return NULL;
+}
+
+Test(http_client, a_socks_proxy_is_given_the_addresses_from_our_dns)
+{
+    network_namespace_enter();
+    http_rig_stop(); // its DNS server is outside
+    http_rig_start();
+    struct sockaddr_un address = { .sun_family = AF_UNIX, .sun_path = "socks" };
+    int listener = socket(AF_UNIX, SOCK_STREAM, 0);
+    cr_assert(bind(listener, (struct sockaddr *)&address, sizeof address) == 0 &&
+              listen(listener, 1) == 0);
+    pthread_t proxy;
+    cr_assert_eq(pthread_create(&proxy, NULL, serve_socks, &listener), 0);
+    setenv("all_proxy", "SOCKS5://localhost/proc/self/cwd/socks", 1);
+    assert_body(get("http://inside.test/", REACH_ANYWHERE), "127.0.0.1");
+    pthread_join(proxy, NULL);
+    close(listener);
+    assert_failed(get("http://inside.test/", REACH_PUBLIC_ONLY), STATUS_INVALID, "not a public");
+    assert_failed(get("http://nowhere.test/", REACH_PUBLIC_ONLY), STATUS_NOT_FOUND, "no such name");
+}
+
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+Test(http_client, a_stuck_lookup_of_the_proxy_does_not_hold_up_the_loop)
+{
+    network_namespace_enter();
+    run_ok("mkfifo aliases"); // which the system's resolver opens for a name without a dot
+    setenv("HOSTALIASES", "aliases", 1);
+    setenv("http_proxy", "http://stuck-proxy:1", 1);
+    struct http_options options = options_for("http://far.test/", REACH_ANYWHERE);
+    options.timeout_ms = 300;
+    cr_assert_eq(get_with(options).error.status, STATUS_NOT_FOUND);
+}
+#endif
+
+static struct libcurl real_libcurl;
+static CURLoption refused_option;
+
+static CURLcode refuse_option(CURL *easy, CURLoption option, ...)
+{
+    va_list arguments;
+    va_start(arguments, option);
+    CURLcode code = CURLE_OUT_OF_MEMORY;
+    if (option < CURLOPTTYPE_OBJECTPOINT) {
+        const long number = va_arg(arguments, long);
+        code = real_libcurl.easy_setopt(easy, option, number);
+    } else if (option != refused_option) {
+        code = real_libcurl.easy_setopt(easy, option, va_arg(arguments, void *));
+    }
+    va_end(arguments);
+    return code;
+}
+
+Test(http_client, nothing_is_sent_unless_libcurl_took_the_proxy_and_the_roots)
+{
+    const struct http_server *server = serve();
+    struct error error;
+    cr_assert(libcurl_load(&error));
+    real_libcurl = libcurl;
+    libcurl.easy_setopt = refuse_option;
+    setenv("SSL_CERT_FILE", "root.pem", 1);
+    const CURLoption options[] = { CURLOPT_PROXY, CURLOPT_NOPROXY, CURLOPT_CAINFO,
+                                   CURLOPT_PROXY_CAINFO };
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        refused_option = options[i];
+        assert_failed(get(at(server, "/"), REACH_ANYWHERE), STATUS_FAILED, "Out of memory");
+    }
+    cr_assert_eq(http_server_connections(server), 0);
+}
+
+static CURLMcode fail_once(CURLM *multi, curl_socket_t fd, int events, int *count)
+{
+    libcurl = real_libcurl;
+    libcurl.multi_socket_action(multi, fd, events, count);
+    return CURLM_INTERNAL_ERROR;
+}
+
+Test(http_client, a_failure_of_libcurl_ends_every_transfer_and_later_ones_work)
+{
+    const struct http_server *proxy = serve(); // so that both start in one turn, with no lookup
+    setenv("http_proxy", http_server_url(proxy), 1);
+    struct error error;
+    cr_assert(libcurl_load(&error));
+    real_libcurl = libcurl;
+    libcurl.multi_socket_action = fail_once;
+    static struct result results[2];
+    for (size_t i = 0; i < COUNT_OF(results); i++)
+        begin(&results[i], options_for("http://far.test/", REACH_ANYWHERE), &collecting);
+    http_rig_run();
+    for (size_t i = 0; i < COUNT_OF(results); i++)
+        assert_failed(results[i], STATUS_FAILED, "libcurl: Internal error");
+    assert_body(get("http://far.test/", REACH_ANYWHERE), "GET");
 }
 
 static void cancel_and_close(void *context, const struct http_response *response, struct view bytes)
