@@ -107,9 +107,6 @@ static EVP_PKEY *secp256k1_key(KeyMessage *message)
                                           message->data.size),
         OSSL_PARAM_construct_end(),
     };
-    // Shorter than a compressed point is the point at infinity, under which anyone can sign.
-    if (message->data.size < 33)
-        return NULL;
     EVP_PKEY *key = NULL;
     EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_name(NULL, "EC", NULL);
     if (context != NULL && EVP_PKEY_fromdata_init(context) == 1)
@@ -135,10 +132,19 @@ static bool refuse_signature(struct error *error)
     return FAIL(error, STATUS_INVALID, "bad signature");
 }
 
+// Decoding lets the point at infinity through, under which anyone can sign.
+static bool is_proper_point(EVP_PKEY *key)
+{
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_pkey(NULL, key, NULL);
+    const bool is_proper = context != NULL && EVP_PKEY_public_check_quick(context) == 1;
+    EVP_PKEY_CTX_free(context);
+    return is_proper;
+}
+
 static bool openssl_verify(EVP_PKEY *key, struct view message, struct view signature,
                            struct error *error)
 {
-    if (key == NULL)
+    if (key == NULL || (EVP_PKEY_get_base_id(key) == EVP_PKEY_EC && !is_proper_point(key)))
         return FAIL(error, STATUS_INVALID, "malformed public key");
     const int bits = EVP_PKEY_get_bits(key);
     if (EVP_PKEY_get_base_id(key) == EVP_PKEY_RSA && (bits < RSA_MIN_BITS || bits > RSA_MAX_BITS))

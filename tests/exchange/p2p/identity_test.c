@@ -1,6 +1,7 @@
 #include "blockstore/ipld/multibase.h"
 #include "exchange/p2p/identity.h"
 #include "runtime/memory.h"
+#include "tests/support/samples.h"
 #include "tests/support/shell.h"
 
 #include <openssl/core_names.h>
@@ -105,6 +106,16 @@ Test(identity, verifies_every_key_type)
     check_openssl_key(TYPE_RSA, EVP_RSA_gen(2048), "");
     check_openssl_key(TYPE_RSA, EVP_RSA_gen(1024),
                       "an RSA key of 1024 bits; it must have 2048 to 8192");
+}
+
+// Anyone can sign for it.
+Test(identity, the_point_at_infinity_is_no_key)
+{
+    const struct view on_p256 = LITERAL("\x30\x19\x30\x13\x06\x07\x2a\x86\x48\xce\x3d\x02\x01"
+                                        "\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07\x03\x02\0\0");
+    const struct view signature = LITERAL("\x30\x06\x02\x01\x01\x02\x01\x01");
+    check_key(TYPE_ECDSA, on_p256, signature, "malformed public key");
+    check_key(TYPE_SECP256K1, LITERAL("\0"), signature, "malformed public key");
 }
 
 Test(identity, the_key_file_lasts_and_damage_is_reported)
