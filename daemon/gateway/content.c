@@ -366,11 +366,17 @@ bool content_continue(struct request *request)
 static bool redirect_to_site(struct content *content, struct http_host host)
 {
     const char *accept = request_header(content->request, "Accept");
+    // Behind a reverse proxy, these say what the browser asked for.
+    const char *outer_host = request_header(content->request, "X-Forwarded-Host");
+    const char *outer_scheme = request_header(content->request, "X-Forwarded-Proto");
+    if (host.kind == HOST_LOCALHOST && outer_host != NULL)
+        host = http_host_of(outer_host);
     if (host.kind != HOST_LOCALHOST || content->query.format != FORMAT_DEFAULT || accept == NULL ||
         strstr(accept, "text/html") == NULL)
         return false;
     struct buffer location = { 0 };
-    buffer_printf(&location, "http://");
+    const bool is_https = outer_scheme != NULL && strcasecmp(outer_scheme, "https") == 0;
+    buffer_printf(&location, "%s://", is_https ? "https" : "http");
     const bool has_site = site_host_of(&content->query.ref, &location);
     if (has_site) {
         buffer_printf(&location, "%s", host.port);

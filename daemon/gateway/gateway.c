@@ -66,8 +66,10 @@ static bool handle(void *context, struct request *request)
         return content_continue(request);
     struct gateway *gateway = context;
     struct http_reply *reply = &request->reply;
-    const struct http_host host = http_host_of(request_header(request, "Host"));
-    if (gateway->is_loopback && host.kind == HOST_FOREIGN) {
+    const struct http_host host = http_host_of(request->host);
+    if (request->lacks_one_host) {
+        reply_message(reply, HTTP_BAD_REQUEST, "a request must have one Host header");
+    } else if (gateway->is_loopback && host.kind == HOST_FOREIGN) {
         reply_message(reply, HTTP_FORBIDDEN,
                       "the host \"%s\" is refused: this gateway answers to localhost", host.text);
     } else if (strcmp(request->method, "OPTIONS") == 0) {
@@ -78,7 +80,8 @@ static bool handle(void *context, struct request *request)
     } else if (strlen(request->target) > MAX_TARGET_BYTES) {
         reply_message(reply, HTTP_URI_TOO_LONG, "a URL may have %d bytes", MAX_TARGET_BYTES);
     } else if (!path_is_under(request, "/")) {
-        reply_message(reply, HTTP_BAD_REQUEST, "the target is not a path: this is not a proxy");
+        reply_message(reply, HTTP_BAD_REQUEST,
+                      "the target is neither a path nor an http URL: this is not a proxy");
     } else if (host.kind == HOST_SITE || path_is_under(request, "/ipfs/") ||
                path_is_under(request, "/ipns/")) {
         return content_start(&gateway->content, request, host);

@@ -61,6 +61,8 @@ struct round_trip {
     enum { TRIP_NEW, TRIP_READING, TRIP_HANDLING, TRIP_READY, TRIP_SENT_ALL, TRIP_BROKEN } stage;
     bool is_framed; // the client can tell a short body from a whole one
     bool has_moved; // since the last sweep
+    unsigned host_lines;
+    char *url_host; // of a target that is a whole URL
     struct buffer lists[COUNT_OF(list_headers)];
     char target[];
 };
@@ -74,14 +76,26 @@ static struct buffer *list_named(struct round_trip *trip, const char *name)
     return NULL;
 }
 
-static enum MHD_Result join_line(void *trip, enum MHD_ValueKind kind, const char *name,
+static enum MHD_Result note_line(void *context, enum MHD_ValueKind kind, const char *name,
                                  const char *value)
 {
     (void)kind;
+    struct round_trip *trip = context;
     struct buffer *list = list_named(trip, name);
     if (list != NULL && value != NULL)
         buffer_printf(list, "%s%s", list->length > 0 ? ", " : "", value);
+    trip->host_lines += strcasecmp(name, "Host") == 0;
     return MHD_YES;
+}
+
+// RFC 9112, 3.2.
+static void read_headers(struct round_trip *trip, const char *version)
+{
+    struct request *request = &trip->request;
+    mhd.get_connection_values(trip->connection, MHD_HEADER_KIND, note_line, trip);
+    request->host = trip->url_host != NULL ? trip->url_host : request_header(request, "Host");
+    request->lacks_one_host =
+        trip->host_lines > 1 || (trip->host_lines == 0 && strcmp(version, "HTTP/1.0") != 0);
 }
 
 const char *request_header(const struct request *request, const char *name)
@@ -247,7 +261,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     }
     if (trip->stage == TRIP_READING) {
         list_remove(&trip->client->link);
-        mhd.get_connection_values(trip->connection, MHD_HEADER_KIND, join_line, trip);
+        read_headers(trip, version);
         trip->stage = TRIP_HANDLING;
         call_handler(trip);
     }
@@ -257,6 +271,21 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     return MHD_YES;
 }
 
+// A whole URL becomes a host and a path, which is never longer.
+static void read_target(struct round_trip *trip, const char *target)
+{
+    static const char scheme[] = "http://";
+    char *path = trip->target;
+    if (strncasecmp(target, scheme, strlen(scheme)) == 0) {
+        const char *host = target + strlen(scheme);
+        target = host + strcspn(host, "/?");
+        trip->url_host = view_copy_string(view_of(host, (size_t)(target - host)));
+        if (target[0] != '/')
+            *path++ = '/';
+    }
+    memcpy(path, target, strlen(target) + 1);
+}
+
 // The one place where the library shows the target before decoding it.
 static void *on_request_line(void *context, const char *target, struct MHD_Connection *connection)
 {
@@ -264,7 +293,7 @@ static void *on_request_line(void *context, const char *target, struct MHD_Conne
     const size_t length = target != NULL ? strlen(target) : 0;
     struct round_trip *trip = memory_zeroed(1, sizeof *trip + length + 1);
     if (target != NULL)
-        memcpy(trip->target, target, length + 1);
+        read_target(trip, target);
     trip->request.target = trip->target;
     trip->server = server;
     trip->connection = connection;
@@ -301,6 +330,7 @@ static void on_request_end(void *context, struct MHD_Connection *connection, voi
     task_cancel(&trip->request.task);
     for (size_t i = 0; i < COUNT_OF(trip->lists); i++)
         buffer_fini(&trip->lists[i]);
+    free(trip->url_host);
     free(trip);
     *state = NULL;
 }

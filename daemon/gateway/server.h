@@ -13,6 +13,8 @@ struct request {
     struct task task; // whatever the handler or its body waits for must wake this
     const char *method;
     const char *target; // the path and the query, still percent-encoded
+    const char *host; // from a target that is a whole URL, or else from Host; NULL if there is none
+    bool lacks_one_host; // it has several Host lines, or none where HTTP/1.1 needs one
     struct http_reply reply;
     void *state; // the handler's
 };

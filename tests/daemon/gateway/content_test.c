@@ -55,6 +55,22 @@ Test(gateway_content, active_content_is_sandboxed_except_on_its_own_origin)
     gateway_stop(&gateway);
 }
 
+Test(gateway_content, a_redirect_to_a_site_heeds_a_reverse_proxy)
+{
+    const struct test_gateway gateway = gateway_start("repo", "");
+    const char *browser = "-H 'Host: localhost' -H 'Accept: text/html' -H X-Forwarded";
+    cr_assert_eq(ask(gateway.url, sandbox_printf("%s-Proto:https", browser), "/ipfs/bafkqaaa"),
+                 301);
+    cr_assert_str_eq(last_header("Location"), "https://bafkqaaa.ipfs.localhost/");
+    cr_assert_eq(
+        ask(gateway.url, sandbox_printf("%s-Host:localhost:81", browser), "/ipfs/bafkqaaa"), 301);
+    cr_assert_str_eq(last_header("Location"), "http://bafkqaaa.ipfs.localhost:81/");
+    cr_assert_eq(ask(gateway.url, sandbox_printf("%s-Host:a.example", browser), "/ipfs/bafkqaaa"),
+                 200);
+    cr_assert_eq(ask(gateway.url, "-H 'Host: BAFKqaaa.IPFS.LocalHost'", "/"), 200);
+    gateway_stop(&gateway);
+}
+
 Test(gateway_content, a_service_worker_cannot_have_every_root_as_its_scope)
 {
     const struct test_gateway gateway = gateway_start("repo", "");
@@ -351,7 +367,12 @@ Test(gateway_content, bad_requests_are_told_what_is_wrong)
         { "-H 'Accept: application/vnd.ipld.car;order=new'", "/ipfs/bafkqaaa", 400, "order=new" },
         { "-H 'Accept: application/vnd.ipld.car;order=new, application/vnd.ipld.car;q=0.5'",
           "/ipfs/bafkqaaa", 200, "roots" },
-        { "--request-target http://a.example/ipfs/bafkqaaa", "/", 400, "not a proxy" },
+        { "--request-target ftp://localhost/ipfs/bafkqaaa", "/", 400, "not a proxy" },
+        { "--request-target http://a.example/ipfs/bafkqaaa", "/", 403, "\"a.example\" is refused" },
+        { "--request-target HTTP://localhost/healthz -H 'Host: a.example'", "/", 200, "ok" },
+        { "--request-target 'http://bafkqaaa.ipfs.localhost:1?format=car'", "/", 200, "roots" },
+        { "-H Host:", "/healthz", 400, "one Host" },
+        { "-H Host: --http1.0", "/healthz", 200, "ok" },
     };
     const struct test_gateway gateway = gateway_start("repo", "");
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

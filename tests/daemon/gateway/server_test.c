@@ -221,10 +221,10 @@ Test(gateway_server, all_requests_share_one_read_ahead)
 Test(gateway_server, replies_without_content_send_none)
 {
     const struct test_gateway gateway = gateway_start("repo", "");
-    const int fd = connect_and_send(&gateway, "GET /healthz HTTP/1.1\r\n\r\n"
-                                              "HEAD /healthz HTTP/1.1\r\n\r\n"
+    const int fd = connect_and_send(&gateway, "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
+                                              "HEAD /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
                                               "HEAD /ipfs/bafkqaaa?format=car HTTP/1.1\r\n"
-                                              "Connection: close\r\n\r\n");
+                                              "Host: localhost\r\nConnection: close\r\n\r\n");
     char all[4096] = "";
     size_t length = 0;
     cr_assert(file_read(fd, all, sizeof all - 1, &length));
@@ -232,6 +232,16 @@ Test(gateway_server, replies_without_content_send_none)
     const char *last = strstr(all, "\r\n\r\nHTTP/1.1 200");
     cr_assert_not_null(last);
     cr_assert_str_eq(strstr(last + 4, "\r\n\r\n"), "\r\n\r\n");
+    close(fd);
+    gateway_stop(&gateway);
+}
+
+Test(gateway_server, two_hosts_are_refused)
+{
+    const struct test_gateway gateway = gateway_start("repo", "");
+    const int fd = connect_and_send(
+        &gateway, "GET /healthz HTTP/1.1\r\nHost: localhost\r\nhost: 127.0.0.1\r\n\r\n");
+    await_status(fd, "HTTP/1.1 400");
     close(fd);
     gateway_stop(&gateway);
 }
