@@ -5,7 +5,6 @@
 #include "exchange/routing/record_store.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 enum {
     MAX_PROVIDER_BYTES = 32 * MIB, // some 110,000 records
@@ -221,11 +220,11 @@ static bool put_name(struct dht_server *server, const struct dht_message *reques
     struct ipns_record offered, held;
     struct error ignored;
     if (!ipns_key_parse(request->key, &name) ||
-        !ipns_record_verify(request->value, &name, time(NULL), &offered, &ignored))
+        !ipns_record_verify(request->value, &name, ipns_now(), &offered, &ignored))
         return false;
     struct view values[RECORDS_PER_KEY];
     if (record_store_get(&server->names, request->key, now_ms(server), values) > 0 &&
-        ipns_record_verify(values[0], &name, time(NULL), &held, &ignored) &&
+        ipns_record_verify(values[0], &name, ipns_now(), &held, &ignored) &&
         ipns_record_is_newer(&held, &offered))
         return false;
     record_store_put(&server->names, request->key, &name, request->value, now_ms(server));

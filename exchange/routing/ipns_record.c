@@ -5,9 +5,9 @@
 #include "exchange/routing/routing.pb.h"
 #include "runtime/protobuf.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 
 static const char key_prefix[] = "/ipns/";
 
@@ -63,7 +63,19 @@ static bool decode_signed_fields(struct view data, struct signed_fields *fields)
     return data.length == 0 && fields->value.length > 0;
 }
 
-static bool parse_rfc3339(struct view view, int64_t *seconds)
+// Digits past the ninth are dropped.
+static const char *take_fraction(const char *text, long *nanoseconds)
+{
+    *nanoseconds = 0;
+    if (text[0] != '.' || !isdigit((uint8_t)text[1]))
+        return text;
+    text++;
+    for (long worth = 100000000; isdigit((uint8_t)*text); worth /= 10)
+        *nanoseconds += worth * (*text++ - '0');
+    return text;
+}
+
+static bool parse_rfc3339(struct view view, struct timespec *moment)
 {
     char text[48];
     if (view.length == 0 || view.length >= sizeof text)
@@ -72,12 +84,24 @@ static bool parse_rfc3339(struct view view, int64_t *seconds)
     struct tm parts = { 0 };
     const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
     if (rest != NULL)
-        rest = strptime(rest + strspn(rest, ".0123456789"), "%z", &parts);
-    if (rest == NULL || *rest != '\0')
+        rest = strptime(take_fraction(rest, &moment->tv_nsec), "%z", &parts);
+    if (rest != text + view.length)
         return false;
     const long offset_s = parts.tm_gmtoff;
-    *seconds = timegm(&parts) - offset_s;
+    moment->tv_sec = timegm(&parts) - offset_s;
     return true;
+}
+
+static bool is_later(struct timespec a, struct timespec b)
+{
+    return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
+}
+
+struct timespec ipns_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now;
 }
 
 static bool check_signature(const struct peer_id *name, struct view public_key, struct view data,
@@ -98,7 +122,7 @@ static bool check_signature(const struct peer_id *name, struct view public_key, 
     return verified;
 }
 
-bool ipns_record_verify(struct view bytes, const struct peer_id *name, int64_t now_s,
+bool ipns_record_verify(struct view bytes, const struct peer_id *name, struct timespec now,
                         struct ipns_record *record, struct error *error)
 {
     struct signed_fields fields = { 0 }, copy = { 0 };
@@ -118,13 +142,13 @@ bool ipns_record_verify(struct view bytes, const struct peer_id *name, int64_t n
     if (!check_signature(name, public_key, data, signature, error))
         return false;
     if (!decode_signed_fields(data, &fields) || fields.validity_type != 0 ||
-        !parse_rfc3339(fields.validity, &record->expires_s))
+        !parse_rfc3339(fields.validity, &record->expiry))
         return FAIL(error, STATUS_INVALID, "the record's signed data is malformed");
     if ((copy.value.length > 0 || signature_v1.length > 0) &&
         !(view_equal(copy.value, fields.value) && view_equal(copy.validity, fields.validity) &&
           entry.validity_type == 0 && entry.sequence == fields.sequence && entry.ttl == fields.ttl))
         return FAIL(error, STATUS_INVALID, "the record differs from its signed data");
-    if (record->expires_s < now_s)
+    if (!is_later(record->expiry, now))
         return FAIL(error, STATUS_INVALID, "the record expired at %.*s",
                     VIEW_PRINTF(fields.validity));
     record->value = fields.value;
@@ -134,7 +158,7 @@ bool ipns_record_verify(struct view bytes, const struct peer_id *name, int64_t n
 
 bool ipns_record_is_newer(const struct ipns_record *a, const struct ipns_record *b)
 {
-    return a->sequence != b->sequence ? a->sequence > b->sequence : a->expires_s > b->expires_s;
+    return a->sequence != b->sequence ? a->sequence > b->sequence : is_later(a->expiry, b->expiry);
 }
 
 void ipns_key_append(const struct peer_id *name, struct buffer *out)

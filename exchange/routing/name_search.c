@@ -6,7 +6,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum {
     MAX_NAMES = 32,       // in one chain
@@ -43,13 +42,12 @@ static void on_ipns_record(struct routing_search *search, struct view bytes)
 {
     struct name_search *self = name_search_of(search);
     struct ipns_record record;
-    if (!ipns_record_verify(bytes, &self->key, time(NULL), &record, &self->failure))
+    if (!ipns_record_verify(bytes, &self->key, ipns_now(), &record, &self->failure))
         return;
     if (self->valid_records++ == 0)
         timer_start(&self->newer_wait, NEWER_WAIT_MS);
     if (self->valid_records == 1 || ipns_record_is_newer(&record, &self->best)) {
-        self->best =
-            (struct ipns_record){ .sequence = record.sequence, .expires_s = record.expires_s };
+        self->best = (struct ipns_record){ .sequence = record.sequence, .expiry = record.expiry };
         self->best_bytes.length = 0;
         buffer_append(&self->best_bytes, bytes);
         if (!name_value_normalise(record.value, &self->value))

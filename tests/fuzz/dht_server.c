@@ -10,7 +10,6 @@
 #include "tests/fuzz/stage.h"
 
 #include <sys/param.h>
-#include <time.h>
 
 enum step {
     STEP_REQUEST,
@@ -99,7 +98,7 @@ static void check_value(struct scene *scene, const struct dht_message *reply)
     struct error error;
     const bool is_name = ipns_key_parse(reply->key, &name);
     if (reply->value.length > 0 || reply->type == DHT_PUT_VALUE)
-        REQUIRE(is_name && ipns_record_verify(reply->value, &name, time(NULL), &record, &error));
+        REQUIRE(is_name && ipns_record_verify(reply->value, &name, ipns_now(), &record, &error));
     if (!is_name || !peer_id_equal(&name, &example_identity(NAME_OWNER)->id))
         return;
     REQUIRE(record.sequence >= scene->stored_sequence);

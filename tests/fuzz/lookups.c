@@ -10,7 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <time.h>
 
 enum goal { FIND_PEERS, FIND_PROVIDERS, RESOLVE_NAME, FIND_RECORD, GOALS };
 enum { BOTH_DHTS = 4, REPEATS_ANSWERS = 8, TABLE_IS_FULL = 16 };
@@ -254,7 +253,7 @@ static void on_record(void *context, struct view bytes, const struct error *erro
     struct ipns_record record = { 0 };
     struct error ignored;
     REQUIRE(error != NULL ? bytes.length == 0
-                          : ipns_record_verify(bytes, &example_identity(NAME_OWNER)->id, time(NULL),
+                          : ipns_record_verify(bytes, &example_identity(NAME_OWNER)->id, ipns_now(),
                                                &record, &ignored));
     REQUIRE(record.sequence >= network->newest_sequence);
     note_end(network, error == NULL);

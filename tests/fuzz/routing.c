@@ -117,15 +117,16 @@ const struct fuzz_target mdns_target = { "mdns", run_mdns, seed_mdns };
 
 static bool verify_name(struct view bytes, const struct identity *owner, struct view signed_data)
 {
-    const int64_t now_s = 1700000000;
+    const struct timespec now = { .tv_sec = 1700000000 };
     struct ipns_record record;
     struct error error;
-    if (!ipns_record_verify(bytes, &owner->id, now_s, &record, &error)) {
+    if (!ipns_record_verify(bytes, &owner->id, now, &record, &error)) {
         REQUIRE(error.status == STATUS_INVALID);
         return false;
     }
     REQUIRE(record.value.length > 0 && lies_within(record.value, bytes));
-    REQUIRE(record.expires_s >= now_s && !ipns_record_is_newer(&record, &record));
+    REQUIRE(record.expiry.tv_sec >= now.tv_sec && record.expiry.tv_nsec < 1000000000);
+    REQUIRE(!ipns_record_is_newer(&record, &record));
     REQUIRE(memmem(signed_data.data, signed_data.length, record.value.data, record.value.length));
     return true;
 }
