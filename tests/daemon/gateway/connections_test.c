@@ -43,8 +43,8 @@ static int send_request(int padding_bytes)
         socket_connected_to(multiaddr_of(sandbox_printf("/ip4/127.0.0.1/tcp/%s",
                                                         strrchr(gateway_url(gateway), ':') + 1)),
                             0);
-    struct view rest = view_of_string(
-        sandbox_printf("GET /healthz HTTP/1.1\r\nX: %0*d\r\n\r\n", padding_bytes, 0));
+    struct view rest = view_of_string(sandbox_printf(
+        "GET /healthz HTTP/1.1\r\nHost: localhost\r\nX: %0*d\r\n\r\n", padding_bytes, 0));
     while (rest.length > 0) {
         const ssize_t sent = send(fd, rest.data, rest.length, MSG_DONTWAIT | MSG_NOSIGNAL);
         if (sent < 0 && errno != EAGAIN)
