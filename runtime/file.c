@@ -74,6 +74,9 @@ static bool close_keeping_errno(int fd, bool result)
 bool file_load(const char *path, size_t max_bytes, struct buffer *out)
 {
     const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char target = '\0';
+    if (fd < 0 && errno == ENOENT)
+        errno = readlink(path, &target, 1) > 0 ? ENOLINK : ENOENT;
     if (fd < 0)
         return false;
     size_t length = 0;

@@ -9,7 +9,8 @@ MUST_CHECK bool file_read_at(int fd, void *out, size_t capacity, uint64_t offset
 MUST_CHECK bool file_write(int fd, struct view bytes);
 MUST_CHECK bool file_write_at(int fd, struct view bytes, uint64_t offset);
 
-// Appends a small file to `out`; EFBIG if it is over `max_bytes`.
+// Appends a small file to `out`; EFBIG if it is over `max_bytes`. A symlink to nothing is ENOLINK,
+// so that a key or a setting whose disk is not mounted does not pass for one that was never made.
 MUST_CHECK bool file_load(const char *path, size_t max_bytes, struct buffer *out);
 // Replaces a file, mode 0600, so that a crash leaves the old contents or the new.
 MUST_CHECK bool file_replace(const char *path, struct view bytes);

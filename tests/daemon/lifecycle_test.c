@@ -116,6 +116,19 @@ Test(lifecycle, a_swarm_key_from_a_windows_editor_works_and_shows_in_the_status)
     assert_contains(run_ok("%s status", keyed.cli), "private, with a swarm key");
 }
 
+Test(lifecycle, a_broken_link_to_a_key_or_the_settings_is_not_taken_for_their_absence)
+{
+    static const struct {
+        const char *name;
+        int status;
+    } files[] = { { "swarm.key", 2 }, { "blockfetch.conf", 2 }, { "identity", 5 } };
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        run_ok("mkdir %zu && ln -s unmounted/file %zu/%s", i, i, files[i].name);
+        run_failing(files[i].status, sandbox_printf("%s: Link has been severed", files[i].name),
+                    "blockfetch --repo %zu status && blockfetch --repo %zu id", i, i);
+    }
+}
+
 Test(lifecycle, an_idle_daemon_returns_its_heap)
 {
     const char *program = "$SOURCE_DIR/build/blockfetch"; // ASan has a heap of its own
