@@ -41,6 +41,7 @@ struct config {
     enum log_format log_format;
 
     enum origin origins[MAX_SETTINGS]; // in the order of `settings`
+    bool is_file_closed;               // it is another user's, and was not read
 };
 
 enum setting_kind {

@@ -138,9 +138,16 @@ bool repository_open(struct repository *repository, const char *path, struct err
     struct flock probe = { .l_type = F_RDLCK };
     if (repository->locks >= 0 && fcntl(repository->locks, F_OFD_GETLK, &probe) == 0)
         return true;
-    error_set_errno(error, STATUS_STORAGE, "open %s repository %s%s",
-                    repository->is_ours ? "the" : "another user's", path,
-                    repository->is_ours ? "" : ", open only to its daemon's control-group");
+    if (repository->is_ours)
+        error_set_errno(error, STATUS_STORAGE, "open the repository %s", path);
+    else if (errno == ENOENT)
+        error_set(error, STATUS_STORAGE, "%s belongs to another user, and no daemon has run on it",
+                  path);
+    else
+        error_set_errno(error, STATUS_STORAGE,
+                        "open another user's repository %s, open only to its daemon's "
+                        "control-group",
+                        path);
     repository_close(repository);
     return false;
 }

@@ -44,7 +44,10 @@ static void print_line(const struct setting *setting, const json_t *value, enum 
 
 static bool run(struct invocation *invocation, struct error *error)
 {
-    (void)error;
+    if (invocation->config.is_file_closed)
+        return FAIL(error, STATUS_STORAGE,
+                    "only its owner or root can read the settings of the repository %s",
+                    invocation->config.repo);
     for (const struct setting *setting = settings; setting->name != NULL; setting++) {
         const enum origin origin = config_origin(&invocation->config, setting->name);
         json_t *value = config_value(&invocation->config, setting);

@@ -161,9 +161,9 @@ static bool read_file(struct config *config, struct error *error)
     } else if (errno != ENOENT && errno != ENOTDIR && errno != ENAMETOOLONG) {
         // Another user's repository is only used through its daemon, which has read the file.
         struct stat repo;
-        const bool is_foreign =
+        config->is_file_closed =
             errno == EACCES && stat(config->repo, &repo) == 0 && repo.st_uid != geteuid();
-        valid = is_foreign || FAIL_ERRNO(error, STATUS_USAGE, "read %s", path);
+        valid = config->is_file_closed || FAIL_ERRNO(error, STATUS_USAGE, "read %s", path);
     }
     buffer_fini(&text);
     free(path);

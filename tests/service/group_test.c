@@ -40,6 +40,8 @@ Test(control_group, a_member_works_through_the_daemon_with_its_own_files)
     run_failing(2, "run its daemon as that user", "%s ./blockfetch daemon", member);
     run_failing(2, "its daemon is not running", "./blockfetch cat %s", cid);
     cr_assert_str_eq(run_ok("find repo ! -uid 61001"), "");
+    run_ok("install -d -o 61001 unused");
+    run_failing(5, "no daemon has run on it", "./blockfetch --repo unused status");
 }
 
 Test(control_group, a_member_can_read_neither_the_key_nor_the_store)
@@ -62,6 +64,16 @@ Test(control_group, others_are_refused_and_so_is_the_group_once_the_setting_goes
     finish(daemon, SIGKILL);
     start_daemon("");
     run_failing(5, "control-group: Permission denied", "%s ./blockfetch status", member);
+}
+
+Test(control_group, settings_that_cannot_be_read_are_not_shown_as_the_defaults)
+{
+    start_daemon("--control-group " GROUP);
+    run_ok("echo timeout = 7s | install -m 644 /dev/stdin repo/blockfetch.conf");
+    assert_contains(run_ok("%s ./blockfetch config", member), "timeout = 7s");
+    run_failing(5, "can read the settings", "%s ./blockfetch config", stranger);
+    run_ok("chmod 600 repo/blockfetch.conf && %s ./blockfetch status", member);
+    run_failing(5, "can read the settings", "%s ./blockfetch config", member);
 }
 
 Test(control_group, the_group_must_exist_and_include_the_daemon)
