@@ -9,6 +9,7 @@
 #include "exchange/p2p/connection.h"
 #include "runtime/log.h"
 
+#include <errno.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -440,7 +441,7 @@ static int listen_at(struct sockaddr_storage address, uint16_t *port, struct err
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
         bind(fd, (struct sockaddr *)&address, length) != 0 || listen(fd, SOMAXCONN) != 0 ||
         getsockname(fd, (struct sockaddr *)&address, &length) != 0) {
-        error_set_errno(error, STATUS_FAILED, "listen");
+        error_set_errno(error, errno == EACCES ? STATUS_USAGE : STATUS_FAILED, "listen");
         if (fd >= 0)
             close(fd);
         return -1;

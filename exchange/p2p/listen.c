@@ -96,7 +96,8 @@ bool host_listen(struct host *host, const struct multiaddr *address, struct erro
                     "listen on %s: expected /ip4/IP/tcp/PORT or /ip6/IP/tcp/PORT", name.text);
     const int fd = open_listening_socket(&local);
     if (fd < 0)
-        return FAIL_ERRNO(error, STATUS_FAILED, "listen on %s", name.text);
+        return FAIL_ERRNO(error, errno == EACCES ? STATUS_USAGE : STATUS_FAILED, "listen on %s",
+                          name.text);
     struct listener *listener = NEW(struct listener);
     *listener = (struct listener){ .host = host, .address = local };
     list_append(&host->listening->listeners, &listener->link);

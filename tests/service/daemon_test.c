@@ -1,4 +1,6 @@
 // What the daemon tells its service manager and its operator.
+#include "tests/service/users.h"
+#include "tests/support/network_namespace.h"
 #include "tests/support/nodes.h"
 
 #include <jansson.h>
@@ -90,4 +92,29 @@ Test(service, warn_is_silent_on_a_good_day_and_a_fatal_error_follows_the_format)
     run_failing(2, "{\"error\":\"control-group: there is no group",
                 "blockfetch daemon --listen /ip4/127.0.0.1/tcp/0 --log-level off --log-format json "
                 "--control-group no-such");
+}
+
+// The unit restarts the daemon after any other status.
+Test(service, a_port_that_needs_a_privilege_is_a_mistake_in_the_settings)
+{
+    network_namespace_enter(); // where ports below 1024 are privileged, whatever the machine's rule
+    sandbox_open_to_all();
+    run_ok("install -m 755 \"$(command -v blockfetch)\" .");
+    static const char *const options[] = { "--listen /ip4/127.0.0.1/tcp/443",
+                                           "--http 127.0.0.1:80" };
+    for (size_t i = 0; i < COUNT_OF(options); i++)
+        run_failing(2, "Permission denied", "%s ./blockfetch daemon %s", as_user(61001, ""),
+                    options[i]);
+}
+
+Test(service, the_unit_links_a_new_disk_to_the_settings_and_keeps_a_file_that_is_there)
+{
+    const char *prepare = run_ok("sed -n 's|%%S|.|g; s|/etc/|../etc/|; s/^ExecStartPre=//p' "
+                                 "$SOURCE_DIR/configs/systemd/blockfetch.service");
+    run_ok("mkdir etc blockfetch && echo timeout = 7s >etc/blockfetch.conf");
+    const char *shown = sandbox_printf("%s && blockfetch --repo blockfetch config", prepare);
+    assert_contains(run_ok("%s", shown), "timeout = 7s");
+    assert_contains(run_ok("%s", shown), "timeout = 7s");
+    run_ok("rm blockfetch/blockfetch.conf && echo timeout = 8s >blockfetch/blockfetch.conf");
+    assert_contains(run_ok("%s", shown), "timeout = 8s");
 }
