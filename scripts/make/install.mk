@@ -2,6 +2,8 @@
 .PHONY: install uninstall dist deb test-packages
 
 PREFIX ?= /usr/local
+# zsh and sh leave the tilde in PREFIX=~/.local.
+override PREFIX := $(if $(filter ~ ~/%,$(PREFIX)),$(HOME)$(PREFIX:~%=%),$(PREFIX))
 MAINTAINER ?= The blockfetch authors <blockfetch@example.invalid>
 
 ROOT = $(DESTDIR)$(PREFIX)

@@ -78,6 +78,8 @@ Test(install, from_a_clone_that_is_then_removed)
     run_ok("%s install DESTDIR=\"$PWD/a stage\" && %s uninstall DESTDIR=\"$PWD/a stage\"", make,
            make);
     cr_assert_str_eq(run_ok("find 'a stage' ! -type d"), "");
+    run_ok("HOME=\"$PWD/home\" %s install 'PREFIX=~/.local' && test -x home/.local/bin/blockfetch",
+           make);
     run_ok("%s dist && tar -tf clone/build/*.tar.gz blockfetch-" BLOCKFETCH_VERSION "/Makefile",
            make);
     run_ok("%s install DESTDIR=$PWD && rm -rf clone", make);
