@@ -157,7 +157,13 @@ struct control *control_open(struct node *node, struct error *error)
     }
     struct control *control = NEW(struct control);
     *control = (struct control){ .node = node, .socket = socket };
-    uv_poll_init(loop_handle(node->runtime), &control->readable, readable_fd);
+    const int code = uv_poll_init(loop_handle(node->runtime), &control->readable, readable_fd);
+    if (code != 0) {
+        error_set(error, STATUS_FAILED, "watch the control socket: %s", uv_strerror(code));
+        nn_close(socket);
+        free(control);
+        return NULL;
+    }
     uv_poll_start(&control->readable, UV_READABLE, on_readable);
     timer_init(&control->check_clients, node->runtime, check_clients);
     timer_start(&control->check_clients, CHECK_CLIENTS_MS);

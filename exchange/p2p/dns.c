@@ -7,6 +7,7 @@
 #include <ares.h>
 #include <arpa/inet.h>
 #include <arpa/nameser.h>
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -150,6 +151,8 @@ static const char *explain(int status)
         return "the DNS server did not answer";
     case ARES_ECONNREFUSED: // in c-ares 1.18 also after SERVFAIL, NOTIMP and REFUSED
         return "no DNS server can be reached, or each failed or refused to answer";
+    case ARES_EBADNAME:
+        return "not a domain name (an international one must be in its xn-- form)";
     case ARES_EBADSTR:
         return "the DNS server's address is not IP[:PORT]";
     default:
@@ -256,6 +259,14 @@ static void on_texts(void *context, int status, int timeouts, unsigned char *rep
     let_go(query);
 }
 
+static bool is_ascii(const char *name)
+{
+    for (; *name != '\0'; name++)
+        if (!isascii((uint8_t)*name))
+            return false;
+    return true;
+}
+
 // Unless it is then held by c-ares, it has already failed.
 static struct dns_query *query_new(struct dns *dns, const char *name, dns_callback *done,
                                    void *context)
@@ -266,7 +277,7 @@ static struct dns_query *query_new(struct dns *dns, const char *name, dns_callba
     query->done = done;
     query->context = context;
     query->answer.addresses = query->addresses;
-    const int status = open_channel(dns);
+    const int status = is_ascii(name) ? open_channel(dns) : ARES_EBADNAME;
     query->held_by_ares = status == ARES_SUCCESS;
     query->status = query->held_by_ares ? ARES_ETIMEOUT : status;
     timer_init(&query->deliver, dns->runtime, deliver);

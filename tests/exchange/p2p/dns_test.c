@@ -107,7 +107,9 @@ Test(dns, says_what_is_missing)
     const char *no_text = texts_of("both.test");
     assert_contains(no_text, "no record of that kind");
     const char *bad_name = texts_of("two..dots");
-    assert_contains(bad_name, "look up two..dots: ");
+    assert_contains(bad_name, "look up two..dots: not a domain name");
+    const char *international = addresses_of("b\u00fccher.test", AF_INET);
+    assert_contains(international, "must be in its xn-- form");
 
     dns_close(dns);
     dns = dns_new(runtime, "not an address");
