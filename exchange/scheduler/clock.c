@@ -40,20 +40,26 @@ static void restart_clock(struct want *want, uint64_t restart_us)
     want->started_us = MAX(want->started_us, restart_us);
 }
 
-// A block that has moved to another source stands behind later ones there. Only its first try
-// counts, and only until it is overtaken, so a missing block still runs out of time.
+// A block that has moved to another source stands behind later ones there. Once any source has
+// denied or passed over it, only a promise counts, or a missing block would wait in each line.
 static bool has_moved_up_in_line(const struct want *want)
 {
+    bool is_doubted = false;
+    bool has_moved = false;
     LIST_EACH (struct request, request, &want->need->requests, in_need) {
         const struct member *member = request->member;
         const bool is_in_line =
             request->state == REQUEST_QUEUED ||
             (request->state == REQUEST_OPEN && request->number > member->supplier->newest_answered);
-        if (is_in_line && request->question == QUESTION_BLOCK && request->tries == 0 &&
-            member->fetch == want->fetch && member->block_us > want->fetch->swept_us)
+        is_doubted |= request->tries > 0;
+        if (!is_in_line || request->question != QUESTION_BLOCK || request->tries > 0 ||
+            member->fetch != want->fetch || member->block_us <= want->fetch->swept_us)
+            continue;
+        if (request->answer == ANSWER_HAVE)
             return true;
+        has_moved = true;
     }
-    return false;
+    return has_moved && !is_doubted;
 }
 
 // Returns how long it is until the next want runs out of time.

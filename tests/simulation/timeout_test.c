@@ -203,6 +203,25 @@ Test(lookup_timeout, a_missing_block_fails_on_time_while_others_flow)
     }
 }
 
+Test(lookup_timeout, a_missing_block_does_not_wait_in_line_at_each_source_in_turn)
+{
+    static const uint64_t cases[][2] = { { 4, 64 * KIB }, { 8, 64 * KIB }, { 8, 256 * KIB } };
+    for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
+        struct world *world = world_new(4, 200, CHUNK, CHUNK);
+        const struct sim_options options = { .upload_rate = cases[i / 2][1], .is_old = i % 2 };
+        for (size_t seeder = 0; seeder < cases[i / 2][0]; seeder++)
+            world_add_seeder(world, options)->holds[12] = false;
+        struct sim_download download;
+        start_download(&download, world);
+        sim_download_await(&download);
+        cr_assert_eq(download.failed, 1);
+        // The blocks before it take some of that.
+        cr_assert_lt(download.first_failure_ms, SIM_TIMEOUT_MS + 15000, "case %zu: %ju ms", i,
+                     download.first_failure_ms);
+        world_free(world);
+    }
+}
+
 Test(lookup_timeout, a_thousand_missing_blocks_cost_one_timeout)
 {
     for (size_t seeders = 1; seeders <= 3; seeders += 2) {
