@@ -9,6 +9,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
     // The least that a want counts for, so that one sum bounds both bytes and wants.
@@ -188,6 +189,8 @@ static void free_node(struct walker *walker, struct walk_node *node)
         walker->rule->release(walker->context, node);
     close_node(walker, node);
     walker->held_bytes -= node->held_bytes;
+    if (node->parent != NULL)
+        node->parent->branches -= node->link.shape != SHAPE_LEAF;
     list_remove(&node->sibling);
     list_remove(&node->in_ready);
     block_release(node->block);
@@ -212,15 +215,18 @@ static uint32_t want_cost(const struct walker *walker, uint32_t size)
 }
 
 // In an ordered walk, what is fetched for later stays until its turn. So it gets half the window,
-// and each level on the way to the next node takes half of what is left, for more may lie below.
+// and each level on the way to the next node takes at most half of what is left, for more may lie
+// below it. All of them together leave a sixteenth to the leaves.
 static size_t window_for(const struct walker *walker, const struct walk_node *parent)
 {
+    enum { MOST_HALVINGS = 4 };
     const size_t window = source_window(walker->source);
-    if (!walker->options.ordered || (parent == walker->cursor && !parent->branches))
+    if (!walker->options.ordered || (parent == walker->cursor && parent->branches == 0))
         return window;
     if (parent != walker->cursor)
         return window / 2;
-    return parent->bytes_at_entry < window ? (window + parent->bytes_at_entry) / 2 : window;
+    const size_t spared = window >> MIN(parent->depth + 1, MOST_HALVINGS);
+    return MIN((window + parent->bytes_at_entry) / 2, window - spared);
 }
 
 static bool has_room(const struct walker *walker, const struct walk_node *parent,
@@ -278,6 +284,7 @@ static struct walk_node *new_child(struct walker *walker, struct walk_node *pare
     node->link.name.data = name;
     node->parent = parent == &walker->top ? NULL : parent;
     node->depth = parent == &walker->top ? 0 : parent->depth + 1;
+    parent->branches += link->shape != SHAPE_LEAF;
     list_append(&parent->children, &node->sibling);
     list_insert_before(&walker->frontier, &parent->in_frontier, &node->in_frontier);
     return node;
@@ -308,7 +315,6 @@ static bool visit_next_link(struct walker *walker, struct walk_node *parent)
     const size_t next_at = unpack_next_link(parent, &link);
     const uint32_t size = expected_size(walker, &link);
     const bool vital = is_vital(walker, parent, NULL);
-    parent->branches |= link.shape != SHAPE_LEAF;
     if (!vital && !has_room(walker, parent, link.shape, size))
         return false;
     choose_for(walker, new_child(walker, parent, &link), size, vital);

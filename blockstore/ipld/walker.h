@@ -40,7 +40,8 @@ struct walk_node {
 
     // The rest is the walker's.
     enum { NODE_WANTED, NODE_PUT_OFF, NODE_ARRIVED, NODE_SEEN } state;
-    bool links_only, forced, branches;
+    bool links_only, forced;
+    uint32_t branches;       // its live children that may have links
     uint32_t weight;         // the block's size, and as much again if its links will be unpacked
     uint32_t bytes_at_entry; // what an ordered walk had in its window on entering it
     uint32_t wanted_bytes, held_bytes, inner_bytes;

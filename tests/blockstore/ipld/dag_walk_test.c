@@ -299,6 +299,17 @@ Test(dag_walk, later_leaves_do_not_starve_an_earlier_subtree_at_any_depth)
     }
 }
 
+Test(dag_walk, later_leaves_at_every_level_leave_room_for_the_deepest)
+{
+    struct built leaf = numbered_leaf(0);
+    leaf.dag_size = 256 * KIB;
+    struct built root = repeated(leaf, 2000);
+    for (size_t depth = 0; depth < 10; depth++)
+        root = before_a_window_of_leaves(root);
+    cr_assert_eq(walk_remote(&root.cid, true, 256 * KIB).end, WALK_DONE);
+    cr_assert_leq(remote.round_trips, 700, "%zu", remote.round_trips);
+}
+
 Test(dag_walk, later_links_do_not_starve_those_at_hand)
 {
     struct built wide = repeated(numbered_leaf(0), 25000);
