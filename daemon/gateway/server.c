@@ -6,7 +6,7 @@
 
 #include "daemon/gateway/libmicrohttpd.h"
 #include "exchange/p2p/acceptor.h"
-#include "exchange/p2p/connection.h"
+#include "exchange/p2p/multiaddr.h"
 #include "runtime/log.h"
 
 #include <errno.h>

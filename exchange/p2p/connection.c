@@ -29,11 +29,6 @@ enum {
     MAX_SAMPLE_US = 1000000, // or a link that has slowed down would take minutes to show it
 };
 
-socklen_t socket_address_length(const struct sockaddr_storage *address)
-{
-    return address->ss_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
-}
-
 void connection_fail(struct connection *connection, const char *format, ...)
 {
     if (connection->state == CONNECTION_FAILED)

@@ -68,5 +68,3 @@ PRINTF_LIKE(2) void connection_fail(struct connection *connection, const char *f
 size_t connection_send(struct connection *connection, size_t bulk_bytes);
 // Tells streams of their progress and schedules the rest. Never inside a callback.
 void connection_settle(struct connection *connection);
-
-socklen_t socket_address_length(const struct sockaddr_storage *address);

@@ -38,6 +38,7 @@ const char *multiaddr_missing_transport(const struct multiaddr *address);
 MUST_CHECK bool multiaddr_to_socket(const struct multiaddr *address,
                                     struct sockaddr_storage *socket);
 struct multiaddr multiaddr_of_socket(const struct sockaddr *socket);
+socklen_t socket_address_length(const struct sockaddr_storage *address);
 
 enum endpoint_kind { ENDPOINT_IP, ENDPOINT_DNS, ENDPOINT_DNSADDR };
 enum { DNS_NAME_MAX_BYTES = 253 };

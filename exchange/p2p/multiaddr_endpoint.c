@@ -113,6 +113,11 @@ bool multiaddr_to_socket(const struct multiaddr *address, struct sockaddr_storag
     return true;
 }
 
+socklen_t socket_address_length(const struct sockaddr_storage *address)
+{
+    return address->ss_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
+}
+
 struct multiaddr multiaddr_of_socket(const struct sockaddr *socket)
 {
     struct view ip;

@@ -1,6 +1,6 @@
 #include "tests/support/sockets.h"
 
-#include "exchange/p2p/connection.h"
+#include "exchange/p2p/multiaddr.h"
 
 #include <arpa/inet.h>
 #include <criterion/criterion.h>
