@@ -8,6 +8,7 @@ enum {
     CHECK_EVERY_MS = 2000,
     QUIET_CPU_US = CHECK_EVERY_MS * 1000 / 100,
     WORTH_TRIMMING_CPU_US = 10000,
+    BUSY_TRIM_CPU_US = 5000000, // faulting the pages in again then costs under 1% of the work
 };
 
 static uint64_t cpu_us(void)
@@ -21,8 +22,9 @@ static void check(struct timer *timer)
 {
     struct heap_trimmer *trimmer = CONTAINER_OF(timer, struct heap_trimmer, timer);
     const uint64_t used_us = cpu_us();
-    if (used_us - trimmer->checked_cpu_us < QUIET_CPU_US &&
-        used_us - trimmer->trimmed_cpu_us >= WORTH_TRIMMING_CPU_US) {
+    const bool is_quiet = used_us - trimmer->checked_cpu_us < QUIET_CPU_US;
+    if (used_us - trimmer->trimmed_cpu_us >=
+        (is_quiet ? WORTH_TRIMMING_CPU_US : BUSY_TRIM_CPU_US)) {
         malloc_trim(0);
         trimmer->trimmed_cpu_us = cpu_us();
     }

@@ -1,5 +1,6 @@
-// Returns free heap to the system once the process has gone quiet. Busy, it keeps that memory,
-// since every page returned costs a fault when the next block needs it.
+// Returns free heap to the system once the process has gone quiet. Busy, it does so seldom, since
+// every page returned costs a fault when the next block needs it; but never would leave a daemon
+// that is always busy at its highest peak.
 #pragma once
 
 #include "runtime/runtime.h"
