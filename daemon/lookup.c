@@ -170,11 +170,6 @@ static void ask_network(struct lookup *lookup, struct item *item)
                MAX(want->size_hint, lookup->least_size_hint), want->urgent);
 }
 
-static bool has_no_links(const struct cid *cid, bool is_dag_pb_leaf)
-{
-    return cid->codec == CODEC_RAW || (cid->codec == CODEC_DAG_PB && is_dag_pb_leaf);
-}
-
 // These return false when the store asks to be called again later.
 
 static bool check_store(struct lookup *lookup, struct item *item)
@@ -187,7 +182,7 @@ static bool check_store(struct lookup *lookup, struct item *item)
         result = lookup->claim != NULL ? store_claim_add(lookup->claim, &lookup->task, cid, &entry)
                                        : store_stat(store, &lookup->task, cid, &entry);
         item->is_indexed = result == STORE_DONE;
-        if (item->is_indexed && item->want.links_only && has_no_links(cid, entry.is_dag_pb_leaf)) {
+        if (item->is_indexed && item->want.links_only && block_is_leaf(cid, entry.is_dag_pb_leaf)) {
             item->size = entry.size;
             make_ready(lookup, item);
             return true;
@@ -213,7 +208,7 @@ static bool store_arrival(struct lookup *lookup, struct item *item)
     struct block *block = item->block;
     struct error error;
     enum store_result result = STORE_MISSING;
-    if (!lookup->skips_file_data || !has_no_links(&block->cid, block_is_dag_pb_leaf(block->data)))
+    if (!lookup->skips_file_data || !block_is_leaf(&block->cid, block_is_dag_pb_leaf(block->data)))
         result = store_put(lookup->node->store, &lookup->task, block, lookup->claim, &error);
 
     if (result == STORE_DONE)

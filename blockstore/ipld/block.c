@@ -51,6 +51,11 @@ bool block_verify(const struct cid *cid, struct view data, struct error *error)
            FAIL(error, STATUS_INVALID, "block %s does not match its hash", cid_format(cid).text);
 }
 
+bool block_is_leaf(const struct cid *cid, bool is_dag_pb_leaf)
+{
+    return cid->codec == CODEC_RAW || (cid->codec == CODEC_DAG_PB && is_dag_pb_leaf);
+}
+
 bool block_is_dag_pb_leaf(struct view data)
 {
     enum { DATA_FIELD_TAG = 0x0a };

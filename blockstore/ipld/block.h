@@ -26,3 +26,5 @@ MUST_CHECK bool block_verify(const struct cid *cid, struct view data, struct err
 
 // Whether the data is a dag-pb node without links.
 bool block_is_dag_pb_leaf(struct view data);
+// Whether it has no links, by its codec and that answer alone, which the store keeps.
+bool block_is_leaf(const struct cid *cid, bool is_dag_pb_leaf);

@@ -345,8 +345,7 @@ static bool fill(struct walker *walker)
 
 static bool may_have_links(const struct block *block)
 {
-    return block != NULL && block->cid.codec != CODEC_RAW &&
-           !(block->cid.codec == CODEC_DAG_PB && block_is_dag_pb_leaf(block->data));
+    return block != NULL && !block_is_leaf(&block->cid, block_is_dag_pb_leaf(block->data));
 }
 
 // Hints can lie, so what has been wanted may not fit. It is dropped, and wanted again in its turn.
