@@ -8,8 +8,8 @@
 #include "exchange/p2p/acceptor.h"
 #include "exchange/p2p/multiaddr.h"
 #include "runtime/log.h"
+#include "runtime/text.h"
 
-#include <errno.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -277,7 +277,7 @@ static void read_target(struct round_trip *trip, const char *target)
 {
     static const char scheme[] = "http://";
     char *path = trip->target;
-    if (strncasecmp(target, scheme, strlen(scheme)) == 0) {
+    if (text_starts_with(view_of_string(target), scheme)) {
         const char *host = target + strlen(scheme);
         target = host + strcspn(host, "/?");
         trip->url_host = view_copy_string(view_of(host, (size_t)(target - host)));
@@ -435,15 +435,9 @@ static void on_starved(struct acceptor *acceptor)
 
 static int listen_at(struct sockaddr_storage address, uint16_t *port, struct error *error)
 {
-    const int on = 1;
-    socklen_t length = sizeof address;
-    const int fd = socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
-        bind(fd, (struct sockaddr *)&address, length) != 0 || listen(fd, SOMAXCONN) != 0 ||
-        getsockname(fd, (struct sockaddr *)&address, &length) != 0) {
-        error_set_errno(error, errno == EACCES ? STATUS_USAGE : STATUS_FAILED, "listen");
-        if (fd >= 0)
-            close(fd);
+    const int fd = acceptor_listen(&address, false, error);
+    if (fd < 0) {
+        error_prefix(error, "listen");
         return -1;
     }
     *port = ntohs(address.ss_family == AF_INET ? ((struct sockaddr_in *)&address)->sin_port

@@ -1,8 +1,10 @@
 #include "exchange/p2p/acceptor.h"
 
+#include "exchange/p2p/multiaddr.h"
 #include "runtime/log.h"
 
 #include <errno.h>
+#include <netinet/in.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -51,6 +53,23 @@ static void accept_some(struct socket_watcher *socket, int fd, bool readable, bo
         }
         acceptor->events->accepted(acceptor, accepted, &remote);
     }
+}
+
+int acceptor_listen(struct sockaddr_storage *address, bool is_ip6_alone, struct error *error)
+{
+    const int on = 1;
+    socklen_t size = socket_address_length(address);
+    const int fd = socket(address->ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && address->ss_family == AF_INET6 && is_ip6_alone)
+        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof on);
+    if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
+        bind(fd, (struct sockaddr *)address, size) == 0 && listen(fd, SOMAXCONN) == 0 &&
+        getsockname(fd, (struct sockaddr *)address, &size) == 0)
+        return fd;
+    error_set(error, errno == EACCES ? STATUS_USAGE : STATUS_FAILED, "%s", strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    return -1;
 }
 
 void acceptor_init(struct acceptor *acceptor, struct runtime *runtime, int fd,

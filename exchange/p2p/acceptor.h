@@ -22,7 +22,9 @@ struct acceptor {
     bool is_starved, is_full;
 };
 
-// Takes the descriptor, which must listen and not block.
+// A socket for acceptor_init, or -1 with only the cause. Fills in the port that was bound.
+int acceptor_listen(struct sockaddr_storage *address, bool is_ip6_alone, struct error *error);
+// Takes the descriptor.
 void acceptor_init(struct acceptor *acceptor, struct runtime *runtime, int fd,
                    const struct acceptor_events *events);
 // While the owner is full, connections wait in the kernel's queue.

@@ -4,7 +4,6 @@
 #include "exchange/p2p/admission.h"
 #include "exchange/p2p/identify.h"
 
-#include <errno.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netinet/in.h>
@@ -60,26 +59,6 @@ static void on_starved(struct acceptor *acceptor)
     admission_trim_one(CONTAINER_OF(acceptor, struct listener, acceptor)->host, TRIM_GRACE_MS);
 }
 
-// Fills in the port that was bound.
-static int open_listening_socket(struct sockaddr_storage *address)
-{
-    const int on = 1;
-    socklen_t size = socket_address_length(address);
-    const int fd = socket(address->ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0)
-        return -1;
-    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-    if (address->ss_family == AF_INET6)
-        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof on);
-    if (bind(fd, (struct sockaddr *)address, size) == 0 && listen(fd, SOMAXCONN) == 0 &&
-        getsockname(fd, (struct sockaddr *)address, &size) == 0)
-        return fd;
-    const int cause = errno;
-    close(fd);
-    errno = cause;
-    return -1;
-}
-
 static void addresses_changed(struct host *host)
 {
     host->listening->fresh_until_ms = 0;
@@ -94,10 +73,9 @@ bool host_listen(struct host *host, const struct multiaddr *address, struct erro
     if (!multiaddr_to_socket(address, &local))
         return FAIL(error, STATUS_USAGE,
                     "listen on %s: expected /ip4/IP/tcp/PORT or /ip6/IP/tcp/PORT", name.text);
-    const int fd = open_listening_socket(&local);
+    const int fd = acceptor_listen(&local, true, error);
     if (fd < 0)
-        return FAIL_ERRNO(error, errno == EACCES ? STATUS_USAGE : STATUS_FAILED, "listen on %s",
-                          name.text);
+        return FAIL_WITHIN(error, "listen on %s", name.text);
     struct listener *listener = NEW(struct listener);
     *listener = (struct listener){ .host = host, .address = local };
     list_append(&host->listening->listeners, &listener->link);
