@@ -10,8 +10,7 @@ struct config rig_config;
 
 void node_rig_enter(void)
 {
-    hosts_enter();
-    hosts_stop_clock();
+    hosts_enter_on_stopped_clock();
     setenv("no_proxy", "*", true);
     config_init(&rig_config);
     rig_config.network = NETWORK_PRIVATE;
