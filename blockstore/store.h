@@ -7,7 +7,7 @@
 #pragma once
 
 #include "blockstore/ipld/block.h"
-#include "runtime/runtime.h"
+#include "runtime/async/runtime.h"
 
 struct store;
 struct disk_seam;

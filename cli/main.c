@@ -1,6 +1,6 @@
-#include "cli/command.h"
-#include "cli/help.h"
-#include "cli/output.h"
+#include "cli/commands/command.h"
+#include "cli/commands/help.h"
+#include "cli/ui/output.h"
 
 #include <fcntl.h>
 #include <malloc.h>

@@ -1,12 +1,12 @@
 #include "daemon/node.h"
 
+#include "daemon/config/scope.h"
 #include "daemon/control/server.h"
+#include "daemon/core/heap_trimmer.h"
+#include "daemon/core/jobs.h"
 #include "daemon/gateway/gateway.h"
-#include "daemon/heap_trimmer.h"
-#include "daemon/jobs/jobs.h"
-#include "daemon/scope.h"
-#include "runtime/file.h"
-#include "runtime/loop.h"
+#include "runtime/async/loop.h"
+#include "runtime/base/file.h"
 
 #include <errno.h>
 #include <sodium.h>

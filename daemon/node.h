@@ -1,12 +1,12 @@
 // The process that owns a repository: a daemon, or a helper that lives for the commands using it.
 #pragma once
 
-#include "daemon/config.h"
-#include "daemon/repository.h"
+#include "daemon/config/config.h"
+#include "daemon/config/repository.h"
 #include "exchange/exchange.h"
 
 // How long the store may make no progress before whoever waits for it fails.
-static inline uint64_t store_patience_ms(const struct fetch_scope *scope)
+static inline uint64_t store_timeout_ms(const struct fetch_scope *scope)
 {
     enum { LEAST_MS = 30000 };
     return scope->timeout_ms > LEAST_MS ? scope->timeout_ms : LEAST_MS;

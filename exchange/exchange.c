@@ -4,7 +4,7 @@
 #include "exchange/http/client.h"
 #include "exchange/kept_peers.h"
 #include "exchange/scheduler.h"
-#include "runtime/log.h"
+#include "runtime/base/log.h"
 
 #include <stdlib.h>
 

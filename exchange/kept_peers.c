@@ -1,6 +1,6 @@
 #include "exchange/kept_peers.h"
 
-#include "runtime/log.h"
+#include "runtime/base/log.h"
 
 #include <stdlib.h>
 #include <sys/param.h>

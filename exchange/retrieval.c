@@ -3,7 +3,7 @@
 #include "exchange/bitswap/bitswap.h"
 #include "exchange/http/gateway_source.h"
 #include "exchange/source/source.h"
-#include "runtime/table.h"
+#include "runtime/base/table.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -149,7 +149,7 @@ static void on_search_ended(void *context, const char *report, bool has_no_netwo
         fetch_set_discovery_report(retrieval->fetch, report);
         const bool was_repeated = retrieval->rest_ms > FIRST_REST_MS;
         if (was_repeated && !retrieval->has_reached_network)
-            fetch_despair_of_discovery(retrieval->fetch);
+            fetch_discovery_ended(retrieval->fetch);
         list_append(&retrieval->resting, &search->link);
         if (!timer_is_running(&retrieval->search_again))
             timer_start(&retrieval->search_again, retrieval->rest_ms);

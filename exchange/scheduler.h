@@ -5,7 +5,7 @@
 #pragma once
 
 #include "blockstore/ipld/block.h"
-#include "runtime/runtime.h"
+#include "runtime/async/runtime.h"
 
 struct scheduler;
 struct fetch;
@@ -38,7 +38,7 @@ void fetch_close(struct fetch *fetch);
 void fetch_add_source(struct fetch *fetch, struct source *source);
 size_t fetch_source_count(const struct fetch *fetch);
 // No more sources can be found: it fails at once unless one of its own can be reached.
-void fetch_despair_of_discovery(struct fetch *fetch);
+void fetch_discovery_ended(struct fetch *fetch);
 // What the search for sources has come to, for the next failure's message. Copied.
 void fetch_set_discovery_report(struct fetch *fetch, const char *report);
 

@@ -1,6 +1,6 @@
 #include "blockstore/ipld/block.h"
 
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 #include "blockstore/ipld/car.h"
 
 #include "blockstore/ipld/car_header.h"
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 
 #include <endian.h>
 #include <inttypes.h>

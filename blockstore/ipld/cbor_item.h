@@ -1,7 +1,7 @@
 // CBOR, one head at a time, so that no declared length is ever allocated.
 #pragma once
 
-#include "runtime/bytes.h"
+#include "runtime/base/bytes.h"
 
 enum item_kind {
     ITEM_SCALAR,

@@ -1,7 +1,7 @@
 #include "blockstore/ipld/cid.h"
 
 #include "blockstore/ipld/multibase.h"
-#include "runtime/text.h"
+#include "runtime/base/text.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "blockstore/ipld/codec.h"
 
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 
 #include <strings.h>
 

@@ -2,7 +2,7 @@
 // collisions can be neither chosen nor expected.
 #pragma once
 
-#include "runtime/bytes.h"
+#include "runtime/base/bytes.h"
 
 struct fingerprint {
     uint64_t low, high;

@@ -1,6 +1,6 @@
 #include "blockstore/ipld/fingerprint_set.h"
 
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 #include "blockstore/ipld/hash.h"
 
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 
 #include <inttypes.h>
 #include <openssl/evp.h>

@@ -1,7 +1,7 @@
 // The hash functions that we trust to name content. Any thread may call these.
 #pragma once
 
-#include "runtime/bytes.h"
+#include "runtime/base/bytes.h"
 
 // Multihash codes.
 enum {

@@ -1,7 +1,7 @@
 // Links in dag-json (https://ipld.io/specs/codecs/dag-json/spec/), where {"/": "CID"} is a link.
 #include "blockstore/ipld/links_codecs.h"
 
-#include "runtime/json.h"
+#include "runtime/base/json.h"
 
 static json_t *load(struct view data, struct error *error)
 {

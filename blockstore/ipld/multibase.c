@@ -1,6 +1,6 @@
 #include "blockstore/ipld/multibase.h"
 
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 
 #include <ctype.h>
 #include <sodium.h>

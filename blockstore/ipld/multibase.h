@@ -1,7 +1,7 @@
 // The text encodings of CIDs and peer ids.
 #pragma once
 
-#include "runtime/bytes.h"
+#include "runtime/base/bytes.h"
 
 // Longer text is refused: radix conversion takes quadratic time.
 enum { MULTIBASE_MAX_TEXT = 512 };

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "blockstore/ipld/block_source.h"
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 
 // What every pull-style reader returns. After WALK_DONE or WALK_FAILED it can only be freed.
 enum walk_step {

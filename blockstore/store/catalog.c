@@ -1,5 +1,5 @@
 // Pins and records, and the listings, which all read what has been committed.
-#include "blockstore/store/ledger.h"
+#include "blockstore/store/apply.h"
 #include "blockstore/store/state.h"
 
 #include <assert.h>

@@ -2,8 +2,8 @@
 //
 // When that fails, what took up space is failed and the rest is tried again, so that on a full disk
 // a put cannot take an unpin or a gc down with it.
-#include "blockstore/store/gaps.h"
 #include "blockstore/store/state.h"
+#include "blockstore/store/unindexed_pages.h"
 
 #include <sys/param.h>
 

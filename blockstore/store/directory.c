@@ -1,8 +1,8 @@
 #include "blockstore/store/directory.h"
 
 #include "blockstore/store/index.h"
-#include "runtime/file.h"
-#include "runtime/text.h"
+#include "runtime/base/file.h"
+#include "runtime/base/text.h"
 
 #include <errno.h>
 #include <inttypes.h>

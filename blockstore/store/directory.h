@@ -1,7 +1,7 @@
 // The store's directory within a repository, and its format version.
 #pragma once
 
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 #define STORE_INDEX_PATH "%s/store/index"
 #define STORE_SEGMENTS_PATH "%s/store/segments"

@@ -1,7 +1,7 @@
 // Checks the store in short steps beside other work: every block against its hash and the tables
 // that list it, then the cache's order, the totals and every pin. Each step sees one snapshot, so
 // the totals have a quick pass of their own, which counts only if nothing was committed during it.
-#include "blockstore/store/ledger.h"
+#include "blockstore/store/apply.h"
 #include "blockstore/store/state.h"
 
 #include <inttypes.h>

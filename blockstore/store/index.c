@@ -1,8 +1,8 @@
 #include "blockstore/store/index.h"
 
+#include "blockstore/store/fault_hooks.h"
 #include "blockstore/store/residency.h"
-#include "blockstore/store/seam.h"
-#include "runtime/log.h"
+#include "runtime/base/log.h"
 
 #include <fcntl.h>
 #include <lmdb.h>

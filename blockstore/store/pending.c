@@ -1,7 +1,7 @@
 // The life of a change, and the bounds on how many there are.
 #include "blockstore/store/state.h"
 
-#include "runtime/log.h"
+#include "runtime/base/log.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 // Finding and reading blocks. Every read is checked, and a damaged block is dropped.
 #include "blockstore/store/state.h"
 
-#include "runtime/log.h"
+#include "runtime/base/log.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 // Gives space back to the file system: what the last commit freed, and after a crash or a failed
 // commit, whatever was written but not indexed. The index lists the freed ranges until the next
 // commit, which waits for this, so a crash in between loses none of them.
-#include "blockstore/store/gaps.h"
 #include "blockstore/store/state.h"
+#include "blockstore/store/unindexed_pages.h"
 
 struct range {
     uint64_t location;

@@ -1,8 +1,8 @@
 #include "blockstore/store/segments.h"
 
-#include "blockstore/store/seam.h"
-#include "runtime/file.h"
-#include "runtime/log.h"
+#include "blockstore/store/fault_hooks.h"
+#include "runtime/base/file.h"
+#include "runtime/base/log.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

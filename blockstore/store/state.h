@@ -14,8 +14,8 @@
 #include "blockstore/store/change.h"
 #include "blockstore/store/index.h"
 #include "blockstore/store/segments.h"
-#include "runtime/mutex.h"
-#include "runtime/table.h"
+#include "runtime/async/mutex.h"
+#include "runtime/base/table.h"
 
 enum {
     // At any of these three, calls that add a change give STORE_LATER.

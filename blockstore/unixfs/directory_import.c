@@ -1,7 +1,7 @@
 #include "blockstore/unixfs/directory_import.h"
 
 #include "blockstore/unixfs/hamt.h"
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 #include "blockstore/unixfs/file_import.h"
 
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -101,7 +101,7 @@ static void name_leaf(const struct importer *importer, struct chunk *chunk,
                                       .metadata = metadata };
     const bool is_raw = importer->profile.raw_leaves;
     chunk->block = is_raw ? data : unixfs_wrap_in_place(&node, chunk->data);
-    chunk->leaf = import_name(importer, is_raw ? CODEC_RAW : CODEC_DAG_PB, chunk->block, 0);
+    chunk->leaf = import_hash(importer, is_raw ? CODEC_RAW : CODEC_DAG_PB, chunk->block, 0);
 }
 
 static void name_leaf_in_batch(void *context, size_t index)
@@ -155,11 +155,11 @@ static bool add_leaves(struct importer *importer, struct level *bottom, struct c
                        struct batch *current, struct batch *other, struct error *error)
 {
     for (other->count = 0;;) {
-        crew_start(&importer->crew, name_leaf_in_batch, current, current->count,
-                   current->count * importer->profile.chunk_bytes);
+        parallel_for_start(&importer->crew, name_leaf_in_batch, current, current->count,
+                           current->count * importer->profile.chunk_bytes);
         const bool went_on = add_batch(importer, bottom, other, error) &&
                              (current->is_last || read_batch(other, reader, error));
-        crew_finish(&importer->crew);
+        parallel_for_finish(&importer->crew);
         if (!went_on || current->is_last)
             return went_on && add_batch(importer, bottom, current, error);
         struct batch *hashed = current;

@@ -1,6 +1,6 @@
 #include "blockstore/unixfs/import.h"
 
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 
 #include <string.h>
 
@@ -33,11 +33,11 @@ bool import_profile_by_name(const char *name, struct import_profile *profile, st
 
 void importer_fini(struct importer *importer)
 {
-    crew_fini(&importer->crew);
+    parallel_for_fini(&importer->crew);
     buffer_fini(&importer->chunks);
 }
 
-struct imported import_name(const struct importer *importer, uint64_t codec, struct view block,
+struct imported import_hash(const struct importer *importer, uint64_t codec, struct view block,
                             uint64_t child_bytes)
 {
     const uint8_t version = codec == CODEC_DAG_PB ? importer->profile.cid_version : 1;
@@ -57,7 +57,7 @@ bool import_node(struct importer *importer, struct buffer *block, const struct u
     unixfs_append(block, node);
     const struct view bytes = buffer_view(block);
     block->length = 0;
-    *result = import_name(importer, CODEC_DAG_PB, bytes, child_bytes);
+    *result = import_hash(importer, CODEC_DAG_PB, bytes, child_bytes);
     return import_emit(importer, &result->cid, bytes, error);
 }
 

@@ -4,7 +4,7 @@
 
 #include "blockstore/ipld/block_source.h"
 #include "blockstore/unixfs/node.h"
-#include "runtime/crew.h"
+#include "runtime/base/parallel_for.h"
 
 enum { IMPORT_MAX_CHUNK_BYTES = BLOCK_MAX_BYTES - 256 }; // as in Kubo; the rest is for the envelope
 
@@ -36,13 +36,13 @@ struct importer {
     struct block_sink *sink;
     uint64_t block_count;
     struct buffer chunks; // reused from file to file
-    struct crew crew;
+    struct parallel_for crew;
 };
 
 void importer_fini(struct importer *importer);
 
 // Hashes a block, on any thread. `child_bytes` is the sum of its links' sizes.
-struct imported import_name(const struct importer *importer, uint64_t codec, struct view block,
+struct imported import_hash(const struct importer *importer, uint64_t codec, struct view block,
                             uint64_t child_bytes);
 // Hands it to the sink.
 MUST_CHECK bool import_emit(struct importer *importer, const struct cid *cid, struct view block,

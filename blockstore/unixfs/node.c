@@ -1,7 +1,7 @@
 #include "blockstore/unixfs/node.h"
 
 #include "blockstore/unixfs/unixfs.pb.h"
-#include "runtime/protobuf.h"
+#include "runtime/base/protobuf.h"
 
 #include <assert.h>
 #include <inttypes.h>

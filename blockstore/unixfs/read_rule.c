@@ -3,7 +3,7 @@
 
 #include "blockstore/ipld/fingerprint_set.h"
 #include "blockstore/unixfs/hamt.h"
-#include "runtime/text.h"
+#include "runtime/base/text.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 // https://specs.ipfs.tech/http-gateways/subdomain-gateway/
 #include "blockstore/unixfs/ref.h"
 
-#include "runtime/memory.h"
-#include "runtime/text.h"
+#include "runtime/base/memory.h"
+#include "runtime/base/text.h"
 
 #include <ctype.h>
 #include <sodium.h>

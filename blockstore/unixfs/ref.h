@@ -2,7 +2,7 @@
 #pragma once
 
 #include "blockstore/ipld/cid.h"
-#include "runtime/string_list.h"
+#include "runtime/base/string_list.h"
 
 struct ref {
     char *name; // an IPNS key or a DNSLink domain; else NULL, and `root` is set

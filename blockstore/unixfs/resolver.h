@@ -3,7 +3,7 @@
 #pragma once
 
 #include "blockstore/ipld/walker.h"
-#include "runtime/string_list.h"
+#include "runtime/base/string_list.h"
 
 struct resolution {
     struct cid cid;

@@ -1,10 +1,10 @@
 #include "cli/client/channel.h"
 
 #include "cli/client/helper.h"
-#include "daemon/scope.h"
-#include "runtime/json_fields.h"
-#include "runtime/patience.h"
-#include "runtime/text.h"
+#include "daemon/config/scope.h"
+#include "runtime/base/json_fields.h"
+#include "runtime/base/poll_wait.h"
+#include "runtime/base/text.h"
 
 #include <errno.h>
 #include <nanomsg/nn.h>
@@ -30,7 +30,7 @@ static uint64_t patience_ms(const struct channel *channel)
 static bool find_owner(struct channel *channel, struct error *error)
 {
     const struct repository *repository = &channel->repository;
-    struct patience patience = { .slice_us = JOIN_SLICE_US, .limit_ms = patience_ms(channel) };
+    struct poll_wait patience = { .slice_us = JOIN_SLICE_US, .limit_ms = patience_ms(channel) };
     do {
         // Joining comes first: from then on a helper cannot leave.
         if (channel->client == 0)
@@ -42,7 +42,7 @@ static bool find_owner(struct channel *channel, struct error *error)
         channel->owner = repository_owner(repository);
         if (channel->client != 0 && channel->owner.instance != 0)
             return true;
-    } while (patience_wait(&patience));
+    } while (poll_wait_sleep(&patience));
     return FAIL(error, STATUS_NOT_FOUND,
                 "the process that owns %s has been starting or stopping for %s", repository->path,
                 text_of_duration(patience_ms(channel)).text);
@@ -111,7 +111,7 @@ void channel_send(struct channel *channel, const char *operation, json_t *argume
     channel->is_awaiting = true;
 
     // A REQ socket keeps the request until it can be sent; any other failure shows as silence.
-    void *message = tray_encode(&channel->tray, header, &records, 1);
+    void *message = shared_memory_encode(&channel->tray, header, &records, 1);
     if (nn_send(channel->socket, &message, NN_MSG, NN_DONTWAIT) < 0)
         nn_freemsg(message);
     json_decref(header);
@@ -133,7 +133,7 @@ static bool await_reply(struct channel *channel, uint64_t slices, struct message
         const int length = nn_recv(channel->socket, &received, NN_MSG, 0);
         if (length >= 0)
             return message_decode(received, (size_t)length, reply, error) &&
-                   tray_unload(&channel->tray, reply, error);
+                   shared_memory_unload(&channel->tray, reply, error);
         if (!owner_lives(channel) || (nn_errno() != ETIMEDOUT && nn_errno() != EINTR))
             break;
     }
@@ -147,7 +147,7 @@ static bool await_reply(struct channel *channel, uint64_t slices, struct message
 bool channel_receive(struct channel *channel, struct message *reply, struct error *error)
 {
     if (await_reply(channel, patience_ms(channel) / REPLY_SLICE_MS, reply, error)) {
-        tray_accept(&channel->tray, channel->client, reply->header);
+        shared_memory_accept(&channel->tray, channel->client, reply->header);
         const json_t *failure = json_object_get(reply->header, "error");
         if (failure == NULL)
             return true;
@@ -176,8 +176,8 @@ static void take_leave(struct channel *channel)
         answered ? field_is_true(json_object_get(reply.header, "result"), "stopping")
                  : !channel->owner.is_daemon;
     message_fini(&reply);
-    struct patience patience = { .slice_us = LEAVE_SLICE_US, .limit_ms = MIN_PATIENCE_MS };
-    while (is_stopping && owner_lives(channel) && patience_wait(&patience))
+    struct poll_wait patience = { .slice_us = LEAVE_SLICE_US, .limit_ms = MIN_PATIENCE_MS };
+    while (is_stopping && owner_lives(channel) && poll_wait_sleep(&patience))
         continue;
 }
 
@@ -187,6 +187,6 @@ void channel_close(struct channel *channel)
         take_leave(channel);
     if (channel->socket >= 0)
         nn_close(channel->socket);
-    tray_fini(&channel->tray);
+    shared_memory_fini(&channel->tray);
     repository_close(&channel->repository);
 }

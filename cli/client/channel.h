@@ -1,9 +1,9 @@
 // A command's end of the control socket: one request at a time, each with a deadline.
 #pragma once
 
-#include "daemon/config.h"
-#include "daemon/control/tray.h"
-#include "daemon/repository.h"
+#include "daemon/config/config.h"
+#include "daemon/config/repository.h"
+#include "daemon/control/shared_memory.h"
 
 struct channel {
     const struct config *config;
@@ -11,7 +11,7 @@ struct channel {
     struct owner owner;
     uint64_t client;
     int socket;
-    struct tray tray;
+    struct shared_memory tray;
     uint64_t sequence;
     bool is_awaiting; // a request has had no reply yet
     bool cancels;     // the next request also cancels the command's wants

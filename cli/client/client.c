@@ -1,15 +1,15 @@
 // Fetches and puts are pipelined: a request stays on its way while the command works on the batch
 // before or after it. `settle` collects that reply before the channel is used for anything else.
-#include "cli/client.h"
+#include "cli/client/client.h"
 
 #include "cli/client/channel.h"
-#include "cli/output.h"
-#include "runtime/json_fields.h"
+#include "cli/ui/output.h"
+#include "runtime/base/json_fields.h"
 
 #include <stdlib.h>
 
 _Static_assert(CONTROL_BATCH_BYTES + CID_MAX_BYTES + VARINT_MAX_BYTES + BLOCK_MAX_BYTES <=
-                   TRAY_SLOT_BYTES,
+                   SHARED_MEMORY_SLOT_BYTES,
                "a batch fits in a slot");
 
 struct batch {
@@ -202,9 +202,9 @@ static bool put_block(struct block_sink *sink, const struct cid *cid, struct vie
     if (data.length > BLOCK_MAX_BYTES)
         return block_check(cid, data, error);
     if (client->block_count == 0)
-        client->blocks = tray_room(&client->channel.tray);
+        client->blocks = shared_memory_room(&client->channel.tray);
     if (client->blocks == NULL)
-        client->blocks = buffer_reserve(&client->own_room, TRAY_SLOT_BYTES);
+        client->blocks = buffer_reserve(&client->own_room, SHARED_MEMORY_SLOT_BYTES);
     client->head.length = 0;
     wire_append_block_head(&client->head, cid, data.length);
     const struct view record[] = { buffer_view(&client->head), data };

@@ -1,8 +1,8 @@
 #include "cli/client/helper.h"
 
 #include "daemon/node.h"
-#include "runtime/file.h"
-#include "runtime/text.h"
+#include "runtime/base/file.h"
+#include "runtime/base/text.h"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -1,8 +1,8 @@
 // The helper: the node that a command starts when the repository has no daemon.
 #pragma once
 
-#include "daemon/config.h"
-#include "daemon/repository.h"
+#include "daemon/config/config.h"
+#include "daemon/config/repository.h"
 
 // Returns once it is ready, or at once if another process got the repository first. One that
 // is not ready within `patience_ms` is killed. Forks.

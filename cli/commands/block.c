@@ -1,9 +1,9 @@
 #include "blockstore/ipld/links.h"
-#include "cli/import/destination.h"
-#include "cli/import/local_file.h"
-#include "cli/output.h"
-#include "cli/read/target.h"
-#include "runtime/file.h"
+#include "cli/commands/destination.h"
+#include "cli/files/resolved_ref.h"
+#include "cli/files/scan/local_file.h"
+#include "cli/ui/output.h"
+#include "runtime/base/file.h"
 
 #include <inttypes.h>
 #include <unistd.h>

@@ -1,8 +1,8 @@
 #include "blockstore/ipld/car.h"
 #include "blockstore/ipld/dag_walk.h"
-#include "cli/output.h"
-#include "cli/read/outlet.h"
-#include "cli/read/output_file.h"
+#include "cli/files/extract/ordered_output.h"
+#include "cli/files/extract/output_file.h"
+#include "cli/ui/output.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 #include "blockstore/ipld/car.h"
 #include "blockstore/ipld/dag_walk.h"
-#include "cli/import/destination.h"
-#include "cli/import/local_file.h"
-#include "cli/output.h"
-#include "runtime/memory.h"
+#include "cli/commands/destination.h"
+#include "cli/files/scan/local_file.h"
+#include "cli/ui/output.h"
+#include "runtime/base/memory.h"
 
 #include <inttypes.h>
 #include <unistd.h>

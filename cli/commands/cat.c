@@ -1,4 +1,4 @@
-#include "cli/read/outlet.h"
+#include "cli/files/extract/ordered_output.h"
 
 static bool run_cat(struct invocation *invocation, struct error *error)
 {

@@ -1,5 +1,5 @@
 // Completion for every shell: the scripts in configs/completion/ only pass the words on.
-#include "cli/command.h"
+#include "cli/commands/command.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
-#include "cli/command.h"
-#include "cli/output.h"
+#include "cli/commands/command.h"
+#include "cli/ui/output.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

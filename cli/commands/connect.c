@@ -1,7 +1,7 @@
-#include "cli/command.h"
-#include "cli/output.h"
+#include "cli/commands/command.h"
+#include "cli/ui/output.h"
 #include "exchange/fetch_scope.h"
-#include "runtime/json_fields.h"
+#include "runtime/base/json_fields.h"
 
 static bool run(struct invocation *invocation, struct error *error)
 {

@@ -1,7 +1,7 @@
-#include "cli/command.h"
-#include "cli/output.h"
+#include "cli/commands/command.h"
+#include "cli/ui/output.h"
 #include "daemon/node.h"
-#include "runtime/patience.h"
+#include "runtime/base/poll_wait.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -19,9 +19,9 @@ static bool take_repository(const struct repository *repository, struct error *e
                     repository->path);
     if (!repository_try_reserve(repository))
         return FAIL(error, STATUS_USAGE, "a daemon is already running on %s", repository->path);
-    struct patience patience = { .slice_us = OWN_SLICE_US, .limit_ms = SAY_WAITING_AFTER_MS };
+    struct poll_wait patience = { .slice_us = OWN_SLICE_US, .limit_ms = SAY_WAITING_AFTER_MS };
     while (!repository_try_own(repository)) {
-        if (patience_wait(&patience))
+        if (poll_wait_sleep(&patience))
             continue;
         log_warn("waiting for the commands that are using %s to finish", repository->path);
         patience.limit_ms = UINT64_MAX;

@@ -1,6 +1,6 @@
-#include "cli/output.h"
-#include "cli/pins/selection.h"
-#include "runtime/json_fields.h"
+#include "cli/commands/pins/selection.h"
+#include "cli/ui/output.h"
+#include "runtime/base/json_fields.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
-#include "cli/output.h"
-#include "cli/read/download.h"
-#include "cli/read/outlet.h"
+#include "cli/files/extract/download.h"
+#include "cli/files/extract/ordered_output.h"
+#include "cli/ui/output.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
-#include "cli/command.h"
-#include "cli/output.h"
+#include "cli/commands/command.h"
+#include "cli/ui/output.h"
 #include "daemon/node.h"
-#include "runtime/json_fields.h"
+#include "runtime/base/json_fields.h"
 
 static json_t *ask_daemon(struct invocation *invocation, struct error *error)
 {

@@ -1,7 +1,7 @@
-#include "cli/command.h"
-#include "cli/output.h"
-#include "cli/pins/tally.h"
-#include "runtime/json_fields.h"
+#include "cli/commands/command.h"
+#include "cli/commands/pins/tally.h"
+#include "cli/ui/output.h"
+#include "runtime/base/json_fields.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
-#include "cli/output.h"
-#include "cli/read/describe.h"
-#include "cli/read/target.h"
+#include "cli/files/resolved_ref.h"
+#include "cli/ui/describe.h"
+#include "cli/ui/output.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
-#include "cli/command.h"
-#include "cli/output.h"
-#include "runtime/json_fields.h"
+#include "cli/commands/command.h"
+#include "cli/ui/output.h"
+#include "runtime/base/json_fields.h"
 
 static struct short_text size_of(const json_t *peer, const char *name)
 {

@@ -1,8 +1,8 @@
-#include "cli/output.h"
-#include "cli/pins/pin_list.h"
-#include "cli/pins/selection.h"
-#include "cli/pins/tally.h"
-#include "runtime/json_fields.h"
+#include "cli/commands/pins/pin_list.h"
+#include "cli/commands/pins/selection.h"
+#include "cli/commands/pins/tally.h"
+#include "cli/ui/output.h"
+#include "runtime/base/json_fields.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

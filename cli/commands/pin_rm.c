@@ -1,7 +1,7 @@
-#include "cli/output.h"
-#include "cli/pins/selection.h"
-#include "cli/pins/tally.h"
-#include "runtime/json_fields.h"
+#include "cli/commands/pins/selection.h"
+#include "cli/commands/pins/tally.h"
+#include "cli/ui/output.h"
+#include "runtime/base/json_fields.h"
 
 enum { MAX_NAMES_SHOWN = 3 };
 

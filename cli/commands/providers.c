@@ -1,6 +1,6 @@
-#include "cli/output.h"
-#include "cli/read/target.h"
-#include "runtime/json_fields.h"
+#include "cli/files/resolved_ref.h"
+#include "cli/ui/output.h"
+#include "runtime/base/json_fields.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
-#include "cli/import/destination.h"
-#include "cli/import/path_import.h"
-#include "cli/output.h"
+#include "cli/commands/destination.h"
+#include "cli/files/scan/path_import.h"
+#include "cli/ui/output.h"
 
 #include <inttypes.h>
 #include <string.h>

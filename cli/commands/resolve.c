@@ -1,5 +1,5 @@
-#include "cli/output.h"
-#include "cli/read/target.h"
+#include "cli/files/resolved_ref.h"
+#include "cli/ui/output.h"
 
 static bool run_resolve(struct invocation *invocation, struct error *error)
 {

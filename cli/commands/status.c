@@ -1,8 +1,8 @@
-#include "cli/command.h"
-#include "cli/output.h"
-#include "daemon/repository.h"
-#include "runtime/json_fields.h"
-#include "runtime/patience.h"
+#include "cli/commands/command.h"
+#include "cli/ui/output.h"
+#include "daemon/config/repository.h"
+#include "runtime/base/json_fields.h"
+#include "runtime/base/poll_wait.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -14,11 +14,11 @@ static bool wait_for_daemon(const struct config *config, struct error *error)
     struct repository repository;
     if (!repository_open(&repository, config->repo, error))
         return false;
-    struct patience patience = { .slice_us = WAIT_SLICE_US, .limit_ms = config->timeout_ms };
+    struct poll_wait patience = { .slice_us = WAIT_SLICE_US, .limit_ms = config->timeout_ms };
     bool is_ready = false;
     do {
         is_ready = repository_owner(&repository).is_daemon;
-    } while (!is_ready && patience_wait(&patience));
+    } while (!is_ready && poll_wait_sleep(&patience));
     repository_close(&repository);
     return is_ready || FAIL(error, STATUS_NOT_FOUND, "no daemon was ready on %s within %s",
                             config->repo, text_of_duration(config->timeout_ms).text);

@@ -1,6 +1,6 @@
-#include "cli/output.h"
-#include "cli/read/compare.h"
-#include "cli/read/leaf_match.h"
+#include "cli/files/compare/compare.h"
+#include "cli/files/compare/leaf_match.h"
+#include "cli/ui/output.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

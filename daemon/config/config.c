@@ -1,7 +1,7 @@
 // Turns a setting's text into its value.
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 
-#include "runtime/text.h"
+#include "runtime/base/text.h"
 
 #include <assert.h>
 #include <stdlib.h>

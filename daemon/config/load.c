@@ -1,8 +1,8 @@
 // Reads settings from the environment and from the repository's file.
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 
-#include "runtime/file.h"
-#include "runtime/text.h"
+#include "runtime/base/file.h"
+#include "runtime/base/text.h"
 
 #include <ctype.h>
 #include <errno.h>

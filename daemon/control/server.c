@@ -3,8 +3,8 @@
 #include "daemon/control/server.h"
 
 #include "daemon/control/session.h"
-#include "runtime/json_fields.h"
-#include "runtime/loop.h"
+#include "runtime/async/loop.h"
+#include "runtime/base/json_fields.h"
 
 #include <nanomsg/nn.h>
 #include <nanomsg/reqrep.h>

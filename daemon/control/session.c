@@ -1,7 +1,7 @@
 #include "daemon/control/session.h"
 
-#include "daemon/scope.h"
-#include "runtime/json_fields.h"
+#include "daemon/config/scope.h"
+#include "runtime/base/json_fields.h"
 
 #include <stdlib.h>
 
@@ -29,10 +29,10 @@ static void send_last_reply(struct session *session, struct route *route)
         pieces[count++] = reply->blocks[i].block->data;
     }
     pieces[count++] = heads;
-    session->is_bulky |= views_length(pieces, count) >= TRAY_MIN_BYTES;
+    session->is_bulky |= views_length(pieces, count) >= SHARED_MEMORY_MIN_BYTES;
     if (session->is_bulky && session->tray.memory == NULL)
-        tray_offer(&session->tray, session->client, reply->header);
-    route_send(route, tray_encode(&session->tray, reply->header, pieces, count));
+        shared_memory_offer(&session->tray, session->client, reply->header);
+    route_send(route, shared_memory_encode(&session->tray, reply->header, pieces, count));
     free(pieces);
 }
 
@@ -60,7 +60,7 @@ static void on_timer(struct timer *timer)
     if (session_is_awaited(session))
         answer(session);
     else if (session->lookup != NULL)
-        lookup_suspend(session->lookup, true);
+        fetcher_suspend(session->lookup, true);
 }
 
 static void end_operation(struct session *session)
@@ -127,16 +127,16 @@ void session_receive(struct session *session, struct message *request, struct ro
     reply_fini(&session->last);
     timer_start(&session->timer, CONTROL_ANSWER_WITHIN_MS);
     if (session->lookup != NULL) {
-        struct block_source *source = lookup_source(session->lookup);
+        struct block_source *source = fetcher_source(session->lookup);
         if (field_is_true(request->header, "cancel"))
             source->cancel(source);
-        lookup_suspend(session->lookup, false);
+        fetcher_suspend(session->lookup, false);
     }
 
     const char *name = field_text(request->header, "operation");
     struct error error;
-    session->is_bulky |= request->records.length >= TRAY_MIN_BYTES;
-    if (!tray_unload(&session->tray, request, &error))
+    session->is_bulky |= request->records.length >= SHARED_MEMORY_MIN_BYTES;
+    if (!shared_memory_unload(&session->tray, request, &error))
         session_fail(session, &error);
     else if (strcmp(name, "continue") != 0)
         start_operation(session, name, request);
@@ -202,7 +202,7 @@ void session_close(struct session *session)
     route_drop(&session->route);
     reply_fini(&session->next);
     reply_fini(&session->last);
-    tray_fini(&session->tray);
+    shared_memory_fini(&session->tray);
     timer_stop(&session->timer);
     task_cancel(&session->task);
     fetch_scope_fini(&session->scope);
@@ -233,12 +233,12 @@ struct store_claim *session_claim(struct session *session)
 
 void session_drop_claim(struct session *session)
 {
-    lookup_close(session->lookup);
+    fetcher_close(session->lookup);
     session->lookup = NULL;
     if (session->claim != NULL)
         store_claim_close(session->claim);
     session->claim = NULL;
-    intake_clear(&session->intake);
+    block_writer_clear(&session->intake);
 }
 
 bool session_is_awaited(const struct session *session)

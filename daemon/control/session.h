@@ -1,11 +1,11 @@
 // What the node keeps for one running command, and what its operations work with.
 #pragma once
 
-#include "daemon/control/intake.h"
 #include "daemon/control/server.h"
-#include "daemon/control/tray.h"
-#include "daemon/lookup.h"
-#include "runtime/table.h"
+#include "daemon/control/shared_memory.h"
+#include "daemon/core/block_writer.h"
+#include "daemon/core/fetcher.h"
+#include "runtime/base/table.h"
 
 struct session;
 
@@ -38,10 +38,10 @@ struct session {
     struct node *node;
     struct task task;
     struct fetch_scope scope;
-    struct store_claim *claim; // see session_claim
-    struct intake intake;      // for the claim
-    struct lookup *lookup;     // of its fetches, or NULL
-    uint64_t lookup_mode;      // what the client asked of it
+    struct store_claim *claim;  // see session_claim
+    struct block_writer intake; // for the claim
+    struct fetcher *lookup;     // of its fetches, or NULL
+    uint64_t fetcher_mode;      // what the client asked of it
 
     const struct operation *operation;
     struct message request; // the one that started it
@@ -51,7 +51,7 @@ struct session {
     struct route route; // of a request that has had no reply yet
     struct reply next;  // is being filled
     struct reply last;  // in case the request is repeated
-    struct tray tray;
+    struct shared_memory tray;
     bool is_bulky;      // a message had records that were worth a tray
     struct timer timer; // until a reply is due, or after one until the client counts as silent
 };

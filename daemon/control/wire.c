@@ -1,8 +1,8 @@
 #include "daemon/control/wire.h"
 
-#include "runtime/json_fields.h"
-#include "runtime/memory.h"
-#include "runtime/text.h"
+#include "runtime/base/json_fields.h"
+#include "runtime/base/memory.h"
+#include "runtime/base/text.h"
 
 #include <nanomsg/nn.h>
 #include <stdlib.h>

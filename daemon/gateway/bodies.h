@@ -3,8 +3,8 @@
 #pragma once
 
 #include "blockstore/unixfs/reader.h"
-#include "daemon/gateway/conditions.h"
 #include "daemon/gateway/query.h"
+#include "daemon/http/conditions.h"
 
 // The range is not empty.
 struct body *file_body_new(struct block_source *source, const struct cid *file,

@@ -4,9 +4,9 @@
 
 #include "blockstore/ipld/dag_pb.h"
 #include "blockstore/unixfs/node.h"
-#include "daemon/gateway/answer.h"
+#include "daemon/gateway/formats.h"
 #include "daemon/gateway/media_type.h"
-#include "runtime/text.h"
+#include "runtime/base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -22,7 +22,7 @@ struct content {
     uint64_t started_ms;
     struct query query;
     struct feed feed;
-    struct trail trail;
+    struct path_walk trail;
     struct subject subject;
     size_t roots_length; // of the trail's, up to the end of the path that was asked for
 
@@ -72,8 +72,8 @@ static void on_name(void *context, const char *path, const struct error *error)
 {
     struct content *content = context;
     if (path != NULL) {
-        memo_add(&content->service->names, view_of_string(content->query.ref.name),
-                 view_of(path, strlen(path) + 1), now_ms(content));
+        ttl_cache_add(&content->service->names, view_of_string(content->query.ref.name),
+                      view_of(path, strlen(path) + 1), now_ms(content));
         content->name_target = memory_copy_string(path);
     }
     end_search(content, error);
@@ -125,17 +125,17 @@ static enum walk_step find_record(struct content *content, struct error *error)
 static enum walk_step set_out(struct content *content, const struct ref *start)
 {
     const struct string_list *steps = &content->query.ref.path;
-    trail_init(&content->trail, &start->root,
-               content->query.format == FORMAT_CAR ? NULL : &content->service->steps,
-               now_ms(content));
+    path_walk_init(&content->trail, &start->root,
+                   content->query.format == FORMAT_CAR ? NULL : &content->service->steps,
+                   now_ms(content));
     for (size_t i = 0; start != &content->query.ref && i < start->path.count; i++)
-        trail_add_step(&content->trail, start->path.items[i]);
+        path_walk_add_step(&content->trail, start->path.items[i]);
     for (size_t i = 0; i < steps->count; i++)
-        trail_add_step(&content->trail, steps->items[i]);
-    if (content->trail.path.count <= TRAIL_MAX_STEPS)
+        path_walk_add_step(&content->trail, steps->items[i]);
+    if (content->trail.path.count <= PATH_WALK_MAX_STEPS)
         return go_to(content, follow_path);
     reply_message(reply_of(content), HTTP_URI_TOO_LONG, "a path may have %d steps",
-                  TRAIL_MAX_STEPS);
+                  PATH_WALK_MAX_STEPS);
     return go_to(content, NULL);
 }
 
@@ -146,7 +146,7 @@ static enum walk_step resolve_name(struct content *content, struct error *error)
     const char *target = content->name_target;
     struct view known;
     if (target == NULL && content->search == NULL && content->name_failure == NULL &&
-        memo_find(&service->names, view_of_string(name), now_ms(content), &known))
+        ttl_cache_find(&service->names, view_of_string(name), now_ms(content), &known))
         target = (const char *)known.data;
     if (target == NULL) {
         const enum walk_step step = check_search(content, error);
@@ -166,7 +166,7 @@ static enum walk_step resolve_name(struct content *content, struct error *error)
 
 static enum walk_step follow_path(struct content *content, struct error *error)
 {
-    const enum walk_step step = trail_follow(&content->trail, &content->feed.source, error);
+    const enum walk_step step = path_walk_follow(&content->trail, &content->feed.source, error);
     content->roots_length = content->trail.roots.length;
     content->subject.cid = content->trail.cid;
     return step == WALK_DONE ? go_to(content, fetch_subject) : step;
@@ -224,7 +224,7 @@ static enum walk_step choose_for_file(struct content *content)
 static enum walk_step choose_for_directory(struct content *content)
 {
     if (content->query.ends_in_slash) {
-        trail_add_step(&content->trail, "index.html");
+        path_walk_add_step(&content->trail, "index.html");
         return go_to(content, look_for_index);
     }
     struct buffer location = { 0 };
@@ -278,7 +278,7 @@ static enum walk_step fetch_subject(struct content *content, struct error *error
 
 static enum walk_step look_for_index(struct content *content, struct error *error)
 {
-    const enum walk_step step = trail_follow(&content->trail, &content->feed.source, error);
+    const enum walk_step step = path_walk_follow(&content->trail, &content->feed.source, error);
     if (step == WALK_FAILED && error->status == STATUS_NOT_FOUND && !content->feed.has_failed)
         return answer(content, answer_listing);
     content->subject.is_index = step == WALK_DONE;
@@ -426,7 +426,7 @@ void content_release(struct request *request)
         routing_cancel(content->search);
     if (content->sampler != NULL)
         content->sampler->free(content->sampler);
-    trail_fini(&content->trail);
+    path_walk_fini(&content->trail);
     feed_fini(&content->feed);
     query_fini(&content->query);
     buffer_fini(&content->sample);
@@ -446,7 +446,7 @@ void content_service_init(struct content_service *service, struct node *node, bo
 
 void content_service_fini(struct content_service *service)
 {
-    memo_fini(&service->names);
-    memo_fini(&service->steps);
+    ttl_cache_fini(&service->names);
+    ttl_cache_fini(&service->steps);
     fetch_scope_fini(&service->scope);
 }

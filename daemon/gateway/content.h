@@ -2,16 +2,16 @@
 // a status with a reason.
 #pragma once
 
-#include "daemon/gateway/feed.h"
-#include "daemon/gateway/memo.h"
 #include "daemon/gateway/query.h"
+#include "daemon/gateway/request_source.h"
+#include "daemon/gateway/ttl_cache.h"
 
 // What the requests share.
 struct content_service {
     struct node *node;
     struct fetch_scope scope; // offline unless the gateway fetches
     struct feed_pool feeds;
-    struct memo names, steps;
+    struct ttl_cache names, steps;
 };
 
 void content_service_init(struct content_service *service, struct node *node, bool fetches);

@@ -1,7 +1,7 @@
 // A directory as a page of HTML. Only the directory's own blocks are read, so a row shows what its
 // link says. Names are the publisher's bytes: they are escaped as text and encoded in links.
 #include "daemon/gateway/bodies.h"
-#include "runtime/text.h"
+#include "runtime/base/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

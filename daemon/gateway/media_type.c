@@ -1,7 +1,7 @@
 #include "daemon/gateway/media_type.h"
 
-#include "runtime/memory.h"
-#include "runtime/text.h"
+#include "runtime/base/memory.h"
+#include "runtime/base/text.h"
 
 #include <string.h>
 

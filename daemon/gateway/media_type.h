@@ -1,7 +1,7 @@
 // Content types. They come from tables of our own, so every machine serves a CID alike.
 #pragma once
 
-#include "runtime/bytes.h"
+#include "runtime/base/bytes.h"
 
 enum { MEDIA_TYPE_SAMPLE_BYTES = 1024 };
 

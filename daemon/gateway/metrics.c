@@ -1,7 +1,7 @@
 #include "daemon/gateway/metrics.h"
 
 #include "daemon/operations/operations.h"
-#include "runtime/json_fields.h"
+#include "runtime/base/json_fields.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -2,9 +2,9 @@
 #include "daemon/gateway/origin.h"
 
 #include "blockstore/ipld/multibase.h"
-#include "exchange/p2p/multiaddr.h"
-#include "runtime/memory.h"
-#include "runtime/text.h"
+#include "exchange/p2p/address/multiaddr.h"
+#include "runtime/base/memory.h"
+#include "runtime/base/text.h"
 
 #include <ctype.h>
 #include <stdlib.h>

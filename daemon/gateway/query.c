@@ -1,7 +1,7 @@
 #include "daemon/gateway/query.h"
 
-#include "daemon/gateway/conditions.h"
-#include "runtime/text.h"
+#include "daemon/http/conditions.h"
+#include "runtime/base/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>

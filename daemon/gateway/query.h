@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/gateway/origin.h"
-#include "daemon/gateway/server.h"
+#include "daemon/http/server.h"
 
 enum format {
     FORMAT_DEFAULT,

@@ -1,10 +1,10 @@
 // "fsck": checks the store, and lists the incomplete pins. With "repair" it fetches the held blocks
 // that were dropped, by their hashes alone, and then checks the pins once more.
-#include "daemon/operations/catalog.h"
+#include "daemon/core/store_wait.h"
 #include "daemon/operations/operations.h"
-#include "daemon/operations/store_wait.h"
-#include "runtime/json_fields.h"
-#include "runtime/text.h"
+#include "daemon/operations/pin_list.h"
+#include "runtime/base/json_fields.h"
+#include "runtime/base/text.h"
 
 // When this many in a row were not found, the rest would only cost more timeouts.
 enum { MAX_WANTS = SOURCE_MAX_WANTS, MAX_MISSES_IN_A_ROW = MAX_WANTS };
@@ -16,7 +16,7 @@ struct check {
     json_t *result;
     uint64_t lasting_faults;
 
-    struct lookup *lookup;
+    struct fetcher *lookup;
     struct store_cursor cursor;
     bool has_asked_all;
     uint64_t fetched_blocks, misses_in_a_row;
@@ -55,8 +55,8 @@ static void take_findings(struct session *session, struct check *check)
     check->lasting_faults = report->lasting_faults;
     store_op_drop(check->wait.op);
     check->wait = (struct store_wait){ 0 };
-    check->lookup = lookup_open(session->node, &(struct lookup_options){ .scope = &session->scope },
-                                &session->task);
+    check->lookup = fetcher_open(
+        session->node, &(struct fetcher_options){ .scope = &session->scope }, &session->task);
 }
 
 static void show_progress(struct session *session, const struct store_op *op)
@@ -84,7 +84,7 @@ static bool check_all(struct session *session, struct check *check)
 
 static bool fetch_lost(struct session *session, struct check *check)
 {
-    struct block_source *source = lookup_source(check->lookup);
+    struct block_source *source = fetcher_source(check->lookup);
     for (struct delivery delivery; source->take(source, &delivery);) {
         check->fetched_blocks += delivery.error == NULL;
         check->misses_in_a_row = delivery.error == NULL ? 0 : check->misses_in_a_row + 1;
@@ -93,7 +93,7 @@ static bool fetch_lost(struct session *session, struct check *check)
                                 text_to_json(view_of_string(delivery.error->message)));
         block_release(delivery.block);
     }
-    while (!check->has_asked_all && lookup_want_count(check->lookup) < MAX_WANTS) {
+    while (!check->has_asked_all && fetcher_want_count(check->lookup) < MAX_WANTS) {
         struct want want = { 0 };
         const enum store_result result =
             store_next_lost_block(session->node->store, &session->task, &check->cursor, &want.cid);
@@ -103,7 +103,7 @@ static bool fetch_lost(struct session *session, struct check *check)
         if (result == STORE_DONE)
             source->want(source, &want);
     }
-    if (lookup_want_count(check->lookup) > 0 && check->misses_in_a_row < MAX_MISSES_IN_A_ROW)
+    if (fetcher_want_count(check->lookup) > 0 && check->misses_in_a_row < MAX_MISSES_IN_A_ROW)
         return false;
     source->cancel(source);
     check->stage = RECHECKING;
@@ -151,7 +151,7 @@ static void fini(struct session *session)
 {
     const struct check *check = session->state;
     store_op_drop(check->wait.op);
-    lookup_close(check->lookup);
+    fetcher_close(check->lookup);
     json_decref(check->result);
 }
 

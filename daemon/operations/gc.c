@@ -1,6 +1,6 @@
 // "gc": empties the cache.
+#include "daemon/core/store_wait.h"
 #include "daemon/operations/operations.h"
-#include "daemon/operations/store_wait.h"
 
 static void step(struct session *session)
 {

@@ -1,11 +1,11 @@
 // "add_jobs": makes a job of each of "pins", and lists its "id" or its error by "index" once it is
 // durable. "jobs": lists them. "await_job": waits for one to end, with "cancel" after cancelling
 // it.
-#include "daemon/jobs/jobs.h"
+#include "daemon/core/jobs.h"
+#include "daemon/config/scope.h"
+#include "daemon/core/store_wait.h"
 #include "daemon/operations/operations.h"
-#include "daemon/operations/store_wait.h"
-#include "daemon/scope.h"
-#include "runtime/json_fields.h"
+#include "runtime/base/json_fields.h"
 
 struct adding {
     struct job_watcher watcher;

@@ -1,7 +1,7 @@
 // "connect", "providers" and "resolve_name": the operations that wait for the network alone.
 #include "daemon/operations/operations.h"
-#include "runtime/json_fields.h"
-#include "runtime/text.h"
+#include "runtime/base/json_fields.h"
+#include "runtime/base/text.h"
 
 struct network_call {
     struct fetch_scope scope;

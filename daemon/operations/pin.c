@@ -1,8 +1,8 @@
 // "pin": makes a pin while the command waits.
 #include "blockstore/ipld/dag_walk.h"
+#include "daemon/core/pinner.h"
 #include "daemon/operations/operations.h"
-#include "daemon/pinner.h"
-#include "runtime/json_fields.h"
+#include "runtime/base/json_fields.h"
 
 struct pinning {
     struct pinner *pinner;
@@ -14,7 +14,7 @@ static bool start(struct session *session, const json_t *arguments, struct error
     struct pinning *pinning = session->state;
     struct pinner_options options;
     if (!session_may_store(session, RETAIN_PINNED, error) ||
-        !intake_check_stored(&session->intake, error) ||
+        !block_writer_check_stored(&session->intake, error) ||
         !pinner_options_of_json(arguments, &options, error))
         return false;
     struct fetch_scope scope = session->scope;

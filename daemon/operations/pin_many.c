@@ -4,10 +4,10 @@
 // small pins, or a few large ones, go at once and share commits. A pin that gets nothing makes room
 // for others, so that the missing ones share a timeout.
 #include "blockstore/ipld/links.h"
-#include "daemon/operations/catalog.h"
+#include "daemon/core/pinner.h"
 #include "daemon/operations/operations.h"
-#include "daemon/pinner.h"
-#include "runtime/json_fields.h"
+#include "daemon/operations/pin_list.h"
+#include "runtime/base/json_fields.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -28,7 +28,7 @@ struct attempt {
     struct batch *batch;
     size_t index;
     struct pinner_options options;
-    struct lookup *root_lookup;
+    struct fetcher *root_lookup;
     struct pinner *pinner;
     uint64_t weight;
     uint64_t moved_ms, blocks;
@@ -46,7 +46,7 @@ struct batch {
 
 static void let_go(struct attempt *attempt)
 {
-    lookup_close(attempt->root_lookup);
+    fetcher_close(attempt->root_lookup);
     pinner_free(attempt->pinner);
     store_claim_close(attempt->options.claim);
     task_cancel(&attempt->task);
@@ -89,7 +89,7 @@ static bool add_child_bytes(void *bytes, const struct cid *cid, uint64_t size_hi
 
 static void weigh_root(struct attempt *attempt)
 {
-    struct block_source *source = lookup_source(attempt->root_lookup);
+    struct block_source *source = fetcher_source(attempt->root_lookup);
     struct delivery root;
     if (!source->take(source, &root))
         return;
@@ -131,7 +131,7 @@ static void step_attempt(struct task *task)
 
 static void start_pinning(struct attempt *attempt)
 {
-    lookup_close(attempt->root_lookup);
+    fetcher_close(attempt->root_lookup);
     attempt->root_lookup = NULL;
     attempt->pinner = pinner_new(attempt->batch->session->node, &attempt->options, &attempt->task);
     move_to(attempt, &attempt->batch->active);
@@ -156,13 +156,13 @@ static void start_next(struct batch *batch)
         start_pinning(attempt);
         return;
     }
-    const struct lookup_options options = { .scope = &session->scope,
-                                            .claim = attempt->options.claim,
-                                            .root = attempt->options.has_origin
-                                                        ? &attempt->options.origin
-                                                        : NULL };
-    attempt->root_lookup = lookup_open(session->node, &options, &attempt->task);
-    struct block_source *source = lookup_source(attempt->root_lookup);
+    const struct fetcher_options options = { .scope = &session->scope,
+                                             .claim = attempt->options.claim,
+                                             .root = attempt->options.has_origin
+                                                         ? &attempt->options.origin
+                                                         : NULL };
+    attempt->root_lookup = fetcher_open(session->node, &options, &attempt->task);
+    struct block_source *source = fetcher_source(attempt->root_lookup);
     source->want(source, &(struct want){ .cid = attempt->options.pin.root, .links_only = true });
     move_to(attempt, &batch->active);
 }

@@ -2,10 +2,10 @@
 // as soon as the batch before is stored, so that the node has work while the next is on its way.
 // A "put" without it must then come before a "sync" or "pin".
 // "sync": waits until all that the command put is durable.
+#include "daemon/core/store_wait.h"
 #include "daemon/operations/operations.h"
-#include "daemon/operations/store_wait.h"
-#include "runtime/json_fields.h"
-#include "runtime/text.h"
+#include "runtime/base/json_fields.h"
+#include "runtime/base/text.h"
 
 static bool is_set(const struct session *session, const char *argument)
 {
@@ -21,7 +21,7 @@ static bool start_put(struct session *session, const json_t *arguments, struct e
     // owner's, who could write to the store anyway. Through a shared socket it might be anyone's.
     const bool is_trusted =
         field_is_true(arguments, "hashed") && node_control_group(session->node) == NULL;
-    return intake_add(&session->intake, &session->request, is_trusted, &session->task, error);
+    return block_writer_add(&session->intake, &session->request, is_trusted, &session->task, error);
 }
 
 static void finish_within_cache(struct session *session)
@@ -42,7 +42,7 @@ static void step_put(struct session *session)
 {
     struct error error;
     const enum store_result result =
-        intake_store(&session->intake, session->node, session_claim(session), &error);
+        block_writer_store(&session->intake, session->node, session_claim(session), &error);
     if (result == STORE_FAILED)
         session_fail(session, &error);
     else if (session->intake.batches.count <= (is_set(session, "more") ? 1U : 0U))
@@ -57,7 +57,7 @@ const struct operation operation_put = { "put", sizeof(struct store_wait), start
 static bool start_sync(struct session *session, const json_t *arguments, struct error *error)
 {
     (void)arguments;
-    return intake_check_stored(&session->intake, error);
+    return block_writer_check_stored(&session->intake, error);
 }
 
 static void step_sync(struct session *session)

@@ -3,8 +3,8 @@
 #include "daemon/operations/operations.h"
 #include "exchange/bitswap/bitswap.h"
 #include "exchange/scheduler.h"
-#include "runtime/json_fields.h"
-#include "runtime/text.h"
+#include "runtime/base/json_fields.h"
+#include "runtime/base/text.h"
 
 #include <unistd.h>
 

@@ -3,7 +3,7 @@
 #include "exchange/bitswap/bitswap.h"
 
 #include "exchange/bitswap/engine.h"
-#include "runtime/log.h"
+#include "runtime/base/log.h"
 
 #include <assert.h>
 #include <stdio.h>

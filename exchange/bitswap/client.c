@@ -4,8 +4,8 @@
 #include "exchange/bitswap/client.h"
 
 #include "exchange/bitswap/history.h"
-#include "exchange/bitswap/jam.h"
-#include "exchange/bitswap/lanes.h"
+#include "exchange/bitswap/outbound.h"
+#include "exchange/bitswap/slow_link.h"
 #include "exchange/bitswap/traffic.h"
 
 #include <stdlib.h>

@@ -2,10 +2,10 @@
 #include "exchange/bitswap/engine.h"
 
 #include "exchange/bitswap/client.h"
-#include "exchange/bitswap/jam.h"
-#include "exchange/bitswap/lanes.h"
 #include "exchange/bitswap/ledger.h"
+#include "exchange/bitswap/outbound.h"
 #include "exchange/bitswap/server.h"
+#include "exchange/bitswap/slow_link.h"
 
 void engine_init(struct engine *engine, struct runtime *runtime,
                  const struct engine_transport *transport, struct engine_shelf shelf)
@@ -26,7 +26,7 @@ void partner_init(struct partner *partner, struct engine *engine)
     *partner = (struct partner){ .engine = engine };
     client_init(partner);
     lanes_init(partner);
-    jam_init(partner);
+    slow_link_init(partner);
 }
 
 void partner_fini(struct partner *partner)
@@ -34,7 +34,7 @@ void partner_fini(struct partner *partner)
     server_forget_wants(partner);
     lanes_close(partner);
     client_fini(partner);
-    jam_fini(partner);
+    slow_link_fini(partner);
 }
 
 void partner_connected(struct partner *partner)

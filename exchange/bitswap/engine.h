@@ -7,7 +7,7 @@
 #include "exchange/bitswap/bitswap.h"
 #include "exchange/bitswap/message.h"
 #include "exchange/source/source.h"
-#include "runtime/table.h"
+#include "runtime/base/table.h"
 
 // Two ordered ways out to a partner, so that wants never queue behind blocks or the upload limit.
 enum lane { LANE_CONTROL, LANE_BLOCKS, LANE_COUNT };
@@ -101,7 +101,7 @@ struct ledger {
 };
 
 // Whether its messages get in each other's way: see jam.h.
-struct jam {
+struct slow_link {
     uint32_t under_way;
     bool sends_in_order;
     bool has_had_grace; // in this period
@@ -120,7 +120,7 @@ struct partner {
     struct traffic traffic;
     struct asking asking;
     struct ledger ledger;
-    struct jam jam;
+    struct slow_link jam;
 };
 
 void engine_init(struct engine *engine, struct runtime *runtime,

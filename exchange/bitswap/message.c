@@ -1,7 +1,7 @@
 #include "exchange/bitswap/message.h"
 
 #include "exchange/bitswap/bitswap.pb.h"
-#include "runtime/protobuf.h"
+#include "runtime/base/protobuf.h"
 
 #include <pb_decode.h>
 

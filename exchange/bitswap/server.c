@@ -1,7 +1,7 @@
 #include "exchange/bitswap/server.h"
 
-#include "exchange/bitswap/lanes.h"
 #include "exchange/bitswap/ledger.h"
+#include "exchange/bitswap/outbound.h"
 #include "exchange/bitswap/traffic.h"
 
 enum {

@@ -5,8 +5,8 @@
 #include "exchange/http/hop.h"
 #include "exchange/http/name_cache.h"
 #include "exchange/http/url.h"
-#include "exchange/p2p/socket_watch.h"
-#include "runtime/text.h"
+#include "runtime/base/text.h"
+#include "runtime/net/socket_watch.h"
 
 #include <stdlib.h>
 

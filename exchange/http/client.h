@@ -5,9 +5,9 @@
 // No callback runs inside a call to this interface, and any callback may call any of it.
 #pragma once
 
-#include "exchange/p2p/dns.h"
-#include "exchange/p2p/multiaddr.h"
-#include "runtime/table.h"
+#include "exchange/p2p/address/multiaddr.h"
+#include "runtime/base/table.h"
+#include "runtime/net/dns.h"
 
 enum { HTTP_MAX_REDIRECTS = 5 };
 

@@ -1,7 +1,7 @@
 #include "exchange/http/hop.h"
 
 #include "exchange/http/proxy.h"
-#include "runtime/text.h"
+#include "runtime/base/text.h"
 
 #include <ctype.h>
 #include <stdio.h>

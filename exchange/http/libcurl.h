@@ -1,7 +1,7 @@
 // libcurl, loaded on first use: it brings some 30 libraries, which most commands never need.
 #pragma once
 
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 #include <curl/curl.h>
 

@@ -1,8 +1,8 @@
 // The addresses of HTTP hosts, kept for a short time, so that a thousand requests make one query.
 #pragma once
 
-#include "exchange/p2p/dns.h"
-#include "runtime/table.h"
+#include "runtime/base/table.h"
+#include "runtime/net/dns.h"
 
 struct name_cache {
     struct runtime *runtime;

@@ -1,7 +1,7 @@
 #include "exchange/http/proxy.h"
 
-#include "runtime/memory.h"
-#include "runtime/text.h"
+#include "runtime/base/memory.h"
+#include "runtime/base/text.h"
 
 #include <arpa/inet.h>
 #include <stdlib.h>

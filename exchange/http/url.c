@@ -1,7 +1,7 @@
 #include "exchange/http/url.h"
 
-#include "runtime/memory.h"
-#include "runtime/text.h"
+#include "runtime/base/memory.h"
+#include "runtime/base/text.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 // The base URLs of gateways and routers, as people type and paste them. Needs no libcurl.
 #pragma once
 
-#include "runtime/bytes.h"
+#include "runtime/base/bytes.h"
 
 // Fails with STATUS_USAGE unless the text is an http or https URL with a host.
 MUST_CHECK bool http_url_check(const char *url, struct error *error);

@@ -1,8 +1,8 @@
-#include "exchange/p2p/admission.h"
-#include "exchange/p2p/identify.h"
-#include "exchange/p2p/listen.h"
-#include "exchange/p2p/ping.h"
-#include "exchange/p2p/uplink.h"
+#include "exchange/p2p/host/admission.h"
+#include "exchange/p2p/host/listen.h"
+#include "exchange/p2p/host/send_scheduler.h"
+#include "exchange/p2p/protocols/identify.h"
+#include "exchange/p2p/protocols/ping.h"
 
 #include <stdlib.h>
 
@@ -13,10 +13,10 @@ static void free_once_empty(struct task *task)
         return;
     task_cancel(task);
     identify_fini(host);
-    uplink_fini(host);
+    send_scheduler_fini(host);
     admission_fini(host);
     free(host->listening);
-    tunnel_context_fini(&host->tunnels);
+    upgrader_context_fini(&host->tunnels);
     free(host->input);
     free(host);
 }
@@ -32,8 +32,8 @@ struct host *host_new(struct runtime *runtime, const struct host_options *option
     host->upload_limit = options->upload_limit;
     host->listening = listening_new();
     task_init(&host->close_task, runtime, free_once_empty);
-    tunnel_context_init(&host->tunnels, options);
-    uplink_init(host);
+    upgrader_context_init(&host->tunnels, options);
+    send_scheduler_init(host);
     identify_init(host);
     ping_init(host);
     return host;
@@ -43,7 +43,7 @@ void host_close(struct host *host)
 {
     host->closing = true;
     listening_stop(host->listening);
-    uplink_lift_limit(host);
+    send_scheduler_lift_limit(host);
     LIST_EACH (struct connection, connection, &host->inbound_handshakes, link)
         connection_fail(connection, "shutting down");
     LIST_EACH (struct connection, connection, &host->connections, link)

@@ -4,10 +4,10 @@
 // No callback runs inside a call to this interface, and any callback may call any of it.
 #pragma once
 
-#include "exchange/p2p/dns.h"
-#include "exchange/p2p/multiaddr.h"
-#include "runtime/rate_limit.h"
-#include "runtime/runtime.h"
+#include "exchange/p2p/address/multiaddr.h"
+#include "runtime/async/runtime.h"
+#include "runtime/base/rate_limit.h"
+#include "runtime/net/dns.h"
 
 #define HOST_AGENT_PREFIX "blockfetch/" // the version follows
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "exchange/p2p/host.h"
-#include "exchange/routing/dht_message.h"
+#include "exchange/routing/dht/dht_message.h"
 
 enum { CONTACT_ADDRESS_BYTES = 384 };
 

@@ -1,7 +1,7 @@
 // Follows IPNS names and DNSLink domains, one after another, to a path under /ipfs/.
 #include "blockstore/ipld/multibase.h"
-#include "exchange/routing/ipns_record.h"
-#include "exchange/routing/name_value.h"
+#include "exchange/routing/names/ipns_record.h"
+#include "exchange/routing/names/name_value.h"
 #include "exchange/routing/search.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 // Finds the providers of a CID: merges what DHTs, routers and mDNS say, filters the addresses,
 // looks up providers that came without any, and says how far it got.
 #include "exchange/routing/search.h"
-#include "runtime/table.h"
+#include "runtime/base/table.h"
 
 #include <stdlib.h>
 #include <string.h>

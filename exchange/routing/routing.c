@@ -1,9 +1,9 @@
 #include "exchange/routing/routing.h"
 
-#include "exchange/routing/audience.h"
-#include "exchange/routing/membership.h"
 #include "exchange/routing/public_network.h"
-#include "runtime/log.h"
+#include "exchange/routing/routing_state.h"
+#include "exchange/routing/search_targets.h"
+#include "runtime/base/log.h"
 
 #include <stdlib.h>
 
@@ -118,18 +118,18 @@ void routing_close(struct routing *routing)
     if (routing->known_peers != NULL)
         known_peers_free(routing->known_peers);
     dht_pair_fini(&routing->own);
-    router_rests_fini(&routing->router_rests);
+    router_backoff_fini(&routing->router_rests);
     string_list_fini(&routing->daemon_scope.bootstrap);
     free(routing);
 }
 
 bool routing_can_search(const struct routing *routing, const struct routing_scope *scope)
 {
-    struct audience audience = audience_of(&routing->options, scope);
+    struct search_targets audience = search_targets_of(&routing->options, scope);
     const bool can = audience.public_network || audience.mdns || audience.bootstrap.count > 0 ||
                      audience.routers.count > 0 ||
                      (audience.daemon_dhts && dht_has_entry_point(&routing->own.dhts[DHT_LAN]));
-    audience_fini(&audience);
+    search_targets_fini(&audience);
     return can;
 }
 

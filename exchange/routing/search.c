@@ -85,8 +85,8 @@ static void on_router_ended(void *context, const struct error *error, uint64_t r
     struct inquiry *inquiry = context;
     struct routing *routing = inquiry->search->routing;
     if (error != NULL && rest_ms > 0)
-        router_rests_add(&routing->router_rests, inquiry->router_url,
-                         runtime_now_ms(routing->runtime) + rest_ms, error);
+        router_backoff_add(&routing->router_rests, inquiry->router_url,
+                           runtime_now_ms(routing->runtime) + rest_ms, error);
     inquiry->search->routers_answered += error == NULL;
     if (error != NULL && error->status != STATUS_NOT_FOUND)
         inquiry->search->refusal = *error;
@@ -101,7 +101,7 @@ static void ask_router(struct routing_search *search, const struct router *route
         return;
     const struct routing *routing = search->routing;
     const struct error *refusal =
-        router_rests_find(&routing->router_rests, router->url, runtime_now_ms(routing->runtime));
+        router_backoff_find(&routing->router_rests, router->url, runtime_now_ms(routing->runtime));
     if (refusal != NULL) {
         search->refusal = *refusal;
         return;
@@ -115,7 +115,7 @@ static void ask_router(struct routing_search *search, const struct router *route
 void search_ask(struct routing_search *search, const struct question *question)
 {
     struct routing *routing = search->routing;
-    const struct audience *audience = &search->audience;
+    const struct search_targets *audience = &search->audience;
     if (audience->public_network)
         routing_join_public_network(routing);
     for (size_t kind = 0; kind < DHT_KINDS; kind++) {
@@ -201,7 +201,7 @@ void search_init(struct routing_search *search, const struct search_kind *kind,
 {
     search->kind = kind;
     search->routing = routing;
-    search->audience = audience_of(&routing->options, scope);
+    search->audience = search_targets_of(&routing->options, scope);
     dht_pair_init(&search->named, routing, search->audience.public_network,
                   &search->audience.bootstrap);
     task_init(&search->task, routing->runtime, step);
@@ -215,6 +215,6 @@ void routing_cancel(struct routing_search *search)
     task_cancel(&search->task);
     timer_stop(&search->deadline);
     dht_pair_fini(&search->named);
-    audience_fini(&search->audience);
+    search_targets_fini(&search->audience);
     search->kind->free(search);
 }

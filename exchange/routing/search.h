@@ -3,9 +3,9 @@
 // them from `step`, where it is safe to be cancelled.
 #pragma once
 
-#include "exchange/routing/audience.h"
-#include "exchange/routing/membership.h"
-#include "exchange/routing/router.h"
+#include "exchange/routing/delegated/router.h"
+#include "exchange/routing/routing_state.h"
+#include "exchange/routing/search_targets.h"
 
 struct question {
     enum dht_message_type type;
@@ -29,7 +29,7 @@ struct search_kind {
 struct routing_search {
     const struct search_kind *kind;
     struct routing *routing;
-    struct audience audience;
+    struct search_targets audience;
     struct dht_pair named;
     struct list inquiries; // lookups and router queries in progress
     struct task task;

@@ -1,6 +1,6 @@
 // The message for a block that could not be had: the block, then what each source said.
 #include "exchange/scheduler/state.h"
-#include "runtime/text.h"
+#include "runtime/base/text.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "exchange/source/source.h"
 
-#include "runtime/owned_job.h"
+#include "runtime/async/owned_job.h"
 
 #include <stdio.h>
 #include <stdlib.h>

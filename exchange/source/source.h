@@ -9,7 +9,7 @@
 #pragma once
 
 #include "blockstore/ipld/block.h"
-#include "runtime/runtime.h"
+#include "runtime/async/runtime.h"
 
 enum { SOURCE_NAME_BYTES = 128, SOURCE_BAN_MS = 10 * 60 * 1000 };
 

@@ -1,7 +1,7 @@
 #include "blockstore/ipld/car.h"
 #include "blockstore/ipld/dag_pb.h"
-#include "runtime/file.h"
-#include "runtime/memory.h"
+#include "runtime/base/file.h"
+#include "runtime/base/memory.h"
 #include "tests/support/shell.h"
 
 // Two DAGs, each a parent with one leaf.

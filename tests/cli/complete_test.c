@@ -1,4 +1,4 @@
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 #include "tests/support/shell.h"
 
 TestSuite(complete, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 120);

@@ -1,5 +1,5 @@
-#include "cli/import/local_file.h"
-#include "runtime/memory.h"
+#include "cli/files/scan/local_file.h"
+#include "runtime/base/memory.h"
 #include "tests/support/shell.h"
 
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "cli/command.h"
+#include "cli/commands/command.h"
 #include "tests/support/shell.h"
 
 TestSuite(usage, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 120);

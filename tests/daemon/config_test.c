@@ -1,7 +1,7 @@
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 
-#include "daemon/scope.h"
-#include "runtime/file.h"
+#include "daemon/config/scope.h"
+#include "runtime/base/file.h"
 #include "tests/support/shell.h"
 
 #include <stdlib.h>

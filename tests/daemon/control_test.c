@@ -1,6 +1,6 @@
 // Requests that no command of ours would send, over a daemon's control socket.
+#include "daemon/config/repository.h"
 #include "daemon/control/wire.h"
-#include "daemon/repository.h"
 #include "tests/support/nodes.h"
 
 #include <nanomsg/nn.h>

@@ -1,5 +1,5 @@
 // kill -9 at seeded moments. $CRASH_SEED chooses them.
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 #include "tests/support/nodes.h"
 #include "tests/support/random.h"
 

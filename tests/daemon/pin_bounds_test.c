@@ -1,8 +1,8 @@
 // How many pins and jobs a node works on at once, and how long it keeps at them.
 #include "blockstore/ipld/dag_pb.h"
+#include "daemon/config/scope.h"
 #include "daemon/control/session.h"
-#include "daemon/jobs/jobs.h"
-#include "daemon/scope.h"
+#include "daemon/core/jobs.h"
 #include "exchange/scheduler.h"
 #include "tests/daemon/rig.h"
 

@@ -1,7 +1,7 @@
 #include "tests/daemon/rig.h"
 
-#include "daemon/jobs/jobs.h"
-#include "daemon/scope.h"
+#include "daemon/config/scope.h"
+#include "daemon/core/jobs.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 // The cache's bound, claims, a full disk and damage, through the commands.
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 #include "tests/support/nodes.h"
 
 #include <signal.h>

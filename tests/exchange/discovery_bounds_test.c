@@ -1,8 +1,8 @@
 // What happens past each bound on the sources that routers, visitors and neighbours bring a daemon.
 #include "exchange/retrieval.h"
-#include "exchange/routing/mdns.h"
-#include "exchange/routing/mdns_packet.h"
-#include "exchange/routing/router_rests.h"
+#include "exchange/routing/delegated/router_backoff.h"
+#include "exchange/routing/mdns/mdns.h"
+#include "exchange/routing/mdns/mdns_packet.h"
 #include "tests/exchange/p2p/test_hosts.h"
 #include "tests/support/dns_server.h"
 #include "tests/support/http_server.h"
@@ -191,12 +191,12 @@ Test(discovery_bounds, a_router_rests_for_as_long_as_it_asks_but_an_hour_at_most
 
 Test(discovery_bounds, the_oldest_of_too_many_rests_is_forgotten)
 {
-    struct router_rests rests = { 0 };
+    struct router_backoff rests = { 0 };
     for (unsigned i = 0; i <= 256; i++)
-        router_rests_add(&rests, sandbox_printf("http://%u.test", i), 2, &(struct error){ 0 });
-    cr_assert_null(router_rests_find(&rests, "http://0.test", 1));
-    cr_assert_not_null(router_rests_find(&rests, "http://1.test/", 1));
-    router_rests_fini(&rests);
+        router_backoff_add(&rests, sandbox_printf("http://%u.test", i), 2, &(struct error){ 0 });
+    cr_assert_null(router_backoff_find(&rests, "http://0.test", 1));
+    cr_assert_not_null(router_backoff_find(&rests, "http://1.test/", 1));
+    router_backoff_fini(&rests);
 }
 
 // No block ever arrives or fails.

@@ -1,8 +1,8 @@
 // A host's streams over one connection: negotiation, identify, ping, and a protocol that echoes
 // each message and then, from within its callback, does what the message's first byte says.
-#include "exchange/p2p/identify.h"
-#include "exchange/p2p/identify.pb.h"
-#include "exchange/p2p/peer.h"
+#include "exchange/p2p/host/peer.h"
+#include "exchange/p2p/protocols/identify.h"
+#include "exchange/p2p/protocols/identify.pb.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/stage.h"
 

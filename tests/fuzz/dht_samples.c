@@ -1,6 +1,6 @@
 #include "tests/fuzz/dht_samples.h"
 
-#include "exchange/routing/ipns_record.h"
+#include "exchange/routing/names/ipns_record.h"
 #include "tests/exchange/routing/signed_name.h"
 
 #include <netinet/in.h>

@@ -1,10 +1,10 @@
 // The DHT's server, asked by three peers, and by itself the store that holds its records.
-#include "exchange/routing/dht_server.h"
+#include "exchange/routing/dht/dht_server.h"
 
-#include "exchange/p2p/identify.pb.h"
-#include "exchange/routing/host_transport.h"
-#include "exchange/routing/ipns_record.h"
-#include "exchange/routing/record_store.h"
+#include "exchange/p2p/protocols/identify.pb.h"
+#include "exchange/routing/dht/host_transport.h"
+#include "exchange/routing/dht/record_store.h"
+#include "exchange/routing/names/ipns_record.h"
 #include "tests/fuzz/dht_samples.h"
 #include "tests/fuzz/scratch_store.h"
 #include "tests/fuzz/stage.h"

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "blockstore/ipld/cid.h"
-#include "exchange/p2p/multiaddr.h"
-#include "runtime/memory.h"
+#include "exchange/p2p/address/multiaddr.h"
+#include "runtime/base/memory.h"
 #include "tests/support/samples.h"
 
 struct seeds {

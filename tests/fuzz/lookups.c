@@ -1,9 +1,9 @@
 // A lookup, or a search for providers or a name, in DHTs whose every answer the input dictates. The
 // transport is ours, so no address that they learn is dialled.
-#include "exchange/routing/ipns_record.h"
-#include "exchange/routing/lookup.h"
-#include "exchange/routing/membership.h"
+#include "exchange/routing/dht/lookup.h"
+#include "exchange/routing/names/ipns_record.h"
 #include "exchange/routing/routing.pb.h"
+#include "exchange/routing/routing_state.h"
 #include "tests/fuzz/dht_samples.h"
 #include "tests/support/virtual_runtime.h"
 

@@ -1,7 +1,7 @@
 // libFuzzer's entry points. FUZZ_TARGET names the target, and its seeds are written to the
 // directory FUZZ_SEEDS if that is set. Without a target it lists them. libFuzzer's own limits are
 // in wall time, which a busy machine would use up, so FUZZ_CPU_SECONDS ends a run.
-#include "runtime/file.h"
+#include "runtime/base/file.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <sanitizer/lsan_interface.h>

@@ -1,7 +1,7 @@
 // Messages that arrive whole: identify and the control protocol.
 #include "daemon/control/wire.h"
-#include "exchange/p2p/identify.h"
-#include "exchange/p2p/identify.pb.h"
+#include "exchange/p2p/protocols/identify.h"
+#include "exchange/p2p/protocols/identify.pb.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <nanomsg/nn.h>

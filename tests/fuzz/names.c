@@ -1,7 +1,7 @@
 // What users and browsers name things by: multiaddrs, references, and a gateway's requests.
-#include "daemon/gateway/conditions.h"
-#include "daemon/gateway/libmicrohttpd.h"
 #include "daemon/gateway/query.h"
+#include "daemon/http/conditions.h"
+#include "daemon/http/libmicrohttpd.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>

@@ -2,9 +2,9 @@
 // clock virtual, and the replies cross nanomsg's in-process transport.
 #include "daemon/operations/operations.h"
 
-#include "daemon/jobs/jobs.h"
-#include "daemon/scope.h"
-#include "runtime/json_fields.h"
+#include "daemon/config/scope.h"
+#include "daemon/core/jobs.h"
+#include "runtime/base/json_fields.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/scratch_store.h"
 #include "tests/support/virtual_runtime.h"
@@ -176,7 +176,7 @@ static void continue_to_end(struct scene *scene, struct command *command)
     const struct session *session = command->session;
     const uint64_t deadline_ms = runtime_now_ms(scene->node.runtime) + LONGEST_OPERATION_MS;
     while (session->operation != NULL && session->sequence < INT64_MAX &&
-           (session->operation != &operation_fetch || lookup_want_count(session->lookup) > 0)) {
+           (session->operation != &operation_fetch || fetcher_want_count(session->lookup) > 0)) {
         REQUIRE(runtime_now_ms(scene->node.runtime) < deadline_ms);
         json_t *header = json_pack("{ss}", "operation", "continue");
         field_set_number(header, "sequence", session->sequence + 1);

@@ -1,4 +1,4 @@
-#include "runtime/file.h"
+#include "runtime/base/file.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/shell.h"
 

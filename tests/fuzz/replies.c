@@ -1,8 +1,8 @@
 // The replies of HTTP routers and of DNS servers.
 #include "blockstore/unixfs/ref.h"
-#include "exchange/p2p/dns.h"
-#include "exchange/routing/name_value.h"
-#include "exchange/routing/router_reply.h"
+#include "exchange/routing/delegated/router_reply.h"
+#include "exchange/routing/names/name_value.h"
+#include "runtime/net/dns.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <arpa/nameser.h>

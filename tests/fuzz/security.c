@@ -1,8 +1,8 @@
 // Noise, and the identity in a TLS certificate. Random bytes never pass a signature or a tag, so
 // here an honest peer encrypts or signs whatever the input tells it to.
-#include "exchange/p2p/certificate.h"
-#include "exchange/p2p/noise.h"
-#include "exchange/p2p/noise.pb.h"
+#include "exchange/p2p/security/certificate.h"
+#include "exchange/p2p/security/noise.h"
+#include "exchange/p2p/security/noise.pb.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <openssl/err.h>

@@ -35,10 +35,10 @@ static bool speak(struct far_peer *peer)
 {
     struct error error;
     struct view wire;
-    tunnel_begin_batch(&peer->tunnel, &error);
-    if (peer->tunnel.state == TUNNEL_OPEN)
+    upgrader_begin_batch(&peer->tunnel, &error);
+    if (peer->tunnel.state == UPGRADER_OPEN)
         yamux_produce(&peer->yamux, YAMUX_ORDINARY, BATCH_BYTES);
-    REQUIRE(tunnel_end_batch(&peer->tunnel, &wire));
+    REQUIRE(upgrader_end_batch(&peer->tunnel, &wire));
     if (wire.length == 0)
         return false;
     const ssize_t sent = send(peer->fd, wire.data, wire.length, MSG_NOSIGNAL);
@@ -54,10 +54,11 @@ static bool listen_to_host(struct far_peer *peer)
     peer->was_dropped = length == 0;
     if (length <= 0)
         return false;
-    struct view input = tunnel_receive(&peer->tunnel, (struct span){ wire, (size_t)length }), plain;
+    struct view input = upgrader_receive(&peer->tunnel, (struct span){ wire, (size_t)length }),
+                plain;
     struct error error;
     do {
-        REQUIRE(tunnel_read(&peer->tunnel, &input, (struct span){ 0 }, &plain, &error));
+        REQUIRE(upgrader_read(&peer->tunnel, &input, (struct span){ 0 }, &plain, &error));
         peer->was_dropped = !yamux_receive(&peer->yamux, plain, 1, &error);
         REQUIRE(!peer->was_dropped || peer->has_forged || error.status == STATUS_NOT_FOUND);
     } while (plain.length > 0 && !peer->was_dropped);
@@ -119,7 +120,7 @@ static void on_reset(struct yamux_stream *stream, uint32_t code)
 
 static void on_write(struct yamux *session, struct view bytes)
 {
-    tunnel_write(&CONTAINER_OF(session, struct far_peer, yamux)->tunnel, bytes);
+    upgrader_write(&CONTAINER_OF(session, struct far_peer, yamux)->tunnel, bytes);
 }
 
 void far_peer_connect(struct far_peer *peer, struct stage *stage, size_t identity,
@@ -138,8 +139,8 @@ void far_peer_connect(struct far_peer *peer, struct stage *stage, size_t identit
     connection_new(stage->host, pair[0], &remote, is_dialled ? &options.identity->id : NULL);
 
     *peer = (struct far_peer){ .fd = pair[1] };
-    tunnel_context_init(&peer->context, &options);
-    tunnel_init(&peer->tunnel, &peer->context, is_dialled ? NULL : host_id(stage->host));
+    upgrader_context_init(&peer->context, &options);
+    upgrader_init(&peer->tunnel, &peer->context, is_dialled ? NULL : host_id(stage->host));
     yamux_init(&peer->yamux, &events, !is_dialled);
     list_append(&stage->peers, &peer->link);
     stage_run(stage, 0);
@@ -152,8 +153,8 @@ void far_peer_leave(struct far_peer *peer)
         far_stream_remove(peer, i);
     list_remove(&peer->link);
     yamux_fini(&peer->yamux);
-    tunnel_fini(&peer->tunnel);
-    tunnel_context_fini(&peer->context);
+    upgrader_fini(&peer->tunnel);
+    upgrader_context_fini(&peer->context);
     close(peer->fd);
 }
 

@@ -2,7 +2,7 @@
 // end of a socket pair; its address is only what the host is told.
 #pragma once
 
-#include "exchange/p2p/connection.h"
+#include "exchange/p2p/host/connection.h"
 
 #include <uv.h>
 
@@ -31,8 +31,8 @@ struct far_stream {
 struct far_peer {
     struct link link;
     int fd;
-    struct tunnel_context context;
-    struct tunnel tunnel;
+    struct upgrader_context context;
+    struct upgrader tunnel;
     struct yamux yamux;
     struct far_stream *streams[FAR_STREAMS]; // the host's take the first free place
     bool is_deaf;                            // it does not read

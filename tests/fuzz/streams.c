@@ -1,7 +1,7 @@
 // The state machines under every stream: multistream-select, the cutting of messages, and yamux.
-#include "exchange/p2p/message_reader.h"
-#include "exchange/p2p/multistream.h"
-#include "exchange/p2p/yamux.h"
+#include "exchange/p2p/host/message_reader.h"
+#include "exchange/p2p/mux/yamux.h"
+#include "exchange/p2p/security/multistream.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>

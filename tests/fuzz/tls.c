@@ -1,9 +1,9 @@
 // Our side of TLS against a bare OpenSSL peer that sends what the input says: data in records of
 // any size, key updates, tickets, a goodbye. The input also cuts the wire into reads, and may
 // damage it.
-#include "exchange/p2p/tls.h"
+#include "exchange/p2p/security/tls.h"
 
-#include "exchange/p2p/certificate.h"
+#include "exchange/p2p/security/certificate.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <openssl/err.h>

@@ -1,7 +1,7 @@
 // The same requests to our gateway and to Kubo's, over the same blocks. Every difference that this
 // allows is in docs/gateway.md.
 #include "blockstore/ipld/cid.h"
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 #include "tests/daemon/gateway/rig.h"
 #include "tests/support/fixtures.h"
 

@@ -1,5 +1,5 @@
 // `put` against Kubo's `ipfs add`, and `car import` against its `ipfs dag import`.
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 #include "tests/support/fixtures.h"
 #include "tests/support/nodes.h"
 #include "tests/support/random.h"

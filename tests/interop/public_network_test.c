@@ -1,6 +1,6 @@
 // The defaults, `--network public` and nothing else, in a network namespace with only a loopback
 // interface. The DNS server, the routers' names and every address in it are the test's own.
-#include "exchange/p2p/identity.h"
+#include "exchange/p2p/identity/identity.h"
 #include "tests/support/dns_server.h"
 #include "tests/support/http_server.h"
 #include "tests/support/network_namespace.h"

@@ -1,5 +1,5 @@
 // Discovery with real Kubo nodes.
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 #include "tests/support/network_namespace.h"
 #include "tests/support/nodes.h"
 

@@ -1,6 +1,6 @@
 // The 128-block hang: the budget is spent by acquires and refilled by the executor alone.
-#include "runtime/loop.h"
-#include "runtime/mutex.h"
+#include "runtime/async/loop.h"
+#include "runtime/async/mutex.h"
 #include "tests/support/virtual_runtime.h"
 
 #include <criterion/criterion.h>

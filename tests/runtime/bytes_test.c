@@ -1,5 +1,5 @@
-#include "runtime/bytes.h"
-#include "runtime/memory.h"
+#include "runtime/base/bytes.h"
+#include "runtime/base/memory.h"
 #include "tests/support/samples.h"
 
 #include <criterion/criterion.h>

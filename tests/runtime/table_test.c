@@ -1,4 +1,4 @@
-#include "runtime/table.h"
+#include "runtime/base/table.h"
 #include "tests/support/samples.h"
 
 #include <criterion/criterion.h>

@@ -1,5 +1,5 @@
-#include "runtime/memory.h"
-#include "runtime/text.h"
+#include "runtime/base/memory.h"
+#include "runtime/base/text.h"
 #include "tests/support/samples.h"
 #include "tests/support/shell.h"
 

@@ -1,5 +1,5 @@
 // The release build as it reaches users. Nothing here changes the machine.
-#include "cli/command.h"
+#include "cli/commands/command.h"
 #include "tests/service/users.h"
 #include "tests/support/shell.h"
 

@@ -4,8 +4,8 @@
 
 #include "exchange/bitswap/engine.h"
 #include "exchange/scheduler.h"
-#include "runtime/mutex.h"
-#include "runtime/rate_limit.h"
+#include "runtime/async/mutex.h"
+#include "runtime/base/rate_limit.h"
 #include "tests/support/random.h"
 
 enum { WORLD_MAX_NODES = 208 };

@@ -1,7 +1,7 @@
 #include "tests/soak/rogues.h"
 
 #include "exchange/bitswap/message.h"
-#include "exchange/p2p/connection.h"
+#include "exchange/p2p/host/connection.h"
 #include "tests/exchange/p2p/test_hosts.h"
 #include "tests/support/random.h"
 #include "tests/support/sockets.h"

@@ -1,7 +1,7 @@
 // Scripted peers that come and go, each misbehaving in one way. They run on the test hosts' loop.
 #pragma once
 
-#include "runtime/bytes.h"
+#include "runtime/base/bytes.h"
 
 struct rogues;
 

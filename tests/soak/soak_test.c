@@ -1,8 +1,8 @@
 // One daemon with a small cache under every kind of work at once (work.sh), among peers that
 // misbehave (rogues.c). It lasts $SOAK_MINUTES, or else a few seconds.
-#include "exchange/p2p/bounds.h"
-#include "runtime/file.h"
-#include "runtime/text.h"
+#include "exchange/p2p/host/bounds.h"
+#include "runtime/base/file.h"
+#include "runtime/base/text.h"
 #include "tests/exchange/p2p/test_hosts.h"
 #include "tests/soak/rogues.h"
 #include "tests/support/nodes.h"

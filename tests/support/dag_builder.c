@@ -2,7 +2,7 @@
 
 #include "blockstore/ipld/car.h"
 #include "blockstore/unixfs/hamt.h"
-#include "runtime/file.h"
+#include "runtime/base/file.h"
 
 #include <criterion/criterion.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "tests/support/dns_server.h"
 
-#include "runtime/bytes.h"
-#include "runtime/list.h"
+#include "runtime/base/bytes.h"
+#include "runtime/base/list.h"
 #include "tests/support/sockets.h"
 
 #include <arpa/inet.h>

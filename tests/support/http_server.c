@@ -1,6 +1,6 @@
 #include "tests/support/http_server.h"
 
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 #include "tests/support/sockets.h"
 
 #include <arpa/inet.h>

@@ -1,7 +1,7 @@
 // An HTTP/1.1 server, with a thread for each connection, that says whatever its script says.
 #pragma once
 
-#include "runtime/bytes.h"
+#include "runtime/base/bytes.h"
 
 struct http_call {
     const char *head;    // the request line and the headers

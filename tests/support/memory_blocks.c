@@ -1,7 +1,7 @@
 #include "tests/support/memory_blocks.h"
 
 #include "blockstore/ipld/car.h"
-#include "runtime/file.h"
+#include "runtime/base/file.h"
 
 #include <criterion/criterion.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "blockstore/ipld/block_source.h"
-#include "runtime/table.h"
+#include "runtime/base/table.h"
 #include "tests/support/random.h"
 
 struct memory_blocks {

@@ -1,8 +1,8 @@
 // Inputs for tests of parsers.
 #pragma once
 
-#include "exchange/p2p/multiaddr.h"
-#include "runtime/bytes.h"
+#include "exchange/p2p/address/multiaddr.h"
+#include "runtime/base/bytes.h"
 #include "tests/support/random.h"
 
 // A string literal with any NULs in it, without the last.

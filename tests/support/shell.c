@@ -1,7 +1,7 @@
 #include "tests/support/shell.h"
 
-#include "runtime/file.h"
-#include "runtime/list.h"
+#include "runtime/base/file.h"
+#include "runtime/base/list.h"
 #include "tests/support/random.h"
 
 #include <fcntl.h>

@@ -5,8 +5,8 @@
 // set, is the folder of another build to test.
 #pragma once
 
-#include "runtime/bytes.h"
-#include "runtime/memory.h"
+#include "runtime/base/bytes.h"
+#include "runtime/base/memory.h"
 
 #include <criterion/criterion.h>
 #include <string.h>

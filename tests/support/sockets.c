@@ -1,6 +1,6 @@
 #include "tests/support/sockets.h"
 
-#include "exchange/p2p/multiaddr.h"
+#include "exchange/p2p/address/multiaddr.h"
 
 #include <arpa/inet.h>
 #include <criterion/criterion.h>

@@ -1,7 +1,7 @@
 // Plain blocking sockets. These fail the test if they cannot do as asked.
 #pragma once
 
-#include "exchange/p2p/multiaddr.h"
+#include "exchange/p2p/address/multiaddr.h"
 
 #include <sys/socket.h>
 

@@ -2,7 +2,7 @@
 // in the turn after it was offloaded.
 #pragma once
 
-#include "runtime/runtime.h"
+#include "runtime/async/runtime.h"
 
 struct runtime *virtual_runtime_new(void);
 // Fails the test if a task, timer or job is left over.

@@ -1,6 +1,6 @@
 #include "blockstore/ipld/car.h"
-#include "runtime/file.h"
-#include "runtime/memory.h"
+#include "runtime/base/file.h"
+#include "runtime/base/memory.h"
 #include "tests/support/codecs.h"
 #include "tests/support/fixtures.h"
 #include "tests/support/samples.h"

@@ -1,5 +1,5 @@
 #include "blockstore/ipld/block.h"
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 #include "tests/support/samples.h"
 #include "tests/support/shell.h"
 

@@ -1,5 +1,5 @@
 #include "blockstore/ipld/multibase.h"
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 #include "tests/support/samples.h"
 
 #include <criterion/criterion.h>

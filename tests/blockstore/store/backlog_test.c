@@ -2,8 +2,8 @@
 // Pins are overtaken by later blocks, disk calls fail, and the store crashes.
 #include "tests/blockstore/store/fixture.h"
 
+#include "blockstore/store/fault_hooks.h"
 #include "blockstore/store/format.h"
-#include "blockstore/store/seam.h"
 #include "tests/support/random.h"
 
 #include <stdio.h>

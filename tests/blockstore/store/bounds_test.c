@@ -1,7 +1,7 @@
 // How much the store takes on while its disk does not finish a commit.
 #include "tests/blockstore/store/fixture.h"
 
-#include "blockstore/store/seam.h"
+#include "blockstore/store/fault_hooks.h"
 #include "blockstore/store/state.h"
 
 #include <pthread.h>

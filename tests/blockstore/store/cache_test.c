@@ -1,7 +1,7 @@
 // The bound on the cache, the order of eviction, and the space that comes back.
 #include "tests/blockstore/store/fixture.h"
 
-#include "blockstore/store/seam.h"
+#include "blockstore/store/fault_hooks.h"
 #include "tests/support/random.h"
 
 #include <sys/param.h>

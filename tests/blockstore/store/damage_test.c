@@ -2,7 +2,7 @@
 #include "tests/blockstore/store/fixture.h"
 
 #include "blockstore/store/format.h"
-#include "runtime/file.h"
+#include "runtime/base/file.h"
 
 #include <sys/resource.h>
 

@@ -2,9 +2,9 @@
 // goes on working.
 #include "tests/blockstore/store/fixture.h"
 
+#include "blockstore/store/fault_hooks.h"
 #include "blockstore/store/format.h"
-#include "blockstore/store/seam.h"
-#include "runtime/file.h"
+#include "runtime/base/file.h"
 #include "tests/support/random.h"
 
 #include <fcntl.h>

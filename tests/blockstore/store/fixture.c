@@ -1,6 +1,6 @@
 #include "tests/blockstore/store/fixture.h"
 
-#include "runtime/loop.h"
+#include "runtime/async/loop.h"
 #include "tests/support/random.h"
 #include "tests/support/virtual_runtime.h"
 

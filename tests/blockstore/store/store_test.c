@@ -1,7 +1,7 @@
 // Blocks, claims, pins and records, when nothing goes wrong.
 #include "tests/blockstore/store/fixture.h"
 
-#include "blockstore/store/seam.h"
+#include "blockstore/store/fault_hooks.h"
 #include "tests/support/virtual_runtime.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 #include "blockstore/unixfs/hamt.h"
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 #include "tests/support/samples.h"
 
 #include <criterion/criterion.h>

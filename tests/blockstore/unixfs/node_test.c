@@ -1,5 +1,5 @@
 #include "blockstore/unixfs/node.h"
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 #include "tests/support/codecs.h"
 #include "tests/support/samples.h"
 #include "tests/support/shell.h"

@@ -1,6 +1,6 @@
 #include "blockstore/unixfs/ref.h"
 
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 #include "tests/support/samples.h"
 
 #include <criterion/criterion.h>

@@ -1,4 +1,4 @@
-#include "daemon/gateway/conditions.h"
+#include "daemon/http/conditions.h"
 #include "tests/support/random.h"
 
 #include <criterion/criterion.h>

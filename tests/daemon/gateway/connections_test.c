@@ -1,6 +1,6 @@
 // What happens past each bound on a gateway's connections.
 #include "daemon/gateway/gateway.h"
-#include "runtime/file.h"
+#include "runtime/base/file.h"
 #include "tests/daemon/rig.h"
 #include "tests/support/network_namespace.h"
 #include "tests/support/samples.h"

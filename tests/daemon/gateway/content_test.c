@@ -1,6 +1,6 @@
 // What the gateway serves, and to whom. The comparison with Kubo is in tests/interop.
 #include "daemon/gateway/bodies.h"
-#include "runtime/file.h"
+#include "runtime/base/file.h"
 #include "tests/daemon/gateway/rig.h"
 #include "tests/exchange/routing/signed_name.h"
 #include "tests/support/dag_builder.h"

@@ -1,5 +1,5 @@
 #include "daemon/gateway/origin.h"
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 
 #include <criterion/criterion.h>
 

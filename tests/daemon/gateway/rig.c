@@ -1,6 +1,6 @@
 #include "tests/daemon/gateway/rig.h"
 
-#include "runtime/file.h"
+#include "runtime/base/file.h"
 
 #include <signal.h>
 #include <stdarg.h>

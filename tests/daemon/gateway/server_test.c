@@ -1,6 +1,6 @@
 // Connections: content that does not come, and clients that leave, stall or idle.
 #include "daemon/gateway/content.h"
-#include "runtime/file.h"
+#include "runtime/base/file.h"
 #include "tests/daemon/gateway/rig.h"
 #include "tests/support/samples.h"
 #include "tests/support/sockets.h"

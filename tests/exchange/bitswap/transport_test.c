@@ -1,6 +1,6 @@
 // What the engine's verdicts do to streams and connections, on a clock that the test moves.
 #include "exchange/bitswap/engine.h"
-#include "exchange/p2p/host_state.h"
+#include "exchange/p2p/host/host_state.h"
 #include "tests/exchange/p2p/test_hosts.h"
 
 static const char *const current[] = { "/ipfs/bitswap/1.2.0", NULL };

@@ -1,5 +1,5 @@
 #include "exchange/http/libcurl.h"
-#include "runtime/file.h"
+#include "runtime/base/file.h"
 #include "tests/exchange/http/rig.h"
 #include "tests/support/network_namespace.h"
 #include "tests/support/samples.h"

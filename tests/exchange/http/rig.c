@@ -1,6 +1,6 @@
 #include "tests/exchange/http/rig.h"
 
-#include "runtime/loop.h"
+#include "runtime/async/loop.h"
 
 #include <stdlib.h>
 

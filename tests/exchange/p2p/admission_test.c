@@ -1,5 +1,5 @@
 // Who gets a connection, and who loses one to make room.
-#include "exchange/p2p/admission.h"
+#include "exchange/p2p/host/admission.h"
 
 #include "tests/exchange/p2p/test_hosts.h"
 #include "tests/support/nodes.h"

@@ -1,5 +1,5 @@
 // What happens past each bound, and that a peer which misbehaves harms only itself.
-#include "exchange/p2p/connection.h"
+#include "exchange/p2p/host/connection.h"
 #include "tests/exchange/p2p/test_hosts.h"
 #include "tests/support/sockets.h"
 

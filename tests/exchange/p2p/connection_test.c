@@ -1,5 +1,5 @@
 // How long a connection waits, and how much it reads and sends at once.
-#include "exchange/p2p/connection.h"
+#include "exchange/p2p/host/connection.h"
 
 #include "tests/exchange/p2p/test_hosts.h"
 #include "tests/support/sockets.h"

@@ -1,5 +1,5 @@
-#include "exchange/p2p/bounds.h"
-#include "exchange/p2p/host_state.h"
+#include "exchange/p2p/host/bounds.h"
+#include "exchange/p2p/host/host_state.h"
 #include "tests/exchange/p2p/test_hosts.h"
 #include "tests/support/dns_server.h"
 

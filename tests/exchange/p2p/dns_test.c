@@ -1,6 +1,6 @@
-#include "exchange/p2p/dns.h"
-#include "exchange/p2p/multiaddr.h"
-#include "runtime/loop.h"
+#include "exchange/p2p/address/multiaddr.h"
+#include "runtime/async/loop.h"
+#include "runtime/net/dns.h"
 #include "tests/support/dns_server.h"
 #include "tests/support/shell.h"
 

@@ -1,6 +1,6 @@
 #include "blockstore/ipld/multibase.h"
-#include "exchange/p2p/identity.h"
-#include "runtime/memory.h"
+#include "exchange/p2p/identity/identity.h"
+#include "runtime/base/memory.h"
 #include "tests/support/samples.h"
 #include "tests/support/shell.h"
 

@@ -1,5 +1,5 @@
 // In a network namespace of its own, whose loopback also has a private and a public address.
-#include "exchange/p2p/connection.h"
+#include "exchange/p2p/host/connection.h"
 #include "tests/exchange/p2p/test_hosts.h"
 #include "tests/support/network_namespace.h"
 #include "tests/support/samples.h"

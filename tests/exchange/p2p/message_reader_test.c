@@ -1,4 +1,4 @@
-#include "exchange/p2p/message_reader.h"
+#include "exchange/p2p/host/message_reader.h"
 
 #include "tests/support/shell.h"
 

@@ -1,5 +1,5 @@
-#include "exchange/p2p/multiaddr.h"
-#include "runtime/memory.h"
+#include "exchange/p2p/address/multiaddr.h"
+#include "runtime/base/memory.h"
 #include "tests/support/random.h"
 #include "tests/support/samples.h"
 #include "tests/support/shell.h"

@@ -1,4 +1,4 @@
-#include "exchange/p2p/multistream.h"
+#include "exchange/p2p/security/multistream.h"
 
 #include "tests/support/random.h"
 #include "tests/support/shell.h"

@@ -1,4 +1,4 @@
-#include "exchange/p2p/pnet.h"
+#include "exchange/p2p/security/pnet.h"
 
 #include "tests/support/random.h"
 #include "tests/support/shell.h"

@@ -1,7 +1,7 @@
 #include "tests/exchange/p2p/test_hosts.h"
 
-#include "exchange/p2p/connection.h"
-#include "runtime/loop.h"
+#include "exchange/p2p/host/connection.h"
+#include "runtime/async/loop.h"
 #include "tests/support/random.h"
 #include "tests/support/samples.h"
 #include "tests/support/sockets.h"

@@ -1,4 +1,4 @@
-#include "exchange/p2p/yamux.h"
+#include "exchange/p2p/mux/yamux.h"
 
 #include "tests/support/random.h"
 #include "tests/support/shell.h"

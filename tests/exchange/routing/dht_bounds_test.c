@@ -1,8 +1,8 @@
 // What happens past each bound of the DHT's calls, lookups and server.
-#include "exchange/routing/dht_server.h"
-#include "exchange/routing/host_transport.h"
-#include "exchange/routing/ipns_record.h"
-#include "exchange/routing/lookup.h"
+#include "exchange/routing/dht/dht_server.h"
+#include "exchange/routing/dht/host_transport.h"
+#include "exchange/routing/dht/lookup.h"
+#include "exchange/routing/names/ipns_record.h"
 #include "tests/exchange/p2p/test_hosts.h"
 #include "tests/exchange/routing/signed_name.h"
 #include "tests/support/samples.h"

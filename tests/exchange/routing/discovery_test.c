@@ -1,6 +1,6 @@
 // Discovery through the real program: among daemons, and against scripted routers and DNS.
 #include "blockstore/ipld/cid.h"
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 #include "tests/exchange/routing/signed_name.h"
 #include "tests/support/dns_server.h"
 #include "tests/support/http_server.h"

@@ -1,6 +1,6 @@
 // DHT messages, mDNS packets and IPNS records, whole and damaged.
-#include "exchange/routing/ipns_record.h"
-#include "exchange/routing/mdns_packet.h"
+#include "exchange/routing/mdns/mdns_packet.h"
+#include "exchange/routing/names/ipns_record.h"
 #include "exchange/routing/routing.pb.h"
 #include "tests/exchange/routing/signed_name.h"
 #include "tests/fuzz/fuzz.h"

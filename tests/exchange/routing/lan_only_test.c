@@ -1,8 +1,8 @@
 // On the public network, the LAN DHT stays among local peers. Two hosts in a namespace.
-#include "exchange/routing/dht_server.h"
-#include "exchange/routing/host_transport.h"
-#include "exchange/routing/lookup.h"
-#include "runtime/loop.h"
+#include "exchange/routing/dht/dht_server.h"
+#include "exchange/routing/dht/host_transport.h"
+#include "exchange/routing/dht/lookup.h"
+#include "runtime/async/loop.h"
 #include "tests/support/network_namespace.h"
 
 #include <criterion/criterion.h>

@@ -1,7 +1,7 @@
 // Who hears of a search, and which addresses are followed and given out. Nothing here is dialled.
-#include "exchange/routing/audience.h"
-#include "exchange/routing/dht.h"
+#include "exchange/routing/dht/dht.h"
 #include "exchange/routing/public_network.h"
+#include "exchange/routing/search_targets.h"
 
 #include "exchange/http/url.h"
 #include "tests/support/samples.h"
@@ -93,7 +93,7 @@ Test(routing_policy, a_scope_is_never_widened)
         { { .mdns = true, .private_mdns = true }, &private, false, false, true },
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        const struct audience audience = audience_of(&cases[i].node, cases[i].request);
+        const struct search_targets audience = search_targets_of(&cases[i].node, cases[i].request);
         cr_assert(audience.public_network == cases[i].public_network &&
                       audience.daemon_dhts == cases[i].daemon_dhts &&
                       audience.mdns == cases[i].mdns,
@@ -107,11 +107,11 @@ Test(routing_policy, a_private_request_does_not_borrow_the_dht_of_a_public_daemo
     string_list_add(&daemon.bootstrap, view_of_string("peer"));
     struct routing_scope request = daemon;
     const struct routing_options node = { .daemon_scope = &daemon };
-    cr_assert_eq(audience_of(&node, &request).bootstrap.count, 0);
+    cr_assert_eq(search_targets_of(&node, &request).bootstrap.count, 0);
     request.public_network = false;
-    struct audience audience = audience_of(&node, &request);
+    struct search_targets audience = search_targets_of(&node, &request);
     cr_assert(!audience.daemon_dhts && audience.bootstrap.count == 1);
-    audience_fini(&audience);
+    search_targets_fini(&audience);
     string_list_fini(&daemon.bootstrap);
 }
 

@@ -1,7 +1,7 @@
 // Makes IPNS records, which the product only ever reads.
 #pragma once
 
-#include "exchange/p2p/identity.h"
+#include "exchange/p2p/identity/identity.h"
 
 // `expiry` is RFC 3339 text. Replaces the contents of `out`.
 void sign_name(const struct identity *identity, const char *value, uint64_t sequence,

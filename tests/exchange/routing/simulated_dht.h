@@ -2,7 +2,7 @@
 // out when asked for, and list dead nodes as readily as live ones.
 #pragma once
 
-#include "exchange/routing/dht.h"
+#include "exchange/routing/dht/dht.h"
 #include "tests/support/random.h"
 
 enum node_health { NODE_ALIVE, NODE_REFUSES, NODE_SILENT };

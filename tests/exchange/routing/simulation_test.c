@@ -1,6 +1,6 @@
-#include "exchange/routing/announcement.h"
-#include "exchange/routing/lookup.h"
-#include "exchange/routing/refresher.h"
+#include "exchange/routing/dht/announcement.h"
+#include "exchange/routing/dht/lookup.h"
+#include "exchange/routing/dht/refresher.h"
 #include "tests/exchange/routing/simulated_dht.h"
 #include "tests/support/virtual_runtime.h"
 

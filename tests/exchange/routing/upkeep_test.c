@@ -1,8 +1,8 @@
 // What a daemon does over days, with a real store and a simulated network.
-#include "exchange/routing/announcer.h"
-#include "exchange/routing/known_peers.h"
-#include "exchange/routing/record_store.h"
-#include "exchange/routing/refresher.h"
+#include "exchange/routing/dht/announcer.h"
+#include "exchange/routing/dht/known_peers.h"
+#include "exchange/routing/dht/record_store.h"
+#include "exchange/routing/dht/refresher.h"
 #include "tests/exchange/routing/simulated_dht.h"
 #include "tests/support/shell.h"
 #include "tests/support/virtual_runtime.h"

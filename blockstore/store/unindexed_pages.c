@@ -1,0 +1,108 @@
+#include "blockstore/store/unindexed_pages.h"
+
+#include <limits.h>
+#include <string.h>
+
+// The totals themselves are at 0.
+static struct key key_of_gaps(uint64_t segment)
+{
+    return key_of_number(1 + segment);
+}
+
+static uint64_t seal_of(const struct gap_record *record)
+{
+    return checksum_of(view_of(&record->segment, sizeof record->segment),
+                       view_of(record->pages, sizeof record->pages));
+}
+
+static struct gap_record *find(const struct buffer *records, uint64_t segment)
+{
+    struct gap_record *all = (void *)records->data;
+    for (size_t i = 0; i < records->length / sizeof *all; i++) {
+        if (all[i].segment == segment)
+            return &all[i];
+    }
+    return NULL;
+}
+
+static void flip_pages(struct buffer *records, const struct entry *entry)
+{
+    struct gap_record *record = find(records, entry->location / SEGMENT_BYTES);
+    const uint64_t offset = entry->location % SEGMENT_BYTES;
+    for (uint64_t page = offset / PAGE_BYTES; page * PAGE_BYTES < offset + entry->size; page++)
+        record->pages[page / CHAR_BIT] ^= (uint8_t)(1U << page % CHAR_BIT);
+}
+
+void gaps_open(struct buffer *records, const struct entry *entry)
+{
+    const uint64_t segment = entry->location / SEGMENT_BYTES;
+    if (find(records, segment) == NULL) {
+        const struct gap_record record = { .segment = segment };
+        buffer_append(records, view_of(&record, sizeof record));
+    }
+    flip_pages(records, entry);
+}
+
+void gaps_close(struct buffer *records, const struct entry *entry)
+{
+    flip_pages(records, entry);
+}
+
+void gaps_copy(struct buffer *records, struct buffer *copy)
+{
+    static const struct gap_record none;
+    const struct gap_record *all = (const void *)records->data;
+    copy->length = 0;
+    for (size_t i = 0; i < records->length / sizeof *all; i++) {
+        if (memcmp(all[i].pages, none.pages, sizeof none.pages) != 0)
+            buffer_append(copy, view_of(&all[i], sizeof *all));
+    }
+    records->length = 0;
+    buffer_append(records, buffer_view(copy));
+}
+
+uint64_t gaps_bytes(struct view records)
+{
+    const struct gap_record *all = (const void *)records.data;
+    uint64_t pages = 0;
+    for (size_t i = 0; i < records.length / sizeof *all; i++) {
+        for (size_t at = 0; at < sizeof all[i].pages; at++)
+            pages += (uint64_t)__builtin_popcount(all[i].pages[at]);
+    }
+    return pages * PAGE_BYTES;
+}
+
+void gaps_store(struct ledger *ledger, struct view records)
+{
+    struct view value;
+    for (struct key key = key_of_number(0); txn_next(ledger->txn, INDEX_TOTALS, &key, &value);) {
+        txn_delete(ledger->txn, INDEX_TOTALS, key);
+        ledger_review_segment(ledger, key_number(key_view(&key), NULL) - 1);
+    }
+    struct gap_record record;
+    while (view_take(&records, sizeof record, &value) &&
+           record_decode(value, &record, sizeof record)) {
+        record.seal = seal_of(&record);
+        txn_put(ledger->txn, INDEX_TOTALS, key_of_gaps(record.segment),
+                view_of(&record, sizeof record));
+    }
+}
+
+bool gaps_are_in(struct txn *txn, uint64_t segment)
+{
+    return txn_has(txn, INDEX_TOTALS, key_of_gaps(segment));
+}
+
+void gaps_visit(struct txn *txn, void (*visit)(void *context, uint64_t location), void *context)
+{
+    struct view value;
+    struct gap_record record;
+    for (struct key key = key_of_number(0); txn_next(txn, INDEX_TOTALS, &key, &value);) {
+        if (!record_decode(value, &record, sizeof record) || record.seal != seal_of(&record))
+            continue;
+        for (uint64_t page = 0; page < SEGMENT_BYTES / PAGE_BYTES; page++) {
+            if ((record.pages[page / CHAR_BIT] >> page % CHAR_BIT & 1) != 0)
+                visit(context, record.segment * SEGMENT_BYTES + page * PAGE_BYTES);
+        }
+    }
+}

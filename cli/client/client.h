@@ -1,0 +1,69 @@
+// A command's connection to the node that owns the repository: a daemon, or else a helper that is
+// started for it. Calls block, each within a deadline, and are for one thread at a time.
+#pragma once
+
+#include "blockstore/ipld/block_source.h"
+#include "daemon/config/config.h"
+#include "daemon/control/wire.h"
+
+#include <jansson.h>
+
+struct client;
+
+// Joins the repository's node, first starting a helper if it has none. That forks, so no thread may
+// be running. The settings are borrowed.
+MUST_CHECK struct client *client_open(const struct config *config, struct error *error);
+// If this was a helper's last client, waits for it to commit and exit.
+void client_close(struct client *client);
+
+// The store, then the sources that the settings allow. Owned by the client.
+struct block_source *client_source(struct client *client, enum keep keep);
+// How many sources sent this command a block lately.
+uint32_t client_active_sources(const struct client *client);
+
+struct sink_options {
+    bool for_cache; // more than the cache can hold then fails with STATUS_STORAGE
+    bool is_hashed; // this command computed each CID from the data; else the node checks them
+};
+
+// Batches blocks to the node, which claims them until the command ends.
+struct block_sink *client_sink(struct client *client, struct sink_options options);
+// Returns once every block put is durable.
+MUST_CHECK bool client_sync(struct client *client, struct error *error);
+
+struct pin_request {
+    struct cid root;
+    const struct cid *origin; // of the path that led to the root, or NULL
+    const char *name;         // or NULL
+    bool replace;
+    bool offline;       // a missing block fails at once, named, with STATUS_NOT_FOUND
+    bool only_root;     // all that this command put or claimed is in this DAG, which saves work
+    uint64_t max_bytes; // 0 for no limit
+};
+
+json_t *pin_request_to_json(const struct pin_request *request);
+// Returns once the whole DAG is durable and pinned.
+MUST_CHECK bool client_pin(struct client *client, const struct pin_request *request,
+                           struct error *error);
+
+// An IPNS name or DNSLink domain, to "/ipfs/CID[/path]", which the caller frees.
+MUST_CHECK char *client_resolve_name(struct client *client, const char *name, struct error *error);
+
+struct call_observer {
+    void (*item)(void *context, json_t *item);         // for each item of a listing, borrowed
+    void (*progress)(void *context, json_t *progress); // now and then, borrowed
+    void *context;
+};
+
+// An observer's `item` whose context is a JSON array, to which it adds.
+void client_collect_item(void *context, json_t *item);
+// An observer's `progress` that shows "bytes", "total" and "sources".
+void client_show_progress(void *context, json_t *progress);
+
+// Runs one of the node's operations to its end. Takes `arguments`, which may be NULL, as may the
+// observer and its members. Returns the result, for the caller to release.
+MUST_CHECK json_t *client_call(struct client *client, const char *operation, json_t *arguments,
+                               const struct call_observer *observer, struct error *error);
+// The same, for an operation whose result says nothing.
+MUST_CHECK bool client_do(struct client *client, const char *operation, json_t *arguments,
+                          const struct call_observer *observer, struct error *error);

@@ -1,0 +1,108 @@
+#include "cli/commands/help.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { LEFT_COLUMNS = 28 };
+
+static void print_row(struct buffer *left, const char *right, const char *default_value)
+{
+    printf("  %-*s", LEFT_COLUMNS - 2, buffer_string(left));
+    if (left->length + 4 > LEFT_COLUMNS)
+        printf("\n%*s", LEFT_COLUMNS, "");
+    printf("%s", right);
+    if (default_value != NULL)
+        printf(" (%s)", default_value);
+    putchar('\n');
+    buffer_fini(left);
+}
+
+static void print_option(char letter, const char *name, const char *value, const char *help,
+                         const char *default_value)
+{
+    struct buffer left = { 0 };
+    if (letter != 0)
+        buffer_printf(&left, "-%c, ", letter);
+    buffer_printf(&left, "--%s", name);
+    if (value != NULL)
+        buffer_printf(&left, " %s", value);
+    print_row(&left, help, default_value);
+}
+
+static void print_settings(const char *title, enum setting_scope scope)
+{
+    printf("\n%s:\n", title);
+    for (const struct setting *setting = settings; setting->name != NULL; setting++) {
+        if (setting->scope == scope)
+            print_option(0, setting->name, setting->value, setting->help, setting->default_value);
+    }
+}
+
+static void print_commands(const char *group)
+{
+    puts("Commands:");
+    for (const struct command *const *command = commands; *command != NULL; command++) {
+        if (group != NULL && !command_is_in_group(*command, group))
+            continue;
+        struct buffer left = { 0 };
+        buffer_printf(&left, "%s %s", (*command)->name, (*command)->arguments);
+        print_row(&left, (*command)->summary, NULL);
+    }
+}
+
+static void print_examples(const char *lines)
+{
+    puts("\nExamples:");
+    while (*lines != '\0') {
+        const size_t length = strcspn(lines, "\n");
+        printf("  %.*s\n", (int)length, lines);
+        lines += length + (lines[length] == '\n');
+    }
+}
+
+static void print_command(const struct command *command)
+{
+    printf("Usage: blockfetch %s [OPTIONS]%s%s\n\n%s.\n", command->name,
+           command->arguments[0] != '\0' ? " " : "", command->arguments, command->summary);
+    if (command->details != NULL)
+        printf("\n%s%s", command->details, strrchr(command->details, '\0')[-1] == '\n' ? "" : "\n");
+    if (command->options != NULL && command->options->name != NULL)
+        puts("\nOptions:");
+    for (const struct command_option *option = command->options;
+         option != NULL && option->name != NULL; option++)
+        print_option(option->letter, option->name, option->value, option->help, NULL);
+    if (strcmp(command->name, "daemon") == 0)
+        print_settings("Settings of the daemon", SCOPE_DAEMON);
+    print_examples(command->examples);
+    puts("\nFor the settings of every command, such as --peer and --repo: blockfetch --help");
+}
+
+static void print_program(void)
+{
+    puts("Usage: blockfetch [OPTIONS] COMMAND ...\n\nFetches and serves IPFS content by CID.\n");
+    print_commands(NULL);
+    print_settings("Settings of a command", SCOPE_COMMAND);
+    print_settings("Settings of the node, which must agree with a running daemon", SCOPE_NODE);
+    puts("\nA setting is a flag, a variable such as BLOCKFETCH_CACHE_SIZE, or a line in\n"
+         "REPO/blockfetch.conf; the first of these wins. A REF is a CID with an optional\n"
+         "path, an /ipfs/ or /ipns/ path, an ipfs:// or ipns:// URL, or a gateway URL.");
+    print_examples("blockfetch put weights/\n"
+                   "blockfetch daemon\n"
+                   "blockfetch get CID -o weights\n"
+                   "blockfetch get CID --peer /ip4/192.0.2.7/tcp/4101/p2p/ID\n"
+                   "blockfetch get --help\n"
+                   "blockfetch --version\n");
+    puts("\nExit status: 0 complete and verified; 1 other failure; 2 usage or configuration;\n"
+         "3 not found, unreachable or timed out; 4 invalid, unsafe or mismatching content;\n"
+         "5 local storage, or over --max-size.");
+}
+
+void help_print(const struct invocation *invocation)
+{
+    if (invocation->command != NULL)
+        print_command(invocation->command);
+    else if (invocation->command_group != NULL)
+        print_commands(invocation->command_group);
+    else
+        print_program();
+}

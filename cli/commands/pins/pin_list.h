@@ -1,0 +1,24 @@
+// What `pin add` is to pin: its arguments, or lines of standard input, each a REF or a line of
+// `pin ls` or `ipfs pin ls --names`.
+#pragma once
+
+#include "runtime/base/bytes.h"
+
+#include <stdio.h>
+
+struct pin_wish {
+    char *ref;
+    char *name;     // or NULL
+    bool is_direct; // Kubo's pin of one block
+};
+
+// All zeroes is empty.
+struct pin_list {
+    struct pin_wish *items;
+    size_t count;
+};
+
+void pin_list_add(struct pin_list *list, struct view ref, struct view name);
+// Leaves out indirect pins, and makes Kubo's names valid and unique, with a note for each change.
+MUST_CHECK bool pin_list_read(struct pin_list *list, FILE *input, struct error *error);
+void pin_list_fini(struct pin_list *list);

@@ -1,0 +1,289 @@
+#include "cli/files/compare/compare.h"
+
+#include "blockstore/ipld/fingerprint_set.h"
+#include "cli/files/compare/hash_ahead.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct comparer {
+    struct comparison settings;
+    struct leaf_matcher matcher;
+    struct hash_ahead ahead;
+};
+
+// The context of an entry that is there.
+struct local {
+    struct place *place;
+    struct stat status;
+    enum selection selection;
+    bool settled;                 // nothing more is to be compared or reported
+    struct fingerprint_set names; // in the DAG's directory
+};
+
+static enum entry_type type_of(const struct stat *status)
+{
+    if (S_ISREG(status->st_mode))
+        return ENTRY_FILE;
+    if (S_ISDIR(status->st_mode))
+        return ENTRY_DIRECTORY;
+    return S_ISLNK(status->st_mode) ? ENTRY_SYMLINK : ENTRY_OTHER;
+}
+
+static bool report(const struct comparer *comparer, const struct entry *entry,
+                   enum difference_kind kind, const char *why, struct error *error)
+{
+    struct local *local = entry->context;
+    if (local != NULL && kind != DIFFERENCE_METADATA)
+        local->settled = true;
+    return comparer->settings.found(comparer->settings.context,
+                                    &(struct difference){ kind, entry, NULL, why }, error);
+}
+
+static bool report_content(const struct comparer *comparer, const struct entry *entry,
+                           struct error *error)
+{
+    return report(comparer, entry, DIFFERENCE_CONTENT, "has other content", error);
+}
+
+static bool report_type(const struct comparer *comparer, const struct entry *entry,
+                        enum entry_type expected, struct error *error)
+{
+    const enum entry_type found = type_of(&((struct local *)entry->context)->status);
+    char *why = memory_printf("is a %s instead of a %s",
+                              found == ENTRY_OTHER ? "special file" : entry_type_name(found),
+                              entry_type_name(expected));
+    const bool going_on = report(comparer, entry, DIFFERENCE_TYPE, why, error);
+    free(why);
+    return going_on;
+}
+
+static bool load_symlink(struct comparer *comparer, const struct place *symlink,
+                         struct error *error)
+{
+    return leaf_load_symlink(&comparer->matcher, place_fd(symlink->parent), symlink->name, error);
+}
+
+// Loads the local entry if it could be the one block that the entry's CID names.
+static bool load_whole(struct comparer *comparer, const struct entry *entry, bool *loaded,
+                       struct error *error)
+{
+    struct local *local = entry->context;
+    const enum entry_type type = type_of(&local->status);
+    const uint64_t size = type == ENTRY_DIRECTORY ? 0 : (uint64_t)local->status.st_size;
+    *loaded = type != ENTRY_OTHER && size <= BLOCK_MAX_BYTES &&
+              (entry->cid->codec == CODEC_RAW || entry->dag_size <= size + UNIXFS_ENVELOPE_BYTES);
+    if (!*loaded || size == 0) {
+        leaf_load_nothing(&comparer->matcher);
+        return true;
+    }
+    return type == ENTRY_SYMLINK ? load_symlink(comparer, local->place, error)
+                                 : leaf_load(&comparer->matcher, local->place, 0, size, error);
+}
+
+static enum walk_choice match_whole(struct comparer *comparer, const struct entry *entry,
+                                    struct error *error)
+{
+    const struct local *local = entry->context;
+    bool loaded = false;
+    if (!load_whole(comparer, entry, &loaded, error))
+        return CHOOSE_FAIL;
+    if (loaded && leaf_matches_entry(&comparer->matcher, entry->cid, &local->status)) {
+        target_advance(comparer->settings.target, comparer->matcher.data.length);
+        // An empty directory still has to be left, which is when extras are looked for.
+        return S_ISDIR(local->status.st_mode) ? CHOOSE_UNFETCHED : CHOOSE_SKIP;
+    }
+    // A block whose hash we refuse must be asked for, so that the refusal is what is reported.
+    if (entry->cid->codec != CODEC_RAW || !cid_check(entry->cid, error))
+        return CHOOSE_FETCH;
+    const bool going_on = S_ISREG(local->status.st_mode)
+                              ? report_content(comparer, entry, error)
+                              : report_type(comparer, entry, ENTRY_FILE, error);
+    return going_on ? CHOOSE_SKIP : CHOOSE_FAIL;
+}
+
+static enum walk_choice choose_entry(void *context, struct entry *entry, struct error *error)
+{
+    struct comparer *comparer = context;
+    struct local *parent = entry->parent != NULL ? entry->parent->context : NULL;
+    const enum selection selection =
+        filter_guess_entry(comparer->settings.filter, entry, parent ? parent->selection : SELECTED);
+    if (selection == EXCLUDED)
+        return CHOOSE_SKIP;
+    struct place *directory = parent != NULL ? parent->place : comparer->settings.directory;
+    const char *name = parent != NULL ? (const char *)entry->name.data : comparer->settings.name;
+    struct stat status;
+    if (!place_stat(directory, name, &status, error))
+        return CHOOSE_FAIL;
+    if (status.st_mode == 0)
+        return report(comparer, entry, DIFFERENCE_MISSING, "is missing", error) ? CHOOSE_SKIP
+                                                                                : CHOOSE_FAIL;
+
+    struct local *local = entry->context = NEW(struct local);
+    local->place = place_new(directory, name, S_ISDIR(status.st_mode) ? OPEN_DIRECTORY : O_RDONLY);
+    local->status = status;
+    local->selection = selection;
+    if (parent != NULL && selection == UNSELECTED)
+        return CHOOSE_LINKS_ONLY;
+    if (parent != NULL)
+        fingerprint_set_add(&parent->names, entry->name);
+    return match_whole(comparer, entry, error);
+}
+
+static enum walk_choice choose_leaf(void *context, struct entry *file, const struct cid *cid,
+                                    uint64_t offset, uint64_t size, struct error *error)
+{
+    struct comparer *comparer = context;
+    struct local *local = file->context;
+    if (local->settled)
+        return CHOOSE_SKIP;
+    const bool is_foreseen =
+        hash_ahead_matches(&comparer->ahead, &comparer->matcher, local->place, cid, offset, size);
+    if (!is_foreseen && !leaf_load(&comparer->matcher, local->place, offset, size, error))
+        return CHOOSE_FAIL;
+    if (is_foreseen || leaf_matches_part(&comparer->matcher, cid, size)) {
+        target_advance(comparer->settings.target, size);
+        return CHOOSE_SKIP;
+    }
+    if ((cid->codec != CODEC_RAW && !comparer->settings.trust_envelopes) || !cid_check(cid, error))
+        return CHOOSE_FETCH;
+    return report_content(comparer, file, error) ? CHOOSE_SKIP : CHOOSE_FAIL;
+}
+
+static void release_entry(void *context, struct entry *entry)
+{
+    struct comparer *comparer = context;
+    struct local *local = entry->context;
+    hash_ahead_forget(&comparer->ahead, local->place);
+    place_free(local->place);
+    fingerprint_set_fini(&local->names);
+    free(local);
+}
+
+// Whole seconds, since file systems differ in what they keep below that.
+static bool metadata_differs(const struct entry *entry, const struct stat *status)
+{
+    const struct unixfs_metadata *stored = &entry->metadata;
+    return (stored->has_mtime && stored->mtime_seconds != status->st_mtim.tv_sec) ||
+           (stored->has_mode && entry->type != ENTRY_SYMLINK &&
+            permissions_for(stored, entry->type == ENTRY_DIRECTORY) !=
+                (status->st_mode & ACCESSPERMS));
+}
+
+static bool compare_entry(struct comparer *comparer, const struct read_item *item,
+                          struct error *error)
+{
+    const struct entry *entry = item->entry;
+    struct local *local = entry->context;
+    if (entry->parent == NULL) {
+        comparer->settings.target->total_bytes =
+            entry->type == ENTRY_FILE ? entry->size : entry->dag_size;
+    } else {
+        // What is selected and yet was not fetched has matched as an empty directory.
+        const bool is_directory = entry->type == ENTRY_DIRECTORY ||
+                                  (entry->type == ENTRY_UNKNOWN && local->selection == SELECTED);
+        local->selection =
+            filter_select_entry(comparer->settings.filter, entry,
+                                ((struct local *)entry->parent->context)->selection, is_directory);
+        local->settled = local->selection == EXCLUDED;
+        if (!local->settled)
+            fingerprint_set_add(&((struct local *)entry->parent->context)->names, entry->name);
+    }
+    if (local->settled || entry->type == ENTRY_UNKNOWN)
+        return true;
+    if (entry->type == ENTRY_OTHER)
+        return refuse_other_entry(entry, error);
+    if (entry->type != type_of(&local->status))
+        return report_type(comparer, entry, entry->type, error);
+    if (entry->type == ENTRY_FILE && entry->size != (uint64_t)local->status.st_size)
+        return report(comparer, entry, DIFFERENCE_CONTENT, "has another size", error);
+    if (entry->type == ENTRY_SYMLINK) {
+        if (!load_symlink(comparer, local->place, error))
+            return false;
+        if (!view_equal(comparer->matcher.data, item->data))
+            return report(comparer, entry, DIFFERENCE_CONTENT, "has another target", error);
+    }
+    return !metadata_differs(entry, &local->status) ||
+           report(comparer, entry, DIFFERENCE_METADATA, "has another mode or mtime", error);
+}
+
+static bool compare_data(struct comparer *comparer, const struct read_item *item,
+                         struct error *error)
+{
+    struct local *local = item->entry->context;
+    target_advance(comparer->settings.target, item->length);
+    return leaf_load(&comparer->matcher, local->place, item->offset, item->length, error) &&
+           (view_equal(comparer->matcher.data, item->data) ||
+            report_content(comparer, item->entry, error));
+}
+
+static bool report_extra(const struct comparison *asked, const struct entry *directory,
+                         const char *name, struct error *error)
+{
+    const struct local *local = directory->context;
+    struct stat status;
+    if (!place_stat(local->place, name, &status, error))
+        return false;
+    if (!asked->unselected_is_extra &&
+        filter_select_name(asked->filter, directory, local->selection, name,
+                           S_ISDIR(status.st_mode)) != SELECTED)
+        return true;
+    return asked->found(
+        asked->context,
+        &(struct difference){ DIFFERENCE_EXTRA, directory, name, "is not in the DAG" }, error);
+}
+
+static bool find_extras(const struct comparer *comparer, const struct entry *entry,
+                        struct error *error)
+{
+    struct local *local = entry->context;
+    struct buffer names = { 0 };
+    bool going_on =
+        place_list(local->place, &names) || FAIL_ERRNO(error, STATUS_STORAGE, "cannot list it");
+    for (size_t at = 0; going_on && at < names.length; at += strlen((char *)names.data + at) + 1) {
+        const char *name = (char *)names.data + at;
+        going_on = fingerprint_set_contains(&local->names, view_of_string(name)) ||
+                   report_extra(&comparer->settings, entry, name, error);
+    }
+    buffer_fini(&names);
+    return going_on;
+}
+
+static bool visit(void *context, struct reader *reader, const struct read_item *item,
+                  struct error *error)
+{
+    struct comparer *comparer = context;
+    const struct local *local = item->entry->context;
+    bool going_on = true;
+    if (local->settled)
+        return true;
+    if (item->event == READ_LEAVE)
+        return !S_ISDIR(local->status.st_mode) || find_extras(comparer, item->entry, error);
+    if (item->event == READ_MISSING)
+        return report(comparer, item->entry, DIFFERENCE_UNKNOWN, item->missing->message, error);
+    if (item->event == READ_ENTER)
+        going_on = compare_entry(comparer, item, error);
+    else if (item->event == READ_DATA)
+        going_on = compare_data(comparer, item, error);
+    if (local->settled)
+        reader_prune(reader, item->entry);
+    return going_on;
+}
+
+bool compare(const struct comparison *comparison, struct error *error)
+{
+    static const struct read_hooks hooks = { choose_entry, choose_leaf, release_entry };
+    struct comparer comparer = { .settings = *comparison };
+    comparison->target->done_bytes = 0;
+    const bool compared = target_read(comparison->target,
+                                      (struct read_options){ .name = comparison->label,
+                                                             .levels = READ_ALL_LEVELS,
+                                                             .contents = true,
+                                                             .keep_going = comparison->keep_going,
+                                                             .hooks = &hooks,
+                                                             .context = &comparer },
+                                      &(struct read_visitor){ .visit = visit }, error);
+    hash_ahead_fini(&comparer.ahead);
+    leaf_matcher_fini(&comparer.matcher);
+    return compared;
+}

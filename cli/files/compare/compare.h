@@ -1,0 +1,39 @@
+// Compares local files with a DAG, by the DAG's own layout. It changes nothing. Leaves that match
+// are not fetched.
+#pragma once
+
+#include "cli/files/filter.h"
+#include "cli/files/resolved_ref.h"
+#include "cli/files/safe_path.h"
+
+enum difference_kind {
+    DIFFERENCE_CONTENT,
+    DIFFERENCE_TYPE,
+    DIFFERENCE_METADATA, // the mode or mtime, where the DAG has them
+    DIFFERENCE_MISSING,  // the entry is not there, and nothing in it is reported
+    DIFFERENCE_EXTRA,    // `extra` is in the directory `entry`, and not in the DAG
+    DIFFERENCE_UNKNOWN,  // with keep_going: a block that would tell is missing
+};
+
+struct difference {
+    enum difference_kind kind;
+    const struct entry *entry;
+    const char *extra;
+    const char *why; // such as "has other content"
+};
+
+struct comparison {
+    struct target *target;
+    struct place *directory;
+    const char *name;  // in `directory`
+    const char *label; // the root's name in paths
+    struct filter *filter;
+    bool unselected_is_extra; // else what the filter leaves out is ignored
+    bool trust_envelopes;     // a leaf that matches no known envelope differs, unfetched
+    bool keep_going;
+    // Returning false ends the comparison; the entry's path is put in front of the error.
+    bool (*found)(void *context, const struct difference *difference, struct error *error);
+    void *context;
+};
+
+MUST_CHECK bool compare(const struct comparison *comparison, struct error *error);

@@ -1,0 +1,134 @@
+#include "cli/files/extract/output_file.h"
+
+#include "cli/files/extract/removal.h"
+#include "runtime/base/file.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { STAT_BLOCK_BYTES = 512 };
+
+void output_file_init(struct output_file *file, struct place *directory, const char *name,
+                      mode_t permissions, bool in_place)
+{
+    *file = (struct output_file){
+        .place = place_new(directory, in_place ? name : partial_name_of(name).text, O_RDWR),
+        .name = name,
+        .creation_mode = permissions | S_IRUSR | S_IWUSR,
+        .in_place = in_place,
+    };
+}
+
+void output_file_fini(struct output_file *file)
+{
+    place_free(file->place);
+}
+
+bool output_file_resume(struct output_file *file, struct error *error)
+{
+    struct stat status;
+    if (!place_stat(file->place->parent, file->place->name, &status, error))
+        return false;
+    if (S_ISREG(status.st_mode) && status.st_nlink == 1 && status.st_uid == geteuid() &&
+        (status.st_mode & S_IWUSR) != 0) {
+        file->created = true;
+        file->partial_size = (uint64_t)status.st_size;
+        file->present_bytes = (uint64_t)status.st_blocks * STAT_BLOCK_BYTES;
+    }
+    return true;
+}
+
+bool output_file_create(struct output_file *file, struct error *error)
+{
+    file->created = file->created || place_create(file->place, file->creation_mode) ||
+                    (errno == EEXIST && !file->in_place &&
+                     place_remove(file->place->parent, file->place->name) &&
+                     place_create(file->place, file->creation_mode));
+    return file->created || FAIL_ERRNO(error, STATUS_STORAGE, "cannot create it");
+}
+
+bool output_file_write(struct output_file *file, struct view data, uint64_t offset,
+                       struct error *error)
+{
+    if (!output_file_create(file, error))
+        return false;
+    const int fd = place_fd(file->place);
+    return (fd >= 0 && file_write_at(fd, data, offset)) ||
+           FAIL_ERRNO(error, STATUS_STORAGE, "cannot write it");
+}
+
+struct file_times {
+    struct timespec access_and_modification[2];
+};
+
+static struct file_times times_of(const struct unixfs_metadata *metadata)
+{
+    return (struct file_times){ { { .tv_nsec = UTIME_OMIT },
+                                  { metadata->mtime_seconds, metadata->mtime_nanoseconds } } };
+}
+
+bool output_set_metadata(struct place *place, const struct unixfs_metadata *metadata,
+                         struct error *error)
+{
+    if (metadata->has_mode &&
+        fchmod(place_fd(place), permissions_for(metadata, place->flags == OPEN_DIRECTORY)) != 0)
+        return FAIL_ERRNO(error, STATUS_STORAGE, "cannot set its mode");
+    return !metadata->has_mtime ||
+           futimens(place_fd(place), times_of(metadata).access_and_modification) == 0 ||
+           FAIL_ERRNO(error, STATUS_STORAGE, "cannot set its mtime");
+}
+
+bool output_publish(const struct place *partial, const char *name, mode_t replaced,
+                    struct error *error)
+{
+    if (S_ISDIR(replaced) || (replaced != 0 && partial->flags == OPEN_DIRECTORY)) {
+        if (!place_remove(partial->parent, name))
+            return FAIL_ERRNO(error, STATUS_STORAGE, "cannot remove what is in its place");
+        replaced = 0;
+    }
+    return place_rename(partial->parent, partial->name, name, replaced != 0) ||
+           FAIL_ERRNO(error, STATUS_STORAGE, "cannot give it its name");
+}
+
+bool output_file_finish(struct output_file *file, uint64_t size,
+                        const struct unixfs_metadata *metadata, mode_t replaced,
+                        struct error *error)
+{
+    if (!output_file_create(file, error))
+        return false;
+    if (file->partial_size > size && ftruncate(place_fd(file->place), (off_t)size) != 0)
+        return FAIL_ERRNO(error, STATUS_STORAGE, "cannot write it");
+    if (!output_set_metadata(file->place, metadata, error))
+        return false;
+    if (!place_close(file->place))
+        return FAIL_ERRNO(error, STATUS_STORAGE, "cannot write it");
+    return file->in_place || output_publish(file->place, file->name, replaced, error);
+}
+
+static bool make_symlink(const struct place *place, const char *target,
+                         const struct unixfs_metadata *metadata)
+{
+    const int directory = place_fd(place->parent);
+    return directory >= 0 && symlinkat(target, directory, place->name) == 0 &&
+           (!metadata->has_mtime ||
+            utimensat(directory, place->name, times_of(metadata).access_and_modification,
+                      AT_SYMLINK_NOFOLLOW) == 0);
+}
+
+bool output_symlink(struct place *directory, const char *name, struct view target,
+                    const struct unixfs_metadata *metadata, mode_t replaced, struct error *error)
+{
+    if (target.length == 0 || memchr(target.data, '\0', target.length) != NULL)
+        return FAIL(error, STATUS_INVALID, "the symlink's target is empty or holds a NUL");
+    char *text = view_copy_string(target);
+    struct place *place = place_new(directory, replaced ? partial_name_of(name).text : name, 0);
+    const bool made = ((replaced == 0 || place_remove(directory, place->name)) &&
+                       make_symlink(place, text, metadata)) ||
+                      FAIL_ERRNO(error, STATUS_STORAGE, "cannot create it");
+    const bool named = made && (replaced == 0 || output_publish(place, name, replaced, error));
+    place_free(place);
+    free(text);
+    return named;
+}

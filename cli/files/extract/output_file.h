@@ -1,0 +1,40 @@
+// One file being written, in any order, under a partial name that it loses only when complete.
+// Failures are STATUS_STORAGE.
+#pragma once
+
+#include "cli/files/compare/leaf_match.h"
+
+struct output_file {
+    struct place *place; // what is being written
+    const char *name;    // its final name; borrowed
+    mode_t creation_mode;
+    bool in_place, created;
+    uint64_t partial_size;  // of what an earlier run left
+    uint64_t present_bytes; // of that, what has room on the disk
+};
+
+// Touches nothing yet. With `in_place` it has its final name from the start, which is for a
+// directory that does not have its own yet.
+void output_file_init(struct output_file *file, struct place *directory, const char *name,
+                      mode_t permissions, bool in_place);
+void output_file_fini(struct output_file *file);
+// Goes on with a partial file, if there is one and writing to it can affect nothing else.
+MUST_CHECK bool output_file_resume(struct output_file *file, struct error *error);
+// Writing and finishing do this by themselves.
+MUST_CHECK bool output_file_create(struct output_file *file, struct error *error);
+MUST_CHECK bool output_file_write(struct output_file *file, struct view data, uint64_t offset,
+                                  struct error *error);
+// `replaced` is the st_mode of what may be replaced; with 0, nothing is.
+MUST_CHECK bool output_file_finish(struct output_file *file, uint64_t size,
+                                   const struct unixfs_metadata *metadata, mode_t replaced,
+                                   struct error *error);
+
+MUST_CHECK bool output_symlink(struct place *directory, const char *name, struct view target,
+                               const struct unixfs_metadata *metadata, mode_t replaced,
+                               struct error *error);
+MUST_CHECK bool output_set_metadata(struct place *place, const struct unixfs_metadata *metadata,
+                                    struct error *error);
+// Gives something complete its final name. What it replaces goes in the same step, unless either is
+// a directory.
+MUST_CHECK bool output_publish(const struct place *partial, const char *name, mode_t replaced,
+                               struct error *error);

@@ -1,0 +1,81 @@
+#include "cli/files/filter.h"
+
+#include "cli/files/path_glob.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+bool filter_is_empty(const struct filter *filter)
+{
+    return filter->include.count == 0 && filter->exclude.count == 0;
+}
+
+void filter_fini(struct filter *filter)
+{
+    buffer_fini(&filter->path);
+}
+
+// Whether the glob could match below `path`: it has no steps, or its first ones match that path.
+static bool leads_through(const char *glob, const char *path)
+{
+    const char *slash = strchr(glob, '/');
+    bool found = slash == NULL || slash[1] == '\0';
+    glob += strncmp(glob, "./", 2) == 0 ? 2 : glob[0] == '/';
+    struct buffer start = { 0 };
+    for (const char *end = glob; !found && (end = strchr(end, '/')) != NULL; end++) {
+        start.length = 0;
+        buffer_append(&start, view_of(glob, (size_t)(end - glob)));
+        found = fnmatch(buffer_string(&start), path, FNM_PATHNAME) == 0;
+    }
+    buffer_fini(&start);
+    return found;
+}
+
+static const char *path_below_root(struct filter *filter, const struct entry *directory,
+                                   const char *name)
+{
+    const struct entry *root = directory;
+    while (root->parent != NULL)
+        root = root->parent;
+    filter->path.length = 0;
+    entry_path(directory, &filter->path);
+    buffer_printf(&filter->path, "/%s", name);
+    return buffer_string(&filter->path) + root->name.length + 1;
+}
+
+static enum selection select_path(const struct filter *filter, const char *path,
+                                  enum selection inherited, bool is_directory)
+{
+    if (path_globs_match(&filter->exclude, path, is_directory))
+        return EXCLUDED;
+    if (inherited == SELECTED || path_globs_match(&filter->include, path, is_directory))
+        return SELECTED;
+    for (size_t i = 0; is_directory && i < filter->include.count; i++)
+        if (leads_through(filter->include.items[i], path))
+            return UNSELECTED;
+    return EXCLUDED;
+}
+
+enum selection filter_select_name(struct filter *filter, const struct entry *directory,
+                                  enum selection inherited, const char *name, bool is_directory)
+{
+    if (directory == NULL || filter_is_empty(filter))
+        return filter->include.count == 0 ? SELECTED : UNSELECTED;
+    return select_path(filter, path_below_root(filter, directory, name), inherited, is_directory);
+}
+
+enum selection filter_select_entry(struct filter *filter, const struct entry *entry,
+                                   enum selection inherited, bool is_directory)
+{
+    return filter_select_name(filter, entry->parent, inherited, (const char *)entry->name.data,
+                              is_directory);
+}
+
+enum selection filter_guess_entry(struct filter *filter, const struct entry *entry,
+                                  enum selection inherited)
+{
+    const enum selection as_file = filter_select_entry(filter, entry, inherited, false);
+    return as_file == SELECTED || entry->cid->codec != CODEC_DAG_PB
+               ? as_file
+               : filter_select_entry(filter, entry, inherited, true);
+}

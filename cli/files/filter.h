@@ -1,0 +1,30 @@
+// --include and --exclude, with the globs of cli/files/path_glob.h. What matches a directory covers
+// all in it, and excluding wins.
+#pragma once
+
+#include "blockstore/unixfs/reader.h"
+#include "runtime/base/string_list.h"
+
+// All zeroes selects everything.
+struct filter {
+    struct string_list include, exclude; // borrowed
+    struct buffer path;
+};
+
+enum selection {
+    EXCLUDED,
+    UNSELECTED, // but if it is a directory, something in it may be selected
+    SELECTED,
+};
+
+void filter_fini(struct filter *filter);
+bool filter_is_empty(const struct filter *filter);
+
+// `inherited` is the selection of the directory that holds it. The root is never excluded.
+enum selection filter_select_name(struct filter *filter, const struct entry *directory,
+                                  enum selection inherited, const char *name, bool is_directory);
+enum selection filter_select_entry(struct filter *filter, const struct entry *entry,
+                                   enum selection inherited, bool is_directory);
+// The most that can come of an entry that has not been fetched, so that its type is unknown.
+enum selection filter_guess_entry(struct filter *filter, const struct entry *entry,
+                                  enum selection inherited);

@@ -1,0 +1,188 @@
+#include "cli/files/safe_path.h"
+
+#include "runtime/base/memory.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#define PARTIAL_SUFFIX ".blockfetch-part"
+
+enum { MAX_OPEN_PLACES = 128 };
+
+// O_NONBLOCK, in case a file has become a FIFO since it was looked at.
+enum { OPEN_ALWAYS = O_NOFOLLOW | O_CLOEXEC | O_NONBLOCK | O_NOCTTY };
+
+static struct list open_places; // least recently used first
+
+struct place *place_new(struct place *parent, const char *name, int flags)
+{
+    const size_t size = strlen(name) + 1;
+    struct place *place = memory_allocate(sizeof *place + size);
+    *place = (struct place){ .parent = parent, .flags = flags, .fd = -1 };
+    memcpy(place->name, name, size);
+    return place;
+}
+
+struct place *place_open_parent(const char *path, char **name, struct error *error)
+{
+    char *for_name = memory_copy_string(path);
+    char *for_parent = memory_copy_string(path);
+    const char *last = basename(for_name);
+    const bool is_whole = strcmp(last, "..") == 0 || strcmp(last, "/") == 0;
+    struct place *top = place_new(NULL, is_whole ? path : dirname(for_parent), OPEN_DIRECTORY);
+    *name = memory_copy_string(is_whole ? "." : last);
+    free(for_name);
+    free(for_parent);
+    top->fd = open(top->name, OPEN_DIRECTORY | O_CLOEXEC);
+    // A directory that cannot be listed can still be passed through.
+    if (top->fd < 0 && errno == EACCES)
+        top->fd = open(top->name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (top->fd >= 0)
+        return top;
+    error_set_errno(error, STATUS_STORAGE, "cannot open the directory %s", top->name);
+    free(top);
+    return NULL;
+}
+
+static void close_descriptor(struct place *place)
+{
+    if (place->fd >= 0 && close(place->fd) != 0)
+        place->close_errno = errno;
+    place->fd = -1;
+    list_remove(&place->recent);
+}
+
+bool place_close(struct place *place)
+{
+    close_descriptor(place);
+    errno = place->close_errno;
+    return errno == 0;
+}
+
+void place_free(struct place *place)
+{
+    if (place == NULL)
+        return;
+    close_descriptor(place);
+    free(place);
+}
+
+void place_append_path(const struct place *from, const struct place *directory, const char *name,
+                       struct buffer *out)
+{
+    if (directory != from) {
+        place_append_path(from, directory->parent, directory->name, out);
+        buffer_append_byte(out, '/');
+    }
+    buffer_append(out, view_of_string(name));
+}
+
+static int open_place(struct place *place, int flags, mode_t mode)
+{
+    const int directory = place_fd(place->parent);
+    if (directory < 0)
+        return -1;
+    place->fd = openat(directory, place->name, place->flags | flags | OPEN_ALWAYS, mode);
+    if (place->fd < 0)
+        return -1;
+    if (open_places.count == MAX_OPEN_PLACES)
+        close_descriptor(CONTAINER_OF(open_places.head, struct place, recent));
+    list_append(&open_places, &place->recent);
+    return place->fd;
+}
+
+int place_fd(struct place *place)
+{
+    if (place->parent == NULL)
+        return place->fd;
+    if (place->fd < 0)
+        return open_place(place, 0, 0);
+    list_append(&open_places, &place->recent);
+    return place->fd;
+}
+
+bool place_create(struct place *place, mode_t mode)
+{
+    return open_place(place, O_CREAT | O_EXCL, mode) >= 0;
+}
+
+// Each writer read-locks one byte of the parent directory, chosen by the name, and then looks for a
+// rival. That takes no lock file, and a directory cannot be opened for a write lock. Where the file
+// system has no locks, we go without.
+bool place_claim(struct place *directory, const char *name, struct error *error)
+{
+    struct flock lock = { .l_type = F_RDLCK,
+                          .l_start = (off_t)(XXH3_64bits(name, strlen(name)) >> 2),
+                          .l_len = 1 };
+    if (fcntl(place_fd(directory), F_OFD_SETLK, &lock) != 0)
+        return true;
+    lock.l_type = F_WRLCK;
+    return fcntl(place_fd(directory), F_OFD_GETLK, &lock) != 0 || lock.l_type == F_UNLCK ||
+           FAIL(error, STATUS_FAILED, "another blockfetch is writing it");
+}
+
+bool place_stat(struct place *directory, const char *name, struct stat *status, struct error *error)
+{
+    *status = (struct stat){ 0 };
+    const int fd = place_fd(directory);
+    if (fd < 0)
+        return FAIL_ERRNO(error, STATUS_STORAGE, "cannot open its directory");
+    return fstatat(fd, name, status, AT_SYMLINK_NOFOLLOW) == 0 || errno == ENOENT ||
+           FAIL_ERRNO(error, STATUS_STORAGE, "cannot examine it");
+}
+
+bool place_list(struct place *directory, struct buffer *names)
+{
+    const int held = place_fd(directory);
+    const int fd = held < 0 ? -1 : openat(held, ".", OPEN_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    DIR *listing = memory_require(fdopendir(fd));
+    for (const struct dirent *found = NULL; errno = 0, (found = readdir(listing)) != NULL;)
+        if (strcmp(found->d_name, ".") != 0 && strcmp(found->d_name, "..") != 0)
+            buffer_append(names, view_of(found->d_name, strlen(found->d_name) + 1));
+    const int failure = errno;
+    closedir(listing);
+    errno = failure;
+    return failure == 0;
+}
+
+bool place_rename(struct place *directory, const char *from, const char *to, bool replace)
+{
+    const int fd = place_fd(directory);
+    if (fd < 0)
+        return false;
+    if (renameat2(fd, from, fd, to, replace ? 0 : RENAME_NOREPLACE) == 0)
+        return true;
+    if (errno != EINVAL)
+        return false;
+    // NFS has no RENAME_NOREPLACE, but a link does not replace either. Nor does renaming a
+    // directory, which cannot be linked, replace anything that holds data.
+    if (linkat(fd, from, fd, to, 0) == 0)
+        return unlinkat(fd, from, 0) == 0;
+    return errno != EEXIST && renameat(fd, from, fd, to) == 0;
+}
+
+struct partial_name partial_name_of(const char *name)
+{
+    struct partial_name partial;
+    if (snprintf(partial.text, sizeof partial.text, ".%s" PARTIAL_SUFFIX, name) >=
+        (int)sizeof partial.text) {
+        const XXH128_hash_t hash = XXH3_128bits(name, strlen(name));
+        snprintf(partial.text, sizeof partial.text, ".%016" PRIx64 "%016" PRIx64 PARTIAL_SUFFIX,
+                 hash.high64, hash.low64);
+    }
+    return partial;
+}
+
+bool is_partial_name(const char *name)
+{
+    return name[0] == '.' && strcmp(strrchr(name, '.'), PARTIAL_SUFFIX) == 0;
+}

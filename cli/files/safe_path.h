@@ -1,0 +1,57 @@
+// A name in a directory, which is itself a place. A place is only ever opened from its parent, and
+// never through a symlink, so nothing below the top can lead outside it. However many places there
+// are, only the most recently used have a descriptor. Failures leave their cause in errno.
+#pragma once
+
+#include "runtime/base/bytes.h"
+#include "runtime/base/list.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+enum { OPEN_DIRECTORY = O_RDONLY | O_DIRECTORY };
+
+struct place {
+    struct place *parent; // outlives it; NULL for the top, which stays open
+    int flags;
+    int fd;
+    int close_errno;
+    struct link recent;
+    char name[];
+};
+
+// Opens the directory that holds `path`, and gives the last name for the caller to free.
+MUST_CHECK struct place *place_open_parent(const char *path, char **name, struct error *error);
+// Touches nothing yet.
+struct place *place_new(struct place *parent, const char *name, int flags);
+// Takes NULL.
+void place_free(struct place *place);
+
+// Appends the names that lead from `from`, which is `directory` or above it, to `name`.
+void place_append_path(const struct place *from, const struct place *directory, const char *name,
+                       struct buffer *out);
+
+// -1 on failure. Valid until another place is used.
+int place_fd(struct place *place);
+// Makes a file that must be new.
+MUST_CHECK bool place_create(struct place *place, mode_t mode);
+// Also reports a failure of an earlier close, which is when a network file system reports writes.
+MUST_CHECK bool place_close(struct place *place);
+
+// Keeps other commands from writing `name` until `directory`, a top, is freed.
+MUST_CHECK bool place_claim(struct place *directory, const char *name, struct error *error);
+// If there is no such name, st_mode is 0.
+MUST_CHECK bool place_stat(struct place *directory, const char *name, struct stat *status,
+                           struct error *error);
+// Appends each name in the directory, with its NUL.
+MUST_CHECK bool place_list(struct place *directory, struct buffer *names);
+MUST_CHECK bool place_rename(struct place *directory, const char *from, const char *to,
+                             bool replace);
+
+// What a file or tree is called until it is complete: ".NAME.blockfetch-part".
+struct partial_name {
+    char text[256];
+};
+
+struct partial_name partial_name_of(const char *name);
+bool is_partial_name(const char *name);

@@ -1,0 +1,223 @@
+#include "cli/files/scan/path_import.h"
+
+#include "blockstore/unixfs/directory_import.h"
+#include "cli/ui/output.h"
+#include "runtime/base/memory.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+// Kubo stores no mode for a symlink, nor for a file whose mode is 0.
+static struct unixfs_metadata metadata_of(const struct path_import *import,
+                                          const struct stat *status)
+{
+    struct unixfs_metadata metadata = { .mode = status->st_mode & ALLPERMS };
+    metadata.has_mode = import->preserve_mode && (S_ISDIR(status->st_mode) ||
+                                                  (S_ISREG(status->st_mode) && metadata.mode != 0));
+    metadata.has_mtime = import->preserve_mtime;
+    metadata.mtime_seconds = status->st_mtim.tv_sec;
+    metadata.mtime_nanoseconds = (uint32_t)status->st_mtim.tv_nsec;
+    return metadata;
+}
+
+static bool import_file_at(struct path_import *import, int parent_fd, const char *name,
+                           struct imported *result, struct error *error)
+{
+    struct local_file file;
+    if (!local_file_open(&file, parent_fd, name, &import->progress, error))
+        return false;
+    import->file_count++;
+    const bool imported = import_file(&import->importer, &file.reader,
+                                      metadata_of(import, &file.status), result, error);
+    close(file.fd);
+    return imported;
+}
+
+static bool import_symlink_at(struct path_import *import, int parent_fd, const char *name,
+                              struct imported *result, struct error *error)
+{
+    char target[PATH_MAX];
+    struct stat status = { 0 };
+    const ssize_t length = readlinkat(parent_fd, name, target, sizeof target);
+    if (length < 0 ||
+        (import->preserve_mtime && fstatat(parent_fd, name, &status, AT_SYMLINK_NOFOLLOW) != 0))
+        return FAIL_ERRNO(error, STATUS_FAILED, "cannot read the symlink");
+    return import_symlink(&import->importer, view_of(target, (size_t)length),
+                          metadata_of(import, &status), result, error);
+}
+
+struct tree_import {
+    struct tree_visitor visitor;
+    struct path_import *import;
+    size_t depth;
+    struct directory_builder open[TREE_SCAN_MAX_DEPTH];
+};
+
+static struct tree_import *tree_of(struct tree_visitor *visitor)
+{
+    return CONTAINER_OF(visitor, struct tree_import, visitor);
+}
+
+static bool attach(struct tree_import *tree, const char *name, const struct imported *child)
+{
+    if (tree->depth == 0)
+        tree->import->root = *child;
+    else
+        directory_builder_add(&tree->open[tree->depth - 1], view_of_string(name), child);
+    return true;
+}
+
+static bool on_file(struct tree_visitor *visitor, int parent_fd, const char *name,
+                    struct error *error)
+{
+    struct tree_import *tree = tree_of(visitor);
+    struct imported file;
+    return import_file_at(tree->import, parent_fd, name, &file, error) && attach(tree, name, &file);
+}
+
+static bool on_symlink(struct tree_visitor *visitor, int parent_fd, const char *name,
+                       struct error *error)
+{
+    struct tree_import *tree = tree_of(visitor);
+    struct imported link;
+    return import_symlink_at(tree->import, parent_fd, name, &link, error) &&
+           attach(tree, name, &link);
+}
+
+static void on_enter(struct tree_visitor *visitor)
+{
+    tree_of(visitor)->depth++;
+}
+
+static bool on_leave(struct tree_visitor *visitor, const char *name, const struct stat *status,
+                     struct error *error)
+{
+    struct tree_import *tree = tree_of(visitor);
+    struct directory_builder *builder = &tree->open[--tree->depth];
+    struct imported directory;
+    const bool imported = import_directory(&tree->import->importer, builder,
+                                           metadata_of(tree->import, status), &directory, error);
+    directory_builder_fini(builder);
+    return imported && attach(tree, name, &directory);
+}
+
+struct tree_size {
+    struct tree_visitor visitor;
+    uint64_t bytes;
+};
+
+static bool add_size(struct tree_visitor *visitor, int parent_fd, const char *name,
+                     struct error *error)
+{
+    struct stat status;
+    if (fstatat(parent_fd, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+        return FAIL_ERRNO(error, STATUS_FAILED, "cannot examine it");
+    struct tree_size *size = CONTAINER_OF(visitor, struct tree_size, visitor);
+    size->bytes += (uint64_t)status.st_size;
+    progress_update(0, size->bytes, 0);
+    return true;
+}
+
+static bool import_tree(struct path_import *import, const char *path, struct error *error)
+{
+    // The total costs a pass over the tree, which is worth it only when progress is shown.
+    struct tree_size size = { .visitor.file = add_size };
+    if ((output_is_json() || isatty(STDERR_FILENO)) &&
+        !tree_scan(path, &import->filter, &size.visitor, &(struct tree_skips){ 0 }, error))
+        return false;
+    import->progress.total_bytes = size.bytes;
+
+    struct tree_import *tree = NEW(struct tree_import);
+    tree->visitor = (struct tree_visitor){ on_file, on_symlink, on_enter, on_leave };
+    tree->import = import;
+    const bool imported = tree_scan(path, &import->filter, &tree->visitor, &import->skips, error);
+    while (tree->depth > 0)
+        directory_builder_fini(&tree->open[--tree->depth]);
+    free(tree);
+    return imported;
+}
+
+static bool import_stream(struct path_import *import, const char *path, struct error *error)
+{
+    const int fd = input_open(path, error);
+    if (fd < 0)
+        return false;
+    struct local_file file;
+    bool imported = local_file_of_stream(&file, fd, &import->progress, error);
+    import->progress.total_bytes = (uint64_t)file.status.st_size;
+    import->file_count = 1;
+    imported = imported && import_file(&import->importer, &file.reader,
+                                       (struct unixfs_metadata){ 0 }, &import->root, error);
+    close(fd);
+    return imported || FAIL_WITHIN(error, "%s", input_name(path));
+}
+
+static bool import_single(struct path_import *import, const char *path, const struct stat *status,
+                          struct error *error)
+{
+    import->progress.total_bytes = (uint64_t)status->st_size;
+    if (S_ISREG(status->st_mode))
+        return import_file_at(import, AT_FDCWD, path, &import->root, error);
+    if (!S_ISLNK(status->st_mode))
+        return refuse_special_file(status->st_mode, error);
+    output_note(NULL,
+                "%s is a symlink and is stored as one; for what it points to, put PATH/ if that "
+                "is a directory, or put - < PATH",
+                path);
+    return import_symlink_at(import, AT_FDCWD, path, &import->root, error);
+}
+
+static bool import_unwrapped(struct path_import *import, const char *path, struct error *error)
+{
+    struct stat status;
+    if (strcmp(path, "-") == 0 || (stat(path, &status) == 0 && S_ISFIFO(status.st_mode)))
+        return import_stream(import, path, error);
+    if (lstat(path, &status) != 0)
+        return FAIL_ERRNO(error, STATUS_FAILED, "%s: cannot open it", path);
+    if (S_ISDIR(status.st_mode))
+        return import_tree(import, path, error);
+    return import_single(import, path, &status, error) || FAIL_WITHIN(error, "%s", path);
+}
+
+// The last name in the path, looking past "." and ".."; the CID for what has no name.
+static char *wrapped_name(const char *path, const struct cid *cid)
+{
+    char *trimmed = memory_copy_string(path);
+    for (size_t end = strlen(trimmed); end > 0 && trimmed[end - 1] == '/'; end--)
+        trimmed[end - 1] = '\0';
+    const char *last = basename(trimmed);
+    char *resolved = NULL;
+    if (strcmp(last, ".") == 0 || strcmp(last, "..") == 0) {
+        resolved = realpath(path, NULL);
+        last = resolved != NULL ? basename(resolved) : "";
+    }
+    const bool nameless = last[0] == '\0' || strcmp(path, "-") == 0;
+    const struct cid_text cid_text = cid_format(cid);
+    char *name = memory_copy_string(nameless ? cid_text.text : last);
+    free(resolved);
+    free(trimmed);
+    return name;
+}
+
+static bool wrap_root(struct path_import *import, const char *path, struct error *error)
+{
+    char *name = wrapped_name(path, &import->root.cid);
+    struct directory_builder wrapper = { 0 };
+    directory_builder_add(&wrapper, view_of_string(name), &import->root);
+    const bool imported = import_directory(&import->importer, &wrapper,
+                                           (struct unixfs_metadata){ 0 }, &import->root, error);
+    directory_builder_fini(&wrapper);
+    free(name);
+    return imported;
+}
+
+bool import_path(struct path_import *import, const char *path, struct error *error)
+{
+    if (strcmp(path, "/dev/stdin") == 0) // a symlink that nobody means to store
+        path = "-";
+    return import_unwrapped(import, path, error) &&
+           (!import->wrap || wrap_root(import, path, error));
+}

@@ -1,0 +1,188 @@
+#include "cli/files/scan/tree_scan.h"
+
+#include "cli/files/path_glob.h"
+#include "runtime/base/memory.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { LISTING_BYTES = 64 << 10, DIRECTORY_FLAGS = O_RDONLY | O_DIRECTORY | O_CLOEXEC };
+
+struct scan {
+    const struct tree_filter *filter;
+    struct tree_visitor *visitor;
+    struct tree_skips *skips;
+    struct buffer path; // of the entry in hand, and so of the one that failed
+    size_t root_length;
+    uint8_t *listing;
+};
+
+// Only the current directory and its parent are open. The others are found again through "..".
+struct directory {
+    struct directory *parent;
+    uint32_t depth;
+    int fd;
+    struct stat status;
+    struct buffer subdirectories; // names, each with its NUL
+};
+
+bool refuse_special_file(mode_t mode, struct error *error)
+{
+    const char *kind = S_ISFIFO(mode) ? "FIFO" : S_ISSOCK(mode) ? "socket" : "device";
+    return FAIL(error, STATUS_FAILED,
+                "it is a %s, and only files, directories and symlinks can be stored", kind);
+}
+
+static size_t push_name(struct scan *scan, const char *name)
+{
+    const size_t parent_length = scan->path.length;
+    buffer_append_byte(&scan->path, '/');
+    buffer_append(&scan->path, view_of_string(name));
+    return parent_length;
+}
+
+static bool is_left_out(struct scan *scan, const char *name, mode_t mode)
+{
+    const char *relative = buffer_string(&scan->path) + scan->root_length + 1;
+    if (path_globs_match(scan->filter->excludes, relative, S_ISDIR(mode))) {
+        scan->skips->excluded++;
+        return true;
+    }
+    const bool hidden = name[0] == '.' && !scan->filter->include_hidden;
+    scan->skips->hidden += hidden;
+    return hidden;
+}
+
+static bool visit_entry(struct scan *scan, struct directory *directory,
+                        const struct dirent64 *entry, struct error *error)
+{
+    const char *name = entry->d_name;
+    struct stat status = { .st_mode = DTTOIF((mode_t)entry->d_type) };
+    if (entry->d_type == DT_UNKNOWN &&
+        fstatat(directory->fd, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+        return FAIL_ERRNO(error, STATUS_FAILED, "cannot examine it");
+    if (is_left_out(scan, name, status.st_mode))
+        return true;
+    struct tree_visitor *visitor = scan->visitor;
+    switch (status.st_mode & S_IFMT) {
+    case S_IFREG:
+        return visitor->file(visitor, directory->fd, name, error);
+    case S_IFLNK:
+        return visitor->symlink == NULL || visitor->symlink(visitor, directory->fd, name, error);
+    case S_IFDIR:
+        buffer_append(&directory->subdirectories, view_of(name, strlen(name) + 1));
+        return true;
+    default:
+        return refuse_special_file(status.st_mode, error);
+    }
+}
+
+static bool list_directory(struct scan *scan, struct directory *directory, struct error *error)
+{
+    ssize_t length = 0;
+    while ((length = getdents64(directory->fd, scan->listing, LISTING_BYTES)) > 0) {
+        for (ssize_t at = 0; at < length;) {
+            const struct dirent64 *entry = (const void *)(scan->listing + at);
+            at += entry->d_reclen;
+            if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+                continue;
+            const size_t parent_length = push_name(scan, entry->d_name);
+            if (!visit_entry(scan, directory, entry, error))
+                return false;
+            scan->path.length = parent_length;
+        }
+    }
+    return length == 0 || FAIL_ERRNO(error, STATUS_FAILED, "cannot list it");
+}
+
+static void close_directory(struct directory *directory)
+{
+    if (directory != NULL && directory->fd >= 0) {
+        close(directory->fd);
+        directory->fd = -1;
+    }
+}
+
+static bool reopen_parent(const struct directory *directory, struct error *error)
+{
+    struct directory *parent = directory->parent;
+    if (parent == NULL || parent->fd >= 0)
+        return true;
+    struct stat status;
+    parent->fd = openat(directory->fd, "..", DIRECTORY_FLAGS);
+    if (parent->fd < 0 || fstat(parent->fd, &status) != 0)
+        return FAIL_ERRNO(error, STATUS_FAILED, "cannot return to its parent");
+    return (status.st_dev == parent->status.st_dev && status.st_ino == parent->status.st_ino) ||
+           FAIL(error, STATUS_FAILED, "it was moved while it was being read");
+}
+
+static bool scan_directory(struct scan *scan, struct directory *parent, const char *name,
+                           struct error *error);
+
+static bool scan_subdirectories(struct scan *scan, struct directory *directory, struct error *error)
+{
+    const struct buffer *names = &directory->subdirectories;
+    for (size_t at = 0; at < names->length;) {
+        const char *name = (const char *)names->data + at;
+        at += strlen(name) + 1;
+        const size_t parent_length = push_name(scan, name);
+        close_directory(directory->parent);
+        if (!scan_directory(scan, directory, name, error))
+            return false;
+        scan->path.length = parent_length;
+    }
+    return reopen_parent(directory, error);
+}
+
+static bool scan_open_directory(struct scan *scan, struct directory *directory, const char *name,
+                                struct error *error)
+{
+    if (directory->fd < 0 || fstat(directory->fd, &directory->status) != 0)
+        return FAIL_ERRNO(error, STATUS_FAILED, "cannot open it");
+    if (directory->depth > TREE_SCAN_MAX_DEPTH)
+        return FAIL(error, STATUS_FAILED, "directories are nested more than %d deep",
+                    TREE_SCAN_MAX_DEPTH);
+    struct tree_visitor *visitor = scan->visitor;
+    if (visitor->enter_directory != NULL)
+        visitor->enter_directory(visitor);
+    return list_directory(scan, directory, error) && scan_subdirectories(scan, directory, error) &&
+           (visitor->leave_directory == NULL ||
+            visitor->leave_directory(visitor, name, &directory->status, error));
+}
+
+// Without a parent, `name` is the root's path, which may lead through a symlink.
+static bool scan_directory(struct scan *scan, struct directory *parent, const char *name,
+                           struct error *error)
+{
+    struct directory directory = {
+        .parent = parent,
+        .depth = parent != NULL ? parent->depth + 1 : 1,
+        .fd = parent != NULL ? openat(parent->fd, name, DIRECTORY_FLAGS | O_NOFOLLOW)
+                             : open(name, DIRECTORY_FLAGS),
+    };
+    const bool scanned = scan_open_directory(scan, &directory, parent != NULL ? name : "", error);
+    close_directory(&directory);
+    buffer_fini(&directory.subdirectories);
+    return scanned;
+}
+
+bool tree_scan(const char *path, const struct tree_filter *filter, struct tree_visitor *visitor,
+               struct tree_skips *skips, struct error *error)
+{
+    struct scan scan = { .filter = filter,
+                         .visitor = visitor,
+                         .skips = skips,
+                         .root_length = strlen(path),
+                         .listing = memory_allocate(LISTING_BYTES) };
+    while (scan.root_length > 0 && path[scan.root_length - 1] == '/')
+        scan.root_length--;
+    buffer_append(&scan.path, view_of(path, scan.root_length));
+    const bool scanned = scan_directory(&scan, NULL, path, error) ||
+                         FAIL_WITHIN(error, "%s", buffer_string(&scan.path));
+    buffer_fini(&scan.path);
+    free(scan.listing);
+    return scanned;
+}

@@ -1,0 +1,286 @@
+#include "daemon/config/repository.h"
+
+#include "runtime/base/file.h"
+#include "runtime/base/memory.h"
+#include "runtime/base/poll_wait.h"
+#include "runtime/base/text.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <grp.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define SOCKET_NAME "control.sock"
+
+// An instance or client locks one byte, chosen at random within its range.
+#define RANGE_BYTES ((off_t)1 << 52)
+#define OWNER_AT 0
+#define RESERVATION_AT 1
+#define HELPERS_AT (1 * RANGE_BYTES)
+#define DAEMONS_AT (2 * RANGE_BYTES)
+#define CLIENTS_AT (3 * RANGE_BYTES)
+
+enum { GUARD_SLICE_US = 1000, GUARD_PATIENCE_MS = 1000 };
+
+static bool try_lock(const struct repository *repository, short type, off_t start, off_t length)
+{
+    struct flock lock = { .l_type = type, .l_whence = SEEK_SET, .l_start = start, .l_len = length };
+    return fcntl(repository->locks, F_OFD_SETLK, &lock) == 0;
+}
+
+// Where someone else's lock in that range starts, or -1. Only a writer can hold what F_RDLCK finds.
+static off_t find_lock(const struct repository *repository, short type, off_t start, off_t length)
+{
+    struct flock lock = { .l_type = type, .l_whence = SEEK_SET, .l_start = start, .l_len = length };
+    const bool found = fcntl(repository->locks, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    return found ? lock.l_start : -1;
+}
+
+static off_t random_place(off_t range_at)
+{
+    uint64_t number = 0;
+    randombytes_buf(&number, sizeof number);
+    return range_at + (off_t)(number % (uint64_t)RANGE_BYTES);
+}
+
+static bool make_directories(char *path)
+{
+    if (mkdir(path, 0700) == 0)
+        return file_sync_parent(path);
+    char *slash = strrchr(path, '/');
+    if (errno != ENOENT || slash == NULL || slash == path)
+        return errno == EEXIST;
+    *slash = '\0';
+    const bool has_parent = make_directories(path);
+    *slash = '/';
+    return has_parent && (mkdir(path, 0700) == 0 ? file_sync_parent(path) : errno == EEXIST);
+}
+
+// What a repository may hold before its first use, or while another command is making it.
+static int is_unrelated(const struct dirent *entry)
+{
+    static const char *const expected[] = {
+        ".*", "lost+found", "run", "store", "store.new", "identity*", "swarm.key*", "blockfetch.*",
+    };
+    for (size_t i = 0; i < COUNT_OF(expected); i++) {
+        if (fnmatch(expected[i], entry->d_name, 0) == 0)
+            return false;
+    }
+    return true;
+}
+
+static bool is_marked(const struct repository *repository)
+{
+    static const char *const marks[] = { "run/locks", "store/format", "blockfetch.conf" };
+    bool exists = false;
+    for (size_t i = 0; i < COUNT_OF(marks) && !exists; i++) {
+        char *path = repository_file(repository, marks[i]);
+        exists = faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+        free(path);
+    }
+    return exists;
+}
+
+// A directory that is absent or unreadable passes: opening it deals with that.
+static bool check_not_unrelated(const struct repository *repository, struct error *error)
+{
+    struct dirent **entries = NULL;
+    const int count =
+        is_marked(repository) ? 0 : scandir(repository->path, &entries, is_unrelated, alphasort);
+    if (count > 0)
+        error_set(error, STATUS_USAGE,
+                  "%s is not a blockfetch repository, and holds other files such as \"%s\": give "
+                  "--repo a new or empty directory",
+                  repository->path, entries[0]->d_name);
+    for (int i = 0; i < count; i++)
+        free(entries[i]);
+    free(entries);
+    return count <= 0;
+}
+
+static bool open_run_directory(struct repository *repository)
+{
+    struct stat status;
+    char *path = memory_copy_string(repository->path);
+    const bool exists =
+        stat(path, &status) == 0 || (make_directories(path) && stat(path, &status) == 0);
+    free(path);
+    if (!exists)
+        return false;
+
+    repository->is_ours = status.st_uid == geteuid();
+    path = repository_file(repository, "run");
+    if (!repository->is_ours || mkdir(path, 0700) == 0 || errno == EEXIST)
+        repository->run_directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    free(path);
+    return repository->run_directory >= 0;
+}
+
+bool repository_open(struct repository *repository, const char *path, struct error *error)
+{
+    *repository =
+        (struct repository){ .path = path, .run_directory = -1, .locks = -1, .is_ours = true };
+    if (!check_not_unrelated(repository, error))
+        return false;
+    if (open_run_directory(repository)) {
+        const int access = repository->is_ours ? O_RDWR | O_CREAT : O_RDONLY;
+        repository->locks = openat(repository->run_directory, "locks", access | O_CLOEXEC, 0600);
+    }
+    // A file system without locks must not look like one where they are always taken.
+    struct flock probe = { .l_type = F_RDLCK };
+    if (repository->locks >= 0 && fcntl(repository->locks, F_OFD_GETLK, &probe) == 0)
+        return true;
+    if (repository->is_ours)
+        error_set_errno(error, STATUS_STORAGE, "open the repository %s", path);
+    else if (errno == ENOENT)
+        error_set(error, STATUS_STORAGE, "%s belongs to another user, and no daemon has run on it",
+                  path);
+    else
+        error_set_errno(error, STATUS_STORAGE,
+                        "open another user's repository %s, open only to its daemon's "
+                        "control-group",
+                        path);
+    repository_close(repository);
+    return false;
+}
+
+void repository_close(struct repository *repository)
+{
+    if (repository->locks >= 0)
+        close(repository->locks);
+    if (repository->run_directory >= 0)
+        close(repository->run_directory);
+    repository->locks = repository->run_directory = -1;
+}
+
+bool repository_check_present(const struct repository *repository, struct error *error)
+{
+    struct stat status;
+    return fstat(repository->locks, &status) != 0 || status.st_nlink > 0 ||
+           FAIL(error, STATUS_STORAGE, "the repository %s was removed while it was in use",
+                repository->path);
+}
+
+char *repository_file(const struct repository *repository, const char *name)
+{
+    return memory_printf("%s/%s", repository->path, name);
+}
+
+struct control_address repository_control_address(const struct repository *repository)
+{
+    struct control_address address;
+    snprintf(address.text, sizeof address.text, "ipc:///proc/self/fd/%d/" SOCKET_NAME,
+             repository->run_directory);
+    return address;
+}
+
+void repository_remove_socket(const struct repository *repository)
+{
+    unlinkat(repository->run_directory, SOCKET_NAME, 0);
+}
+
+bool repository_share(const struct repository *repository, const char *group, struct error *error)
+{
+    const int run = repository->run_directory;
+    if (group == NULL)
+        return fchmod(run, 0700) == 0 ||
+               FAIL_ERRNO(error, STATUS_STORAGE, "protect %s/run", repository->path);
+
+    const struct group *entry = getgrnam(group);
+    uint64_t id = entry != NULL ? entry->gr_gid : 0;
+    if (entry == NULL && (!text_to_count(group, &id, error) || id >= (gid_t)-1))
+        return FAIL(error, STATUS_USAGE, "control-group: there is no group \"%s\"", group);
+    static const struct {
+        const char *name;
+        mode_t mode;
+    } shared[] = { { SOCKET_NAME, 0660 }, { "locks", 0640 }, { ".", 0750 }, { "..", 0710 } };
+    for (size_t i = 0; i < COUNT_OF(shared); i++) {
+        if (fchownat(run, shared[i].name, (uid_t)-1, (gid_t)id, 0) != 0 ||
+            fchmodat(run, shared[i].name, shared[i].mode, 0) != 0)
+            return FAIL_ERRNO(error, STATUS_USAGE,
+                              "control-group: give %s to group %s, which the daemon must be in",
+                              repository->path, group);
+    }
+    return true;
+}
+
+bool repository_try_reserve(const struct repository *repository)
+{
+    return try_lock(repository, F_WRLCK, RESERVATION_AT, 1);
+}
+
+bool repository_is_reserved(const struct repository *repository)
+{
+    return find_lock(repository, F_RDLCK, RESERVATION_AT, 1) >= 0;
+}
+
+bool repository_try_own(const struct repository *repository)
+{
+    return try_lock(repository, F_WRLCK, OWNER_AT, 1);
+}
+
+int repository_guard(const struct repository *repository, struct error *error)
+{
+    const int fd = openat(repository->run_directory, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0) {
+        error_set_errno(error, STATUS_STORAGE, "open the repository %s", repository->path);
+        return -1;
+    }
+    // An owner that was killed loses its locks one after another.
+    struct poll_wait patience = { .slice_us = GUARD_SLICE_US, .limit_ms = GUARD_PATIENCE_MS };
+    do {
+        if (flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+            return fd;
+    } while (poll_wait_sleep(&patience));
+    close(fd);
+    error_set(error, STATUS_STORAGE,
+              "%s/run was removed while a blockfetch process was using it: stop that process first",
+              repository->path);
+    return -1;
+}
+
+void repository_declare_ready(const struct repository *repository, bool is_daemon)
+{
+    try_lock(repository, F_WRLCK, random_place(is_daemon ? DAEMONS_AT : HELPERS_AT), 1);
+}
+
+void repository_withdraw_daemon(const struct repository *repository)
+{
+    try_lock(repository, F_UNLCK, DAEMONS_AT, RANGE_BYTES);
+}
+
+struct owner repository_owner(const struct repository *repository)
+{
+    const off_t at = find_lock(repository, F_RDLCK, HELPERS_AT, 2 * RANGE_BYTES);
+    return (struct owner){ .instance = at < 0 ? 0 : (uint64_t)at, .is_daemon = at >= DAEMONS_AT };
+}
+
+uint64_t repository_try_join(const struct repository *repository)
+{
+    const off_t at = random_place(CLIENTS_AT);
+    return try_lock(repository, F_RDLCK, at, 1) ? (uint64_t)at : 0;
+}
+
+void repository_leave(const struct repository *repository, uint64_t client)
+{
+    try_lock(repository, F_UNLCK, (off_t)client, 1);
+}
+
+bool repository_has_client(const struct repository *repository, uint64_t client)
+{
+    return client >= CLIENTS_AT && client < CLIENTS_AT + RANGE_BYTES &&
+           find_lock(repository, F_WRLCK, (off_t)client, 1) >= 0;
+}
+
+bool repository_try_bar_clients(const struct repository *repository)
+{
+    return try_lock(repository, F_WRLCK, CLIENTS_AT, RANGE_BYTES);
+}

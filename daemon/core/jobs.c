@@ -1,0 +1,333 @@
+//   queued -> running -> done, failed or cancelled
+//     ^-- retrying <-'
+#include "daemon/core/jobs.h"
+
+#include "daemon/config/scope.h"
+#include "runtime/base/json_fields.h"
+
+#include <endian.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+enum {
+    MAX_RUNNING = 4,
+    MAX_UNFINISHED = 10000, // more are refused
+    MAX_KEPT = 100,         // of the failed, and again of the other ended jobs; the oldest go
+    FIRST_RETRY_MS = 1000,
+    LONGEST_RETRY_MS = 15 * 60 * 1000,
+    DEFAULT_ATTEMPTS = 100, // about a day
+};
+
+struct jobs {
+    struct node *node;
+    struct table all; // by id, and in that order
+    struct list queued, running, failed, other_ended;
+    struct list watchers;
+    uint64_t last_id;
+    size_t unfinished_count;
+};
+
+static void note_change(struct job *job)
+{
+    job->has_changed = true;
+    task_wake(&job->task);
+}
+
+static void stop_attempt(struct job *job)
+{
+    job_measure(job);
+    pinner_free(job->pinner);
+    job->pinner = NULL;
+    timer_stop(&job->retry);
+    list_remove(&job->link);
+}
+
+static void start_attempt(struct job *job)
+{
+    struct node *node = job->jobs->node;
+    if (job->claim == NULL)
+        job->claim = store_claim_open(node->store);
+    job->state = JOB_RUNNING;
+    job->attempts++;
+    job->bytes_before_attempt = job->sampled_bytes = store_claim_bytes(job->claim);
+    job->sampled_ms = runtime_now_ms(node->runtime);
+    job->rate = 0;
+    list_append(&job->jobs->running, &job->link);
+    note_change(job);
+}
+
+static void start_queued(struct jobs *jobs)
+{
+    while (jobs->node->is_daemon && jobs->running.count < MAX_RUNNING && jobs->queued.count > 0)
+        start_attempt(LIST_FIRST_OF(&jobs->queued, struct job, link));
+}
+
+static void enqueue(struct job *job)
+{
+    job->state = JOB_QUEUED;
+    list_append(&job->jobs->queued, &job->link);
+    start_queued(job->jobs);
+}
+
+static void on_retry(struct timer *timer)
+{
+    enqueue(CONTAINER_OF(timer, struct job, retry));
+}
+
+static void end(struct job *job, enum job_state state, const struct error *error)
+{
+    stop_attempt(job);
+    job->state = state;
+    job->jobs->unfinished_count--;
+    job_set_error(job, error);
+    if (state == JOB_DONE)
+        job->total_bytes = job->bytes;
+    if (state == JOB_FAILED)
+        log_warn("job %" PRIu64 " failed: %s", job->id, error->message);
+    note_change(job);
+    start_queued(job->jobs);
+}
+
+// Only what was not found may turn up later.
+static void fail_attempt(struct job *job, const struct error *error)
+{
+    job_measure(job);
+    job->fruitless_attempts =
+        job->bytes > job->bytes_before_attempt ? 0 : job->fruitless_attempts + 1;
+    if (error->status != STATUS_NOT_FOUND || field_is_true(job->scope, "offline") ||
+        job->fruitless_attempts >= job->max_fruitless_attempts) {
+        end(job, JOB_FAILED, error);
+        return;
+    }
+    stop_attempt(job);
+    job->state = JOB_RETRYING;
+    job_set_error(job, error);
+    const uint64_t doubled_ms = (uint64_t)FIRST_RETRY_MS << MIN(job->fruitless_attempts, 32);
+    timer_start(&job->retry, MIN(doubled_ms, LONGEST_RETRY_MS));
+    note_change(job);
+    start_queued(job->jobs);
+}
+
+static bool make_pinner(struct job *job, struct error *error)
+{
+    struct fetch_scope scope;
+    struct pinner_options options = job->options;
+    options.scope = &scope;
+    options.claim = job->claim;
+    if (scope_of_json(job->scope, &scope, error))
+        job->pinner = pinner_new(job->jobs->node, &options, &job->task);
+    fetch_scope_fini(&scope);
+    return job->pinner != NULL;
+}
+
+static void work(struct job *job)
+{
+    struct error error;
+    const enum pinner_state state = job->pinner != NULL || make_pinner(job, &error)
+                                        ? pinner_step(job->pinner, &error)
+                                        : PINNER_FAILED;
+    if (state == PINNER_DONE)
+        end(job, JOB_DONE, NULL);
+    else if (state == PINNER_FAILED)
+        fail_attempt(job, &error);
+    else
+        job_measure(job);
+}
+
+// Leaves the claim open.
+static void free_job(struct job *job)
+{
+    stop_attempt(job);
+    store_op_drop(job->saving);
+    task_cancel(&job->task);
+    table_remove(&job->jobs->all, &job->in_all);
+    json_decref(job->scope);
+    free(job->error);
+    free(job);
+}
+
+// The newest job always stays, since the next id follows from it.
+static void keep_ended(struct job *job)
+{
+    struct jobs *jobs = job->jobs;
+    struct list *kept = job->state == JOB_FAILED ? &jobs->failed : &jobs->other_ended;
+    store_claim_close(job->claim);
+    job->claim = NULL;
+    json_decref(job->scope);
+    job->scope = NULL;
+    list_append(kept, &job->link);
+    LIST_EACH (struct job, old, kept, link) {
+        if (kept->count <= MAX_KEPT)
+            break;
+        if (old->id == jobs->last_id)
+            continue;
+        list_remove(&old->link);
+        old->is_forgotten = true;
+        note_change(old);
+    }
+}
+
+static enum store_result write_record(struct job *job, bool deletes, struct store_op **op)
+{
+    const uint64_t key = htobe64(job->id);
+    struct buffer record = { 0 };
+    if (!deletes)
+        job_encode(job, &record);
+    const enum store_result result =
+        store_set_record(job->jobs->node->store, &job->task, STORE_TABLE_JOBS,
+                         view_of(&key, sizeof key), buffer_view(&record), op);
+    buffer_fini(&record);
+    return result;
+}
+
+static void finish_saving(struct job *job, const struct error *failure)
+{
+    if (failure != NULL)
+        log_warn("record job %" PRIu64 ": %s", job->id, failure->message);
+    if (!job->is_recorded && !job_has_ended(job)) {
+        if (failure != NULL)
+            end(job, JOB_FAILED, failure);
+        else
+            enqueue(job);
+    }
+    job->is_recorded |= failure == NULL;
+    if (job_is_settled(job)) {
+        // An ended job must not start again, and a full disk still has room for a removal.
+        job->has_stale_record = failure != NULL;
+        keep_ended(job);
+    }
+    LIST_EACH (struct job_watcher, watcher, &job->jobs->watchers, link)
+        watcher->saved(watcher, job);
+}
+
+static void step(struct task *task)
+{
+    struct job *job = CONTAINER_OF(task, struct job, task);
+    if (job->state == JOB_RUNNING)
+        work(job);
+    if (job->saving != NULL) {
+        struct error error;
+        const enum store_result result = store_op_poll(job->saving, &error);
+        if (result == STORE_STARTED)
+            return;
+        store_op_drop(job->saving);
+        job->saving = NULL;
+        finish_saving(job, result == STORE_DONE ? NULL : &error);
+    }
+    if (job->is_forgotten) {
+        if (write_record(job, true, NULL) != STORE_LATER)
+            free_job(job);
+    } else if (job->has_stale_record) {
+        job->has_stale_record = write_record(job, true, NULL) == STORE_LATER;
+    } else if (job->has_changed) {
+        job->has_changed = write_record(job, false, &job->saving) == STORE_LATER;
+    }
+}
+
+static void adopt(struct jobs *jobs, struct job *job)
+{
+    job->jobs = jobs;
+    task_init(&job->task, jobs->node->runtime, step);
+    timer_init(&job->retry, jobs->node->runtime, on_retry);
+    table_add(&jobs->all, &job->in_all, view_of(&job->id, sizeof job->id));
+    jobs->last_id = job->id;
+    jobs->unfinished_count += !job_has_ended(job);
+}
+
+static void load(struct jobs *jobs, struct view record)
+{
+    struct job *job = NEW(struct job);
+    struct error error;
+    if (!job_decode(record, jobs->node->store, job, &error)) {
+        log_warn("passing over the damaged record of a job: %s", error.message);
+        free(job);
+        return;
+    }
+    job->id = MAX(job->id, jobs->last_id + 1);
+    job->is_recorded = true;
+    adopt(jobs, job);
+    if (job_has_ended(job))
+        keep_ended(job);
+    else
+        list_append(&jobs->queued, &job->link);
+}
+
+struct jobs *jobs_open(struct node *node)
+{
+    struct jobs *jobs = NEW(struct jobs);
+    jobs->node = node;
+    struct store_cursor cursor = { 0 };
+    struct buffer record = { 0 };
+    while (store_load_record(node->store, STORE_TABLE_JOBS, &cursor, &record))
+        load(jobs, buffer_view(&record));
+    buffer_fini(&record);
+    start_queued(jobs);
+    return jobs;
+}
+
+void jobs_close(struct jobs *jobs)
+{
+    TABLE_EACH (struct job, job, &jobs->all, in_all)
+        free_job(job);
+    free(jobs);
+}
+
+bool jobs_check_room(const struct jobs *jobs, size_t count, struct error *error)
+{
+    if (!jobs->node->is_daemon)
+        return FAIL(error, STATUS_USAGE, "--background needs a daemon: start `blockfetch daemon`");
+    return jobs->unfinished_count + count <= MAX_UNFINISHED ||
+           FAIL(
+               error, STATUS_FAILED,
+               "%zu jobs are unfinished, and %zu more would be over %d: give the rest once some "
+               "have ended (see blockfetch jobs), or without --background, which has no such limit",
+               jobs->unfinished_count, count, MAX_UNFINISHED);
+}
+
+uint64_t jobs_add(struct jobs *jobs, const struct pinner_options *options, json_t *scope,
+                  uint64_t max_attempts)
+{
+    struct job *job = NEW(struct job);
+    job->id = jobs->last_id + 1;
+    job->options = *options;
+    job->scope = json_incref(scope);
+    job->max_fruitless_attempts = max_attempts > 0 ? max_attempts : DEFAULT_ATTEMPTS;
+    adopt(jobs, job);
+    note_change(job);
+    return job->id;
+}
+
+struct job *jobs_find(const struct jobs *jobs, uint64_t id)
+{
+    return TABLE_FIND(&jobs->all, view_of(&id, sizeof id), struct job, in_all);
+}
+
+struct job *jobs_next(const struct jobs *jobs, uint64_t after_id)
+{
+    const struct job *before = jobs_find(jobs, after_id);
+    if (before != NULL)
+        return OWNER_OF(before->in_all.hh.next, struct job, in_all);
+    TABLE_EACH (struct job, job, &jobs->all, in_all) {
+        if (job->id > after_id)
+            return job;
+    }
+    return NULL;
+}
+
+void job_cancel(struct job *job)
+{
+    if (job_has_ended(job) || (job->claim != NULL && store_claim_is_sealed(job->claim)))
+        return;
+    end(job, JOB_CANCELLED, NULL);
+}
+
+bool job_is_settled(const struct job *job)
+{
+    return job_has_ended(job) && !job->has_changed && job->saving == NULL;
+}
+
+void jobs_watch(struct jobs *jobs, struct job_watcher *watcher)
+{
+    list_append(&jobs->watchers, &watcher->link);
+}

@@ -1,0 +1,199 @@
+#include "daemon/core/pinner.h"
+
+#include "blockstore/ipld/dag_walk.h"
+#include "blockstore/ipld/links.h"
+#include "daemon/core/store_wait.h"
+#include "runtime/base/json_fields.h"
+#include "runtime/base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { RECHECK_MS = 1000 };
+
+enum stage { CHECKING_NAME, WALKING, COMMITTING };
+
+struct pinner {
+    struct node *node;
+    struct task *task;
+    struct pinner_options options;
+    struct store_claim *own_claim;
+    struct fetcher *lookup;
+    struct dag_walk *walk;
+    struct store_op *commit;
+    struct store_wait wait;
+    uint64_t patience_ms;
+    struct timer recheck; // wakes the task while it waits for the store
+    enum stage stage;
+    struct pinner_progress progress;
+};
+
+bool pin_name_check(const char *name, struct error *error)
+{
+    const struct view text = view_of_string(name);
+    if (text.length == 0 || text.length > PIN_MAX_NAME_BYTES)
+        return FAIL(error, STATUS_USAGE, "a pin's name has 1 to %d bytes", PIN_MAX_NAME_BYTES);
+    struct buffer escaped = { 0 };
+    text_escape(&escaped, text);
+    const bool is_plain = escaped.length == text.length && text_trim(text).length == text.length;
+    buffer_fini(&escaped);
+    return is_plain ||
+           FAIL(error, STATUS_USAGE,
+                "\"%s\": a pin's name is printable UTF-8, with no space at either end", name);
+}
+
+bool pinner_options_of_json(const json_t *json, struct pinner_options *options, struct error *error)
+{
+    *options = (struct pinner_options){
+        .replace = field_is_true(json, "replace"),
+        .max_bytes = field_number(json, "max_bytes"),
+    };
+    const char *name = field_text(json, "name");
+    if (name[0] != '\0' && !pin_name_check(name, error))
+        return false;
+    memcpy(options->pin.name, name, strlen(name) + 1);
+    const struct view origin = view_of_string(field_text(json, "origin"));
+    options->has_origin = origin.length > 0;
+    if (options->has_origin && !cid_parse(origin, &options->origin, error))
+        return false;
+    return cid_parse(view_of_string(field_text(json, "root")), &options->pin.root, error);
+}
+
+static void on_recheck(struct timer *timer)
+{
+    task_wake(CONTAINER_OF(timer, struct pinner, recheck)->task);
+}
+
+struct pinner *pinner_new(struct node *node, const struct pinner_options *options,
+                          struct task *task)
+{
+    struct pinner *pinner = NEW(struct pinner);
+    *pinner = (struct pinner){ .node = node, .task = task, .options = *options };
+    timer_init(&pinner->recheck, node->runtime, on_recheck);
+    if (options->claim == NULL)
+        pinner->options.claim = pinner->own_claim = store_claim_open(node->store);
+    pinner->patience_ms = store_timeout_ms(options->scope);
+    const struct fetcher_options fetcher_options = { .scope = options->scope,
+                                                     .claim = pinner->options.claim,
+                                                     .root = options->has_origin ? &options->origin
+                                                                                 : NULL };
+    pinner->lookup = fetcher_open(node, &fetcher_options, task);
+    pinner->walk = dag_walk_new(fetcher_source(pinner->lookup), &options->pin.root,
+                                (struct dag_walk_options){ .links_only = true });
+    return pinner;
+}
+
+void pinner_free(struct pinner *pinner)
+{
+    if (pinner == NULL)
+        return;
+    timer_stop(&pinner->recheck);
+    store_op_drop(pinner->commit);
+    dag_walk_free(pinner->walk);
+    fetcher_close(pinner->lookup);
+    if (pinner->own_claim != NULL)
+        store_claim_close(pinner->own_claim);
+    free(pinner);
+}
+
+static bool is_same_root(const struct cid *a, const struct cid *b)
+{
+    return a->codec == b->codec && view_equal(cid_multihash(a), cid_multihash(b));
+}
+
+// The store checks this again when it commits; checking now saves fetching the DAG in vain.
+static bool check_name(struct pinner *pinner, struct error *error)
+{
+    const struct pin *pin = &pinner->options.pin;
+    struct pin holder;
+    const enum store_result result =
+        pin->name[0] == '\0' || pinner->options.replace
+            ? STORE_MISSING
+            : store_find_pin(pinner->node->store, pinner->task, pin->name, &holder);
+    if (result == STORE_DONE && !is_same_root(&holder.root, &pin->root))
+        return FAIL(error, STATUS_USAGE, "the name \"%s\" belongs to %s: --replace moves it",
+                    pin->name, cid_format(&holder.root).text);
+    if (result != STORE_LATER)
+        pinner->stage = pinner->options.is_claim_whole ? COMMITTING : WALKING;
+    return true;
+}
+
+static bool add_size_hint(void *total, const struct cid *cid, uint64_t size_hint,
+                          struct error *error)
+{
+    (void)cid, (void)error;
+    uint64_t *sum = total;
+    *sum = size_hint < INT64_MAX - *sum ? *sum + size_hint : INT64_MAX;
+    return true;
+}
+
+static bool count_block(struct pinner *pinner, const struct dag_item *item, struct error *error)
+{
+    struct pinner_progress *progress = &pinner->progress;
+    progress->bytes += item->size;
+    if (progress->blocks++ == 0 && item->block != NULL && item->cid->codec == CODEC_DAG_PB) {
+        progress->total_bytes = item->size;
+        if (!links_each(item->block, add_size_hint, &progress->total_bytes, error))
+            return false;
+    }
+    const uint64_t max_bytes = pinner->options.max_bytes;
+    return max_bytes == 0 || progress->bytes <= max_bytes ||
+           FAIL(error, STATUS_STORAGE, "it is larger than --max-size, %s",
+                text_of_size(max_bytes).text);
+}
+
+static bool walk_on(struct pinner *pinner, struct error *error)
+{
+    enum walk_step step = WALK_ITEM;
+    for (unsigned items = 0; step == WALK_ITEM && items < TASK_YIELD_EVERY_ITEMS; items++) {
+        struct dag_item item;
+        step = dag_walk_next(pinner->walk, &item, error);
+        if (step == WALK_ITEM && !count_block(pinner, &item, error))
+            return false;
+    }
+    if (step == WALK_ITEM || step == WALK_BUSY)
+        task_yield(pinner->task);
+    if (step == WALK_DONE)
+        pinner->stage = COMMITTING;
+    // A block whose write failed looks missing, so that failure is the better explanation.
+    return store_claim_check(pinner->options.claim, error) && step != WALK_FAILED;
+}
+
+static enum pinner_state await_store(struct pinner *pinner, struct error *error)
+{
+    timer_start(&pinner->recheck, RECHECK_MS);
+    return store_wait_check(&pinner->wait, pinner->node, pinner->patience_ms, error)
+               ? PINNER_WORKING
+               : PINNER_FAILED;
+}
+
+enum pinner_state pinner_step(struct pinner *pinner, struct error *error)
+{
+    if (pinner->stage == CHECKING_NAME && !check_name(pinner, error))
+        return PINNER_FAILED;
+    if (pinner->stage == WALKING && !walk_on(pinner, error))
+        return PINNER_FAILED;
+    if (pinner->stage != COMMITTING)
+        return PINNER_WORKING;
+
+    const struct pinner_options *options = &pinner->options;
+    if (pinner->commit == NULL && store_pin(options->claim, pinner->task, &options->pin,
+                                            options->replace, &pinner->commit) == STORE_LATER)
+        return await_store(pinner, error);
+    const enum store_result result = store_op_poll(pinner->commit, error);
+    if (result == STORE_STARTED)
+        return await_store(pinner, error);
+    if (result != STORE_DONE || !repository_check_present(pinner->node->repository, error))
+        return PINNER_FAILED;
+    log_info("pinned %s%s%s", cid_format(&options->pin.root).text,
+             options->pin.name[0] != '\0' ? " as " : "", options->pin.name);
+    routing_pinned(pinner->node->exchange->routing, &options->pin.root);
+    return PINNER_DONE;
+}
+
+struct pinner_progress pinner_progress(const struct pinner *pinner)
+{
+    struct pinner_progress progress = pinner->progress;
+    progress.sources = fetcher_active_sources(pinner->lookup);
+    return progress;
+}

@@ -1,0 +1,333 @@
+#include "daemon/gateway/formats.h"
+
+#include "daemon/gateway/media_type.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <xxhash.h>
+
+#define IMMUTABLE "public, max-age=29030400, immutable"
+// Without allow-same-origin, a page has an origin that is nobody else's.
+#define SANDBOX                                                                                    \
+    "sandbox allow-scripts allow-forms allow-modals allow-popups allow-downloads "                 \
+    "allow-popups-to-escape-sandbox"
+
+struct label {
+    char text[sizeof(struct cid_text) + 64];
+};
+
+static struct label label_of(const char *before, const struct cid *cid, const char *after)
+{
+    struct label label;
+    snprintf(label.text, sizeof label.text, "%s%s%s", before, cid_format(cid).text, after);
+    return label;
+}
+
+static struct label etag_of(const struct subject *subject, const char *format_name)
+{
+    char after[32];
+    snprintf(after, sizeof after, "%s%s\"", format_name[0] != '\0' ? "." : "", format_name);
+    return label_of("\"", &subject->cid, after);
+}
+
+static struct conditions conditions_of(const struct request *request)
+{
+    return (struct conditions){
+        .if_match = request_header(request, "If-Match"),
+        .if_none_match = request_header(request, "If-None-Match"),
+        .if_modified_since = request_header(request, "If-Modified-Since"),
+        .if_unmodified_since = request_header(request, "If-Unmodified-Since"),
+        .if_range = request_header(request, "If-Range"),
+        .range = request_header(request, "Range"),
+    };
+}
+
+// The URL that gives the same without an Accept header.
+static void add_content_location(const struct query *query, struct http_reply *reply)
+{
+    struct buffer url = { 0 };
+    query_append_path(query, &url);
+    buffer_printf(&url, "?format=%s", formats[query->format].name);
+    if (query->arguments[0] != '\0')
+        buffer_printf(&url, "&%s", query->arguments + 1);
+    if (query->car.duplicates)
+        buffer_printf(&url, "&car-dups=y");
+    reply_header(reply, "Content-Location", buffer_string(&url));
+    buffer_fini(&url);
+}
+
+// Begins the reply with what every format has. False if the conditions have decided it.
+static bool begin(const struct subject *subject, struct validators validators, uint64_t size,
+                  const char *cache_control)
+{
+    struct http_reply *reply = &subject->request->reply;
+    const struct conditions conditions = conditions_of(subject->request);
+    reply->status = conditions_check(&conditions, validators);
+    if (reply->status == HTTP_PRECONDITION_FAILED) {
+        reply_message(reply, reply->status, "the precondition failed: the ETag is %s",
+                      validators.etag);
+        return false;
+    }
+    reply->size = size;
+    reply_header(reply, "ETag", validators.etag);
+    reply_header(reply, "Cache-Control",
+                 subject->query->ref.name != NULL ? "no-cache" : cache_control);
+    if (subject->query->is_negotiated)
+        add_content_location(subject->query, reply);
+    return reply->status == HTTP_OK;
+}
+
+// Continues with the part that is asked for. False if there is none to send.
+static bool choose_range(const struct subject *subject, struct validators validators,
+                         struct byte_range *range)
+{
+    struct http_reply *reply = &subject->request->reply;
+    const struct conditions conditions = conditions_of(subject->request);
+    const uint64_t size = reply->size;
+    reply->status = conditions_range(&conditions, validators, size, range);
+    if (reply->status == HTTP_BAD_REQUEST) {
+        reply_message(reply, reply->status, "\"%s\" is not a range of bytes", conditions.range);
+        return false;
+    }
+    if (reply->status == HTTP_RANGE_NOT_SATISFIABLE) {
+        reply_message(reply, reply->status, "the range is outside the %" PRIu64 " bytes", size);
+        reply_header_printf(reply, "Content-Range", "bytes */%" PRIu64, size);
+        return false;
+    }
+    if (reply->status == HTTP_PARTIAL_CONTENT)
+        reply_header_printf(reply, "Content-Range", "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64,
+                            range->offset, range->offset + range->length - 1, size);
+    reply_header(reply, "Accept-Ranges", "bytes");
+    reply->size = range->length;
+    return true;
+}
+
+static void send_part_of(struct http_reply *reply, struct view content, struct byte_range range)
+{
+    if (range.length > 0)
+        reply->start = view_of(content.data + range.offset, range.length);
+}
+
+static void describe_download(const struct subject *subject, const char *media_type,
+                              const char *disposition, const char *default_name)
+{
+    struct http_reply *reply = &subject->request->reply;
+    const char *name = subject->query->file_name;
+    reply_header(reply, "Content-Type", media_type);
+    reply_header(reply, "X-Content-Type-Options", "nosniff");
+    reply_file_name(reply, disposition, name != NULL ? name : default_name);
+}
+
+static void answer_block(const struct subject *subject, enum format format)
+{
+    const struct block *block = subject->block;
+    const struct label etag = etag_of(subject, formats[format].name);
+    const struct validators validators = { .etag = etag.text };
+    struct byte_range range;
+    if (!begin(subject, validators, block->data.length, IMMUTABLE) ||
+        !choose_range(subject, validators, &range))
+        return;
+    const bool is_json = format == FORMAT_JSON || format == FORMAT_DAG_JSON;
+    const char *extension = format == FORMAT_RAW ? ".bin" : is_json ? ".json" : ".cbor";
+    describe_download(subject, formats[format].media_type,
+                      is_json && !subject->query->download ? "inline" : "attachment",
+                      label_of("", &block->cid, extension).text);
+    send_part_of(&subject->request->reply, block->data, range);
+}
+
+void answer_raw(const struct subject *subject)
+{
+    answer_block(subject, FORMAT_RAW);
+}
+
+void answer_record(const struct subject *subject, struct view record)
+{
+    char etag[32];
+    snprintf(etag, sizeof etag, "\"%" PRIx64 "\"", (uint64_t)XXH64(record.data, record.length, 0));
+    if (!begin(subject, (struct validators){ .etag = etag }, record.length, "no-cache"))
+        return;
+    char *name = memory_printf("%s.ipns-record", subject->query->ref.name);
+    describe_download(subject, formats[FORMAT_IPNS_RECORD].media_type, "attachment", name);
+    subject->request->reply.start = record;
+    free(name);
+}
+
+// FORMAT_DEFAULT unless the codec is a kind of JSON or CBOR.
+static enum format format_of_codec(uint64_t codec)
+{
+    switch (codec) {
+    case CODEC_JSON:
+        return FORMAT_JSON;
+    case CODEC_CBOR:
+        return FORMAT_CBOR;
+    case CODEC_DAG_JSON:
+        return FORMAT_DAG_JSON;
+    case CODEC_DAG_CBOR:
+        return FORMAT_DAG_CBOR;
+    default:
+        return FORMAT_DEFAULT;
+    }
+}
+
+void answer_document(const struct subject *subject)
+{
+    struct http_reply *reply = &subject->request->reply;
+    const struct cid *cid = &subject->block->cid;
+    const enum format own = format_of_codec(cid->codec);
+    const enum format asked = subject->query->format;
+    const bool needs_no_conversion = asked == FORMAT_DEFAULT || asked == own ||
+                                     (asked == FORMAT_JSON && own == FORMAT_DAG_JSON) ||
+                                     (asked == FORMAT_CBOR && own == FORMAT_DAG_CBOR);
+    if (subject->trail->is_inside)
+        reply_message(reply, HTTP_NOT_IMPLEMENTED,
+                      "the path ends inside a block: ask for /ipfs/%s itself",
+                      cid_format(cid).text);
+    else if (own == FORMAT_DEFAULT && asked == FORMAT_DEFAULT)
+        reply_message(reply, HTTP_NOT_IMPLEMENTED,
+                      "%s is not UnixFS, JSON or CBOR: ask for ?format=raw", cid_format(cid).text);
+    else if (needs_no_conversion)
+        answer_block(subject, asked != FORMAT_DEFAULT ? asked : own);
+    else
+        reply_message(reply, HTTP_NOT_ACCEPTABLE, "%s cannot be given as %s: ask for ?format=raw",
+                      cid_format(cid).text, formats[asked].name);
+}
+
+static const char *last_step(const struct query *query)
+{
+    const struct string_list *path = &query->ref.path;
+    return path->count > 0 ? path->items[path->count - 1] : "";
+}
+
+const char *subject_file_name(const struct subject *subject)
+{
+    if (subject->query->file_name != NULL)
+        return subject->query->file_name;
+    return subject->is_index ? "index.html" : last_step(subject->query);
+}
+
+bool subject_is_read_from_start(const struct subject *subject)
+{
+    const struct conditions conditions = conditions_of(subject->request);
+    const struct label etag = etag_of(subject, "");
+    struct byte_range range;
+    conditions_range(&conditions, (struct validators){ etag.text, subject->modified },
+                     subject->size, &range);
+    return range.offset == 0;
+}
+
+static void describe_file(const struct subject *subject)
+{
+    const struct query *query = subject->query;
+    struct http_reply *reply = &subject->request->reply;
+    const char *name = subject_file_name(subject);
+    if (query->file_name != NULL || query->download)
+        reply_file_name(reply, query->download ? "attachment" : "inline",
+                        name[0] != '\0' ? name : cid_format(&subject->block->cid).text);
+    if (subject->media_type != NULL)
+        reply_header(reply, "Content-Type", subject->media_type);
+    const struct http_date modified = http_date_of(subject->modified);
+    if (modified.text[0] != '\0')
+        reply_header(reply, "Last-Modified", modified.text);
+    if (query->has_own_origin)
+        return;
+    reply_header(reply, "X-Content-Type-Options", "nosniff");
+    if (media_type_is_active(subject->media_type))
+        reply_header(reply, "Content-Security-Policy", SANDBOX);
+}
+
+void answer_file(const struct subject *subject)
+{
+    struct http_reply *reply = &subject->request->reply;
+    const struct label etag = etag_of(subject, "");
+    const struct validators validators = { etag.text, subject->modified };
+    struct byte_range range;
+    if (!begin(subject, validators, subject->size, IMMUTABLE) ||
+        !choose_range(subject, validators, &range))
+        return;
+    describe_file(subject);
+    if (subject->type == ENTRY_SYMLINK)
+        send_part_of(reply, subject->link_target, range);
+    else if (range.length > 0)
+        reply->body = file_body_new(subject->source, &subject->block->cid, range);
+}
+
+void answer_listing(const struct subject *subject)
+{
+    struct http_reply *reply = &subject->request->reply;
+    const struct cid *cid = &subject->block->cid;
+    const struct label etag = label_of("\"DirIndex-" LISTING_VERSION "_CID-", cid, "\"");
+    if (!begin(subject, (struct validators){ .etag = etag.text }, REPLY_SIZE_UNKNOWN,
+               "public, max-age=604800, stale-while-revalidate=2678400"))
+        return;
+    reply_header(reply, "Content-Type", "text/html");
+    const char *name = subject->query->file_name;
+    if (subject->query->download)
+        reply_file_name(reply, "attachment", name != NULL ? name : "index.html");
+    reply_header(reply, "Content-Security-Policy",
+                 "default-src 'none'; style-src 'unsafe-inline'; img-src data:");
+    reply->body = listing_body_new(subject->source, cid, subject->query);
+}
+
+void answer_tar(const struct subject *subject)
+{
+    const struct cid *cid = &subject->block->cid;
+    const struct label etag = label_of("W/\"", cid, ".x-tar\"");
+    if (!begin(subject, (struct validators){ .etag = etag.text }, REPLY_SIZE_UNKNOWN, IMMUTABLE))
+        return;
+    describe_download(subject, formats[FORMAT_TAR].media_type, "attachment",
+                      label_of("", cid, ".tar").text);
+    subject->request->reply.body = tar_body_new(subject->source, cid);
+}
+
+// An entity of one block, like a range outside the file, is the same as its block.
+static struct car_plan plan_car(const struct subject *subject)
+{
+    const struct car_query *car = &subject->query->car;
+    struct car_plan plan = { .root = &subject->block->cid,
+                             .proof = buffer_view(&subject->trail->proof),
+                             .scope = car->scope,
+                             .duplicates = car->duplicates };
+    if (plan.scope != DAG_SCOPE_ENTITY || subject->type == ENTRY_DIRECTORY)
+        return plan;
+    const int64_t size = (int64_t)subject->size;
+    const int64_t first = car->from < 0 ? MAX(size + car->from, 0) : car->from;
+    const int64_t last = MIN(car->to < 0 ? size + car->to : car->to, size - 1);
+    if (subject->type == ENTRY_FILE && first <= last)
+        plan.range = (struct byte_range){ (uint64_t)first, (uint64_t)(last - first) + 1 };
+    else
+        plan.scope = DAG_SCOPE_BLOCK;
+    return plan;
+}
+
+static struct label etag_of_car(const struct car_plan *plan)
+{
+    const uint64_t choices[] = { plan->scope, plan->duplicates, plan->range.offset,
+                                 plan->range.length };
+    char after[32];
+    snprintf(
+        after, sizeof after, ".car.%" PRIx64 "\"",
+        (uint64_t)XXH64(plan->proof.data, plan->proof.length, XXH64(choices, sizeof choices, 0)));
+    return label_of("W/\"", plan->root, after);
+}
+
+void answer_car(const struct subject *subject)
+{
+    const struct query *query = subject->query;
+    struct http_reply *reply = &subject->request->reply;
+    const struct car_plan plan = plan_car(subject);
+    const struct label etag = etag_of_car(&plan);
+    if (!begin(subject, (struct validators){ .etag = etag.text }, REPLY_SIZE_UNKNOWN, IMMUTABLE))
+        return;
+    char *type = memory_printf("%s; version=1; order=%s; dups=%s", formats[FORMAT_CAR].media_type,
+                               query->car.any_order ? "unk" : "dfs", plan.duplicates ? "y" : "n");
+    char *name = memory_printf("%s%s%s.car", query->root + strlen("/ipfs/"),
+                               query->ref.path.count > 0 ? "_" : "", last_step(query));
+    describe_download(subject, type, "attachment", name);
+    reply_header(reply, "Accept-Ranges", "none");
+    reply->body = car_body_new(subject->source, &plan);
+    free(name);
+    free(type);
+}

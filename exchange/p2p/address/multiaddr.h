@@ -1,0 +1,60 @@
+// Multiaddrs, held in their binary form. Every usual protocol parses, so that an error can name a
+// transport that we lack; only TCP over IPv4, IPv6 and DNS names can be dialled.
+#pragma once
+
+#include "exchange/p2p/identity/identity.h"
+#include "runtime/net/ip_scope.h"
+
+#include <sys/socket.h>
+
+enum { MULTIADDR_MAX_BYTES = 320, PEER_MAX_ADDRESSES = 16 };
+
+struct multiaddr {
+    uint16_t length;
+    uint8_t bytes[MULTIADDR_MAX_BYTES];
+};
+
+struct multiaddr_text {
+    char text[2 * MULTIADDR_MAX_BYTES];
+};
+
+// Fails with STATUS_USAGE.
+MUST_CHECK bool multiaddr_parse(struct view text, struct multiaddr *address, struct error *error);
+MUST_CHECK bool multiaddr_decode(struct view bytes, struct multiaddr *address, struct error *error);
+struct multiaddr_text multiaddr_format(const struct multiaddr *address);
+struct view multiaddr_bytes(const struct multiaddr *address);
+
+// A TXT record of DNS or mDNS.
+#define DNSADDR_PREFIX "dnsaddr="
+MUST_CHECK bool multiaddr_parse_dnsaddr(struct view text, struct multiaddr *address);
+
+// Removes a final /p2p/ID, if there is one.
+bool multiaddr_take_peer(struct multiaddr *address, struct peer_id *id);
+
+// NULL if we can dial it; else the transport that we lack, such as "quic-v1" or "p2p-circuit".
+const char *multiaddr_missing_transport(const struct multiaddr *address);
+
+// For /ip4/../tcp/.. and /ip6/../tcp/.. alone.
+MUST_CHECK bool multiaddr_to_socket(const struct multiaddr *address,
+                                    struct sockaddr_storage *socket);
+struct multiaddr multiaddr_of_socket(const struct sockaddr *socket);
+socklen_t socket_address_length(const struct sockaddr_storage *address);
+
+enum endpoint_kind { ENDPOINT_IP, ENDPOINT_DNS, ENDPOINT_DNSADDR };
+enum { DNS_NAME_MAX_BYTES = 253 };
+
+// Where an address starts, whatever transport follows.
+struct endpoint {
+    enum endpoint_kind kind;
+    int family;                        // AF_INET or AF_INET6; AF_UNSPEC for /dns and /dnsaddr
+    char name[DNS_NAME_MAX_BYTES + 1]; // the DNS name, or the IP as text
+    uint16_t port;                     // 0 unless /tcp comes next
+    struct sockaddr_storage socket;    // for ENDPOINT_IP: the IP and that port
+};
+
+// False unless it starts with /ip4, /ip6, /dns, /dns4, /dns6 or /dnsaddr.
+MUST_CHECK bool multiaddr_endpoint(const struct multiaddr *address, struct endpoint *endpoint);
+
+// "https://host:port" for an address that ends in /https or /tls/http, "http://host:port" for
+// /http, then any /http-path.
+MUST_CHECK bool multiaddr_http_url(const struct multiaddr *address, struct multiaddr_text *url);

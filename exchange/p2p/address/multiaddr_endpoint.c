@@ -1,0 +1,171 @@
+// Where a multiaddr leads: to a socket address, a DNS name or an HTTP URL.
+#include "exchange/p2p/address/multiaddr.h"
+
+#include "exchange/p2p/address/multiaddr_component.h"
+#include "runtime/base/memory.h"
+
+#include <netinet/in.h>
+#include <stdio.h>
+#include <string.h>
+
+// Takes the next component only if it is of that protocol.
+static bool take_protocol(struct view *input, enum protocol_code code, struct view *value)
+{
+    struct view rest = *input;
+    struct component component;
+    if (!component_take(&rest, &component) || component.protocol->code != code)
+        return false;
+    *input = rest;
+    *value = component.value;
+    return true;
+}
+
+static void set_socket(struct endpoint *endpoint, struct view ip)
+{
+    if (endpoint->family == AF_INET) {
+        struct sockaddr_in *socket = (struct sockaddr_in *)&endpoint->socket;
+        socket->sin_port = htons(endpoint->port);
+        memcpy(&socket->sin_addr, ip.data, sizeof socket->sin_addr);
+    } else {
+        struct sockaddr_in6 *socket = (struct sockaddr_in6 *)&endpoint->socket;
+        socket->sin6_port = htons(endpoint->port);
+        memcpy(&socket->sin6_addr, ip.data, sizeof socket->sin6_addr);
+    }
+    endpoint->socket.ss_family = (sa_family_t)endpoint->family;
+}
+
+// Takes the host, and /tcp if that follows.
+static bool take_endpoint(struct view *input, struct endpoint *endpoint, bool *has_port)
+{
+    static const struct {
+        enum protocol_code code;
+        enum endpoint_kind kind;
+        int family;
+    } hosts[] = {
+        { CODE_IP4, ENDPOINT_IP, AF_INET },    { CODE_IP6, ENDPOINT_IP, AF_INET6 },
+        { CODE_DNS4, ENDPOINT_DNS, AF_INET },  { CODE_DNS6, ENDPOINT_DNS, AF_INET6 },
+        { CODE_DNS, ENDPOINT_DNS, AF_UNSPEC }, { CODE_DNSADDR, ENDPOINT_DNSADDR, AF_UNSPEC },
+    };
+    struct component host;
+    if (!component_take(input, &host))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(hosts); i++) {
+        if (hosts[i].code != host.protocol->code)
+            continue;
+        *endpoint = (struct endpoint){ .kind = hosts[i].kind, .family = hosts[i].family };
+        component_format_value(host, endpoint->name, sizeof endpoint->name);
+        struct view port;
+        *has_port = take_protocol(input, CODE_TCP, &port);
+        endpoint->port = *has_port ? port_of(port) : 0;
+        if (endpoint->kind == ENDPOINT_IP)
+            set_socket(endpoint, host.value);
+        return true;
+    }
+    return false;
+}
+
+bool multiaddr_endpoint(const struct multiaddr *address, struct endpoint *endpoint)
+{
+    struct view rest = multiaddr_bytes(address);
+    bool has_port = false;
+    return take_endpoint(&rest, endpoint, &has_port);
+}
+
+static bool is_end_or_peer(struct view rest)
+{
+    struct view peer;
+    take_protocol(&rest, CODE_P2P, &peer);
+    return rest.length == 0;
+}
+
+static bool is_plain_tcp(const struct multiaddr *address, struct endpoint *endpoint)
+{
+    struct view rest = multiaddr_bytes(address);
+    bool has_port = false;
+    return take_endpoint(&rest, endpoint, &has_port) &&
+           (has_port || endpoint->kind == ENDPOINT_DNSADDR) && is_end_or_peer(rest);
+}
+
+const char *multiaddr_missing_transport(const struct multiaddr *address)
+{
+    struct endpoint endpoint;
+    if (is_plain_tcp(address, &endpoint))
+        return NULL;
+    const char *outermost = "none";
+    struct component component;
+    for (struct view rest = multiaddr_bytes(address); component_take(&rest, &component);) {
+        const struct protocol *protocol = component.protocol;
+        if (protocol->code == CODE_CIRCUIT)
+            return protocol->name;
+        if (protocol->value != VALUE_PEER && protocol->value != VALUE_HASH &&
+            protocol->value != VALUE_PATH)
+            outermost = protocol->name;
+    }
+    return outermost;
+}
+
+bool multiaddr_to_socket(const struct multiaddr *address, struct sockaddr_storage *socket)
+{
+    struct endpoint endpoint;
+    if (!is_plain_tcp(address, &endpoint) || endpoint.kind != ENDPOINT_IP)
+        return false;
+    *socket = endpoint.socket;
+    return true;
+}
+
+socklen_t socket_address_length(const struct sockaddr_storage *address)
+{
+    return address->ss_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
+}
+
+struct multiaddr multiaddr_of_socket(const struct sockaddr *socket)
+{
+    struct view ip;
+    const in_port_t *port = NULL;
+    if (socket->sa_family == AF_INET) {
+        const struct sockaddr_in *ip4 = (const struct sockaddr_in *)socket;
+        ip = view_of(&ip4->sin_addr, 4);
+        port = &ip4->sin_port;
+    } else {
+        const struct sockaddr_in6 *ip6 = (const struct sockaddr_in6 *)socket;
+        const uint8_t *bytes = ip6->sin6_addr.s6_addr;
+        ip = IN6_IS_ADDR_V4MAPPED(&ip6->sin6_addr) ? view_of(bytes + 12, 4) : view_of(bytes, 16);
+        port = &ip6->sin6_port;
+    }
+    struct multiaddr address = {
+        .length = (uint16_t)(ip.length + 4),
+        .bytes = { ip.length == 4 ? CODE_IP4 : CODE_IP6 },
+    };
+    memcpy(address.bytes + 1, ip.data, ip.length);
+    address.bytes[1 + ip.length] = CODE_TCP;
+    memcpy(address.bytes + 2 + ip.length, port, sizeof *port);
+    return address;
+}
+
+bool multiaddr_http_url(const struct multiaddr *address, struct multiaddr_text *url)
+{
+    struct view rest = multiaddr_bytes(address);
+    struct endpoint endpoint;
+    bool has_port = false;
+    if (!take_endpoint(&rest, &endpoint, &has_port) || endpoint.kind == ENDPOINT_DNSADDR)
+        return false;
+    struct view nothing;
+    struct view host = view_of_string(endpoint.name);
+    const bool has_tls = take_protocol(&rest, CODE_TLS, &nothing);
+    // The certificate is for the name in /sni, so that is the host to ask for.
+    const bool has_sni = has_tls && take_protocol(&rest, CODE_SNI, &host);
+    const bool is_https = !has_tls && take_protocol(&rest, CODE_HTTPS, &nothing);
+    const bool is_http = is_https || take_protocol(&rest, CODE_HTTP, &nothing);
+    struct view path = view_of_string("");
+    const bool adds_slash = take_protocol(&rest, CODE_HTTP_PATH, &path) && path.data[0] != '/';
+    if (!is_http || !is_end_or_peer(rest))
+        return false;
+
+    const bool is_secure = has_tls || is_https;
+    const unsigned default_port = is_secure ? 443 : 80;
+    const bool is_ip6 = !has_sni && endpoint.socket.ss_family == AF_INET6;
+    snprintf(url->text, sizeof url->text, is_ip6 ? "%s://[%.*s]:%u%s%.*s" : "%s://%.*s:%u%s%.*s",
+             is_secure ? "https" : "http", VIEW_PRINTF(host),
+             has_port ? endpoint.port : default_port, adds_slash ? "/" : "", VIEW_PRINTF(path));
+    return true;
+}

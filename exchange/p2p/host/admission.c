@@ -1,0 +1,160 @@
+#include "exchange/p2p/host/admission.h"
+
+#include "exchange/p2p/host/peer.h"
+
+#include <netinet/in.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { REASON_BYTES = 96, IP6_NETWORK_BYTES = 8 };
+
+// An entry of either table.
+struct standing {
+    struct table_entry entry;
+    struct peer_id id;
+    size_t keeps;
+    uint64_t banned_until_ms;
+    char ban_reason[REASON_BYTES];
+};
+
+static struct standing *find_standing(const struct table *table, const struct peer_id *id)
+{
+    return TABLE_FIND(table, peer_id_bytes(id), struct standing, entry);
+}
+
+static struct standing *ensure_standing(struct table *table, const struct peer_id *id)
+{
+    struct standing *standing = find_standing(table, id);
+    if (standing == NULL) {
+        standing = NEW(struct standing);
+        standing->id = *id;
+        table_add(table, &standing->entry, peer_id_bytes(&standing->id));
+    }
+    return standing;
+}
+
+static void drop_standing(struct table *table, struct standing *standing)
+{
+    table_remove(table, &standing->entry);
+    free(standing);
+}
+
+void admission_fini(struct host *host)
+{
+    TABLE_EACH (struct standing, standing, &host->kept, entry)
+        drop_standing(&host->kept, standing);
+    TABLE_EACH (struct standing, standing, &host->banned, entry)
+        drop_standing(&host->banned, standing);
+}
+
+void host_keep(struct host *host, const struct peer_id *id)
+{
+    ensure_standing(&host->kept, id)->keeps++;
+}
+
+void host_unkeep(struct host *host, const struct peer_id *id)
+{
+    struct standing *standing = find_standing(&host->kept, id);
+    if (standing != NULL && --standing->keeps == 0)
+        drop_standing(&host->kept, standing);
+}
+
+void host_disconnect(struct host *host, const struct peer_id *id, const char *reason)
+{
+    const struct peer *peer = peer_find(host, id);
+    if (peer != NULL)
+        LIST_EACH (struct connection, connection, &peer->connections, in_peer)
+            connection_fail(connection, "%s", reason);
+}
+
+void host_ban(struct host *host, const struct peer_id *id, uint64_t duration_ms, const char *reason)
+{
+    struct standing *ban = ensure_standing(&host->banned, id);
+    ban->banned_until_ms = runtime_now_ms(host->runtime) + duration_ms;
+    snprintf(ban->ban_reason, sizeof ban->ban_reason, "%s", reason);
+    if (table_count(&host->banned) > MAX_BANS)
+        drop_standing(&host->banned, TABLE_FIRST(&host->banned, struct standing, entry));
+    char *why = memory_printf("the peer is banned: %s", reason);
+    host_disconnect(host, id, why);
+    free(why);
+}
+
+bool admission_allows_id(struct host *host, const struct peer_id *id, struct error *error)
+{
+    if (peer_id_equal(id, host_id(host)))
+        return FAIL(error, STATUS_NOT_FOUND, "that peer id is our own");
+    struct standing *ban = find_standing(&host->banned, id);
+    if (ban == NULL)
+        return true;
+    if (runtime_now_ms(host->runtime) < ban->banned_until_ms)
+        return FAIL(error, STATUS_NOT_FOUND, "the peer is banned: %s", ban->ban_reason);
+    drop_standing(&host->banned, ban);
+    return true;
+}
+
+// An IPv4 address, or the /64 that one IPv6 machine commands.
+static struct view origin_of(const struct sockaddr_storage *address)
+{
+    if (address->ss_family == AF_INET)
+        return view_of(&((const struct sockaddr_in *)address)->sin_addr, sizeof(struct in_addr));
+    return view_of(&((const struct sockaddr_in6 *)address)->sin6_addr, IP6_NETWORK_BYTES);
+}
+
+static size_t count_from(const struct list *connections, const struct sockaddr_storage *remote)
+{
+    size_t count = 0;
+    LIST_EACH (struct connection, connection, connections, link)
+        count += view_equal(origin_of(&connection->remote), origin_of(remote));
+    return count;
+}
+
+bool admission_allows_handshake(struct host *host, const struct sockaddr_storage *remote)
+{
+    const struct list *handshakes = &host->inbound_handshakes;
+    const enum ip_scope scope = ip_scope_of((const struct sockaddr *)remote);
+    // A LAN is one /64, and a fleet behind a relay or a container bridge has one private address.
+    if (scope == IP_PUBLIC &&
+        count_from(handshakes, remote) + count_from(&host->connections, remote) >=
+            MAX_CONNECTIONS_PER_ADDRESS)
+        return false;
+    if (handshakes->count >= MAX_INBOUND_HANDSHAKES)
+        connection_fail(LIST_FIRST_OF(handshakes, struct connection, link), "too many handshakes");
+    return true;
+}
+
+static bool is_trimmable(const struct connection *connection, uint64_t min_idle_ms)
+{
+    const struct host *host = connection->host;
+    return runtime_now_ms(host->runtime) - connection->used_ms >= min_idle_ms &&
+           find_standing(&host->kept, &connection->tunnel.peer) == NULL;
+}
+
+bool admission_should_trim(const struct connection *connection)
+{
+    const struct host *host = connection->host;
+    return host->connections.count > host->max_connections - host->max_connections / 4 &&
+           is_trimmable(connection, TRIM_IDLE_MS);
+}
+
+bool admission_trim_one(struct host *host, uint64_t min_idle_ms)
+{
+    struct connection *idlest = NULL;
+    LIST_EACH (struct connection, connection, &host->connections, link)
+        if ((idlest == NULL || connection->used_ms < idlest->used_ms) &&
+            is_trimmable(connection, min_idle_ms))
+            idlest = connection;
+    if (idlest != NULL)
+        connection_fail(idlest, "closed to make room for another connection");
+    return idlest != NULL;
+}
+
+bool admission_allows_peer(struct host *host, const struct peer_id *id, bool dialled,
+                           struct error *error)
+{
+    if (!admission_allows_id(host, id, error))
+        return false;
+    const bool kept = find_standing(&host->kept, id) != NULL;
+    return host->connections.count < host->max_connections ||
+           admission_trim_one(host, dialled || kept ? 0 : TRIM_GRACE_MS) || kept ||
+           FAIL(error, STATUS_NOT_FOUND, "all %u connections are in use", host->max_connections);
+}

@@ -1,0 +1,19 @@
+// Who may be connected: bans, kept peers, and the bounds on connections and handshakes.
+#pragma once
+
+#include "exchange/p2p/host/connection.h"
+
+void admission_fini(struct host *host);
+
+// Before an inbound handshake. May make room by failing the oldest one.
+bool admission_allows_handshake(struct host *host, const struct sockaddr_storage *remote);
+// False for ourselves and for a banned peer.
+MUST_CHECK bool admission_allows_id(struct host *host, const struct peer_id *id,
+                                    struct error *error);
+// After a handshake. May make room by failing the connection that has been idle longest.
+MUST_CHECK bool admission_allows_peer(struct host *host, const struct peer_id *id, bool dialled,
+                                      struct error *error);
+// Whether it is idle while the host is crowded.
+bool admission_should_trim(const struct connection *connection);
+// Fails the connection that has been idle longest, if that is `min_idle_ms` or more.
+bool admission_trim_one(struct host *host, uint64_t min_idle_ms);

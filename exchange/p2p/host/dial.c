@@ -1,0 +1,316 @@
+// Everyone who dials one peer waits on one campaign, which has an attempt for each address. Names
+// resolve to further attempts. The next starts when the last has failed or has had a head start.
+#include "exchange/p2p/host/dial.h"
+
+#include "exchange/p2p/host/admission.h"
+#include "exchange/p2p/host/connection.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct campaign {
+    struct host *host;
+    struct table_entry entry;
+    struct peer_id id;
+    struct task task;
+    struct timer stagger;
+    struct list dials;
+    struct list waiting, running; // attempts
+    size_t attempts_made;
+    struct buffer failures;
+};
+
+struct attempt {
+    struct campaign *campaign;
+    struct link link;
+    struct multiaddr address;
+    enum reach reach;
+    unsigned depth; // of /dnsaddr indirections
+    uint16_t port;
+    struct dns_query *query;
+    struct connection *connection;
+    struct connection_watcher watcher;
+};
+
+struct dial {
+    struct campaign *campaign; // NULL while it is being told the outcome
+    struct link link;
+    struct timer deadline;
+    dial_callback *done;
+    void *context;
+};
+
+static void note_failure(struct campaign *campaign, const struct multiaddr *address,
+                         const char *reason)
+{
+    if (campaign->failures.length < ERROR_MESSAGE_BYTES)
+        buffer_printf(&campaign->failures, "%s%s: %s", campaign->failures.length > 0 ? "; " : "",
+                      multiaddr_format(address).text, reason);
+}
+
+static void free_attempt(struct attempt *attempt)
+{
+    struct connection *connection = attempt->connection;
+    if (attempt->query != NULL)
+        dns_cancel(attempt->query);
+    if (connection != NULL) {
+        connection->watcher = NULL;
+        if (connection->peer == NULL)
+            connection_fail(connection, "no longer needed");
+    }
+    list_remove(&attempt->link);
+    free(attempt);
+}
+
+// `failure` is NULL for a name that has resolved.
+static void end_attempt(struct attempt *attempt, const char *failure)
+{
+    struct campaign *campaign = attempt->campaign;
+    if (failure != NULL)
+        note_failure(campaign, &attempt->address, failure);
+    free_attempt(attempt);
+    timer_stop(&campaign->stagger);
+    task_wake(&campaign->task);
+}
+
+static bool has_attempt(const struct list *attempts, const struct attempt *wanted)
+{
+    LIST_EACH (struct attempt, attempt, attempts, link)
+        if (attempt->reach == wanted->reach && attempt->depth == wanted->depth &&
+            view_equal(multiaddr_bytes(&attempt->address), multiaddr_bytes(&wanted->address)))
+            return true;
+    return false;
+}
+
+// Returns false for an address of another peer.
+static bool add_attempt(struct campaign *campaign, struct multiaddr address, enum reach reach,
+                        unsigned depth)
+{
+    struct peer_id named;
+    if (multiaddr_take_peer(&address, &named) && !peer_id_equal(&named, &campaign->id))
+        return false;
+    const struct attempt wanted = {
+        .campaign = campaign, .address = address, .reach = reach, .depth = depth
+    };
+    const char *missing = multiaddr_missing_transport(&address);
+    if (missing != NULL) {
+        char *reason = memory_printf("the transport %s is not supported", missing);
+        note_failure(campaign, &address, reason);
+        free(reason);
+    } else if (campaign->attempts_made < MAX_ADDRESSES_PER_DIAL &&
+               !has_attempt(&campaign->waiting, &wanted) &&
+               !has_attempt(&campaign->running, &wanted)) {
+        struct attempt *attempt = NEW(struct attempt);
+        *attempt = wanted;
+        list_append(&campaign->waiting, &attempt->link);
+        campaign->attempts_made++;
+    }
+    return true;
+}
+
+static void on_addresses(void *context, const struct dns_answer *answer)
+{
+    struct attempt *attempt = context;
+    attempt->query = NULL;
+    for (size_t i = 0; i < answer->address_count; i++) {
+        struct sockaddr_storage socket = answer->addresses[i];
+        if (socket.ss_family == AF_INET)
+            ((struct sockaddr_in *)&socket)->sin_port = htons(attempt->port);
+        else
+            ((struct sockaddr_in6 *)&socket)->sin6_port = htons(attempt->port);
+        add_attempt(attempt->campaign, multiaddr_of_socket((const struct sockaddr *)&socket),
+                    attempt->reach, attempt->depth);
+    }
+    end_attempt(attempt, answer->error != NULL ? answer->error->message : NULL);
+}
+
+static void on_dnsaddr_records(void *context, const struct dns_answer *answer)
+{
+    struct attempt *attempt = context;
+    attempt->query = NULL;
+    const char *failure = "no dnsaddr record names this peer";
+    for (size_t i = 0; i < answer->texts.count; i++) {
+        struct multiaddr address;
+        if (multiaddr_parse_dnsaddr(view_of_string(answer->texts.items[i]), &address) &&
+            add_attempt(attempt->campaign, address, attempt->reach, attempt->depth + 1))
+            failure = NULL;
+    }
+    end_attempt(attempt, answer->error != NULL ? answer->error->message : failure);
+}
+
+static void on_connection_lost(struct connection_watcher *watcher, const struct error *why)
+{
+    struct attempt *attempt = CONTAINER_OF(watcher, struct attempt, watcher);
+    attempt->connection = NULL;
+    end_attempt(attempt, why->message);
+}
+
+static void connect_to(struct attempt *attempt, const struct sockaddr_storage *remote)
+{
+    struct campaign *campaign = attempt->campaign;
+    const struct sockaddr *address = (const struct sockaddr *)remote;
+    if (!reach_allows(attempt->reach, address)) {
+        end_attempt(attempt, "not a public address, and it came from a public source");
+        return;
+    }
+    const int fd = socket(remote->ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 ||
+        (connect(fd, address, socket_address_length(remote)) != 0 && errno != EINPROGRESS)) {
+        end_attempt(attempt, strerror(errno));
+        if (fd >= 0)
+            close(fd);
+        return;
+    }
+    attempt->watcher.lost = on_connection_lost;
+    attempt->connection = connection_new(campaign->host, fd, remote, &campaign->id);
+    attempt->connection->watcher = &attempt->watcher;
+}
+
+static void start_attempt(struct attempt *attempt)
+{
+    struct dns *dns = attempt->campaign->host->dns;
+    struct endpoint endpoint;
+    list_append(&attempt->campaign->running, &attempt->link);
+    if (!multiaddr_endpoint(&attempt->address, &endpoint)) {
+        end_attempt(attempt, "it names no host");
+    } else if (endpoint.kind == ENDPOINT_IP) {
+        connect_to(attempt, &endpoint.socket);
+    } else if (endpoint.kind == ENDPOINT_DNS) {
+        attempt->port = endpoint.port;
+        attempt->query =
+            dns_find_addresses(dns, endpoint.name, endpoint.family, on_addresses, attempt);
+    } else if (attempt->depth >= MAX_DNSADDR_DEPTH) {
+        end_attempt(attempt, "dnsaddr records are nested too deeply");
+    } else {
+        char *name = memory_printf("_dnsaddr.%s", endpoint.name);
+        attempt->query = dns_find_texts(dns, name, on_dnsaddr_records, attempt);
+        free(name);
+    }
+}
+
+static void free_campaign(struct campaign *campaign)
+{
+    LIST_EACH (struct attempt, attempt, &campaign->waiting, link)
+        free_attempt(attempt);
+    LIST_EACH (struct attempt, attempt, &campaign->running, link)
+        free_attempt(attempt);
+    table_remove(&campaign->host->dials, &campaign->entry);
+    task_cancel(&campaign->task);
+    timer_stop(&campaign->stagger);
+    buffer_fini(&campaign->failures);
+    free(campaign);
+}
+
+void dial_cancel(struct dial *dial)
+{
+    list_remove(&dial->link);
+    timer_stop(&dial->deadline);
+    if (dial->campaign != NULL && dial->campaign->dials.count == 0)
+        free_campaign(dial->campaign);
+    free(dial);
+}
+
+static void end_dial(struct dial *dial, const struct error *error)
+{
+    dial_callback *done = dial->done;
+    void *context = dial->context;
+    dial_cancel(dial);
+    done(context, error);
+}
+
+// The campaign goes first, since a callback may dial again or cancel another dial.
+static void end_campaign(struct campaign *campaign, const struct error *error)
+{
+    struct list dials = { 0 };
+    LIST_EACH (struct dial, dial, &campaign->dials, link) {
+        dial->campaign = NULL;
+        list_append(&dials, &dial->link);
+    }
+    free_campaign(campaign);
+    while (dials.count > 0)
+        end_dial(LIST_POP(&dials, struct dial, link), error);
+}
+
+static void advance(struct task *task)
+{
+    struct campaign *campaign = CONTAINER_OF(task, struct campaign, task);
+    struct host *host = campaign->host;
+    struct error error;
+    if (!admission_allows_id(host, &campaign->id, &error)) {
+        end_campaign(campaign, &error);
+    } else if (host_peer(host, &campaign->id) != NULL) {
+        end_campaign(campaign, NULL);
+    } else if (campaign->waiting.count == 0 && campaign->running.count == 0) {
+        error_set(&error, STATUS_NOT_FOUND, "%s",
+                  campaign->failures.length > 0 ? buffer_string(&campaign->failures)
+                                                : "no address is known for the peer");
+        end_campaign(campaign, &error);
+    } else if (campaign->waiting.count > 0 && !timer_is_running(&campaign->stagger)) {
+        timer_start(&campaign->stagger, DIAL_STAGGER_MS);
+        if (host->outbound_handshakes.count < MAX_OUTBOUND_HANDSHAKES)
+            start_attempt(LIST_FIRST_OF(&campaign->waiting, struct attempt, link));
+    }
+}
+
+static void on_stagger(struct timer *timer)
+{
+    task_wake(&CONTAINER_OF(timer, struct campaign, stagger)->task);
+}
+
+static void on_deadline(struct timer *timer)
+{
+    struct dial *dial = CONTAINER_OF(timer, struct dial, deadline);
+    struct campaign *campaign = dial->campaign;
+    const size_t settled = campaign->failures.length;
+    LIST_EACH (struct attempt, attempt, &campaign->running, link)
+        note_failure(campaign, &attempt->address, "timed out");
+    LIST_EACH (struct attempt, attempt, &campaign->waiting, link)
+        note_failure(campaign, &attempt->address, "timed out behind other dials");
+    struct error error;
+    error_set(&error, STATUS_NOT_FOUND, "%s",
+              campaign->failures.length > 0 ? buffer_string(&campaign->failures) : "timed out");
+    campaign->failures.length = settled;
+    end_dial(dial, &error);
+}
+
+static struct campaign *find_campaign(const struct host *host, const struct peer_id *id)
+{
+    return TABLE_FIND(&host->dials, peer_id_bytes(id), struct campaign, entry);
+}
+
+void dials_notice_peer(struct host *host, const struct peer_id *id)
+{
+    struct campaign *campaign = find_campaign(host, id);
+    if (campaign != NULL)
+        task_wake(&campaign->task);
+}
+
+struct dial *host_dial(struct host *host, const struct peer_id *id,
+                       const struct multiaddr *addresses, size_t address_count, enum reach reach,
+                       dial_callback *done, void *context)
+{
+    struct campaign *campaign = find_campaign(host, id);
+    if (campaign == NULL) {
+        campaign = NEW(struct campaign);
+        *campaign = (struct campaign){ .host = host, .id = *id };
+        task_init(&campaign->task, host->runtime, advance);
+        timer_init(&campaign->stagger, host->runtime, on_stagger);
+        table_add(&host->dials, &campaign->entry, peer_id_bytes(&campaign->id));
+    }
+    // The bound starts over, so that one source's useless addresses cannot shut out the next's.
+    campaign->attempts_made = 0;
+    for (size_t i = 0; i < address_count; i++)
+        if (!add_attempt(campaign, addresses[i], reach, 0))
+            note_failure(campaign, &addresses[i], "the address names another peer");
+    task_wake(&campaign->task);
+
+    struct dial *dial = NEW(struct dial);
+    *dial = (struct dial){ .campaign = campaign, .done = done, .context = context };
+    list_append(&campaign->dials, &dial->link);
+    timer_init(&dial->deadline, host->runtime, on_deadline);
+    timer_start(&dial->deadline, DIAL_TIMEOUT_MS);
+    return dial;
+}

@@ -1,0 +1,155 @@
+#include "exchange/p2p/host/listen.h"
+
+#include "exchange/p2p/host/admission.h"
+#include "exchange/p2p/protocols/identify.h"
+#include "runtime/net/acceptor.h"
+
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netinet/in.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+enum {
+    MAX_OWN_ADDRESSES = 64,
+    ADDRESS_CACHE_MS = 10000, // any peer can ask for them, and listing interfaces is slow
+};
+
+struct listener {
+    struct host *host;
+    struct link link;
+    struct sockaddr_storage address;
+    struct acceptor acceptor;
+};
+
+struct listening {
+    struct list listeners;
+    struct multiaddr addresses[MAX_OWN_ADDRESSES];
+    size_t announced_count, count;
+    uint64_t fresh_until_ms;
+};
+
+struct listening *listening_new(void)
+{
+    return NEW(struct listening);
+}
+
+void listening_stop(struct listening *listening)
+{
+    LIST_EACH (struct listener, listener, &listening->listeners, link) {
+        acceptor_fini(&listener->acceptor);
+        list_remove(&listener->link);
+        free(listener);
+    }
+}
+
+static void on_accepted(struct acceptor *acceptor, int fd, const struct sockaddr_storage *remote)
+{
+    struct host *host = CONTAINER_OF(acceptor, struct listener, acceptor)->host;
+    if (admission_allows_handshake(host, remote))
+        connection_new(host, fd, remote, NULL);
+    else
+        close(fd);
+}
+
+static void on_starved(struct acceptor *acceptor)
+{
+    admission_trim_one(CONTAINER_OF(acceptor, struct listener, acceptor)->host, TRIM_GRACE_MS);
+}
+
+static void addresses_changed(struct host *host)
+{
+    host->listening->fresh_until_ms = 0;
+    identify_push_soon(host);
+}
+
+bool host_listen(struct host *host, const struct multiaddr *address, struct error *error)
+{
+    static const struct acceptor_events events = { on_accepted, on_starved };
+    struct sockaddr_storage local;
+    const struct multiaddr_text name = multiaddr_format(address);
+    if (!multiaddr_to_socket(address, &local))
+        return FAIL(error, STATUS_USAGE,
+                    "listen on %s: expected /ip4/IP/tcp/PORT or /ip6/IP/tcp/PORT", name.text);
+    const int fd = acceptor_listen(&local, true, error);
+    if (fd < 0)
+        return FAIL_WITHIN(error, "listen on %s", name.text);
+    struct listener *listener = NEW(struct listener);
+    *listener = (struct listener){ .host = host, .address = local };
+    list_append(&host->listening->listeners, &listener->link);
+    acceptor_init(&listener->acceptor, host->runtime, fd, &events);
+    addresses_changed(host);
+    return true;
+}
+
+static void add_address(struct listening *listening, struct multiaddr address)
+{
+    for (size_t i = 0; i < listening->count; i++)
+        if (view_equal(multiaddr_bytes(&listening->addresses[i]), multiaddr_bytes(&address)))
+            return;
+    if (listening->count < MAX_OWN_ADDRESSES)
+        listening->addresses[listening->count++] = address;
+}
+
+void host_add_announced_address(struct host *host, const struct multiaddr *address)
+{
+    struct listening *listening = host->listening;
+    struct multiaddr bare = *address;
+    struct peer_id ignored;
+    multiaddr_take_peer(&bare, &ignored);
+    listening->count = listening->announced_count;
+    add_address(listening, bare);
+    listening->announced_count = listening->count;
+    addresses_changed(host);
+}
+
+static void add_interfaces(struct listening *listening, struct sockaddr_storage wildcard)
+{
+    struct ifaddrs *interfaces = NULL;
+    if (getifaddrs(&interfaces) != 0)
+        return;
+    for (const struct ifaddrs *each = interfaces; each != NULL; each = each->ifa_next) {
+        const struct sockaddr *own = each->ifa_addr;
+        if (own == NULL || own->sa_family != wildcard.ss_family || !(each->ifa_flags & IFF_UP) ||
+            ip_scope_of(own) == IP_LINK_LOCAL)
+            continue;
+        if (own->sa_family == AF_INET)
+            ((struct sockaddr_in *)&wildcard)->sin_addr =
+                ((const struct sockaddr_in *)own)->sin_addr;
+        else
+            ((struct sockaddr_in6 *)&wildcard)->sin6_addr =
+                ((const struct sockaddr_in6 *)own)->sin6_addr;
+        add_address(listening, multiaddr_of_socket((const struct sockaddr *)&wildcard));
+    }
+    freeifaddrs(interfaces);
+}
+
+static bool is_wildcard(const struct sockaddr_storage *address)
+{
+    if (address->ss_family == AF_INET)
+        return ((const struct sockaddr_in *)address)->sin_addr.s_addr == INADDR_ANY;
+    return IN6_IS_ADDR_UNSPECIFIED(&((const struct sockaddr_in6 *)address)->sin6_addr);
+}
+
+size_t host_addresses(const struct host *host, struct multiaddr *out, size_t capacity)
+{
+    struct listening *listening = host->listening;
+    const uint64_t now_ms = runtime_now_ms(host->runtime);
+    if (now_ms >= listening->fresh_until_ms) {
+        listening->fresh_until_ms = now_ms + ADDRESS_CACHE_MS;
+        listening->count = listening->announced_count;
+        LIST_EACH (struct listener, listener, &listening->listeners, link) {
+            if (is_wildcard(&listener->address))
+                add_interfaces(listening, listener->address);
+            else
+                add_address(listening,
+                            multiaddr_of_socket((const struct sockaddr *)&listener->address));
+        }
+    }
+    const size_t count = MIN(listening->count, capacity);
+    for (size_t i = 0; i < count; i++)
+        out[i] = listening->addresses[i];
+    return count;
+}

@@ -1,0 +1,40 @@
+// Asks a delegated router (IPFS specs, http-routing-v1) for providers, a peer or an IPNS record.
+#pragma once
+
+#include "exchange/routing/dht/dht_message.h"
+#include "exchange/routing/routing.h"
+
+struct router_query;
+
+enum router_question { ROUTER_PROVIDERS, ROUTER_PEERS, ROUTER_IPNS };
+
+enum router_service { SERVES_ALL, SERVES_PROVIDERS, SERVES_NAMES_AS_GATEWAY };
+
+struct router {
+    const char *url;
+    enum reach reach; // ANYWHERE if the user named it
+    enum router_service service;
+};
+
+struct router_peer {
+    struct peer_record record;
+    bool offers_bitswap, offers_http; // both, if the router does not say
+    const char *other_protocol;       // one that we lack, or NULL
+    enum reach reach;
+};
+
+// The query must not be cancelled from its own events. It is gone after `ended`, whose error is
+// STATUS_NOT_FOUND only if the router could not be reached. `rest_ms` is how long it asked to be
+// left alone, or 0.
+struct router_events {
+    void (*peer)(void *context, const struct router_peer *peer);
+    void (*ipns_record)(void *context, struct view record); // not yet verified
+    void (*ended)(void *context, const struct error *error, uint64_t rest_ms);
+};
+
+// `subject` is the CID, peer id or name, as text. No event is raised inside this call.
+struct router_query *router_ask(const struct routing_options *services, const struct router *router,
+                                enum router_question question, const char *subject,
+                                const struct router_events *events, void *context);
+// Accepts NULL.
+void router_cancel(struct router_query *query);

@@ -1,0 +1,363 @@
+#include "exchange/routing/dht/dht_server.h"
+
+#include "exchange/routing/dht/host_transport.h"
+#include "exchange/routing/dht/record_store.h"
+#include "exchange/routing/names/ipns_record.h"
+
+#include <stdlib.h>
+
+enum {
+    MAX_PROVIDER_BYTES = 32 * MIB, // some 110,000 records
+    MAX_NAME_BYTES = 2 * MIB,
+    MAX_REQUEST_BYTES = 16 * KIB,
+    MAX_UNREAD_REPLY_BYTES = 256 * KIB, // over it the stream is reset
+    MAX_STREAMS_PER_PEER = 64,
+    MAX_SESSIONS = 1024, // over it the one idle for longest is reset
+    IDLE_TIMEOUT_MS = 60000,
+};
+
+struct dht_server {
+    struct dht *dht;
+    struct host *host;
+    struct store *store;
+    enum provide provide;
+    bool local_only;
+    struct protocol_handler handler;
+    struct host_observer observer;
+    struct list sessions;
+    struct record_store providers, names;
+};
+
+struct session {
+    struct link link;
+    struct dht_server *server;
+    struct stream *stream;
+    struct timer idle;
+    struct task task;
+    struct buffer asked_key; // of a GET_PROVIDERS that waits for the store
+    bool peer_has_finished;
+};
+
+static uint64_t now_ms(const struct dht_server *server)
+{
+    return runtime_now_ms(server->dht->runtime);
+}
+
+static enum reach reach_of(const struct peer_info *peer)
+{
+    return reach_granted_by(REACH_ANYWHERE, address_is_local(&peer->address));
+}
+
+static bool admits(const struct dht_server *server, const struct peer_info *peer)
+{
+    return peer != NULL && (!server->local_only || address_is_local(&peer->address));
+}
+
+// A local asker trusts what we say, so a name from a public peer, which could lead anywhere, stays
+// with us.
+static void pass_on(const struct contact *contact, struct buffer *out)
+{
+    struct multiaddr addresses[PEER_MAX_ADDRESSES];
+    const size_t count = contact_addresses(contact, addresses);
+    struct peer_record record = { .id = contact->id };
+    for (size_t i = 0; i < count; i++) {
+        struct sockaddr_storage socket;
+        if (contact->reach == REACH_ANYWHERE || multiaddr_to_socket(&addresses[i], &socket))
+            record.addresses[record.address_count++] = multiaddr_bytes(&addresses[i]);
+    }
+    peer_record_encode(&record, out);
+}
+
+static void session_free(struct session *session)
+{
+    timer_stop(&session->idle);
+    task_cancel(&session->task);
+    list_remove(&session->link);
+    buffer_fini(&session->asked_key);
+    free(session);
+}
+
+static void session_reset(struct session *session)
+{
+    stream_reset(session->stream);
+    session_free(session);
+}
+
+void dht_server_add_records(struct dht_server *server, struct dht_message *reply)
+{
+    struct view values[RECORDS_PER_KEY];
+    if (reply->type == DHT_GET_PROVIDERS)
+        reply->provider_count += record_store_get(&server->providers, reply->key, now_ms(server),
+                                                  reply->providers + reply->provider_count);
+    else if (reply->type == DHT_GET_VALUE &&
+             record_store_get(&server->names, reply->key, now_ms(server), values) > 0)
+        reply->value = values[0];
+}
+
+// The reply's views lie within `storage`.
+static void add_closer_peers(const struct session *session, struct dht_message *reply,
+                             struct buffer storage[static DHT_BUCKET_SIZE])
+{
+    const struct dht_server *server = session->server;
+    const struct peer_id *asker = stream_peer(session->stream);
+    // The peer that is sought may be no server, and so in no table.
+    struct peer_id sought = { 0 };
+    struct error ignored;
+    const struct peer_info *connected = NULL;
+    if (reply->type == DHT_FIND_NODE && peer_id_decode(reply->key, &sought, &ignored) &&
+        !peer_id_equal(&sought, asker))
+        connected = host_peer(server->host, &sought);
+    if (admits(server, connected)) {
+        const struct contact contact = contact_of_peer(connected, reach_of(connected));
+        pass_on(&contact, &storage[reply->closer_count++]);
+    }
+
+    struct closest closest = { .target = dht_point_of(reply->key),
+                               .capacity = DHT_BUCKET_SIZE + 1 };
+    peer_table_closest(&server->dht->table, &closest);
+    for (size_t i = 0; i < closest.count && reply->closer_count < DHT_BUCKET_SIZE; i++) {
+        const struct contact *contact = closest.items[i].item;
+        if (!peer_id_equal(&contact->id, asker) &&
+            !(connected != NULL && peer_id_equal(&contact->id, &sought)))
+            pass_on(contact, &storage[reply->closer_count++]);
+    }
+    for (size_t i = 0; i < reply->closer_count; i++)
+        reply->closer[i] = buffer_view(&storage[i]);
+}
+
+static void send_reply(struct session *session, struct dht_message *reply)
+{
+    struct buffer storage[DHT_BUCKET_SIZE] = { 0 }, encoded = { 0 };
+    if (reply->type != DHT_PING && reply->type != DHT_PUT_VALUE)
+        add_closer_peers(session, reply, storage);
+    dht_server_add_records(session->server, reply);
+    dht_message_encode(reply, &encoded);
+    stream_write(session->stream, buffer_view(&encoded));
+    buffer_fini(&encoded);
+    for (size_t i = 0; i < COUNT_OF(storage); i++)
+        buffer_fini(&storage[i]);
+}
+
+// DONE if we announce that multihash ourselves. Nobody else may hold the record: we may be alone.
+static enum store_result find_own_content(struct session *session)
+{
+    static const uint64_t codecs[] = { CODEC_DAG_PB, CODEC_RAW, CODEC_DAG_CBOR, CODEC_DAG_JSON };
+    const struct dht_server *server = session->server;
+    struct cid cid;
+    struct error ignored;
+    struct buffer bytes = { 0 };
+    buffer_append_varint(&bytes, 1);
+    buffer_append_varint(&bytes, CODEC_RAW);
+    buffer_append(&bytes, buffer_view(&session->asked_key));
+    const bool is_multihash = cid_decode(buffer_view(&bytes), &cid, &ignored);
+    buffer_fini(&bytes);
+    if (!is_multihash || server->provide == PROVIDE_OFF)
+        return STORE_MISSING;
+
+    struct store_entry entry;
+    const enum store_result stored = store_stat(server->store, &session->task, &cid, &entry);
+    if (stored != STORE_DONE || server->provide == PROVIDE_ALL)
+        return stored;
+    struct cid roots[COUNT_OF(codecs) + 1];
+    size_t count = cid_decode(buffer_view(&session->asked_key), &roots[0], &ignored); // version 0
+    for (size_t i = 0; i < COUNT_OF(codecs); i++)
+        roots[count++] = cid_with_codec(&cid, codecs[i]);
+    enum store_result pinned = STORE_MISSING;
+    for (size_t i = 0; i < count && pinned == STORE_MISSING; i++) {
+        struct store_cursor cursor = { 0 };
+        struct pin pin;
+        pinned = store_next_pin(server->store, &session->task, &roots[i], &cursor, &pin);
+    }
+    return pinned;
+}
+
+static void answer_get_providers(struct task *task)
+{
+    struct session *session = CONTAINER_OF(task, struct session, task);
+    const enum store_result own =
+        session->asked_key.length > 0 ? find_own_content(session) : STORE_LATER;
+    if (own == STORE_LATER)
+        return;
+    struct dht_message reply = { .type = DHT_GET_PROVIDERS,
+                                 .key = buffer_view(&session->asked_key) };
+    struct buffer own_record = { 0 };
+    if (own == STORE_DONE) {
+        struct multiaddr addresses[DHT_MAX_PEER_ADDRESSES];
+        const size_t count = host_addresses(session->server->host, addresses, COUNT_OF(addresses));
+        dht_encode_own_record(session->server->dht, addresses, count, &own_record);
+        reply.providers[reply.provider_count++] = buffer_view(&own_record);
+    }
+    send_reply(session, &reply);
+    buffer_fini(&own_record);
+    session->asked_key.length = 0;
+    if (session->peer_has_finished)
+        stream_finish(session->stream);
+}
+
+// A peer may announce itself alone.
+static void add_provider(struct session *session, const struct dht_message *request)
+{
+    struct dht_server *server = session->server;
+    const struct peer_info *peer = host_peer(server->host, stream_peer(session->stream));
+    for (size_t i = 0; peer != NULL && i < request->provider_count; i++) {
+        struct peer_record record;
+        if (!peer_record_decode(request->providers[i], &record) ||
+            !peer_id_equal(&record.id, &peer->id))
+            continue;
+        const struct contact contact = contact_of_record(&record, reach_of(peer));
+        struct buffer encoded = { 0 };
+        pass_on(&contact, &encoded);
+        record_store_put(&server->providers, request->key, &peer->id, buffer_view(&encoded),
+                         now_ms(server));
+        buffer_fini(&encoded);
+        return;
+    }
+}
+
+static bool put_name(struct dht_server *server, const struct dht_message *request)
+{
+    struct peer_id name;
+    struct ipns_record offered, held;
+    struct error ignored;
+    if (!ipns_key_parse(request->key, &name) ||
+        !ipns_record_verify(request->value, &name, ipns_now(), &offered, &ignored))
+        return false;
+    struct view values[RECORDS_PER_KEY];
+    if (record_store_get(&server->names, request->key, now_ms(server), values) > 0 &&
+        ipns_record_verify(values[0], &name, ipns_now(), &held, &ignored) &&
+        ipns_record_is_newer(&held, &offered))
+        return false;
+    record_store_put(&server->names, request->key, &name, request->value, now_ms(server));
+    return true;
+}
+
+static bool serve(struct session *session, const struct dht_message *request)
+{
+    if (request->key.length > DHT_MAX_KEY_BYTES ||
+        (request->key.length == 0 && request->type != DHT_PING))
+        return false;
+    if (request->type == DHT_ADD_PROVIDER) {
+        add_provider(session, request);
+        return true;
+    }
+    if (session->asked_key.length > 0 ||
+        stream_queued_bytes(session->stream) > MAX_UNREAD_REPLY_BYTES)
+        return false;
+    if (request->type == DHT_GET_PROVIDERS) {
+        buffer_append(&session->asked_key, request->key);
+        task_wake(&session->task);
+        return true;
+    }
+    struct dht_message reply = { .type = request->type, .key = request->key };
+    if (request->type == DHT_PUT_VALUE) {
+        if (!put_name(session->server, request))
+            return false;
+        reply.value = request->value;
+    }
+    send_reply(session, &reply);
+    return true;
+}
+
+static void on_message(void *context, struct stream *stream, struct blob *message)
+{
+    (void)stream;
+    struct session *session = context;
+    list_append(&session->server->sessions, &session->link);
+    timer_start(&session->idle, IDLE_TIMEOUT_MS);
+    struct dht_message request;
+    if (!dht_message_decode(blob_view(message), &request) || !serve(session, &request))
+        session_reset(session);
+}
+
+static void on_finished(void *context, struct stream *stream)
+{
+    struct session *session = context;
+    session->peer_has_finished = true;
+    if (session->asked_key.length == 0)
+        stream_finish(stream);
+}
+
+static void on_closed(void *context, struct stream *stream, const struct error *error)
+{
+    (void)stream, (void)error;
+    session_free(context);
+}
+
+static void on_idle(struct timer *timer)
+{
+    session_reset(CONTAINER_OF(timer, struct session, idle));
+}
+
+static void accept_stream(struct protocol_handler *handler, struct stream *stream)
+{
+    static const struct stream_events events = {
+        .message = on_message,
+        .finished = on_finished,
+        .closed = on_closed,
+        .max_message_bytes = MAX_REQUEST_BYTES,
+    };
+    struct dht_server *server = CONTAINER_OF(handler, struct dht_server, handler);
+    if (!admits(server, host_peer(server->host, stream_peer(stream)))) {
+        stream_release(stream);
+        return;
+    }
+    if (server->sessions.count == MAX_SESSIONS)
+        session_reset(LIST_FIRST_OF(&server->sessions, struct session, link));
+    struct session *session = NEW(struct session);
+    session->server = server;
+    session->stream = stream;
+    task_init(&session->task, server->dht->runtime, answer_get_providers);
+    timer_init(&session->idle, server->dht->runtime, on_idle);
+    timer_start(&session->idle, IDLE_TIMEOUT_MS);
+    list_append(&server->sessions, &session->link);
+    stream_attach(stream, &events, session);
+}
+
+static void on_identified(struct host_observer *observer, const struct peer_info *peer)
+{
+    struct dht_server *server = CONTAINER_OF(observer, struct dht_server, observer);
+    const struct contact contact = contact_of_peer(peer, reach_of(peer));
+    if (admits(server, peer) && contact.length > 0 &&
+        string_list_contains(&peer->protocols, server->handler.protocol))
+        dht_add_peer(server->dht, &contact);
+}
+
+struct dht_server *dht_server_new(struct dht *dht, const struct routing_options *options,
+                                  bool local_only)
+{
+    struct dht_server *server = NEW(struct dht_server);
+    *server = (struct dht_server){
+        .dht = dht,
+        .host = options->host,
+        .store = options->store,
+        .provide = options->provide,
+        .local_only = local_only,
+        .handler = { .protocol = dht_protocol(dht->kind),
+                     .accept = accept_stream,
+                     .max_streams_per_peer = MAX_STREAMS_PER_PEER },
+        .observer.identified = on_identified,
+        .providers.max_bytes = MAX_PROVIDER_BYTES,
+        .names.max_bytes = MAX_NAME_BYTES,
+    };
+    host_handle(server->host, &server->handler);
+    host_observe(server->host, &server->observer);
+    return server;
+}
+
+void dht_server_free(struct dht_server *server)
+{
+    list_remove(&server->handler.link);
+    list_remove(&server->observer.link);
+    LIST_EACH (struct session, session, &server->sessions, link)
+        session_reset(session);
+    record_store_fini(&server->providers);
+    record_store_fini(&server->names);
+    free(server);
+}
+
+uint64_t dht_server_record_count(struct dht_server *server)
+{
+    record_store_expire(&server->providers, now_ms(server));
+    record_store_expire(&server->names, now_ms(server));
+    return server->providers.by_age.count + server->names.by_age.count;
+}

@@ -1,0 +1,23 @@
+// What a DHT server holds for others, in memory: under each key, one record from each author.
+// Records expire after 48 hours. Over a bound, the oldest goes: of its key, or of the whole store.
+#pragma once
+
+#include "exchange/p2p/identity/identity.h"
+#include "runtime/base/table.h"
+
+enum { RECORDS_PER_KEY = 32, RECORD_LIFETIME_MS = 48 * 3600 * 1000 };
+
+// All zeroes but `max_bytes` is empty.
+struct record_store {
+    size_t max_bytes, bytes;
+    struct table keys;
+    struct list by_age;
+};
+
+void record_store_fini(struct record_store *store);
+void record_store_put(struct record_store *store, struct view key, const struct peer_id *author,
+                      struct view value, uint64_t now_ms);
+// Newest first. The views last until the next call.
+size_t record_store_get(struct record_store *store, struct view key, uint64_t now_ms,
+                        struct view values[static RECORDS_PER_KEY]);
+void record_store_expire(struct record_store *store, uint64_t now_ms);

@@ -1,0 +1,91 @@
+#include "runtime/async/runtime.h"
+
+#include "runtime/async/mutex.h"
+
+#include <stdlib.h>
+
+// Per thread, not per runtime: driving a second executor from inside the first is the known hang.
+static _Thread_local bool executor_is_running;
+
+void task_init(struct task *task, struct runtime *runtime, void (*step)(struct task *task))
+{
+    *task = (struct task){ .runtime = runtime, .step = step };
+}
+
+void task_wake(struct task *task)
+{
+    struct runtime *runtime = task->runtime;
+    if (task->ready.list != NULL)
+        return;
+    list_append(&runtime->ready, &task->ready);
+    if (runtime->ready.count == 1)
+        runtime->driver->schedule_changed(runtime);
+}
+
+void task_yield(struct task *task)
+{
+    task_wake(task);
+}
+
+void task_cancel(struct task *task)
+{
+    list_remove(&task->ready);
+    async_mutex_abandon(task);
+    if (task->runtime->running == task)
+        task->runtime->running = NULL;
+}
+
+void task_resume(struct task *task)
+{
+    struct runtime *runtime = task->runtime;
+    list_remove(&task->ready);
+    runtime->running = task;
+    task->step(task);
+    if (runtime->running == task)
+        async_mutex_pass_unclaimed(task);
+    runtime->running = NULL;
+}
+
+void runtime_run_ready_tasks(struct runtime *runtime)
+{
+    for (size_t left = runtime->ready.count; left > 0 && runtime->ready.head != NULL; left--) {
+        struct task *task = LIST_FIRST_OF(&runtime->ready, struct task, ready);
+        task->budget = TASK_BUDGET;
+        task_resume(task);
+    }
+}
+
+void runtime_offload(struct runtime *runtime, struct pool_job *job)
+{
+    runtime->driver->offload(runtime, job);
+}
+
+uint64_t runtime_now_us(const struct runtime *runtime)
+{
+    return runtime->driver->now_us(runtime);
+}
+
+uint64_t runtime_now_ms(const struct runtime *runtime)
+{
+    return runtime_now_us(runtime) / 1000;
+}
+
+bool runtime_run(struct runtime *runtime, struct error *error)
+{
+    if (executor_is_running)
+        return FAIL(error, STATUS_FAILED, "refusing to run an executor from inside a task");
+    executor_is_running = true;
+    runtime->driver->run(runtime);
+    executor_is_running = false;
+    return true;
+}
+
+void runtime_stop(struct runtime *runtime)
+{
+    runtime->driver->stop(runtime);
+}
+
+void runtime_fini(struct runtime *runtime)
+{
+    free(runtime->timer_heap);
+}

@@ -1,0 +1,45 @@
+// Text for people: escaping what came from outside, and sizes and durations both ways.
+#pragma once
+
+#include "runtime/base/bytes.h"
+
+#include <jansson.h>
+
+// Appends `raw` as valid UTF-8 that is safe on a terminal and on one line of a log: control
+// characters, direction overrides and invalid bytes become \xNN.
+void text_escape(struct buffer *out, struct view raw);
+
+// A JSON string of `raw`: exact if that is UTF-8, else escaped as above.
+json_t *text_to_json(struct view raw);
+
+// Without leading and trailing white space.
+struct view text_trim(struct view text);
+// Without the byte-order mark that some editors put first.
+struct view text_skip_bom(struct view text);
+// These ignore the case of ASCII letters.
+bool text_is_word(struct view text, const char *word);
+bool text_starts_with(struct view text, const char *start);
+bool text_ends_with(struct view text, const char *end);
+
+// Finds which of some valid names a mistyped one is closest to. Set `typed`, then consider each.
+struct nearest {
+    const char *typed;
+    const char *name; // the closest so far
+    size_t distance;  // in edits
+};
+
+void nearest_consider(struct nearest *nearest, const char *name);
+
+struct short_text {
+    char text[32];
+};
+
+struct short_text text_of_size(uint64_t bytes);           // "77.0 MiB"
+struct short_text text_of_duration(uint64_t duration_ms); // "250ms", "30s", "2h05m"
+
+// These fail with STATUS_USAGE. Letter case and spaces do not matter.
+MUST_CHECK bool text_to_count(const char *text, uint64_t *count, struct error *error);
+// "4096", "5MiB" or "5M" (powers of 1024), "1.5 GB" (powers of 1000).
+MUST_CHECK bool text_to_size(const char *text, uint64_t *bytes, struct error *error);
+// "500ms", "30s" or "30", "1h30m", "2d".
+MUST_CHECK bool text_to_duration(const char *text, uint64_t *duration_ms, struct error *error);
