@@ -1,5 +1,5 @@
-// The records of format 1, as docs/repository.md describes them. Like LMDB's own pages, values are
-// in the machine's byte order; numbers in keys are big-endian, so that they sort.
+// The records of format 1, as docs/internals/store-format.md describes them. Like LMDB's own pages,
+// values are in the machine's byte order; numbers in keys are big-endian, so that they sort.
 #pragma once
 
 #include "blockstore/store.h"

@@ -1,4 +1,4 @@
-// The daemon's HTTP gateway: content, /metrics and /healthz. See docs/gateway.md.
+// The daemon's HTTP gateway: content, /metrics and /healthz. See docs/reference/gateway.md.
 #pragma once
 
 #include "daemon/node.h"

@@ -1,4 +1,4 @@
-// What the scheduler's files share. docs/swarm.md tells how the parts work together.
+// What the scheduler's files share. docs/internals/scheduler.md tells how the parts work together.
 //
 //   supplier  a source, as the scheduler knows it      member   a supplier within one fetch
 //   need      a block that some fetch wants            want     a need within one fetch

@@ -1,4 +1,4 @@
-# make bench [BENCH='--quick'] [BENCH='--only put']: see docs/performance.md.
+# make bench [BENCH='--quick'] [BENCH='--only put']: see docs/reference/performance.md.
 .PHONY: bench
 
 # A program that does the least a fetch can; its column is left out where there is none.

@@ -1,4 +1,4 @@
-# make fuzz [TARGET='cid car'] [SECONDS=300]: see docs/testing.md.
+# make fuzz [TARGET='cid car'] [SECONDS=300]: see docs/internals/testing.md.
 .PHONY: fuzz fuzz-packages
 
 FUZZ_CC ?= clang

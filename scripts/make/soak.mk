@@ -1,4 +1,4 @@
-# make soak [MINUTES=20] [SOAK_BUILD=build/test]: see docs/testing.md.
+# make soak [MINUTES=20] [SOAK_BUILD=build/test]: see docs/internals/testing.md.
 .PHONY: soak
 
 MINUTES ?= 20

@@ -1,4 +1,4 @@
-# make test|tsan|coverage [FILTER='suite/*']: see docs/testing.md.
+# make test|tsan|coverage [FILTER='suite/*']: see docs/internals/testing.md.
 .PHONY: test tsan coverage
 
 TEST_JOBS ?= 4

@@ -1,4 +1,4 @@
-"""Times blockfetch beside Kubo in one run. docs/performance.md describes the method."""
+"""Times blockfetch beside Kubo in one run. docs/reference/performance.md describes the method."""
 
 import argparse
 import os

@@ -1,5 +1,5 @@
 // The same requests to our gateway and to Kubo's, over the same blocks. Every difference that this
-// allows is in docs/gateway.md.
+// allows is in docs/reference/gateway.md.
 #include "blockstore/ipld/cid.h"
 #include "runtime/base/memory.h"
 #include "tests/daemon/gateway/rig.h"

@@ -1,5 +1,5 @@
-// Every bound on what peers can make a host hold or wait for. docs/security.md says what happens
-// past each.
+// Every bound on what peers can make a host hold or wait for. docs/reference/security.md says what
+// happens past each.
 #pragma once
 
 #include "runtime/base/memory.h"

@@ -407,6 +407,6 @@ Test(gateway_content, metrics_are_well_formed_and_documented)
                             .out);
     cr_assert_str_empty(
         run_ok("for name in $(sed -n 's/^# TYPE blockfetch_\\(\\w*\\) .*/\\1/p' body); do "
-               "grep -qw $name \"$SOURCE_DIR/docs/gateway.md\" || echo $name; done"));
+               "grep -qw $name \"$SOURCE_DIR/docs/reference/gateway.md\" || echo $name; done"));
     gateway_stop(&gateway);
 }
