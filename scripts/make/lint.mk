@@ -1,5 +1,5 @@
-# make lint: formatting, layering and clang-tidy on all code; strict warnings and the analyzer on
-# the source alone. One file: make build/lint/runtime/task.c.ok
+# make lint: formatting, layering, unique tags and clang-tidy on all code; strict warnings and the
+# analyzer on the source alone; linters on scripts. One file: make build/lint/runtime/base/log.c.ok
 .PHONY: lint format
 
 build/lint/tests/%.c.ok: tests/%.c .clang-tidy | $(GENERATED)
@@ -20,6 +20,8 @@ build/lint/%.c.ok: %.c .clang-tidy | $(GENERATED)
 lint: $(patsubst %,build/lint/%.ok,$(filter %.c,$(ALL_C_FILES)))
 	@clang-format --dry-run -Werror $(ALL_C_FILES)
 	@scripts/check-layers
+	@scripts/check-tags
+	@scripts/check-scripts
 	@echo "lint: clean"
 
 format:
