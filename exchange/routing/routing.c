@@ -148,7 +148,7 @@ struct routing_stats routing_stats(const struct routing *routing)
         .lan_peers = (uint32_t)routing->own.dhts[DHT_LAN].table.proven_count,
         .records_held = routing->server != NULL ? dht_server_record_count(routing->server) : 0,
     };
-    struct multiaddr addresses[DHT_MAX_PEER_ADDRESSES];
+    struct multiaddr addresses[PEER_RECORD_MAX_ADDRESSES];
     const size_t count = host_addresses(routing->options.host, addresses, COUNT_OF(addresses));
     for (size_t i = 0; i < count; i++)
         stats.public_addresses += !address_is_local(&addresses[i]);

@@ -1,7 +1,7 @@
 // What the DHT's targets send.
 #pragma once
 
-#include "exchange/routing/contact.h"
+#include "exchange/routing/common/contact.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { NAME_OWNER = 1 }; // an example identity

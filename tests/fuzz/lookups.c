@@ -2,7 +2,7 @@
 // transport is ours, so no address that they learn is dialled.
 #include "exchange/routing/dht/lookup.h"
 #include "exchange/routing/names/ipns_record.h"
-#include "exchange/routing/routing.pb.h"
+#include "exchange/routing/common/routing.pb.h"
 #include "exchange/routing/routing_state.h"
 #include "tests/fuzz/dht_samples.h"
 #include "tests/support/virtual_runtime.h"

@@ -19,7 +19,7 @@ static void note_peer(void *transcript, const struct router_peer *peer)
     REQUIRE(peer_id_decode(peer_id_bytes(&peer->record.id), &id, &error));
     REQUIRE(peer->offers_bitswap || peer->offers_http || peer->other_protocol != NULL);
     REQUIRE(peer->reach == REACH_PUBLIC_ONLY);
-    REQUIRE(peer->record.address_count <= DHT_MAX_PEER_ADDRESSES);
+    REQUIRE(peer->record.address_count <= PEER_RECORD_MAX_ADDRESSES);
     for (size_t i = 0; i < peer->record.address_count; i++) {
         struct multiaddr address;
         struct multiaddr_text url;

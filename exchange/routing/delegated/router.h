@@ -1,7 +1,7 @@
 // Asks a delegated router (IPFS specs, http-routing-v1) for providers, a peer or an IPNS record.
 #pragma once
 
-#include "exchange/routing/dht/dht_message.h"
+#include "exchange/routing/common/peer_record.h"
 #include "exchange/routing/routing.h"
 
 struct router_query;

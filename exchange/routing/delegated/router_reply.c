@@ -43,7 +43,7 @@ static void read_record(const struct router_reply *reply, const json_t *json)
     if (!peer.offers_bitswap && !peer.offers_http && peer.other_protocol == NULL)
         peer.offers_bitswap = peer.offers_http = true;
 
-    struct multiaddr addresses[DHT_MAX_PEER_ADDRESSES];
+    struct multiaddr addresses[PEER_RECORD_MAX_ADDRESSES];
     json_array_foreach (json_object_get(json, "Addrs"), i, item) {
         const size_t count = peer.record.address_count;
         if (count < COUNT_OF(addresses) &&

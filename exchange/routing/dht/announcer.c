@@ -69,7 +69,7 @@ static void on_swept_announced(void *context, size_t announced, size_t failed)
 static bool encode_own_record(const struct announcer *announcer, struct buffer *out)
 {
     const struct announcer_options *options = &announcer->options;
-    struct multiaddr addresses[DHT_MAX_PEER_ADDRESSES];
+    struct multiaddr addresses[PEER_RECORD_MAX_ADDRESSES];
     const size_t count = options->own_addresses(options->context, addresses, COUNT_OF(addresses));
     return dht_encode_own_record(options->dht, addresses, count, out) > 0;
 }

@@ -182,7 +182,7 @@ static void answer_get_providers(struct task *task)
                                  .key = buffer_view(&session->asked_key) };
     struct buffer own_record = { 0 };
     if (own == STORE_DONE) {
-        struct multiaddr addresses[DHT_MAX_PEER_ADDRESSES];
+        struct multiaddr addresses[PEER_RECORD_MAX_ADDRESSES];
         const size_t count = host_addresses(session->server->host, addresses, COUNT_OF(addresses));
         dht_encode_own_record(session->server->dht, addresses, count, &own_record);
         reply.providers[reply.provider_count++] = buffer_view(&own_record);

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "blockstore/ipld/hash.h"
-#include "exchange/routing/contact.h"
+#include "exchange/routing/common/contact.h"
+#include "exchange/routing/dht/dht_message.h"
 
 // The SHA-256 of a peer id or key. Distance is XOR.
 struct dht_point {

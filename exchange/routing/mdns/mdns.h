@@ -2,7 +2,7 @@
 // the neighbours that it hears of, which brings them into the LAN DHT.
 #pragma once
 
-#include "exchange/routing/contact.h"
+#include "exchange/routing/common/contact.h"
 
 struct mdns;
 

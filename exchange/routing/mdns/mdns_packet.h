@@ -1,7 +1,7 @@
 // The DNS messages of libp2p's mDNS (libp2p specs, discovery/mdns).
 #pragma once
 
-#include "exchange/routing/contact.h"
+#include "exchange/routing/common/contact.h"
 
 #include <netinet/in.h>
 

@@ -2,7 +2,7 @@
 
 #include "blockstore/ipld/cbor_item.h"
 #include "blockstore/ipld/hash.h"
-#include "exchange/routing/routing.pb.h"
+#include "exchange/routing/common/routing.pb.h"
 #include "runtime/base/protobuf.h"
 
 #include <ctype.h>

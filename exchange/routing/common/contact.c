@@ -1,4 +1,4 @@
-#include "exchange/routing/contact.h"
+#include "exchange/routing/common/contact.h"
 
 #include <string.h>
 #include <strings.h>

@@ -1,8 +1,9 @@
-// A peer and where we may dial it, and the filter that every address from a stranger passes.
+// A contact, in Kademlia's sense: a peer's id and where we may dial it. Also the filter that every
+// address from a stranger passes.
 #pragma once
 
 #include "exchange/p2p/host.h"
-#include "exchange/routing/dht/dht_message.h"
+#include "exchange/routing/common/peer_record.h"
 
 enum { CONTACT_ADDRESS_BYTES = 384 };
 
