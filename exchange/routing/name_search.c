@@ -87,8 +87,8 @@ static void ask_for_record(struct name_search *self)
     buffer_append(&cid, peer_id_bytes(&self->key));
     buffer_append_byte(&subject, BASE_36);
     base_encode(BASE_36, buffer_view(&cid), &subject);
-    search_ask(&self->search, &(struct question){ DHT_GET_VALUE, buffer_view(&key), ROUTER_IPNS,
-                                                  buffer_string(&subject) });
+    search_ask(&self->search, &(struct search_question){ DHT_GET_VALUE, buffer_view(&key),
+                                                         ROUTER_IPNS, buffer_string(&subject) });
     buffer_fini(&key);
     buffer_fini(&cid);
     buffer_fini(&subject);

@@ -9,19 +9,19 @@
 enum {
     // Usable ones from the routers, and as many from the DHTs: either may list only dead ones.
     ENOUGH_PROVIDERS = 48,
-    MAX_CLAIMANTS = 1024, // later ones are ignored
-    MAX_INQUIRIES = 16,   // over it, lookups of providers without addresses wait
+    MAX_PEERS = 1024,   // later ones are ignored
+    MAX_INQUIRIES = 16, // over it, lookups of providers without addresses wait
     MAX_NAMED_TRANSPORTS = 8,
     MDNS_WAIT_MS = 1000,
 };
 
 // A peer that is said to provide, or a neighbour.
-struct claimant {
+struct found_peer {
     struct table_entry entry;
     struct link unlocated;
     struct contact contact; // every address that the caller has had
     const char *found_by;
-    bool is_claimed, was_sought, was_guessed, has_gateway;
+    bool is_provider, was_sought, was_guessed, has_gateway;
 };
 
 // On its way to the caller.
@@ -38,11 +38,11 @@ struct provider_search {
     struct routing_search search;
     const struct provider_events *events;
     void *context;
-    struct table claimants;
+    struct table peers;
     struct list unlocated, findings;
     struct mdns_listener listener;
     struct timer mdns_wait;
-    size_t claimed, usable, usable_by_router, neighbours;
+    size_t providers, usable, usable_by_router, neighbours;
     struct string_list missing_transports;
     bool saw_local_address;
 };
@@ -54,21 +54,22 @@ static struct provider_search *provider_search_of(struct routing_search *search)
     return CONTAINER_OF(search, struct provider_search, search);
 }
 
-static struct claimant *find_claimant(const struct provider_search *self, const struct peer_id *id)
+static struct found_peer *find_found_peer(const struct provider_search *self,
+                                          const struct peer_id *id)
 {
-    return TABLE_FIND(&self->claimants, peer_id_bytes(id), struct claimant, entry);
+    return TABLE_FIND(&self->peers, peer_id_bytes(id), struct found_peer, entry);
 }
 
-static struct claimant *add_claimant(struct provider_search *self, const struct peer_id *id)
+static struct found_peer *add_found_peer(struct provider_search *self, const struct peer_id *id)
 {
-    struct claimant *claimant = find_claimant(self, id);
-    if (claimant != NULL || table_count(&self->claimants) == MAX_CLAIMANTS ||
+    struct found_peer *found = find_found_peer(self, id);
+    if (found != NULL || table_count(&self->peers) == MAX_PEERS ||
         peer_id_equal(id, host_id(self->search.routing->options.host)))
-        return claimant;
-    claimant = NEW(struct claimant);
-    claimant->contact = (struct contact){ .id = *id, .reach = REACH_ANYWHERE };
-    table_add(&self->claimants, &claimant->entry, peer_id_bytes(&claimant->contact.id));
-    return claimant;
+        return found;
+    found = NEW(struct found_peer);
+    found->contact = (struct contact){ .id = *id, .reach = REACH_ANYWHERE };
+    table_add(&self->peers, &found->entry, peer_id_bytes(&found->contact.id));
+    return found;
 }
 
 static void queue_finding(struct provider_search *self, const struct finding *finding)
@@ -120,11 +121,11 @@ static void sort_address(struct provider_search *self, const struct router_peer 
 }
 
 // Hands the provider over if this description adds a way to reach it.
-static void consider(struct provider_search *self, struct claimant *claimant,
+static void consider(struct provider_search *self, struct found_peer *found,
                      const struct router_peer *peer)
 {
-    struct finding finding = { .contact = { .id = claimant->contact.id, .reach = peer->reach },
-                               .found_by = claimant->found_by };
+    struct finding finding = { .contact = { .id = found->contact.id, .reach = peer->reach },
+                               .found_by = found->found_by };
     for (size_t i = 0; i < peer->record.address_count; i++) {
         struct multiaddr address;
         struct error ignored;
@@ -133,27 +134,27 @@ static void consider(struct provider_search *self, struct claimant *claimant,
     }
     note_missing_transport(self, peer->other_protocol);
     const struct peer_info *connected =
-        peer->offers_bitswap ? host_peer(self->search.routing->options.host, &claimant->contact.id)
+        peer->offers_bitswap ? host_peer(self->search.routing->options.host, &found->contact.id)
                              : NULL;
     if (connected != NULL && finding.contact.length == 0)
         finding.contact = contact_of_peer(connected, peer->reach);
 
-    finding.is_repeat = claimant->contact.length > 0 || claimant->has_gateway;
-    const bool adds_address = contact_merge(&claimant->contact, &finding.contact);
+    finding.is_repeat = found->contact.length > 0 || found->has_gateway;
+    const bool adds_address = contact_merge(&found->contact, &finding.contact);
     const bool has_gateway = finding.gateway_url != NULL;
-    if (adds_address || (has_gateway && !claimant->has_gateway)) {
+    if (adds_address || (has_gateway && !found->has_gateway)) {
         self->usable += !finding.is_repeat;
-        self->usable_by_router += !finding.is_repeat && claimant->found_by == by_router;
-        claimant->has_gateway |= has_gateway;
-        claimant->was_sought = true;
-        list_remove(&claimant->unlocated);
+        self->usable_by_router += !finding.is_repeat && found->found_by == by_router;
+        found->has_gateway |= has_gateway;
+        found->was_sought = true;
+        list_remove(&found->unlocated);
         queue_finding(self, &finding);
         return;
     }
     free(finding.gateway_url);
-    if (peer->record.address_count == 0 && peer->offers_bitswap && !claimant->was_sought) {
-        claimant->was_sought = true;
-        list_append(&self->unlocated, &claimant->unlocated);
+    if (peer->record.address_count == 0 && peer->offers_bitswap && !found->was_sought) {
+        found->was_sought = true;
+        list_append(&self->unlocated, &found->unlocated);
         task_wake(&self->search.task);
     }
 }
@@ -164,16 +165,16 @@ static bool has_enough(const struct provider_search *self, const char *source)
            ENOUGH_PROVIDERS;
 }
 
-static void on_claim(struct provider_search *self, const struct router_peer *peer,
-                     const char *source)
+static void on_provider(struct provider_search *self, const struct router_peer *peer,
+                        const char *source)
 {
-    struct claimant *claimant = add_claimant(self, &peer->record.id);
-    if (claimant == NULL || (!claimant->is_claimed && has_enough(self, source)))
+    struct found_peer *found = add_found_peer(self, &peer->record.id);
+    if (found == NULL || (!found->is_provider && has_enough(self, source)))
         return;
-    self->claimed += !claimant->is_claimed;
-    claimant->is_claimed = true;
-    claimant->found_by = source;
-    consider(self, claimant, peer);
+    self->providers += !found->is_provider;
+    found->is_provider = true;
+    found->found_by = source;
+    consider(self, found, peer);
 }
 
 static bool on_dht_reply(struct routing_search *search, enum dht_message_type type, struct view key,
@@ -184,11 +185,11 @@ static bool on_dht_reply(struct routing_search *search, enum dht_message_type ty
     if (type == DHT_GET_PROVIDERS) {
         for (size_t i = 0; i < reply->provider_count; i++) {
             if (peer_record_decode(reply->providers[i], &peer.record))
-                on_claim(self, &peer, source);
+                on_provider(self, &peer, source);
         }
         return !has_enough(self, source);
     }
-    struct claimant *sought = TABLE_FIND(&self->claimants, key, struct claimant, entry);
+    struct found_peer *sought = TABLE_FIND(&self->peers, key, struct found_peer, entry);
     for (size_t i = 0; i < reply->closer_count; i++) {
         if (peer_record_decode(reply->closer[i], &peer.record) &&
             peer_id_equal(&peer.record.id, &sought->contact.id))
@@ -201,20 +202,20 @@ static void on_router_peer(struct routing_search *search, enum router_question q
                            const struct router_peer *peer)
 {
     struct provider_search *self = provider_search_of(search);
-    struct claimant *sought = find_claimant(self, &peer->record.id);
+    struct found_peer *sought = find_found_peer(self, &peer->record.id);
     if (question == ROUTER_PROVIDERS)
-        on_claim(self, peer, by_router);
-    else if (sought != NULL && sought->is_claimed)
+        on_provider(self, peer, by_router);
+    else if (sought != NULL && sought->is_provider)
         consider(self, sought, peer);
 }
 
 static void on_neighbour(struct mdns_listener *listener, const struct contact *neighbour)
 {
     struct provider_search *self = CONTAINER_OF(listener, struct provider_search, listener);
-    struct claimant *claimant = add_claimant(self, &neighbour->id);
-    if (claimant == NULL || claimant->was_guessed || claimant->contact.length > 0)
+    struct found_peer *found = add_found_peer(self, &neighbour->id);
+    if (found == NULL || found->was_guessed || found->contact.length > 0)
         return;
-    claimant->was_guessed = true;
+    found->was_guessed = true;
     self->neighbours++;
     queue_finding(self,
                   &(struct finding){ .contact = *neighbour, .found_by = "mdns", .is_guess = true });
@@ -222,7 +223,7 @@ static void on_neighbour(struct mdns_listener *listener, const struct contact *n
 
 static void describe(const struct provider_search *self, struct buffer *out)
 {
-    const size_t count = self->usable > 0 ? self->usable : self->claimed;
+    const size_t count = self->usable > 0 ? self->usable : self->providers;
     if (count > 0)
         buffer_printf(out, "found %zu provider%s", count, count == 1 ? "" : "s");
     else if (self->neighbours > 0 && self->search.peers_answered == 0)
@@ -242,7 +243,7 @@ static void describe(const struct provider_search *self, struct buffer *out)
             buffer_printf(out, "%s at local addresses, which a public source may not send us to",
                           missing->count > 0 ? "; or" : "");
     }
-    if (self->search.audience.mdns)
+    if (self->search.targets.mdns)
         buffer_printf(out, "; mDNS neighbours: %zu", self->neighbours);
 }
 
@@ -282,10 +283,11 @@ static void step(struct routing_search *search)
     if (!search->is_out_of_time) {
         if (self->unlocated.count > 0 && self->usable < ENOUGH_PROVIDERS &&
             search->inquiries.count < MAX_INQUIRIES) {
-            const struct claimant *sought = LIST_POP(&self->unlocated, struct claimant, unlocated);
-            search_ask(search, &(struct question){ DHT_FIND_NODE,
-                                                   peer_id_bytes(&sought->contact.id), ROUTER_PEERS,
-                                                   peer_id_format(&sought->contact.id).text });
+            const struct found_peer *sought =
+                LIST_POP(&self->unlocated, struct found_peer, unlocated);
+            search_ask(search, &(struct search_question){
+                                   DHT_FIND_NODE, peer_id_bytes(&sought->contact.id), ROUTER_PEERS,
+                                   peer_id_format(&sought->contact.id).text });
             return;
         }
         if (search->inquiries.count > 0 || timer_is_running(&self->mdns_wait))
@@ -296,7 +298,7 @@ static void step(struct routing_search *search)
     const struct provider_events *events = self->events;
     void *context = self->context;
     const bool has_no_network =
-        search_has_no_network(search) && self->claimed + self->neighbours == 0;
+        search_has_no_network(search) && self->providers + self->neighbours == 0;
     routing_cancel(search);
     events->ended(context, buffer_string(&report), has_no_network);
     buffer_fini(&report);
@@ -314,9 +316,9 @@ static void provider_search_free(struct routing_search *search)
     timer_stop(&self->mdns_wait);
     LIST_EACH (struct finding, finding, &self->findings, link)
         finding_free(finding);
-    TABLE_EACH (struct claimant, claimant, &self->claimants, entry) {
-        table_remove(&self->claimants, &claimant->entry);
-        free(claimant);
+    TABLE_EACH (struct found_peer, found, &self->peers, entry) {
+        table_remove(&self->peers, &found->entry);
+        free(found);
     }
     string_list_fini(&self->missing_transports);
     free(self);
@@ -341,9 +343,9 @@ struct routing_search *routing_find_providers(struct routing *routing,
     search_init(&self->search, &kind, routing, scope, timeout_ms);
     const struct cid for_routers = cid_with_codec(cid, cid->codec); // their API has version 1 only
     search_ask(&self->search,
-               &(struct question){ DHT_GET_PROVIDERS, cid_multihash(cid), ROUTER_PROVIDERS,
-                                   cid_format(&for_routers).text });
-    struct mdns *mdns = self->search.audience.mdns ? routing_mdns(routing) : NULL;
+               &(struct search_question){ DHT_GET_PROVIDERS, cid_multihash(cid), ROUTER_PROVIDERS,
+                                          cid_format(&for_routers).text });
+    struct mdns *mdns = self->search.targets.mdns ? routing_mdns(routing) : NULL;
     if (mdns != NULL) {
         mdns_ask(mdns, &self->listener);
         timer_start(&self->mdns_wait, MDNS_WAIT_MS);

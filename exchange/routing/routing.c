@@ -118,18 +118,18 @@ void routing_close(struct routing *routing)
     if (routing->known_peers != NULL)
         known_peers_free(routing->known_peers);
     dht_pair_fini(&routing->own);
-    router_backoff_fini(&routing->router_rests);
+    router_backoff_fini(&routing->router_backoff);
     string_list_fini(&routing->daemon_scope.bootstrap);
     free(routing);
 }
 
 bool routing_can_search(const struct routing *routing, const struct routing_scope *scope)
 {
-    struct search_targets audience = search_targets_of(&routing->options, scope);
-    const bool can = audience.public_network || audience.mdns || audience.bootstrap.count > 0 ||
-                     audience.routers.count > 0 ||
-                     (audience.daemon_dhts && dht_has_entry_point(&routing->own.dhts[DHT_LAN]));
-    search_targets_fini(&audience);
+    struct search_targets targets = search_targets_of(&routing->options, scope);
+    const bool can = targets.public_network || targets.mdns || targets.bootstrap.count > 0 ||
+                     targets.routers.count > 0 ||
+                     (targets.daemon_dhts && dht_has_entry_point(&routing->own.dhts[DHT_LAN]));
+    search_targets_fini(&targets);
     return can;
 }
 

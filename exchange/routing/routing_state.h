@@ -25,7 +25,7 @@ struct routing {
     struct dht_pair own; // a helper's is only ever the public network
     struct known_peers *known_peers;
     struct mdns *mdns;
-    struct router_backoff router_rests;
+    struct router_backoff router_backoff;
 
     // A daemon's alone.
     struct dht_server *server;

@@ -11,14 +11,15 @@ struct inquiry {
     enum router_question for_routers;
     struct buffer key;
     const char *source;
-    struct lookup *lookup;
+    struct dht_lookup *lookup;
     const char *router_url;
     struct router_query *query;
 };
 
 static const char *const dht_names[] = { [DHT_PUBLIC] = "dht", [DHT_LAN] = "lan-dht" };
 
-static struct inquiry *inquiry_new(struct routing_search *search, const struct question *question)
+static struct inquiry *inquiry_new(struct routing_search *search,
+                                   const struct search_question *question)
 {
     struct inquiry *inquiry = NEW(struct inquiry);
     inquiry->search = search;
@@ -44,7 +45,7 @@ static bool on_dht_reply(void *context, const struct dht_message *reply, enum re
     struct inquiry *inquiry = context;
     struct routing_search *search = inquiry->search;
     search->peers_answered++;
-    if (search->audience.public_network)
+    if (search->targets.public_network)
         known_peers_save(search->routing->known_peers);
     const bool goes_on = search->kind->dht_reply(search, inquiry->type, buffer_view(&inquiry->key),
                                                  reply, reach, inquiry->source);
@@ -53,19 +54,20 @@ static bool on_dht_reply(void *context, const struct dht_message *reply, enum re
     return goes_on;
 }
 
-static void on_lookup_ended(void *context, const struct lookup_result *result)
+static void on_lookup_ended(void *context, const struct dht_lookup_result *result)
 {
     inquiry_end(context, result->error);
 }
 
-static void ask_dht(struct routing_search *search, struct dht *dht, const struct question *question)
+static void ask_dht(struct routing_search *search, struct dht *dht,
+                    const struct search_question *question)
 {
-    static const struct lookup_events events = { on_dht_reply, on_lookup_ended };
+    static const struct dht_lookup_events events = { on_dht_reply, on_lookup_ended };
     if (!dht_has_entry_point(dht))
         return;
     struct inquiry *inquiry = inquiry_new(search, question);
     inquiry->source = dht_names[dht->kind];
-    inquiry->lookup = lookup_start(dht, question->type, question->key, &events, inquiry);
+    inquiry->lookup = dht_lookup_start(dht, question->type, question->key, &events, inquiry);
 }
 
 static void on_router_peer(void *context, const struct router_peer *peer)
@@ -80,13 +82,13 @@ static void on_ipns_record(void *context, struct view record)
     inquiry->search->kind->ipns_record(inquiry->search, record);
 }
 
-static void on_router_ended(void *context, const struct error *error, uint64_t rest_ms)
+static void on_router_ended(void *context, const struct error *error, uint64_t retry_after_ms)
 {
     struct inquiry *inquiry = context;
     struct routing *routing = inquiry->search->routing;
-    if (error != NULL && rest_ms > 0)
-        router_backoff_add(&routing->router_rests, inquiry->router_url,
-                           runtime_now_ms(routing->runtime) + rest_ms, error);
+    if (error != NULL && retry_after_ms > 0)
+        router_backoff_add(&routing->router_backoff, inquiry->router_url,
+                           runtime_now_ms(routing->runtime) + retry_after_ms, error);
     inquiry->search->routers_answered += error == NULL;
     if (error != NULL && error->status != STATUS_NOT_FOUND)
         inquiry->search->refusal = *error;
@@ -94,14 +96,14 @@ static void on_router_ended(void *context, const struct error *error, uint64_t r
 }
 
 static void ask_router(struct routing_search *search, const struct router *router,
-                       const struct question *question)
+                       const struct search_question *question)
 {
     static const struct router_events events = { on_router_peer, on_ipns_record, on_router_ended };
     if (router->service == SERVES_PROVIDERS && question->for_routers != ROUTER_PROVIDERS)
         return;
     const struct routing *routing = search->routing;
-    const struct error *refusal =
-        router_backoff_find(&routing->router_rests, router->url, runtime_now_ms(routing->runtime));
+    const struct error *refusal = router_backoff_find(&routing->router_backoff, router->url,
+                                                      runtime_now_ms(routing->runtime));
     if (refusal != NULL) {
         search->refusal = *refusal;
         return;
@@ -112,30 +114,30 @@ static void ask_router(struct routing_search *search, const struct router *route
                                 &events, inquiry);
 }
 
-void search_ask(struct routing_search *search, const struct question *question)
+void search_ask(struct routing_search *search, const struct search_question *question)
 {
     struct routing *routing = search->routing;
-    const struct search_targets *audience = &search->audience;
-    if (audience->public_network)
+    const struct search_targets *targets = &search->targets;
+    if (targets->public_network)
         routing_join_public_network(routing);
     for (size_t kind = 0; kind < DHT_KINDS; kind++) {
         ask_dht(search, &search->named.dhts[kind], question);
-        if (audience->public_network || audience->daemon_dhts)
+        if (targets->public_network || targets->daemon_dhts)
             ask_dht(search, &routing->own.dhts[kind], question);
     }
-    for (size_t i = 0; i < audience->routers.count; i++)
+    for (size_t i = 0; i < targets->routers.count; i++)
         ask_router(search,
-                   &(struct router){ audience->routers.items[i], REACH_ANYWHERE, SERVES_ALL },
+                   &(struct router){ targets->routers.items[i], REACH_ANYWHERE, SERVES_ALL },
                    question);
-    for (size_t i = 0; question->for_routers == ROUTER_IPNS && i < audience->gateways.count; i++)
-        ask_router(search,
-                   &(struct router){ audience->gateways.items[i], REACH_ANYWHERE,
-                                     SERVES_NAMES_AS_GATEWAY },
-                   question);
-    for (size_t i = 0; audience->public_network && public_routers[i].url != NULL; i++)
+    for (size_t i = 0; question->for_routers == ROUTER_IPNS && i < targets->gateways.count; i++)
+        ask_router(
+            search,
+            &(struct router){ targets->gateways.items[i], REACH_ANYWHERE, SERVES_NAMES_AS_GATEWAY },
+            question);
+    for (size_t i = 0; targets->public_network && public_routers[i].url != NULL; i++)
         ask_router(search, &public_routers[i], question);
 
-    if (audience->daemon_dhts) { // we are one of the LAN DHT's servers ourselves
+    if (targets->daemon_dhts) { // we are one of the LAN DHT's servers ourselves
         struct dht_message held = { .type = question->type, .key = question->key };
         dht_server_add_records(routing->server, &held);
         search->kind->dht_reply(search, held.type, held.key, &held, REACH_ANYWHERE,
@@ -147,7 +149,7 @@ void search_ask(struct routing_search *search, const struct question *question)
 void search_stop_asking(struct routing_search *search)
 {
     LIST_EACH (struct inquiry, inquiry, &search->inquiries, link) {
-        lookup_cancel(inquiry->lookup);
+        dht_lookup_cancel(inquiry->lookup);
         router_cancel(inquiry->query);
         inquiry_end(inquiry, NULL);
     }
@@ -178,7 +180,7 @@ void search_describe_miss(const struct routing_search *search, const char *findi
         buffer_printf(out,
                       "no network: there is no DHT peer or router to ask; name one with "
                       "--bootstrap or --router%s",
-                      search->audience.only_named ? ", or add --discover" : "");
+                      search->targets.only_named ? ", or add --discover" : "");
     }
 }
 
@@ -201,9 +203,9 @@ void search_init(struct routing_search *search, const struct search_kind *kind,
 {
     search->kind = kind;
     search->routing = routing;
-    search->audience = search_targets_of(&routing->options, scope);
-    dht_pair_init(&search->named, routing, search->audience.public_network,
-                  &search->audience.bootstrap);
+    search->targets = search_targets_of(&routing->options, scope);
+    dht_pair_init(&search->named, routing, search->targets.public_network,
+                  &search->targets.bootstrap);
     task_init(&search->task, routing->runtime, step);
     timer_init(&search->deadline, routing->runtime, on_deadline);
     timer_start(&search->deadline, timeout_ms);
@@ -215,6 +217,6 @@ void routing_cancel(struct routing_search *search)
     task_cancel(&search->task);
     timer_stop(&search->deadline);
     dht_pair_fini(&search->named);
-    search_targets_fini(&search->audience);
+    search_targets_fini(&search->targets);
     search->kind->free(search);
 }

@@ -1,5 +1,5 @@
 // What the searches for providers and for names share: a deadline, and the putting of one question
-// to every DHT and router of an audience. Answers only change a search's state; its caller hears of
+// to every DHT and router of its targets. Answers only change a search's state; its caller hears of
 // them from `step`, where it is safe to be cancelled.
 #pragma once
 
@@ -7,7 +7,7 @@
 #include "exchange/routing/routing_state.h"
 #include "exchange/routing/search_targets.h"
 
-struct question {
+struct search_question {
     enum dht_message_type type;
     struct view key;
     enum router_question for_routers;
@@ -29,7 +29,7 @@ struct search_kind {
 struct routing_search {
     const struct search_kind *kind;
     struct routing *routing;
-    struct search_targets audience;
+    struct search_targets targets;
     struct dht_pair named;
     struct list inquiries; // lookups and router queries in progress
     struct task task;
@@ -42,7 +42,7 @@ struct routing_search {
 
 void search_init(struct routing_search *search, const struct search_kind *kind,
                  struct routing *routing, const struct routing_scope *scope, uint64_t timeout_ms);
-void search_ask(struct routing_search *search, const struct question *question);
+void search_ask(struct routing_search *search, const struct search_question *question);
 void search_stop_asking(struct routing_search *search);
 // Some were asked, and none could be reached.
 bool search_has_no_network(const struct routing_search *search);

@@ -8,7 +8,7 @@ struct search_targets search_targets_of(const struct routing_options *node,
     const bool is_public = scope->public_network && !scope->only_named;
     // Even a public daemon's LAN DHT holds peers that a private request never named.
     const bool shares_node = is_public || (node_is_private && !scope->only_named);
-    struct search_targets audience = {
+    struct search_targets targets = {
         .public_network = is_public && (daemon == NULL || daemon->public_network),
         .daemon_dhts = daemon != NULL && shares_node,
         .mdns = node->mdns && shares_node,
@@ -16,18 +16,18 @@ struct search_targets search_targets_of(const struct routing_options *node,
     };
     for (size_t i = 0; i < scope->bootstrap.count; i++) {
         const char *peer = scope->bootstrap.items[i];
-        if (!audience.daemon_dhts || !string_list_contains(&daemon->bootstrap, peer))
-            string_list_add(&audience.bootstrap, view_of_string(peer));
+        if (!targets.daemon_dhts || !string_list_contains(&daemon->bootstrap, peer))
+            string_list_add(&targets.bootstrap, view_of_string(peer));
     }
-    string_list_merge(&audience.routers, &scope->routers);
+    string_list_merge(&targets.routers, &scope->routers);
     if (scope->gateways != NULL)
-        string_list_merge(&audience.gateways, scope->gateways);
-    return audience;
+        string_list_merge(&targets.gateways, scope->gateways);
+    return targets;
 }
 
-void search_targets_fini(struct search_targets *audience)
+void search_targets_fini(struct search_targets *targets)
 {
-    string_list_fini(&audience->bootstrap);
-    string_list_fini(&audience->routers);
-    string_list_fini(&audience->gateways);
+    string_list_fini(&targets->bootstrap);
+    string_list_fini(&targets->routers);
+    string_list_fini(&targets->gateways);
 }

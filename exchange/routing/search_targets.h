@@ -13,4 +13,4 @@ struct search_targets {
 
 struct search_targets search_targets_of(const struct routing_options *node,
                                         const struct routing_scope *scope);
-void search_targets_fini(struct search_targets *audience);
+void search_targets_fini(struct search_targets *targets);

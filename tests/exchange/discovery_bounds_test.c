@@ -1,6 +1,7 @@
 // What happens past each bound on the sources that routers, visitors and neighbours bring a daemon.
 #include "exchange/retrieval.h"
 #include "exchange/routing/delegated/router_backoff.h"
+#include "exchange/routing/dht/dht_message.h"
 #include "exchange/routing/mdns/mdns.h"
 #include "exchange/routing/mdns/mdns_packet.h"
 #include "tests/exchange/p2p/test_hosts.h"
@@ -165,12 +166,12 @@ Test(discovery_bounds, a_router_has_30_seconds_and_a_mebibyte)
     assert_contains(search.report, "timed out after 30s");
 }
 
-Test(discovery_bounds, a_router_rests_for_as_long_as_it_asks_but_an_hour_at_most)
+Test(discovery_bounds, a_router_is_left_alone_for_as_long_as_it_asks_but_an_hour_at_most)
 {
     static const struct {
         unsigned status;
         const char *headers;
-        uint64_t rest_s;
+        uint64_t backoff_s;
     } cases[] = { { 429, "Retry-After: 100\r\n", 100 },
                   { 503, "Retry-After: 86400\r\n", 3600 },
                   { 504, "Retry-After: 100\r\n", 0 },
@@ -180,8 +181,8 @@ Test(discovery_bounds, a_router_rests_for_as_long_as_it_asks_but_an_hour_at_most
         script.headers = cases[i].headers;
         const char *refusal = sandbox_printf("HTTP status %u", script.status);
         assert_search_reports(refusal);
-        if (cases[i].rest_s > 0) {
-            hosts_skip_time((cases[i].rest_s - 30) * 1000);
+        if (cases[i].backoff_s > 0) {
+            hosts_skip_time((cases[i].backoff_s - 30) * 1000);
             assert_search_reports(refusal);
             hosts_skip_time(30000);
         }
@@ -189,14 +190,14 @@ Test(discovery_bounds, a_router_rests_for_as_long_as_it_asks_but_an_hour_at_most
     }
 }
 
-Test(discovery_bounds, the_oldest_of_too_many_rests_is_forgotten)
+Test(discovery_bounds, the_oldest_of_too_many_backoffs_is_forgotten)
 {
-    struct router_backoff rests = { 0 };
+    struct router_backoff backoff = { 0 };
     for (unsigned i = 0; i <= 256; i++)
-        router_backoff_add(&rests, sandbox_printf("http://%u.test", i), 2, &(struct error){ 0 });
-    cr_assert_null(router_backoff_find(&rests, "http://0.test", 1));
-    cr_assert_not_null(router_backoff_find(&rests, "http://1.test/", 1));
-    router_backoff_fini(&rests);
+        router_backoff_add(&backoff, sandbox_printf("http://%u.test", i), 2, &(struct error){ 0 });
+    cr_assert_null(router_backoff_find(&backoff, "http://0.test", 1));
+    cr_assert_not_null(router_backoff_find(&backoff, "http://1.test/", 1));
+    router_backoff_fini(&backoff);
 }
 
 // No block ever arrives or fails.

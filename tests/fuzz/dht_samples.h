@@ -2,6 +2,7 @@
 #pragma once
 
 #include "exchange/routing/common/contact.h"
+#include "exchange/routing/dht/dht_message.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { NAME_OWNER = 1 }; // an example identity

@@ -1,8 +1,8 @@
 // A lookup, or a search for providers or a name, in DHTs whose every answer the input dictates. The
 // transport is ours, so no address that they learn is dialled.
-#include "exchange/routing/dht/lookup.h"
-#include "exchange/routing/names/ipns_record.h"
 #include "exchange/routing/common/routing.pb.h"
+#include "exchange/routing/dht/dht_lookup.h"
+#include "exchange/routing/names/ipns_record.h"
 #include "exchange/routing/routing_state.h"
 #include "tests/fuzz/dht_samples.h"
 #include "tests/support/virtual_runtime.h"
@@ -51,7 +51,7 @@ struct network {
     bool trusts_local_peer;
     uint64_t newest_sequence;
 
-    struct lookup *lookup;
+    struct dht_lookup *lookup;
     struct routing_search *search;
     struct buffer providers; // peer ids
     bool has_ended, has_succeeded;
@@ -204,7 +204,7 @@ static void note_end(struct network *network, bool has_succeeded)
     network->has_succeeded = has_succeeded;
 }
 
-static void on_lookup_ended(void *context, const struct lookup_result *result)
+static void on_lookup_ended(void *context, const struct dht_lookup_result *result)
 {
     struct network *network = context;
     const struct dht_point target = dht_point_of(LITERAL("key"));
@@ -261,15 +261,15 @@ static void on_record(void *context, struct view bytes, const struct error *erro
 
 static void start(struct network *network, struct routing *routing)
 {
-    static const struct lookup_events lookup_events = { .ended = on_lookup_ended };
+    static const struct dht_lookup_events dht_lookup_events = { .ended = on_lookup_ended };
     static const struct provider_events provider_events = { on_provider, on_providers_ended };
     static const struct routing_scope scope = { 0 };
     const struct peer_id *name = &example_identity(NAME_OWNER)->id;
     const struct cid cid = example_cid(1, CODEC_RAW);
     const enum goal goal = network->flags % GOALS;
     if (goal == FIND_PEERS)
-        network->lookup = lookup_start(&routing->own.dhts[DHT_LAN], DHT_FIND_NODE, LITERAL("key"),
-                                       &lookup_events, network);
+        network->lookup = dht_lookup_start(&routing->own.dhts[DHT_LAN], DHT_FIND_NODE,
+                                           LITERAL("key"), &dht_lookup_events, network);
     else if (goal == FIND_PROVIDERS)
         network->search =
             routing_find_providers(routing, &scope, &cid, TIMEOUT_MS, &provider_events, network);
@@ -308,7 +308,7 @@ static void run_to_end(struct network *network, unsigned turns_or_zero)
     }
     if (network->has_ended)
         return;
-    lookup_cancel(network->lookup);
+    dht_lookup_cancel(network->lookup);
     if (network->search != NULL)
         routing_cancel(network->search);
     note_end(network, false);

@@ -1,7 +1,8 @@
 // DHT messages, mDNS packets and IPNS records.
+#include "exchange/routing/common/routing.pb.h"
+#include "exchange/routing/dht/dht_message.h"
 #include "exchange/routing/mdns/mdns_packet.h"
 #include "exchange/routing/names/ipns_record.h"
-#include "exchange/routing/common/routing.pb.h"
 #include "runtime/base/protobuf.h"
 #include "tests/exchange/routing/signed_name.h"
 #include "tests/fuzz/dht_samples.h"

@@ -53,11 +53,11 @@ static void on_done(void *context, const struct http_response *response, const s
     }
     const bool is_overloaded =
         response->status == HTTP_TOO_MANY_REQUESTS || response->status == HTTP_UNAVAILABLE;
-    const uint64_t rest_ms = is_overloaded ? response->retry_after_ms : 0;
+    const uint64_t retry_after_ms = is_overloaded ? response->retry_after_ms : 0;
     const struct router_events *events = query->reply.events;
     void *owner = query->reply.context;
     router_cancel(query);
-    events->ended(owner, answered ? NULL : &failure, rest_ms);
+    events->ended(owner, answered ? NULL : &failure, retry_after_ms);
 }
 
 static void send_request(struct router_query *query)

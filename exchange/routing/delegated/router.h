@@ -24,12 +24,12 @@ struct router_peer {
 };
 
 // The query must not be cancelled from its own events. It is gone after `ended`, whose error is
-// STATUS_NOT_FOUND only if the router could not be reached. `rest_ms` is how long it asked to be
-// left alone, or 0.
+// STATUS_NOT_FOUND only if the router could not be reached. `retry_after_ms` is how long it asked
+// to be left alone, or 0.
 struct router_events {
     void (*peer)(void *context, const struct router_peer *peer);
     void (*ipns_record)(void *context, struct view record); // not yet verified
-    void (*ended)(void *context, const struct error *error, uint64_t rest_ms);
+    void (*ended)(void *context, const struct error *error, uint64_t retry_after_ms);
 };
 
 // `subject` is the CID, peer id or name, as text. No event is raised inside this call.

@@ -8,9 +8,9 @@ struct router_backoff {
     struct table by_url;
 };
 
-void router_backoff_fini(struct router_backoff *rests);
-void router_backoff_add(struct router_backoff *rests, const char *url, uint64_t until_ms,
+void router_backoff_fini(struct router_backoff *backoff);
+void router_backoff_add(struct router_backoff *backoff, const char *url, uint64_t until_ms,
                         const struct error *refusal);
 // What the router said, or NULL if it may be asked.
-const struct error *router_backoff_find(const struct router_backoff *rests, const char *url,
+const struct error *router_backoff_find(const struct router_backoff *backoff, const char *url,
                                         uint64_t now_ms);

@@ -1,6 +1,6 @@
 #include "exchange/routing/dht/announcement.h"
 
-#include "exchange/routing/dht/lookup.h"
+#include "exchange/routing/dht/dht_lookup.h"
 #include "runtime/async/owned_job.h"
 
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 #include <sys/param.h>
 
 enum {
-    LANES = 8,           // regions in progress at once
+    WORKERS = 8,         // regions in progress at once
     KEYS_PER_CALL = 256, // few enough for a slow peer to store within a call's deadline
     REGION_MAX_PEERS = 2 * DHT_BUCKET_SIZE,
 };
@@ -26,18 +26,18 @@ struct sorting {
 };
 
 struct recipient {
-    struct lane *lane;
-    struct lookup_peer peer;
+    struct worker *worker;
+    struct dht_lookup_peer peer;
     struct dht_call *call;
     bool has_failed;
 };
 
 // Works through one stretch of the sorted keys.
-struct lane {
+struct worker {
     struct announcement *announcement;
     struct task task;
     size_t next, end;
-    struct lookup *lookup;
+    struct dht_lookup *lookup;
     struct dht_point centre; // the region is the keys that share `region_bits` with it
     unsigned region_bits;
     struct recipient recipients[REGION_MAX_PEERS];
@@ -53,7 +53,7 @@ struct announcement {
     struct list sortings;
     struct buffer key_bytes; // these two are empty until the sorting has ended
     struct sorted_key *keys;
-    struct lane lanes[LANES];
+    struct worker workers[WORKERS];
     size_t announced, failed;
     announcement_callback *done;
     void *context;
@@ -85,12 +85,13 @@ void announcement_cancel(struct announcement *announcement)
     if (announcement == NULL)
         return;
     owned_jobs_abandon(&announcement->sortings);
-    for (struct lane *lane = announcement->lanes; lane < announcement->lanes + LANES; lane++) {
-        task_cancel(&lane->task);
-        lookup_cancel(lane->lookup);
-        for (size_t i = 0; i < lane->recipient_count; i++) {
-            if (lane->recipients[i].call != NULL)
-                announcement->dht->transport->cancel(lane->recipients[i].call);
+    for (struct worker *worker = announcement->workers; worker < announcement->workers + WORKERS;
+         worker++) {
+        task_cancel(&worker->task);
+        dht_lookup_cancel(worker->lookup);
+        for (size_t i = 0; i < worker->recipient_count; i++) {
+            if (worker->recipients[i].call != NULL)
+                announcement->dht->transport->cancel(worker->recipients[i].call);
         }
     }
     buffer_fini(&announcement->key_bytes);
@@ -99,59 +100,59 @@ void announcement_cancel(struct announcement *announcement)
     free(announcement);
 }
 
-static void on_region_found(void *context, const struct lookup_result *result)
+static void on_region_found(void *context, const struct dht_lookup_result *result)
 {
-    struct lane *lane = context;
-    lane->lookup = NULL;
-    lane->recipient_count = MIN(result->count, (size_t)REGION_MAX_PEERS);
-    for (size_t i = 0; i < lane->recipient_count; i++)
-        lane->recipients[i] = (struct recipient){ .lane = lane, .peer = result->peers[i] };
-    lane->region_bits = result->explored_bits;
+    struct worker *worker = context;
+    worker->lookup = NULL;
+    worker->recipient_count = MIN(result->count, (size_t)REGION_MAX_PEERS);
+    for (size_t i = 0; i < worker->recipient_count; i++)
+        worker->recipients[i] = (struct recipient){ .worker = worker, .peer = result->peers[i] };
+    worker->region_bits = result->explored_bits;
     if (result->count == 0) {
-        lane->announcement->failed += lane->end - lane->next;
-        lane->next = lane->end;
+        worker->announcement->failed += worker->end - worker->next;
+        worker->next = worker->end;
     }
-    task_wake(&lane->task);
+    task_wake(&worker->task);
 }
 
 static void on_delivered(void *context, const struct dht_response *response)
 {
     struct recipient *recipient = context;
-    struct lane *lane = recipient->lane;
+    struct worker *worker = recipient->worker;
     recipient->call = NULL;
     recipient->has_failed = response->error != NULL;
-    lane->was_delivered |= response->error == NULL;
-    if (--lane->calls == 0)
-        task_wake(&lane->task);
+    worker->was_delivered |= response->error == NULL;
+    if (--worker->calls == 0)
+        task_wake(&worker->task);
 }
 
-static bool next_key_is_in_region(const struct lane *lane)
+static bool next_key_is_in_region(const struct worker *worker)
 {
-    return lane->next < lane->end && lane->recipient_count > 0 &&
-           dht_shared_bits(&lane->centre, &lane->announcement->keys[lane->next].point) >=
-               lane->region_bits;
+    return worker->next < worker->end && worker->recipient_count > 0 &&
+           dht_shared_bits(&worker->centre, &worker->announcement->keys[worker->next].point) >=
+               worker->region_bits;
 }
 
 // Adds the next key's message for each of its closest recipients.
-static void address_next_key(struct lane *lane, struct view message, struct buffer *outboxes)
+static void address_next_key(struct worker *worker, struct view message, struct buffer *outboxes)
 {
     struct closest closest = {
-        .target = lane->announcement->keys[lane->next].point,
+        .target = worker->announcement->keys[worker->next].point,
         .capacity = DHT_BUCKET_SIZE,
     };
-    for (size_t i = 0; i < lane->recipient_count; i++) {
-        if (!lane->recipients[i].has_failed)
-            closest_offer(&closest, &lane->recipients[i].peer.point, &lane->recipients[i]);
+    for (size_t i = 0; i < worker->recipient_count; i++) {
+        if (!worker->recipients[i].has_failed)
+            closest_offer(&closest, &worker->recipients[i].peer.point, &worker->recipients[i]);
     }
     for (size_t i = 0; i < closest.count; i++) {
         const struct recipient *recipient = closest.items[i].item;
-        buffer_append(&outboxes[recipient - lane->recipients], message);
+        buffer_append(&outboxes[recipient - worker->recipients], message);
     }
 }
 
-static void send_keys(struct lane *lane)
+static void send_keys(struct worker *worker)
 {
-    struct announcement *announcement = lane->announcement;
+    struct announcement *announcement = worker->announcement;
     struct buffer outboxes[REGION_MAX_PEERS] = { 0 };
     struct buffer encoded = { 0 };
     struct dht_message message = {
@@ -159,48 +160,48 @@ static void send_keys(struct lane *lane)
         .providers = { buffer_view(&announcement->own_record) },
         .provider_count = 1,
     };
-    for (; lane->keys_sent < KEYS_PER_CALL && next_key_is_in_region(lane); lane->next++) {
-        message.key = key_at(announcement, lane->next);
+    for (; worker->keys_sent < KEYS_PER_CALL && next_key_is_in_region(worker); worker->next++) {
+        message.key = key_at(announcement, worker->next);
         encoded.length = 0;
         dht_message_encode(&message, &encoded);
-        address_next_key(lane, buffer_view(&encoded), outboxes);
-        lane->keys_sent++;
+        address_next_key(worker, buffer_view(&encoded), outboxes);
+        worker->keys_sent++;
     }
     buffer_fini(&encoded);
 
     struct dht_transport *transport = announcement->dht->transport;
-    for (size_t i = 0; i < lane->recipient_count; i++) {
+    for (size_t i = 0; i < worker->recipient_count; i++) {
         if (outboxes[i].length == 0)
             continue;
-        struct recipient *recipient = &lane->recipients[i];
+        struct recipient *recipient = &worker->recipients[i];
         struct blob *messages = blob_adopt(outboxes[i].data, outboxes[i].length, free);
         recipient->call = transport->call(transport, &recipient->peer.contact, messages, false,
                                           on_delivered, recipient);
         blob_release(messages);
-        lane->calls++;
+        worker->calls++;
     }
-    if (lane->calls == 0)
-        task_wake(&lane->task);
+    if (worker->calls == 0)
+        task_wake(&worker->task);
 }
 
-static void lane_step(struct task *task)
+static void worker_step(struct task *task)
 {
-    static const struct lookup_events events = { .ended = on_region_found };
-    struct lane *lane = CONTAINER_OF(task, struct lane, task);
-    struct announcement *announcement = lane->announcement;
-    if (lane->was_delivered)
-        announcement->announced += lane->keys_sent;
+    static const struct dht_lookup_events events = { .ended = on_region_found };
+    struct worker *worker = CONTAINER_OF(task, struct worker, task);
+    struct announcement *announcement = worker->announcement;
+    if (worker->was_delivered)
+        announcement->announced += worker->keys_sent;
     else
-        announcement->failed += lane->keys_sent;
-    lane->keys_sent = 0;
-    lane->was_delivered = false;
+        announcement->failed += worker->keys_sent;
+    worker->keys_sent = 0;
+    worker->was_delivered = false;
 
-    if (next_key_is_in_region(lane)) {
-        send_keys(lane);
-    } else if (lane->next < lane->end) {
-        lane->centre = announcement->keys[lane->next].point;
-        lane->lookup = lookup_start(announcement->dht, DHT_FIND_NODE,
-                                    key_at(announcement, lane->next), &events, lane);
+    if (next_key_is_in_region(worker)) {
+        send_keys(worker);
+    } else if (worker->next < worker->end) {
+        worker->centre = announcement->keys[worker->next].point;
+        worker->lookup = dht_lookup_start(announcement->dht, DHT_FIND_NODE,
+                                          key_at(announcement, worker->next), &events, worker);
     } else if (announcement_keys_left(announcement) == 0) {
         announcement_callback *done = announcement->done;
         void *context = announcement->context;
@@ -239,8 +240,8 @@ static void on_sorted(struct pool_job *job)
     if (announcement != NULL) {
         announcement->key_bytes = sorting->batch.keys;
         announcement->keys = sorting->keys;
-        for (size_t i = 0; i < LANES; i++)
-            task_wake(&announcement->lanes[i].task);
+        for (size_t i = 0; i < WORKERS; i++)
+            task_wake(&announcement->workers[i].task);
     } else {
         buffer_fini(&sorting->batch.keys);
         free(sorting->keys);
@@ -258,12 +259,12 @@ struct announcement *announcement_start(struct dht *dht, struct key_batch *batch
     announcement->done = done;
     announcement->context = context;
     buffer_append(&announcement->own_record, own_record);
-    for (size_t i = 0; i < LANES; i++) {
-        struct lane *lane = &announcement->lanes[i];
-        lane->announcement = announcement;
-        lane->next = batch->count * i / LANES;
-        lane->end = batch->count * (i + 1) / LANES;
-        task_init(&lane->task, dht->runtime, lane_step);
+    for (size_t i = 0; i < WORKERS; i++) {
+        struct worker *worker = &announcement->workers[i];
+        worker->announcement = announcement;
+        worker->next = batch->count * i / WORKERS;
+        worker->end = batch->count * (i + 1) / WORKERS;
+        task_init(&worker->task, dht->runtime, worker_step);
     }
     struct sorting *sorting = NEW(struct sorting);
     *sorting = (struct sorting){

@@ -1,4 +1,4 @@
-// Decides what a daemon announces to one DHT, and when: a new pin at once, and everything in sweeps
+// Decides what a daemon announces to one DHT, and when: a new pin at once, and everything in rounds
 // of the store, which come before records expire and whenever a small network gains a member.
 #pragma once
 

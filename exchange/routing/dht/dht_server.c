@@ -12,7 +12,7 @@ enum {
     MAX_REQUEST_BYTES = 16 * KIB,
     MAX_UNREAD_REPLY_BYTES = 256 * KIB, // over it the stream is reset
     MAX_STREAMS_PER_PEER = 64,
-    MAX_SESSIONS = 1024, // over it the one idle for longest is reset
+    MAX_STREAMS = 1024, // over it the one idle for longest is reset
     IDLE_TIMEOUT_MS = 60000,
 };
 
@@ -24,11 +24,11 @@ struct dht_server {
     bool local_only;
     struct protocol_handler handler;
     struct host_observer observer;
-    struct list sessions;
+    struct list streams;
     struct record_store providers, names;
 };
 
-struct session {
+struct request_stream {
     struct link link;
     struct dht_server *server;
     struct stream *stream;
@@ -68,19 +68,19 @@ static void pass_on(const struct contact *contact, struct buffer *out)
     peer_record_encode(&record, out);
 }
 
-static void session_free(struct session *session)
+static void request_stream_free(struct request_stream *inbound)
 {
-    timer_stop(&session->idle);
-    task_cancel(&session->task);
-    list_remove(&session->link);
-    buffer_fini(&session->asked_key);
-    free(session);
+    timer_stop(&inbound->idle);
+    task_cancel(&inbound->task);
+    list_remove(&inbound->link);
+    buffer_fini(&inbound->asked_key);
+    free(inbound);
 }
 
-static void session_reset(struct session *session)
+static void request_stream_reset(struct request_stream *inbound)
 {
-    stream_reset(session->stream);
-    session_free(session);
+    stream_reset(inbound->stream);
+    request_stream_free(inbound);
 }
 
 void dht_server_add_records(struct dht_server *server, struct dht_message *reply)
@@ -95,11 +95,11 @@ void dht_server_add_records(struct dht_server *server, struct dht_message *reply
 }
 
 // The reply's views lie within `storage`.
-static void add_closer_peers(const struct session *session, struct dht_message *reply,
+static void add_closer_peers(const struct request_stream *inbound, struct dht_message *reply,
                              struct buffer storage[static DHT_BUCKET_SIZE])
 {
-    const struct dht_server *server = session->server;
-    const struct peer_id *asker = stream_peer(session->stream);
+    const struct dht_server *server = inbound->server;
+    const struct peer_id *asker = stream_peer(inbound->stream);
     // The peer that is sought may be no server, and so in no table.
     struct peer_id sought = { 0 };
     struct error ignored;
@@ -125,80 +125,80 @@ static void add_closer_peers(const struct session *session, struct dht_message *
         reply->closer[i] = buffer_view(&storage[i]);
 }
 
-static void send_reply(struct session *session, struct dht_message *reply)
+static void send_reply(struct request_stream *inbound, struct dht_message *reply)
 {
     struct buffer storage[DHT_BUCKET_SIZE] = { 0 }, encoded = { 0 };
     if (reply->type != DHT_PING && reply->type != DHT_PUT_VALUE)
-        add_closer_peers(session, reply, storage);
-    dht_server_add_records(session->server, reply);
+        add_closer_peers(inbound, reply, storage);
+    dht_server_add_records(inbound->server, reply);
     dht_message_encode(reply, &encoded);
-    stream_write(session->stream, buffer_view(&encoded));
+    stream_write(inbound->stream, buffer_view(&encoded));
     buffer_fini(&encoded);
     for (size_t i = 0; i < COUNT_OF(storage); i++)
         buffer_fini(&storage[i]);
 }
 
 // DONE if we announce that multihash ourselves. Nobody else may hold the record: we may be alone.
-static enum store_result find_own_content(struct session *session)
+static enum store_result find_own_content(struct request_stream *inbound)
 {
     static const uint64_t codecs[] = { CODEC_DAG_PB, CODEC_RAW, CODEC_DAG_CBOR, CODEC_DAG_JSON };
-    const struct dht_server *server = session->server;
+    const struct dht_server *server = inbound->server;
     struct cid cid;
     struct error ignored;
     struct buffer bytes = { 0 };
     buffer_append_varint(&bytes, 1);
     buffer_append_varint(&bytes, CODEC_RAW);
-    buffer_append(&bytes, buffer_view(&session->asked_key));
+    buffer_append(&bytes, buffer_view(&inbound->asked_key));
     const bool is_multihash = cid_decode(buffer_view(&bytes), &cid, &ignored);
     buffer_fini(&bytes);
     if (!is_multihash || server->provide == PROVIDE_OFF)
         return STORE_MISSING;
 
     struct store_entry entry;
-    const enum store_result stored = store_stat(server->store, &session->task, &cid, &entry);
+    const enum store_result stored = store_stat(server->store, &inbound->task, &cid, &entry);
     if (stored != STORE_DONE || server->provide == PROVIDE_ALL)
         return stored;
     struct cid roots[COUNT_OF(codecs) + 1];
-    size_t count = cid_decode(buffer_view(&session->asked_key), &roots[0], &ignored); // version 0
+    size_t count = cid_decode(buffer_view(&inbound->asked_key), &roots[0], &ignored); // version 0
     for (size_t i = 0; i < COUNT_OF(codecs); i++)
         roots[count++] = cid_with_codec(&cid, codecs[i]);
     enum store_result pinned = STORE_MISSING;
     for (size_t i = 0; i < count && pinned == STORE_MISSING; i++) {
         struct store_cursor cursor = { 0 };
         struct pin pin;
-        pinned = store_next_pin(server->store, &session->task, &roots[i], &cursor, &pin);
+        pinned = store_next_pin(server->store, &inbound->task, &roots[i], &cursor, &pin);
     }
     return pinned;
 }
 
 static void answer_get_providers(struct task *task)
 {
-    struct session *session = CONTAINER_OF(task, struct session, task);
+    struct request_stream *inbound = CONTAINER_OF(task, struct request_stream, task);
     const enum store_result own =
-        session->asked_key.length > 0 ? find_own_content(session) : STORE_LATER;
+        inbound->asked_key.length > 0 ? find_own_content(inbound) : STORE_LATER;
     if (own == STORE_LATER)
         return;
     struct dht_message reply = { .type = DHT_GET_PROVIDERS,
-                                 .key = buffer_view(&session->asked_key) };
+                                 .key = buffer_view(&inbound->asked_key) };
     struct buffer own_record = { 0 };
     if (own == STORE_DONE) {
         struct multiaddr addresses[PEER_RECORD_MAX_ADDRESSES];
-        const size_t count = host_addresses(session->server->host, addresses, COUNT_OF(addresses));
-        dht_encode_own_record(session->server->dht, addresses, count, &own_record);
+        const size_t count = host_addresses(inbound->server->host, addresses, COUNT_OF(addresses));
+        dht_encode_own_record(inbound->server->dht, addresses, count, &own_record);
         reply.providers[reply.provider_count++] = buffer_view(&own_record);
     }
-    send_reply(session, &reply);
+    send_reply(inbound, &reply);
     buffer_fini(&own_record);
-    session->asked_key.length = 0;
-    if (session->peer_has_finished)
-        stream_finish(session->stream);
+    inbound->asked_key.length = 0;
+    if (inbound->peer_has_finished)
+        stream_finish(inbound->stream);
 }
 
 // A peer may announce itself alone.
-static void add_provider(struct session *session, const struct dht_message *request)
+static void add_provider(struct request_stream *inbound, const struct dht_message *request)
 {
-    struct dht_server *server = session->server;
-    const struct peer_info *peer = host_peer(server->host, stream_peer(session->stream));
+    struct dht_server *server = inbound->server;
+    const struct peer_info *peer = host_peer(server->host, stream_peer(inbound->stream));
     for (size_t i = 0; peer != NULL && i < request->provider_count; i++) {
         struct peer_record record;
         if (!peer_record_decode(request->providers[i], &record) ||
@@ -231,61 +231,61 @@ static bool put_name(struct dht_server *server, const struct dht_message *reques
     return true;
 }
 
-static bool serve(struct session *session, const struct dht_message *request)
+static bool serve(struct request_stream *inbound, const struct dht_message *request)
 {
     if (request->key.length > DHT_MAX_KEY_BYTES ||
         (request->key.length == 0 && request->type != DHT_PING))
         return false;
     if (request->type == DHT_ADD_PROVIDER) {
-        add_provider(session, request);
+        add_provider(inbound, request);
         return true;
     }
-    if (session->asked_key.length > 0 ||
-        stream_queued_bytes(session->stream) > MAX_UNREAD_REPLY_BYTES)
+    if (inbound->asked_key.length > 0 ||
+        stream_queued_bytes(inbound->stream) > MAX_UNREAD_REPLY_BYTES)
         return false;
     if (request->type == DHT_GET_PROVIDERS) {
-        buffer_append(&session->asked_key, request->key);
-        task_wake(&session->task);
+        buffer_append(&inbound->asked_key, request->key);
+        task_wake(&inbound->task);
         return true;
     }
     struct dht_message reply = { .type = request->type, .key = request->key };
     if (request->type == DHT_PUT_VALUE) {
-        if (!put_name(session->server, request))
+        if (!put_name(inbound->server, request))
             return false;
         reply.value = request->value;
     }
-    send_reply(session, &reply);
+    send_reply(inbound, &reply);
     return true;
 }
 
 static void on_message(void *context, struct stream *stream, struct blob *message)
 {
     (void)stream;
-    struct session *session = context;
-    list_append(&session->server->sessions, &session->link);
-    timer_start(&session->idle, IDLE_TIMEOUT_MS);
+    struct request_stream *inbound = context;
+    list_append(&inbound->server->streams, &inbound->link);
+    timer_start(&inbound->idle, IDLE_TIMEOUT_MS);
     struct dht_message request;
-    if (!dht_message_decode(blob_view(message), &request) || !serve(session, &request))
-        session_reset(session);
+    if (!dht_message_decode(blob_view(message), &request) || !serve(inbound, &request))
+        request_stream_reset(inbound);
 }
 
 static void on_finished(void *context, struct stream *stream)
 {
-    struct session *session = context;
-    session->peer_has_finished = true;
-    if (session->asked_key.length == 0)
+    struct request_stream *inbound = context;
+    inbound->peer_has_finished = true;
+    if (inbound->asked_key.length == 0)
         stream_finish(stream);
 }
 
 static void on_closed(void *context, struct stream *stream, const struct error *error)
 {
     (void)stream, (void)error;
-    session_free(context);
+    request_stream_free(context);
 }
 
 static void on_idle(struct timer *timer)
 {
-    session_reset(CONTAINER_OF(timer, struct session, idle));
+    request_stream_reset(CONTAINER_OF(timer, struct request_stream, idle));
 }
 
 static void accept_stream(struct protocol_handler *handler, struct stream *stream)
@@ -301,16 +301,16 @@ static void accept_stream(struct protocol_handler *handler, struct stream *strea
         stream_release(stream);
         return;
     }
-    if (server->sessions.count == MAX_SESSIONS)
-        session_reset(LIST_FIRST_OF(&server->sessions, struct session, link));
-    struct session *session = NEW(struct session);
-    session->server = server;
-    session->stream = stream;
-    task_init(&session->task, server->dht->runtime, answer_get_providers);
-    timer_init(&session->idle, server->dht->runtime, on_idle);
-    timer_start(&session->idle, IDLE_TIMEOUT_MS);
-    list_append(&server->sessions, &session->link);
-    stream_attach(stream, &events, session);
+    if (server->streams.count == MAX_STREAMS)
+        request_stream_reset(LIST_FIRST_OF(&server->streams, struct request_stream, link));
+    struct request_stream *inbound = NEW(struct request_stream);
+    inbound->server = server;
+    inbound->stream = stream;
+    task_init(&inbound->task, server->dht->runtime, answer_get_providers);
+    timer_init(&inbound->idle, server->dht->runtime, on_idle);
+    timer_start(&inbound->idle, IDLE_TIMEOUT_MS);
+    list_append(&server->streams, &inbound->link);
+    stream_attach(stream, &events, inbound);
 }
 
 static void on_identified(struct host_observer *observer, const struct peer_info *peer)
@@ -348,8 +348,8 @@ void dht_server_free(struct dht_server *server)
 {
     list_remove(&server->handler.link);
     list_remove(&server->observer.link);
-    LIST_EACH (struct session, session, &server->sessions, link)
-        session_reset(session);
+    LIST_EACH (struct request_stream, inbound, &server->streams, link)
+        request_stream_reset(inbound);
     record_store_fini(&server->providers);
     record_store_fini(&server->names);
     free(server);

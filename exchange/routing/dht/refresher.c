@@ -12,7 +12,7 @@ enum {
     RANDOM_LOOKUPS = 3,
 };
 
-static void on_ended(void *context, const struct lookup_result *result)
+static void on_ended(void *context, const struct dht_lookup_result *result)
 {
     struct refresher *refresher = context;
     refresher->lookup = NULL;
@@ -31,7 +31,7 @@ static void on_ended(void *context, const struct lookup_result *result)
 
 static void look_up(struct timer *timer)
 {
-    static const struct lookup_events events = { .ended = on_ended };
+    static const struct dht_lookup_events events = { .ended = on_ended };
     struct refresher *refresher = CONTAINER_OF(timer, struct refresher, timer);
     struct peer_id target = refresher->dht->own_id;
     if (refresher->lookups_done > 0) {
@@ -39,7 +39,7 @@ static void look_up(struct timer *timer)
         randombytes_buf(target.bytes + 2, SHA2_256_BYTES);
     }
     refresher->lookup =
-        lookup_start(refresher->dht, DHT_FIND_NODE, peer_id_bytes(&target), &events, refresher);
+        dht_lookup_start(refresher->dht, DHT_FIND_NODE, peer_id_bytes(&target), &events, refresher);
 }
 
 void refresher_start(struct refresher *refresher, struct dht *dht)
@@ -54,5 +54,5 @@ void refresher_stop(struct refresher *refresher)
     if (refresher->dht == NULL)
         return;
     timer_stop(&refresher->timer);
-    lookup_cancel(refresher->lookup);
+    dht_lookup_cancel(refresher->lookup);
 }

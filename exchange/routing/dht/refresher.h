@@ -2,12 +2,12 @@
 // then every ten minutes, or sooner while nobody answers.
 #pragma once
 
-#include "exchange/routing/dht/lookup.h"
+#include "exchange/routing/dht/dht_lookup.h"
 
 struct refresher {
     struct dht *dht;
     struct timer timer;
-    struct lookup *lookup;
+    struct dht_lookup *lookup;
     unsigned lookups_done;
     uint64_t retry_ms;
 };

@@ -88,13 +88,13 @@ void mdns_encode_answer(const struct peer_id *id, const struct multiaddr *addres
     buffer_fini(&data);
 }
 
-struct entry {
+struct mdns_entry {
     char name[NS_MAXDNAME];
     uint64_t type;
 };
 
 // What a question and a record both start with.
-static bool take_entry(struct view whole, struct view *rest, struct entry *entry)
+static bool take_entry(struct view whole, struct view *rest, struct mdns_entry *entry)
 {
     const int length = dn_expand(whole.data, whole.data + whole.length, rest->data, entry->name,
                                  sizeof entry->name);
@@ -123,7 +123,7 @@ static void add_address(struct mdns_packet *packet, struct view text)
 
 static bool take_record(struct view whole, struct view *rest, struct mdns_packet *packet)
 {
-    struct entry entry;
+    struct mdns_entry entry;
     uint64_t ttl_s = 0, length = 0;
     struct view data;
     if (!take_entry(whole, rest, &entry) || !view_take_big_endian(rest, 4, &ttl_s) ||
@@ -150,7 +150,7 @@ bool mdns_decode(struct view bytes, struct mdns_packet *packet)
     packet->asks_for_peers = false;
     packet->peer_count = 0;
     for (uint64_t i = 0; i < header[QUESTIONS]; i++) {
-        struct entry entry;
+        struct mdns_entry entry;
         if (!take_entry(bytes, &rest, &entry))
             return false;
         if (!is_response && (entry.type == ns_t_ptr || entry.type == ns_t_any))

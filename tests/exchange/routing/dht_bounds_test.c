@@ -1,7 +1,7 @@
 // What happens past each bound of the DHT's calls, lookups and server.
+#include "exchange/routing/dht/dht_lookup.h"
 #include "exchange/routing/dht/dht_server.h"
 #include "exchange/routing/dht/host_transport.h"
-#include "exchange/routing/dht/lookup.h"
 #include "exchange/routing/names/ipns_record.h"
 #include "tests/exchange/p2p/test_hosts.h"
 #include "tests/exchange/routing/signed_name.h"
@@ -47,7 +47,7 @@ static bool on_replied(void *context, const struct dht_message *reply, enum reac
     return true;
 }
 
-static void on_ended(void *context, const struct lookup_result *result)
+static void on_ended(void *context, const struct dht_lookup_result *result)
 {
     (void)context;
     outcome.has_ended = true;
@@ -56,8 +56,8 @@ static void on_ended(void *context, const struct lookup_result *result)
 
 static void look_up(void)
 {
-    static const struct lookup_events events = { on_replied, on_ended };
-    lookup_start(&dht, DHT_FIND_NODE, view_of_string("key"), &events, NULL);
+    static const struct dht_lookup_events events = { on_replied, on_ended };
+    dht_lookup_start(&dht, DHT_FIND_NODE, view_of_string("key"), &events, NULL);
 }
 
 static struct test_host *new_seed(void)
@@ -115,7 +115,7 @@ Test(dht_bounds, a_lookup_goes_on_without_an_answer_that_takes_ten_seconds)
 
 // Peers that each name one which is closer still.
 static struct {
-    struct lookup_peer peers[1500];
+    struct dht_lookup_peer peers[1500];
     size_t asked;
     struct timer answer;
     dht_call_callback *done;
@@ -153,14 +153,14 @@ static struct dht_call *call_in_chase(struct dht_transport *way, const struct co
 
 static int farthest_first(const void *a, const void *b, void *target)
 {
-    const struct lookup_peer *first = a, *second = b;
+    const struct dht_lookup_peer *first = a, *second = b;
     return dht_is_closer(target, &first->point, &second->point) ? 1 : -1;
 }
 
 Test(dht_bounds, a_chase_after_ever_closer_peers_ends_at_a_thousand)
 {
     for (size_t i = 0; i < COUNT_OF(chase.peers); i++) {
-        struct lookup_peer *peer = &chase.peers[i];
+        struct dht_lookup_peer *peer = &chase.peers[i];
         peer->contact = (struct contact){ .id = peer_id_of_key(view_of(&i, sizeof i)),
                                           .reach = REACH_ANYWHERE };
         contact_add_address(&peer->contact, &us->address);

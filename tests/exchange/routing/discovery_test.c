@@ -245,7 +245,7 @@ Test(discovery, a_router_that_fails_is_not_taken_for_no_network)
     assert_contains(outcome.err, "was not found within 2s; no provider found");
 }
 
-Test(discovery, a_router_that_asks_for_a_rest_gets_it_from_every_command)
+Test(discovery, a_router_that_asks_for_a_backoff_gets_it_from_every_command)
 {
     static char headers[] = "Retry-After: 600\r\n";
     routers[router_count++] = http_server_start(

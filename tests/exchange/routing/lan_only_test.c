@@ -1,7 +1,7 @@
 // On the public network, the LAN DHT stays among local peers. Two hosts in a namespace.
+#include "exchange/routing/dht/dht_lookup.h"
 #include "exchange/routing/dht/dht_server.h"
 #include "exchange/routing/dht/host_transport.h"
-#include "exchange/routing/dht/lookup.h"
 #include "runtime/async/loop.h"
 #include "tests/support/network_namespace.h"
 
@@ -34,7 +34,7 @@ static void member_fini(struct member *member)
     host_close(member->host);
 }
 
-static void on_ended(void *answered, const struct lookup_result *result)
+static void on_ended(void *answered, const struct dht_lookup_result *result)
 {
     *(bool *)answered = result->count > 0;
     runtime_stop(runtime);
@@ -57,9 +57,9 @@ static bool is_answered(const char *listen, bool asker_local_only, bool server_l
     host_addresses(serving.host, &address, 1);
     contact_add_address(&seed, &address);
     dht_add_seed(&asker.dht, &seed);
-    static const struct lookup_events events = { .ended = on_ended };
+    static const struct dht_lookup_events events = { .ended = on_ended };
     bool answered = false;
-    lookup_start(&asker.dht, DHT_GET_PROVIDERS, view_of_string("key"), &events, &answered);
+    dht_lookup_start(&asker.dht, DHT_GET_PROVIDERS, view_of_string("key"), &events, &answered);
     cr_assert(runtime_run(runtime, &error));
 
     dht_server_free(server);

@@ -93,10 +93,9 @@ Test(routing_policy, a_scope_is_never_widened)
         { { .mdns = true, .private_mdns = true }, &private, false, false, true },
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        const struct search_targets audience = search_targets_of(&cases[i].node, cases[i].request);
-        cr_assert(audience.public_network == cases[i].public_network &&
-                      audience.daemon_dhts == cases[i].daemon_dhts &&
-                      audience.mdns == cases[i].mdns,
+        const struct search_targets targets = search_targets_of(&cases[i].node, cases[i].request);
+        cr_assert(targets.public_network == cases[i].public_network &&
+                      targets.daemon_dhts == cases[i].daemon_dhts && targets.mdns == cases[i].mdns,
                   "case %zu", i);
     }
 }
@@ -109,9 +108,9 @@ Test(routing_policy, a_private_request_does_not_borrow_the_dht_of_a_public_daemo
     const struct routing_options node = { .daemon_scope = &daemon };
     cr_assert_eq(search_targets_of(&node, &request).bootstrap.count, 0);
     request.public_network = false;
-    struct search_targets audience = search_targets_of(&node, &request);
-    cr_assert(!audience.daemon_dhts && audience.bootstrap.count == 1);
-    search_targets_fini(&audience);
+    struct search_targets targets = search_targets_of(&node, &request);
+    cr_assert(!targets.daemon_dhts && targets.bootstrap.count == 1);
+    search_targets_fini(&targets);
     string_list_fini(&daemon.bootstrap);
 }
 

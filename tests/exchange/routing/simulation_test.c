@@ -1,5 +1,5 @@
 #include "exchange/routing/dht/announcement.h"
-#include "exchange/routing/dht/lookup.h"
+#include "exchange/routing/dht/dht_lookup.h"
 #include "exchange/routing/dht/refresher.h"
 #include "tests/exchange/routing/simulated_dht.h"
 #include "tests/support/virtual_runtime.h"
@@ -72,14 +72,14 @@ static bool on_reply(void *context, const struct dht_message *reply, enum reach 
     return true;
 }
 
-static void on_ended(void *context, const struct lookup_result *result)
+static void on_ended(void *context, const struct dht_lookup_result *result)
 {
     struct outcome *outcome = context;
     outcome->ended_after_ms = runtime_now_ms(runtime) - outcome->started_ms;
     outcome->answers = result->count;
 }
 
-static const struct lookup_events events = { on_reply, on_ended };
+static const struct dht_lookup_events events = { on_reply, on_ended };
 
 // As a command does: with nothing but a bootstrap peer.
 static struct outcome look_up(uint32_t key, enum reach reach)
@@ -87,9 +87,9 @@ static struct outcome look_up(uint32_t key, enum reach reach)
     struct dht dht;
     struct outcome outcome = { .started_ms = runtime_now_ms(runtime) };
     simulation_join(network, &dht, DHT_PUBLIC, reach);
-    lookup_start(&dht, DHT_GET_PROVIDERS,
-                 view_of(simulated_key(key).bytes, sizeof(struct simulated_key)), &events,
-                 &outcome);
+    dht_lookup_start(&dht, DHT_GET_PROVIDERS,
+                     view_of(simulated_key(key).bytes, sizeof(struct simulated_key)), &events,
+                     &outcome);
     run_to_end();
     dht_fini(&dht);
     return outcome;
@@ -170,19 +170,30 @@ Test(dht_simulation, keys_that_reach_nobody_count_as_failed)
 
 Test(dht_simulation, an_announcement_can_be_cancelled_at_every_step)
 {
-    network = simulation_new(runtime, (struct simulation_options){ 30, 30, 3, .seed = 5 });
     struct tally tally = { 0 };
-    for (unsigned steps = 0; tally.announced == 0; steps += 1 + steps / 16) {
+    unsigned cancelled_with_calls = 0;
+    for (unsigned steps = 0; tally.announced == 0; steps++) {
+        if (steps > 0)
+            simulation_free(network);
+        network = simulation_new(runtime, (struct simulation_options){ 8, 30, 2, .seed = 5 });
         struct dht dht;
         simulation_join(network, &dht, DHT_PUBLIC, REACH_PUBLIC_ONLY);
         struct announcement *announcement = start_announcing(&dht, &tally);
         for (unsigned i = 0; i < steps; i++)
             virtual_runtime_step(runtime);
-        if (tally.announced == 0)
+        const size_t announced = tally.announced;
+        const size_t exchanges = network->queries + network->deliveries;
+        cancelled_with_calls += network->open_calls > 0;
+        if (announced == 0)
             announcement_cancel(announcement);
+        cr_assert_eq(network->open_calls, 0, "after %u steps", steps);
         dht_fini(&dht);
         run_to_end();
+        cr_assert_eq(network->queries + network->deliveries, exchanges, "after %u steps", steps);
+        cr_assert(tally.announced == announced && tally.failed == 0, "after %u steps", steps);
     }
+    cr_assert_eq(tally.announced, 2);
+    cr_assert_gt(cancelled_with_calls, 10);
 }
 
 Test(dht_simulation, only_a_local_peer_that_we_named_leads_to_local_addresses)

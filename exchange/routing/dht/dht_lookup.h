@@ -4,31 +4,31 @@
 
 #include "exchange/routing/dht/dht.h"
 
-struct lookup;
+struct dht_lookup;
 
-struct lookup_peer {
+struct dht_lookup_peer {
     struct dht_point point;
     struct contact contact;
 };
 
-struct lookup_result {
-    const struct lookup_peer *peers; // those that answered, closest first
+struct dht_lookup_result {
+    const struct dht_lookup_peer *peers; // those that answered, closest first
     size_t count;
     // It heard of every peer that shares this many bits with the key. 0 for the whole network.
     unsigned explored_bits;
     const struct error *error; // why a peer did not answer; NULL if all did
 };
 
-struct lookup_events {
+struct dht_lookup_events {
     // May be NULL. `reach` is for the addresses in the reply. Returning false ends the lookup with
     // no further event; the lookup must not be cancelled from here.
     bool (*replied)(void *context, const struct dht_message *reply, enum reach reach);
     // The lookup is gone afterwards.
-    void (*ended)(void *context, const struct lookup_result *result);
+    void (*ended)(void *context, const struct dht_lookup_result *result);
 };
 
 // No event is raised inside this call.
-struct lookup *lookup_start(struct dht *dht, enum dht_message_type type, struct view key,
-                            const struct lookup_events *events, void *context);
+struct dht_lookup *dht_lookup_start(struct dht *dht, enum dht_message_type type, struct view key,
+                                    const struct dht_lookup_events *events, void *context);
 // Accepts NULL.
-void lookup_cancel(struct lookup *lookup);
+void dht_lookup_cancel(struct dht_lookup *lookup);

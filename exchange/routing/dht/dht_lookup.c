@@ -1,4 +1,4 @@
-#include "exchange/routing/dht/lookup.h"
+#include "exchange/routing/dht/dht_lookup.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -17,18 +17,18 @@ enum candidate_state { WAITING, ASKED, SLOW, STRAGGLING, ANSWERED, FAILED, STATE
 
 struct candidate {
     struct link link;
-    struct lookup *lookup;
-    struct lookup_peer peer;
+    struct dht_lookup *lookup;
+    struct dht_lookup_peer peer;
     enum candidate_state state;
     struct dht_call *call;
-    struct timer patience;
+    struct timer slow_timer;
 };
 
-struct lookup {
+struct dht_lookup {
     struct dht *dht;
     struct dht_point target;
     struct blob *request;
-    const struct lookup_events *events;
+    const struct dht_lookup_events *events;
     void *context;
     struct task task;
     bool has_consulted_table;
@@ -49,13 +49,13 @@ static void candidate_free(struct candidate *candidate)
 {
     if (candidate->call != NULL)
         candidate->lookup->dht->transport->cancel(candidate->call);
-    timer_stop(&candidate->patience);
+    timer_stop(&candidate->slow_timer);
     candidate->lookup->in_state[candidate->state]--;
     list_remove(&candidate->link);
     free(candidate);
 }
 
-void lookup_cancel(struct lookup *lookup)
+void dht_lookup_cancel(struct dht_lookup *lookup)
 {
     if (lookup == NULL)
         return;
@@ -66,16 +66,16 @@ void lookup_cancel(struct lookup *lookup)
     free(lookup);
 }
 
-static void lose_patience(struct timer *timer)
+static void on_slow(struct timer *timer)
 {
-    struct candidate *candidate = CONTAINER_OF(timer, struct candidate, patience);
+    struct candidate *candidate = CONTAINER_OF(timer, struct candidate, slow_timer);
     if (candidate->state == ASKED)
         timer_start(timer, LOOKUP_STRAGGLER_MS - LOOKUP_SLOW_MS);
     set_state(candidate, candidate->state == ASKED ? SLOW : STRAGGLING);
     task_wake(&candidate->lookup->task);
 }
 
-static struct candidate *find_candidate(const struct lookup *lookup, const struct peer_id *id)
+static struct candidate *find_candidate(const struct dht_lookup *lookup, const struct peer_id *id)
 {
     LIST_EACH (struct candidate, candidate, &lookup->candidates, link) {
         if (peer_id_equal(&candidate->peer.contact.id, id))
@@ -84,17 +84,17 @@ static struct candidate *find_candidate(const struct lookup *lookup, const struc
     return NULL;
 }
 
-static bool is_new(const struct lookup *lookup, const struct peer_id *id)
+static bool is_new(const struct dht_lookup *lookup, const struct peer_id *id)
 {
     return !peer_id_equal(id, &lookup->dht->own_id) && find_candidate(lookup, id) == NULL;
 }
 
-static struct candidate *add_candidate(struct lookup *lookup, const struct contact *contact)
+static struct candidate *add_candidate(struct dht_lookup *lookup, const struct contact *contact)
 {
     struct candidate *added = NEW(struct candidate);
     added->lookup = lookup;
-    added->peer = (struct lookup_peer){ dht_point_of(peer_id_bytes(&contact->id)), *contact };
-    timer_init(&added->patience, lookup->dht->runtime, lose_patience);
+    added->peer = (struct dht_lookup_peer){ dht_point_of(peer_id_bytes(&contact->id)), *contact };
+    timer_init(&added->slow_timer, lookup->dht->runtime, on_slow);
     lookup->in_state[WAITING]++;
 
     struct link *position = NULL;
@@ -108,7 +108,7 @@ static struct candidate *add_candidate(struct lookup *lookup, const struct conta
     return added;
 }
 
-static void learn_closer_peers(struct lookup *lookup, const struct dht_message *reply,
+static void learn_closer_peers(struct dht_lookup *lookup, const struct dht_message *reply,
                                enum reach reach)
 {
     // A full list stops short somewhere, whether or not its peers are alive and can be dialled.
@@ -137,10 +137,10 @@ static void learn_closer_peers(struct lookup *lookup, const struct dht_message *
 static void on_response(void *context, const struct dht_response *response)
 {
     struct candidate *candidate = context;
-    struct lookup *lookup = candidate->lookup;
+    struct dht_lookup *lookup = candidate->lookup;
     const struct contact *contact = &candidate->peer.contact;
     candidate->call = NULL;
-    timer_stop(&candidate->patience);
+    timer_stop(&candidate->slow_timer);
     task_wake(&lookup->task);
 
     struct dht_message reply;
@@ -161,42 +161,42 @@ static void on_response(void *context, const struct dht_response *response)
     const enum reach reach = reach_granted_by(contact->reach, response->is_local);
     learn_closer_peers(lookup, &reply, reach);
     if (lookup->events->replied != NULL && !lookup->events->replied(lookup->context, &reply, reach))
-        lookup_cancel(lookup);
+        dht_lookup_cancel(lookup);
 }
 
 static void ask(struct candidate *candidate)
 {
-    struct lookup *lookup = candidate->lookup;
+    struct dht_lookup *lookup = candidate->lookup;
     struct dht_transport *transport = lookup->dht->transport;
     set_state(candidate, ASKED);
-    timer_start(&candidate->patience, LOOKUP_SLOW_MS);
+    timer_start(&candidate->slow_timer, LOOKUP_SLOW_MS);
     candidate->call = transport->call(transport, &candidate->peer.contact, lookup->request, true,
                                       on_response, candidate);
 }
 
-static size_t calls_in_progress(const struct lookup *lookup)
+static size_t calls_in_progress(const struct dht_lookup *lookup)
 {
     return lookup->in_state[ASKED] + lookup->in_state[SLOW] + lookup->in_state[STRAGGLING];
 }
 
-static void end(struct lookup *lookup)
+static void end(struct dht_lookup *lookup)
 {
-    struct lookup_peer *peers = memory_zeroed(lookup->in_state[ANSWERED] + 1, sizeof *peers);
+    struct dht_lookup_peer *peers = memory_zeroed(lookup->in_state[ANSWERED] + 1, sizeof *peers);
     const struct error error = lookup->error;
-    struct lookup_result result = { peers, 0, lookup->explored_bits,
-                                    error.status == STATUS_OK ? NULL : &error };
+    struct dht_lookup_result result = { peers, 0, lookup->explored_bits,
+                                        error.status == STATUS_OK ? NULL : &error };
     LIST_EACH (struct candidate, candidate, &lookup->candidates, link) {
         if (candidate->state == ANSWERED)
             peers[result.count++] = candidate->peer;
     }
-    const struct lookup_events *events = lookup->events;
+    const struct dht_lookup_events *events = lookup->events;
     void *context = lookup->context;
-    lookup_cancel(lookup);
+    dht_lookup_cancel(lookup);
     events->ended(context, &result);
     free(peers);
 }
 
-static void consult_table(struct lookup *lookup)
+static void consult_table(struct dht_lookup *lookup)
 {
     struct closest closest = { .target = lookup->target, .capacity = COUNT_OF(closest.items) };
     peer_table_closest(&lookup->dht->table, &closest);
@@ -210,7 +210,7 @@ static void consult_table(struct lookup *lookup)
 
 static void advance(struct task *task)
 {
-    struct lookup *lookup = CONTAINER_OF(task, struct lookup, task);
+    struct dht_lookup *lookup = CONTAINER_OF(task, struct dht_lookup, task);
     if (!lookup->has_consulted_table) // not at the start: remembered peers load in between
         consult_table(lookup);
     size_t promising = 0; // of the closest, those that have answered or can be expected to
@@ -234,12 +234,12 @@ static void advance(struct task *task)
         end(lookup);
 }
 
-struct lookup *lookup_start(struct dht *dht, enum dht_message_type type, struct view key,
-                            const struct lookup_events *events, void *context)
+struct dht_lookup *dht_lookup_start(struct dht *dht, enum dht_message_type type, struct view key,
+                                    const struct dht_lookup_events *events, void *context)
 {
     struct buffer request = { 0 };
     dht_message_encode(&(struct dht_message){ .type = type, .key = key }, &request);
-    struct lookup *lookup = NEW(struct lookup);
+    struct dht_lookup *lookup = NEW(struct dht_lookup);
     lookup->dht = dht;
     lookup->target = dht_point_of(key);
     lookup->request = blob_adopt(request.data, request.length, free);
