@@ -1,9 +1,9 @@
 #include "exchange/kept_peers.h"
 
 #include "runtime/base/log.h"
+#include "runtime/base/backoff.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 enum { FIRST_REDIAL_MS = 1000, LONGEST_REDIAL_MS = 60000 };
 
@@ -13,17 +13,17 @@ struct kept_peer {
     struct peer_address peer;
     struct dial *dial;
     struct timer check;
-    uint64_t pause_ms;
+    uint32_t failures; // in a row
 };
 
 static void on_redialled(void *context, const struct error *error)
 {
     struct kept_peer *kept = context;
     kept->dial = NULL;
-    if (error != NULL && kept->pause_ms == FIRST_REDIAL_MS)
+    if (error != NULL && kept->failures == 0)
         log_warn("%s; will keep trying", error->message);
-    kept->pause_ms = error == NULL ? FIRST_REDIAL_MS : MIN(2 * kept->pause_ms, LONGEST_REDIAL_MS);
-    timer_start(&kept->check, kept->pause_ms);
+    kept->failures = error == NULL ? 0 : kept->failures + 1;
+    timer_start(&kept->check, backoff_delay(FIRST_REDIAL_MS, kept->failures, LONGEST_REDIAL_MS));
 }
 
 static void check_kept_peer(struct timer *timer)
@@ -37,7 +37,7 @@ void kept_peers_add(struct list *peers, struct runtime *runtime, struct host *ho
                     const struct peer_address *peer)
 {
     struct kept_peer *kept = NEW(struct kept_peer);
-    *kept = (struct kept_peer){ .host = host, .peer = *peer, .pause_ms = FIRST_REDIAL_MS };
+    *kept = (struct kept_peer){ .host = host, .peer = *peer };
     list_append(peers, &kept->link);
     host_keep(host, &peer->id);
     timer_init(&kept->check, runtime, check_kept_peer);

@@ -4,15 +4,15 @@
 #include "exchange/http/gateway_source.h"
 #include "exchange/source/source.h"
 #include "runtime/base/table.h"
+#include "runtime/base/backoff.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 enum {
     MAX_RUNNING_SEARCHES = 4, // one provider usually has the rest of the DAG too
     PACE_MS = 500,            // in which no more than that many start
-    FIRST_REST_MS = 1000,     // before a search is repeated; it doubles
-    LONGEST_REST_MS = 8000,
+    FIRST_BACKOFF_MS = 1000,     // before a search is repeated
+    LONGEST_BACKOFF_MS = 8000,
     MAX_VISITORS = 64,
     MAX_PROVIDERS = 512, // later ones are not used
 };
@@ -30,7 +30,7 @@ struct retrieval {
     struct table searches; // by CID; each is in one of these lists
     struct list waiting, running, resting;
     struct timer search_again, pace;
-    uint64_t rest_ms;
+    uint32_t repeats; // of searches, in a row
     size_t started_in_pace;
     struct cid root;
     uint64_t root_due_ms;
@@ -141,18 +141,18 @@ static void on_search_ended(void *context, const char *report, bool has_no_netwo
 {
     struct search *search = context;
     struct retrieval *retrieval = search->retrieval;
+    const uint64_t backoff_ms = backoff_delay(FIRST_BACKOFF_MS, retrieval->repeats, LONGEST_BACKOFF_MS);
     search->routing = NULL;
     if (is_for_root(search))
-        retrieval->root_due_ms = runtime_now_ms(retrieval->exchange->runtime) + retrieval->rest_ms;
+        retrieval->root_due_ms = runtime_now_ms(retrieval->exchange->runtime) + backoff_ms;
     retrieval->has_reached_network |= !has_no_network;
     if (search->is_wanted) {
         fetch_set_discovery_report(retrieval->fetch, report);
-        const bool was_repeated = retrieval->rest_ms > FIRST_REST_MS;
-        if (was_repeated && !retrieval->has_reached_network)
+        if (retrieval->repeats > 0 && !retrieval->has_reached_network)
             fetch_discovery_ended(retrieval->fetch);
         list_append(&retrieval->resting, &search->link);
         if (!timer_is_running(&retrieval->search_again))
-            timer_start(&retrieval->search_again, retrieval->rest_ms);
+            timer_start(&retrieval->search_again, backoff_ms);
     } else {
         search_free(search);
     }
@@ -211,8 +211,7 @@ static void on_pace(struct timer *timer)
 static void on_search_again(struct timer *timer)
 {
     struct retrieval *retrieval = CONTAINER_OF(timer, struct retrieval, search_again);
-    retrieval->rest_ms =
-        retrieval->resting.count > 0 ? MIN(2 * retrieval->rest_ms, LONGEST_REST_MS) : FIRST_REST_MS;
+    retrieval->repeats = retrieval->resting.count > 0 ? retrieval->repeats + 1 : 0;
     while (retrieval->resting.head != NULL)
         list_append(&retrieval->waiting, retrieval->resting.head);
     start_searches(retrieval);
@@ -276,7 +275,6 @@ struct retrieval *retrieval_open(struct exchange *exchange, const struct fetch_s
         .events = events,
         .context = context,
         .root = *root,
-        .rest_ms = FIRST_REST_MS,
     };
     timer_init(&retrieval->search_again, exchange->runtime, on_search_again);
     timer_init(&retrieval->pace, exchange->runtime, on_pace);

@@ -4,6 +4,7 @@
 
 #include "daemon/config/scope.h"
 #include "runtime/base/json_fields.h"
+#include "runtime/base/backoff.h"
 
 #include <endian.h>
 #include <inttypes.h>
@@ -103,8 +104,7 @@ static void fail_attempt(struct job *job, const struct error *error)
     stop_attempt(job);
     job->state = JOB_RETRYING;
     job_set_error(job, error);
-    const uint64_t doubled_ms = (uint64_t)FIRST_RETRY_MS << MIN(job->fruitless_attempts, 32);
-    timer_start(&job->retry, MIN(doubled_ms, LONGEST_RETRY_MS));
+    timer_start(&job->retry, backoff_delay(FIRST_RETRY_MS, job->fruitless_attempts, LONGEST_RETRY_MS));
     note_change(job);
     start_queued(job->jobs);
 }

@@ -93,7 +93,7 @@ struct asking {
 struct ledger {
     struct table wants;  // by CID; each is in one of these, or being read
     struct list probes;  // want-haves
-    struct buffer queue; // want-blocks: a heap of pointers, highest priority first
+    struct heap queue; // want-blocks, highest priority first
     struct list misses;  // oldest first
     uint64_t arrivals;
     struct cid last_queued; // of the blocks in its lane

@@ -16,46 +16,16 @@ struct awaited {
     uint8_t multihash[];
 };
 
-static size_t heap_count(const struct ledger *ledger)
+static bool goes_before(const struct heap_link *a_link, const struct heap_link *b_link)
 {
-    return ledger->queue.length / sizeof(void *);
-}
-
-static struct held_want **heap_at(const struct ledger *ledger, size_t place)
-{
-    return (struct held_want **)(void *)ledger->queue.data + (place - 1);
-}
-
-static bool goes_before(const struct held_want *a, const struct held_want *b)
-{
+    const struct held_want *a = CONTAINER_OF(a_link, struct held_want, in_queue);
+    const struct held_want *b = CONTAINER_OF(b_link, struct held_want, in_queue);
     return a->priority != b->priority ? a->priority > b->priority : a->arrival < b->arrival;
-}
-
-static void heap_put(const struct ledger *ledger, size_t place, struct held_want *want)
-{
-    *heap_at(ledger, place) = want;
-    want->heap_place = (uint32_t)place;
-}
-
-// Fills the hole at `place` with the want, moving others up or down to keep the order.
-static void heap_fill(const struct ledger *ledger, size_t place, struct held_want *want)
-{
-    for (; place > 1 && goes_before(want, *heap_at(ledger, place / 2)); place /= 2)
-        heap_put(ledger, place, *heap_at(ledger, place / 2));
-    for (size_t child; (child = 2 * place) <= heap_count(ledger); place = child) {
-        if (child < heap_count(ledger) &&
-            goes_before(*heap_at(ledger, child + 1), *heap_at(ledger, child)))
-            child++;
-        if (!goes_before(*heap_at(ledger, child), want))
-            break;
-        heap_put(ledger, place, *heap_at(ledger, child));
-    }
-    heap_put(ledger, place, want);
 }
 
 struct held_want *ledger_first(const struct partner *partner)
 {
-    return heap_count(&partner->ledger) > 0 ? *heap_at(&partner->ledger, 1) : NULL;
+    return OWNER_OF(heap_first(&partner->ledger.queue), struct held_want, in_queue);
 }
 
 struct cid held_want_cid(const struct held_want *want)
@@ -80,14 +50,7 @@ static void stop_awaiting(struct held_want *want)
 
 void held_want_dequeue(struct held_want *want)
 {
-    struct ledger *ledger = &want->partner->ledger;
-    if (want->heap_place > 0) {
-        struct held_want *last = *heap_at(ledger, heap_count(ledger));
-        ledger->queue.length -= sizeof(void *);
-        if (last != want)
-            heap_fill(ledger, want->heap_place, last);
-        want->heap_place = 0;
-    }
+    heap_remove(&want->partner->ledger.queue, &want->in_queue, goes_before);
     store_op_drop(want->read);
     want->read = NULL;
     list_remove(&want->link);
@@ -98,12 +61,10 @@ void held_want_enqueue(struct held_want *want)
 {
     struct ledger *ledger = &want->partner->ledger;
     held_want_dequeue(want);
-    if (want->wants_have) {
+    if (want->wants_have)
         list_append(&ledger->probes, &want->link);
-        return;
-    }
-    buffer_append(&ledger->queue, view_of(&want, sizeof(void *)));
-    heap_fill(ledger, heap_count(ledger), want);
+    else
+        heap_put(&ledger->queue, &want->in_queue, goes_before);
 }
 
 void held_want_await(struct held_want *want, const struct cid *cid)
@@ -152,7 +113,7 @@ void ledger_clear(struct partner *partner)
 {
     TABLE_EACH (struct held_want, want, &partner->ledger.wants, entry)
         held_want_free(want);
-    buffer_fini(&partner->ledger.queue);
+    heap_fini(&partner->ledger.queue);
 }
 
 static bool make_room(struct partner *partner)

@@ -12,7 +12,7 @@ struct held_want {
     struct store_op *read;
     uint64_t arrival;
     int32_t priority;
-    uint32_t heap_place; // counted from 1; 0 when it is not queued
+    struct heap_link in_queue;
     bool wants_have, wants_dont_have;
     uint8_t cid_length;
     uint8_t cid[]; // a struct cid would double the size

@@ -7,11 +7,6 @@
 // What a block costs beside its data, so that a window of tiny blocks is still bounded.
 enum { BLOCK_OVERHEAD_BYTES = 64, MAX_DISCOUNT_HALVINGS = 5 };
 
-uint64_t backoff_us(uint64_t first_us, uint32_t tries, uint64_t last_us)
-{
-    return MIN(first_us << MIN(tries, 16), last_us);
-}
-
 static uint64_t rank_at(const struct link *link)
 {
     return CONTAINER_OF(link, struct ranked, link)->rank;

@@ -149,7 +149,7 @@ static void take_missing(struct request *request, const char *reason, uint64_t n
     if (request->answer != ANSWER_MISSING)
         member_missed(request->member);
     request->answer = ANSWER_MISSING;
-    request->due_us = now_us + backoff_us(remembers ? FIRST_REASK_US : LAST_REASK_US,
+    request->due_us = now_us + backoff_delay(remembers ? FIRST_REASK_US : LAST_REASK_US,
                                           request->tries++, LAST_REASK_US);
     request_settle(request, REQUEST_RESTING, 0);
     if (remembers)
@@ -164,7 +164,7 @@ static void take_retry(struct request *request, const struct source_report *repo
     request->due_us = now_us;
     request_settle(request, REQUEST_RESTING, 0);
     if (report->delay_ms == 0) {
-        request->due_us += backoff_us(FIRST_RETRY_US, request->tries++, LAST_REASK_US);
+        request->due_us += backoff_delay(FIRST_RETRY_US, request->tries++, LAST_REASK_US);
         member_missed(request->member);
     } else if (supplier->state == SUPPLIER_UP) {
         supplier->pace.window_bytes /= 2;
@@ -224,7 +224,7 @@ static bool take_report(struct source_observer *observer, const struct source_re
         if (report->news == SOURCE_UNFIT)
             disconfirm(supplier);
         lose(supplier, SUPPLIER_DOWN,
-             backoff_us(FIRST_REDIAL_US, supplier->failures,
+             backoff_delay(FIRST_REDIAL_US, supplier->failures,
                         supplier->was_reached ? LAST_REDIAL_US : LAST_UNREACHED_REDIAL_US),
              report->reason);
         return false;

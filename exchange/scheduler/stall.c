@@ -21,7 +21,7 @@ static bool silence_means_missing(const struct supplier *supplier)
 static void remind(struct request *request, uint64_t now_us)
 {
     struct supplier *supplier = request->member->supplier;
-    request->due_us = now_us + backoff_us(2 * pace_patience_us(&supplier->pace), request->tries++,
+    request->due_us = now_us + backoff_delay(2 * pace_patience_us(&supplier->pace), request->tries++,
                                           LAST_REMINDER_US);
     if (supplier->source->kind->remind != NULL)
         supplier->source->kind->remind(supplier->source, &request->need->cid, request->question);
@@ -44,7 +44,7 @@ static bool has_stalled(const struct request *request, uint64_t now_us)
     const uint64_t since_us = is_in_line ? line_moved_us(request) : request->mark.asked_us;
     if (supplier->silences > 0 && since_us >= supplier->silent_us &&
         !silence_means_missing(supplier))
-        patience_us = backoff_us(patience_us, supplier->silences, LAST_REMINDER_US);
+        patience_us = backoff_delay(patience_us, supplier->silences, LAST_REMINDER_US);
     const struct source *source = supplier->source;
     if (now_us - since_us < patience_us || (source->unchecked_bytes > 0 && !request->is_overtaken))
         return false;

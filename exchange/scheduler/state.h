@@ -13,6 +13,7 @@
 #include "exchange/source/source.h"
 #include "runtime/base/rate_limit.h"
 #include "runtime/base/table.h"
+#include "runtime/base/backoff.h"
 
 enum { US_PER_MS = 1000, US_PER_SECOND = 1000000, REASON_BYTES = 400 };
 
@@ -184,9 +185,6 @@ static inline uint64_t scheduler_now_us(const struct scheduler *scheduler)
 {
     return runtime_now_us(scheduler->runtime);
 }
-
-// The first delay, doubled for each try, up to the last.
-uint64_t backoff_us(uint64_t first_us, uint32_t tries, uint64_t last_us);
 
 // request.c
 

@@ -2,8 +2,6 @@
 
 #include "runtime/async/mutex.h"
 
-#include <stdlib.h>
-
 // Per thread, not per runtime: driving a second executor from inside the first is the known hang.
 static _Thread_local bool executor_is_running;
 
@@ -87,5 +85,5 @@ void runtime_stop(struct runtime *runtime)
 
 void runtime_fini(struct runtime *runtime)
 {
-    free(runtime->timer_heap);
+    heap_fini(&runtime->timers);
 }

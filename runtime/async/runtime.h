@@ -4,6 +4,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/list.h"
+#include "runtime/base/heap.h"
 
 #include <stdint.h>
 
@@ -36,7 +37,7 @@ struct timer {
     void (*fire)(struct timer *timer);
     uint64_t due_us;
     uint64_t sequence;
-    size_t heap_place; // counted from 1; 0 when stopped
+    struct heap_link in_heap;
 };
 
 void timer_init(struct timer *timer, struct runtime *runtime, void (*fire)(struct timer *timer));
@@ -84,8 +85,7 @@ struct runtime {
     struct uv_loop_s *uv; // where sockets are watched; NULL if there can be none
     struct list ready;
     struct task *running;
-    struct timer **timer_heap;
-    size_t timer_count, timer_capacity;
+    struct heap timers;
     uint64_t timers_started;
     struct runtime_stats stats;
 };

@@ -1,33 +1,16 @@
 // Timers in a binary heap of our own, so that they need no closing and run on any driver's clock.
 #include "runtime/async/runtime.h"
 
-static bool fires_before(const struct timer *a, const struct timer *b)
+static bool fires_before(const struct heap_link *a_link, const struct heap_link *b_link)
 {
+    const struct timer *a = CONTAINER_OF(a_link, struct timer, in_heap);
+    const struct timer *b = CONTAINER_OF(b_link, struct timer, in_heap);
     return a->due_us != b->due_us ? a->due_us < b->due_us : a->sequence < b->sequence;
 }
 
-static void put_at(struct timer *timer, size_t place)
+static struct timer *first_timer(const struct runtime *runtime)
 {
-    timer->runtime->timer_heap[place] = timer;
-    timer->heap_place = place;
-}
-
-// Moves the timer from `place`, whose slot is free, to where it belongs.
-static void settle(struct timer *timer, size_t place)
-{
-    struct timer *const *heap = timer->runtime->timer_heap;
-    const size_t count = timer->runtime->timer_count;
-    for (; place > 1 && fires_before(timer, heap[place / 2]); place /= 2)
-        put_at(heap[place / 2], place);
-    for (size_t child = 2 * place; child <= count; child = 2 * place) {
-        if (child < count && fires_before(heap[child + 1], heap[child]))
-            child++;
-        if (!fires_before(heap[child], timer))
-            break;
-        put_at(heap[child], place);
-        place = child;
-    }
-    put_at(timer, place);
+    return OWNER_OF(heap_first(&runtime->timers), struct timer, in_heap);
 }
 
 void timer_init(struct timer *timer, struct runtime *runtime, void (*fire)(struct timer *timer))
@@ -37,42 +20,35 @@ void timer_init(struct timer *timer, struct runtime *runtime, void (*fire)(struc
 
 bool timer_is_running(const struct timer *timer)
 {
-    return timer->heap_place != 0;
+    return timer->in_heap.place != 0;
 }
 
 void timer_start(struct timer *timer, uint64_t delay_ms)
 {
     struct runtime *runtime = timer->runtime;
-    if (runtime->timer_count + 2 > runtime->timer_capacity) {
-        runtime->timer_capacity = 2 * runtime->timer_capacity + 64;
-        runtime->timer_heap =
-            memory_resize(runtime->timer_heap, runtime->timer_capacity, sizeof(struct timer *));
-    }
-    const size_t place = timer_is_running(timer) ? timer->heap_place : ++runtime->timer_count;
+    const bool was_first = timer == first_timer(runtime);
     timer->due_us = runtime_now_us(runtime) + delay_ms * 1000;
     timer->sequence = runtime->timers_started++;
-    settle(timer, place);
-    if (place == 1 || timer->heap_place == 1)
+    heap_put(&runtime->timers, &timer->in_heap, fires_before);
+    if (was_first || timer == first_timer(runtime))
         runtime->driver->schedule_changed(runtime);
 }
 
 void timer_stop(struct timer *timer)
 {
-    struct runtime *runtime = timer->runtime;
-    const size_t place = timer->heap_place;
-    if (place == 0)
+    if (!timer_is_running(timer))
         return;
-    struct timer *last = runtime->timer_heap[runtime->timer_count--];
-    if (last != timer)
-        settle(last, place);
-    timer->heap_place = 0;
-    if (place == 1)
+    struct runtime *runtime = timer->runtime;
+    const bool was_first = timer == first_timer(runtime);
+    heap_remove(&runtime->timers, &timer->in_heap, fires_before);
+    if (was_first)
         runtime->driver->schedule_changed(runtime);
 }
 
 uint64_t runtime_next_due_us(const struct runtime *runtime)
 {
-    return runtime->timer_count > 0 ? runtime->timer_heap[1]->due_us : UINT64_MAX;
+    const struct timer *first = first_timer(runtime);
+    return first != NULL ? first->due_us : UINT64_MAX;
 }
 
 void runtime_fire_due_timers(struct runtime *runtime)
@@ -81,8 +57,8 @@ void runtime_fire_due_timers(struct runtime *runtime)
     const uint64_t started_before = runtime->timers_started;
     const uint64_t now_us = runtime_now_us(runtime);
     while (runtime_next_due_us(runtime) <= now_us &&
-           runtime->timer_heap[1]->sequence < started_before) {
-        struct timer *timer = runtime->timer_heap[1];
+           first_timer(runtime)->sequence < started_before) {
+        struct timer *timer = first_timer(runtime);
         runtime->stats.loop_lag_us = now_us - timer->due_us;
         timer_stop(timer);
         timer->fire(timer);

@@ -97,7 +97,7 @@ void virtual_runtime_free(struct runtime *runtime)
 {
     struct virtual_runtime *self = virtual_of(runtime);
     cr_assert_eq(runtime->ready.count, 0, "a task is left over");
-    cr_assert_eq(runtime->timer_count, 0, "a timer is left over");
+    cr_assert_null(heap_first(&runtime->timers), "a timer is left over");
     cr_assert_eq(self->jobs.count, 0, "a job is left over");
     runtime_fini(runtime);
     free(self);

@@ -1,7 +1,8 @@
 #include "exchange/routing/dht/known_peers.h"
 
+#include "runtime/base/backoff.h"
+
 #include <stdlib.h>
-#include <sys/param.h>
 
 enum { SAVE_INTERVAL_MS = 10 * 60 * 1000, MIN_SAVE_GAP_MS = 1000, MIN_PEERS_TO_SAVE = 4 };
 
@@ -13,7 +14,7 @@ struct known_peers {
     struct task task;
     struct timer timer;
     bool is_loaded, must_save;
-    uint64_t saved_ms, interval_ms; // it doubles, so that a short run saves too
+    uint64_t saved_ms, intervals; // they double, so that a short run saves too
 };
 
 static bool load(struct known_peers *known)
@@ -76,8 +77,7 @@ static void on_timer(struct timer *timer)
 {
     struct known_peers *known = CONTAINER_OF(timer, struct known_peers, timer);
     known_peers_save(known);
-    known->interval_ms = MIN(2 * known->interval_ms, (uint64_t)SAVE_INTERVAL_MS);
-    timer_start(timer, known->interval_ms);
+    timer_start(timer, backoff_delay(MIN_SAVE_GAP_MS, ++known->intervals, SAVE_INTERVAL_MS));
 }
 
 struct known_peers *known_peers_new(struct dht *dht, struct store *store)
@@ -88,8 +88,7 @@ struct known_peers *known_peers_new(struct dht *dht, struct store *store)
     task_init(&known->task, dht->runtime, step);
     task_wake(&known->task);
     timer_init(&known->timer, dht->runtime, on_timer);
-    known->interval_ms = MIN_SAVE_GAP_MS;
-    timer_start(&known->timer, known->interval_ms);
+    timer_start(&known->timer, MIN_SAVE_GAP_MS);
     return known;
 }
 

@@ -1,9 +1,9 @@
 #include "exchange/routing/dht/refresher.h"
 
 #include "runtime/base/log.h"
+#include "runtime/base/backoff.h"
 
 #include <sodium.h>
-#include <sys/param.h>
 
 enum {
     REFRESH_INTERVAL_MS = 10 * 60 * 1000,
@@ -18,11 +18,10 @@ static void on_ended(void *context, const struct dht_lookup_result *result)
     refresher->lookup = NULL;
     uint64_t pause_ms = REFRESH_INTERVAL_MS;
     if (result->count > 0) {
-        refresher->retry_ms = FIRST_RETRY_MS;
+        refresher->failures = 0;
     } else if (result->error != NULL) {
         log_debug("no DHT peer answered: %s", result->error->message);
-        pause_ms = refresher->retry_ms;
-        refresher->retry_ms = MIN(2 * pause_ms, (uint64_t)LONGEST_RETRY_MS);
+        pause_ms = backoff_delay(FIRST_RETRY_MS, refresher->failures++, LONGEST_RETRY_MS);
     }
     const bool goes_on = result->explored_bits > 0 && refresher->lookups_done < RANDOM_LOOKUPS;
     refresher->lookups_done = goes_on ? refresher->lookups_done + 1 : 0;
@@ -44,7 +43,7 @@ static void look_up(struct timer *timer)
 
 void refresher_start(struct refresher *refresher, struct dht *dht)
 {
-    *refresher = (struct refresher){ .dht = dht, .retry_ms = FIRST_RETRY_MS };
+    *refresher = (struct refresher){ .dht = dht };
     timer_init(&refresher->timer, dht->runtime, look_up);
     timer_start(&refresher->timer, 0);
 }

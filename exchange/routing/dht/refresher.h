@@ -9,7 +9,7 @@ struct refresher {
     struct timer timer;
     struct dht_lookup *lookup;
     unsigned lookups_done;
-    uint64_t retry_ms;
+    uint32_t failures; // in a row
 };
 
 void refresher_start(struct refresher *refresher, struct dht *dht);
