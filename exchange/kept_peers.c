@@ -1,7 +1,7 @@
 #include "exchange/kept_peers.h"
 
-#include "runtime/base/log.h"
 #include "runtime/base/backoff.h"
+#include "runtime/base/log.h"
 
 #include <stdlib.h>
 

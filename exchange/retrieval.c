@@ -3,15 +3,15 @@
 #include "exchange/bitswap/bitswap.h"
 #include "exchange/http/gateway_source.h"
 #include "exchange/source/source.h"
-#include "runtime/base/table.h"
 #include "runtime/base/backoff.h"
+#include "runtime/base/table.h"
 
 #include <stdlib.h>
 
 enum {
     MAX_RUNNING_SEARCHES = 4, // one provider usually has the rest of the DAG too
     PACE_MS = 500,            // in which no more than that many start
-    FIRST_BACKOFF_MS = 1000,     // before a search is repeated
+    FIRST_BACKOFF_MS = 1000,  // before a search is repeated
     LONGEST_BACKOFF_MS = 8000,
     MAX_VISITORS = 64,
     MAX_PROVIDERS = 512, // later ones are not used
@@ -141,7 +141,8 @@ static void on_search_ended(void *context, const char *report, bool has_no_netwo
 {
     struct search *search = context;
     struct retrieval *retrieval = search->retrieval;
-    const uint64_t backoff_ms = backoff_delay(FIRST_BACKOFF_MS, retrieval->repeats, LONGEST_BACKOFF_MS);
+    const uint64_t backoff_ms =
+        backoff_delay(FIRST_BACKOFF_MS, retrieval->repeats, LONGEST_BACKOFF_MS);
     search->routing = NULL;
     if (is_for_root(search))
         retrieval->root_due_ms = runtime_now_ms(retrieval->exchange->runtime) + backoff_ms;

@@ -3,8 +3,8 @@
 #include "daemon/core/jobs.h"
 
 #include "daemon/config/scope.h"
-#include "runtime/base/json_fields.h"
 #include "runtime/base/backoff.h"
+#include "runtime/base/json_fields.h"
 
 #include <endian.h>
 #include <inttypes.h>
@@ -104,7 +104,8 @@ static void fail_attempt(struct job *job, const struct error *error)
     stop_attempt(job);
     job->state = JOB_RETRYING;
     job_set_error(job, error);
-    timer_start(&job->retry, backoff_delay(FIRST_RETRY_MS, job->fruitless_attempts, LONGEST_RETRY_MS));
+    timer_start(&job->retry,
+                backoff_delay(FIRST_RETRY_MS, job->fruitless_attempts, LONGEST_RETRY_MS));
     note_change(job);
     start_queued(job->jobs);
 }

@@ -91,10 +91,10 @@ struct asking {
 
 // What a partner asks of us.
 struct ledger {
-    struct table wants;  // by CID; each is in one of these, or being read
-    struct list probes;  // want-haves
-    struct heap queue; // want-blocks, highest priority first
-    struct list misses;  // oldest first
+    struct table wants; // by CID; each is in one of these, or being read
+    struct list probes; // want-haves
+    struct heap queue;  // want-blocks, highest priority first
+    struct list misses; // oldest first
     uint64_t arrivals;
     struct cid last_queued; // of the blocks in its lane
     struct link turn;

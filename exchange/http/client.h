@@ -8,17 +8,9 @@
 #include "exchange/p2p/address/multiaddr.h"
 #include "runtime/base/table.h"
 #include "runtime/net/dns.h"
+#include "runtime/net/http_status.h"
 
 enum { HTTP_MAX_REDIRECTS = 5 };
-
-enum {
-    HTTP_OK = 200,
-    HTTP_NOT_FOUND = 404,
-    HTTP_REQUEST_TIMEOUT = 408,
-    HTTP_TOO_MANY_REQUESTS = 429,
-    HTTP_SERVER_ERROR = 500,
-    HTTP_UNAVAILABLE = 503,
-};
 
 struct http_client;
 struct http_request;

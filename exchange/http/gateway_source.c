@@ -103,7 +103,7 @@ static void report_status(const struct download *download, const struct http_res
     else if (status == BLOCK_NOT_FOUND_IN_TIME)
         source_report_retry(source, &download->cid, 0, reason);
     else if (status == HTTP_TOO_MANY_REQUESTS || status == HTTP_REQUEST_TIMEOUT ||
-             status >= HTTP_SERVER_ERROR)
+             status >= HTTP_INTERNAL_ERROR)
         source_report_retry(source, &download->cid, response->retry_after_ms, reason);
     else
         source_report_missing(source, &download->cid, reason);

@@ -150,7 +150,7 @@ static void take_missing(struct request *request, const char *reason, uint64_t n
         member_missed(request->member);
     request->answer = ANSWER_MISSING;
     request->due_us = now_us + backoff_delay(remembers ? FIRST_REASK_US : LAST_REASK_US,
-                                          request->tries++, LAST_REASK_US);
+                                             request->tries++, LAST_REASK_US);
     request_settle(request, REQUEST_RESTING, 0);
     if (remembers)
         request_linger(request);
@@ -225,7 +225,7 @@ static bool take_report(struct source_observer *observer, const struct source_re
             disconfirm(supplier);
         lose(supplier, SUPPLIER_DOWN,
              backoff_delay(FIRST_REDIAL_US, supplier->failures,
-                        supplier->was_reached ? LAST_REDIAL_US : LAST_UNREACHED_REDIAL_US),
+                           supplier->was_reached ? LAST_REDIAL_US : LAST_UNREACHED_REDIAL_US),
              report->reason);
         return false;
     case SOURCE_MISBEHAVED:

@@ -21,8 +21,8 @@ static bool silence_means_missing(const struct supplier *supplier)
 static void remind(struct request *request, uint64_t now_us)
 {
     struct supplier *supplier = request->member->supplier;
-    request->due_us = now_us + backoff_delay(2 * pace_patience_us(&supplier->pace), request->tries++,
-                                          LAST_REMINDER_US);
+    request->due_us = now_us + backoff_delay(2 * pace_patience_us(&supplier->pace),
+                                             request->tries++, LAST_REMINDER_US);
     if (supplier->source->kind->remind != NULL)
         supplier->source->kind->remind(supplier->source, &request->need->cid, request->question);
 }

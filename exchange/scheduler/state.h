@@ -11,9 +11,9 @@
 #include "exchange/scheduler.h"
 #include "exchange/scheduler/pace.h"
 #include "exchange/source/source.h"
+#include "runtime/base/backoff.h"
 #include "runtime/base/rate_limit.h"
 #include "runtime/base/table.h"
-#include "runtime/base/backoff.h"
 
 enum { US_PER_MS = 1000, US_PER_SECOND = 1000000, REASON_BYTES = 400 };
 

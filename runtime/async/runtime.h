@@ -3,8 +3,8 @@
 #pragma once
 
 #include "runtime/base/error.h"
-#include "runtime/base/list.h"
 #include "runtime/base/heap.h"
+#include "runtime/base/list.h"
 
 #include <stdint.h>
 

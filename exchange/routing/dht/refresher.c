@@ -1,7 +1,7 @@
 #include "exchange/routing/dht/refresher.h"
 
-#include "runtime/base/log.h"
 #include "runtime/base/backoff.h"
+#include "runtime/base/log.h"
 
 #include <sodium.h>
 
