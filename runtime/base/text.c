@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <locale.h>
 #include <pthread.h>
+#include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -61,6 +62,23 @@ json_t *text_to_json(struct view raw)
     string = json_string(buffer_string(&escaped));
     buffer_fini(&escaped);
     return memory_require(string);
+}
+
+json_t *json_set_name(json_t *object, const char *key, struct view raw)
+{
+    json_t *string = text_to_json(raw);
+    const bool is_exact = json_string_length(string) == raw.length; // escapes lengthen it
+    json_object_set_new(object, key, string);
+    if (is_exact)
+        return object;
+    const size_t size = sodium_base64_ENCODED_LEN(raw.length, sodium_base64_VARIANT_ORIGINAL);
+    char *encoded = memory_allocate(size);
+    char *exact_key = memory_printf("%s_base64", key);
+    sodium_bin2base64(encoded, size, raw.data, raw.length, sodium_base64_VARIANT_ORIGINAL);
+    json_object_set_new(object, exact_key, json_string(encoded));
+    free(exact_key);
+    free(encoded);
+    return object;
 }
 
 struct view text_trim(struct view text)
