@@ -1,9 +1,9 @@
 // Fetches and puts are pipelined: a request stays on its way while the command works on the batch
-// before or after it. `settle` collects that reply before the channel is used for anything else.
+// before or after it. `collect_reply` collects that reply before the channel is used for anything
+// else.
 #include "cli/client/client.h"
 
 #include "cli/client/channel.h"
-#include "cli/ui/output.h"
 #include "runtime/base/json_fields.h"
 
 #include <stdlib.h>
@@ -12,13 +12,14 @@ _Static_assert(CONTROL_BATCH_BYTES + CID_MAX_BYTES + VARINT_MAX_BYTES + BLOCK_MA
                    SHARED_MEMORY_SLOT_BYTES,
                "a batch fits in a slot");
 
-struct batch {
+struct delivery_batch {
     struct link link;
     struct message reply;
 };
 
 struct client {
     struct channel channel;
+    const struct observer *observer;
     bool awaits_fetch; // what the channel is awaiting: a fetch, else a put
 
     struct block_source source;
@@ -31,7 +32,7 @@ struct client {
 
     struct block_sink sink;
     struct sink_options sink_options;
-    uint8_t *blocks; // not yet sent: on the tray, or else in `own_room`
+    uint8_t *blocks; // not yet sent: in shared memory, or else in `own_room`
     size_t block_bytes, block_count;
     struct buffer own_room, head;
     bool has_promised_more; // so the node may not have stored the last batch yet
@@ -52,14 +53,16 @@ static json_t *await_result(struct client *client, const struct call_observer *o
              i++)
             observer->item(observer->context, json_array_get(items, i));
         json_t *progress = json_object_get(reply.header, "progress");
-        if (observer != NULL && observer->progress != NULL && progress != NULL)
-            observer->progress(observer->context, progress);
+        if (observer != NULL && observer->shows_progress && progress != NULL)
+            client->observer->progress(field_number(progress, "bytes"),
+                                       field_number(progress, "total"),
+                                       (uint32_t)field_number(progress, "sources"));
         const bool has_listed = items != NULL;
         json_t *result = json_incref(json_object_get(reply.header, "result"));
         message_fini(&reply);
         if (result != NULL)
             return result;
-        if (has_listed && !output_flush(error))
+        if (has_listed && !client->observer->flush(error))
             return NULL;
         channel_send(&client->channel, "continue", NULL, view_of(NULL, 0));
     }
@@ -78,13 +81,13 @@ static bool receive_deliveries(struct client *client, struct error *error)
         message_fini(&reply);
         return true;
     }
-    struct batch *batch = NEW(struct batch);
+    struct delivery_batch *batch = NEW(struct delivery_batch);
     batch->reply = reply;
     list_append(&client->batches, &batch->link);
     return true;
 }
 
-static bool settle(struct client *client, struct error *error)
+static bool collect_reply(struct client *client, struct error *error)
 {
     if (client->channel.is_awaiting && client->awaits_fetch) {
         client->has_failed |= !receive_deliveries(client, &client->failure);
@@ -111,7 +114,7 @@ static void want_block(struct block_source *source, const struct want *want)
     wire_append_want(&CONTAINER_OF(source, struct client, source)->wants, want);
 }
 
-static void drop_batch(struct batch *batch)
+static void drop_batch(struct delivery_batch *batch)
 {
     list_remove(&batch->link);
     message_fini(&batch->reply);
@@ -121,7 +124,7 @@ static void drop_batch(struct batch *batch)
 static bool take_delivery(struct block_source *source, struct delivery *delivery)
 {
     struct client *client = CONTAINER_OF(source, struct client, source);
-    struct batch *batch = LIST_FIRST_OF(&client->batches, struct batch, link);
+    struct delivery_batch *batch = LIST_FIRST_OF(&client->batches, struct delivery_batch, link);
     if (batch == NULL)
         return false;
     const bool taken = wire_take_delivery(&batch->reply, delivery, &client->delivery_error);
@@ -137,7 +140,7 @@ static bool take_delivery(struct block_source *source, struct delivery *delivery
 static void cancel_wants(struct block_source *source)
 {
     struct client *client = CONTAINER_OF(source, struct client, source);
-    LIST_EACH (struct batch, batch, &client->batches, link)
+    LIST_EACH (struct delivery_batch, batch, &client->batches, link)
         drop_batch(batch);
     client->wants.length = 0;
     client->channel.cancels = true;
@@ -146,11 +149,11 @@ static void cancel_wants(struct block_source *source)
 static bool wait_for_deliveries(struct block_source *source, struct error *error)
 {
     struct client *client = CONTAINER_OF(source, struct client, source);
-    if (!settle(client, error))
+    if (!collect_reply(client, error))
         return false;
     if (client->batches.count == 0) {
         send_wants(client);
-        if (!settle(client, error))
+        if (!collect_reply(client, error))
             return false;
     }
     // Only a request that will be answered at once may go ahead: it holds up newer wants.
@@ -180,7 +183,7 @@ static json_t *put_arguments(const struct client *client)
 
 static bool send_blocks(struct client *client, bool has_more, struct error *error)
 {
-    if (!settle(client, error))
+    if (!collect_reply(client, error))
         return false;
     const bool is_needed = client->block_count > 0 || client->has_promised_more;
     client->has_promised_more = has_more;
@@ -198,7 +201,7 @@ static bool put_block(struct block_sink *sink, const struct cid *cid, struct vie
 {
     struct client *client = CONTAINER_OF(sink, struct client, sink);
     if (client->has_failed) // the batch may be full, and can no longer be sent
-        return settle(client, error);
+        return collect_reply(client, error);
     if (data.length > BLOCK_MAX_BYTES)
         return block_check(cid, data, error);
     if (client->block_count == 0)
@@ -224,7 +227,7 @@ struct block_sink *client_sink(struct client *client, struct sink_options option
 json_t *client_call(struct client *client, const char *operation, json_t *arguments,
                     const struct call_observer *observer, struct error *error)
 {
-    if (!send_blocks(client, false, error) || !settle(client, error)) {
+    if (!send_blocks(client, false, error) || !collect_reply(client, error)) {
         json_decref(arguments);
         return NULL;
     }
@@ -251,11 +254,9 @@ void client_collect_item(void *context, json_t *item)
     json_array_append(context, item);
 }
 
-void client_show_progress(void *context, json_t *progress)
+const struct observer *client_observer(const struct client *client)
 {
-    (void)context;
-    progress_update(field_number(progress, "bytes"), field_number(progress, "total"),
-                    (uint32_t)field_number(progress, "sources"));
+    return client->observer;
 }
 
 json_t *pin_request_to_json(const struct pin_request *request)
@@ -270,8 +271,7 @@ json_t *pin_request_to_json(const struct pin_request *request)
 
 bool client_pin(struct client *client, const struct pin_request *request, struct error *error)
 {
-    const struct call_observer observer = { .progress =
-                                                request->only_root ? NULL : client_show_progress };
+    const struct call_observer observer = { .shows_progress = !request->only_root };
     return client_do(client, "pin", pin_request_to_json(request), &observer, error);
 }
 
@@ -284,13 +284,15 @@ char *client_resolve_name(struct client *client, const char *name, struct error 
     return path;
 }
 
-struct client *client_open(const struct config *config, struct error *error)
+struct client *client_open(const struct config *config, const struct observer *observer,
+                           struct error *error)
 {
     struct channel channel;
     if (!channel_open(&channel, config, error))
         return NULL;
     struct client *client = NEW(struct client);
     client->channel = channel;
+    client->observer = observer;
     client->source =
         (struct block_source){ want_block, take_delivery, cancel_wants, wait_for_deliveries, 0 };
     client->sink.put = put_block;

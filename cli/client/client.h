@@ -3,18 +3,19 @@
 #pragma once
 
 #include "blockstore/ipld/block_source.h"
+#include "cli/client/observer.h"
 #include "daemon/config/config.h"
 #include "daemon/control/wire.h"
-
-#include <jansson.h>
 
 struct client;
 
 // Joins the repository's node, first starting a helper if it has none. That forks, so no thread may
-// be running. The settings are borrowed.
-MUST_CHECK struct client *client_open(const struct config *config, struct error *error);
+// be running. Both arguments are borrowed.
+MUST_CHECK struct client *client_open(const struct config *config, const struct observer *observer,
+                                      struct error *error);
 // If this was a helper's last client, waits for it to commit and exit.
 void client_close(struct client *client);
+const struct observer *client_observer(const struct client *client);
 
 // The store, then the sources that the settings allow. Owned by the client.
 struct block_source *client_source(struct client *client, enum keep keep);
@@ -50,15 +51,13 @@ MUST_CHECK bool client_pin(struct client *client, const struct pin_request *requ
 MUST_CHECK char *client_resolve_name(struct client *client, const char *name, struct error *error);
 
 struct call_observer {
-    void (*item)(void *context, json_t *item);         // for each item of a listing, borrowed
-    void (*progress)(void *context, json_t *progress); // now and then, borrowed
+    void (*item)(void *context, json_t *item); // for each item of a listing, borrowed
     void *context;
+    bool shows_progress;
 };
 
 // An observer's `item` whose context is a JSON array, to which it adds.
 void client_collect_item(void *context, json_t *item);
-// An observer's `progress` that shows "bytes", "total" and "sources".
-void client_show_progress(void *context, json_t *progress);
 
 // Runs one of the node's operations to its end. Takes `arguments`, which may be NULL, as may the
 // observer and its members. Returns the result, for the caller to release.

@@ -2,6 +2,7 @@
 #include "cli/commands/command.h"
 
 #include "cli/commands/advice.h"
+#include "cli/ui/output.h"
 #include "daemon/core/pinner.h"
 #include "runtime/base/text.h"
 
@@ -256,7 +257,7 @@ bool option_size(const struct invocation *invocation, const char *name, uint64_t
 struct client *invocation_client(struct invocation *invocation, struct error *error)
 {
     if (invocation->client == NULL)
-        invocation->client = client_open(&invocation->config, error);
+        invocation->client = client_open(&invocation->config, &terminal_observer, error);
     return invocation->client;
 }
 

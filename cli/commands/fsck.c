@@ -47,7 +47,9 @@ static bool run(struct invocation *invocation, struct error *error)
     if (client == NULL)
         return false;
     json_t *pins = json_array();
-    const struct call_observer observer = { client_collect_item, client_show_progress, pins };
+    const struct call_observer observer = { .item = client_collect_item,
+                                            .context = pins,
+                                            .shows_progress = true };
     json_t *report =
         client_call(client, "fsck", json_pack("{sb}", "repair", repairs), &observer, error);
     if (report == NULL) {

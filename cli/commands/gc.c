@@ -7,7 +7,7 @@
 static bool run(struct invocation *invocation, struct error *error)
 {
     struct client *client = invocation_client(invocation, error);
-    const struct call_observer observer = { .progress = client_show_progress };
+    const struct call_observer observer = { .shows_progress = true };
     json_t *freed = client != NULL ? client_call(client, "gc", NULL, &observer, error) : NULL;
     if (freed == NULL)
         return false;

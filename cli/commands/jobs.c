@@ -67,7 +67,7 @@ static bool await_job(struct client *client, const char *text, bool cancels, str
     uint64_t id = 0;
     if (!text_to_count(text, &id, error) || !output_flush(error))
         return false;
-    const struct call_observer observer = { .progress = cancels ? NULL : client_show_progress };
+    const struct call_observer observer = { .shows_progress = !cancels };
     json_t *job =
         client_call(client, "await_job",
                     json_pack("{sI sb}", "id", (json_int_t)MIN(id, INT64_MAX), "cancel", cancels),

@@ -56,7 +56,7 @@ static bool send_batch(struct adding *adding, struct error *error)
     if (json_array_size(adding->batch) == 0)
         return true;
     struct client *client = invocation_client(adding->invocation, error);
-    const struct call_observer observer = { report_outcome, client_show_progress, adding };
+    const struct call_observer observer = { report_outcome, adding, true };
     const bool sent =
         client != NULL && client_do(client, adding->in_background ? "add_jobs" : "pin_many",
                                     json_pack("{sO sI}", "pins", adding->batch, "attempts",

@@ -7,6 +7,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+const struct observer terminal_observer = { progress_update, output_note, output_error,
+                                            output_flush };
+
 static bool is_json;
 
 void output_configure(bool json)

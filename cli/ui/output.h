@@ -2,9 +2,12 @@
 // one object a line. All text is escaped here, so callers pass names from peers as they are.
 #pragma once
 
-#include "runtime/base/text.h"
+#include "cli/client/observer.h"
 
 #include <stdio.h>
+
+// The functions below, for the layers that may not print.
+extern const struct observer terminal_observer;
 
 void output_configure(bool json);
 bool output_is_json(void);
