@@ -16,12 +16,14 @@
 #include <unistd.h>
 #include <uv.h>
 
-enum { MAX_SWARM_KEY_FILE_BYTES = 4096, MAX_SHOWN_ADDRESSES = 64 };
+enum { MAX_SWARM_KEY_FILE_BYTES = 4096 };
 
 static const int stop_signals[] = { SIGTERM, SIGINT };
 
-struct running_node {
-    struct node node;
+struct node {
+    struct core core;
+    struct control *control;
+    struct gateway *gateway;
     int guard;
     struct heap_trimmer trimmer;
     uv_signal_t signals[COUNT_OF(stop_signals)];
@@ -66,27 +68,27 @@ static void choose_listen_addresses(const struct config *config, struct exchange
     }
 }
 
-static bool open_exchange(struct node *node, struct error *error)
+static bool open_exchange(struct core *core, struct error *error)
 {
     static const unsigned offers[] = {
         [OFFER_BOTH] = SECURITY_TLS | SECURITY_NOISE,
         [OFFER_TLS] = SECURITY_TLS,
         [OFFER_NOISE] = SECURITY_NOISE,
     };
-    const struct config *config = node->config;
+    const struct config *config = core->config;
     uint8_t swarm_key[SWARM_KEY_BYTES];
     bool has_swarm_key = false;
-    if (!load_swarm_key(node->repository, swarm_key, &has_swarm_key, error))
+    if (!load_swarm_key(core->repository, swarm_key, &has_swarm_key, error))
         return false;
     struct identity identity;
-    if (!node->is_daemon)
+    if (!core->is_daemon)
         identity_generate(&identity);
-    else if (!node_load_identity(node->repository, &identity, error))
+    else if (!node_load_identity(core->repository, &identity, error))
         return false;
 
     const bool is_public = config->network == NETWORK_PUBLIC && !has_swarm_key;
     struct exchange_options options = {
-        .store = node->store,
+        .store = core->store,
         .identity = &identity,
         .swarm_key = has_swarm_key ? swarm_key : NULL,
         .security = offers[config->security],
@@ -97,54 +99,55 @@ static bool open_exchange(struct node *node, struct error *error)
         .provide = config->provide,
         .mdns = config->mdns == TOGGLE_AUTO ? is_public : config->mdns == TOGGLE_ON,
         .private_mdns = !is_public,
-        .daemon_scope = node->is_daemon ? &node->scope : NULL,
+        .daemon_scope = core->is_daemon ? &core->scope : NULL,
         .announce = config->announce,
     };
     choose_listen_addresses(config, &options);
-    node->exchange = exchange_new(node->runtime, &options, error);
+    core->exchange = exchange_new(core->runtime, &options, error);
     string_list_fini(&options.listen);
     identity_wipe(&identity);
     sodium_memzero(swarm_key, sizeof swarm_key);
-    return node->exchange != NULL;
+    return core->exchange != NULL;
 }
 
 static bool open_gateway(struct node *node, struct error *error)
 {
-    if (!node->is_daemon || node->config->http == NULL)
+    struct core *core = &node->core;
+    if (!core->is_daemon || core->config->http == NULL)
         return true;
-    node->gateway = gateway_open(node, error);
+    node->gateway = gateway_open(core, error);
     return node->gateway != NULL;
 }
 
 static void on_signal(uv_signal_t *handle, int number)
 {
-    const struct node *node = handle->data;
+    const struct core *core = handle->data;
     log_info("stopping on %s", number == SIGTERM ? "SIGTERM" : "SIGINT");
-    runtime_stop(node->runtime);
+    runtime_stop(core->runtime);
 }
 
 static void node_close(struct node *node)
 {
-    struct running_node *running = CONTAINER_OF(node, struct running_node, node);
+    struct core *core = &node->core;
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
-        uv_close((uv_handle_t *)&running->signals[i], NULL); // a second signal ends us at once
-    heap_trimmer_stop(&running->trimmer);
-    repository_withdraw_daemon(node->repository);
+        uv_close((uv_handle_t *)&node->signals[i], NULL); // a second signal ends us at once
+    heap_trimmer_stop(&node->trimmer);
+    repository_withdraw_daemon(core->repository);
     if (node->control != NULL)
         control_close(node->control);
     if (node->gateway != NULL)
         gateway_close(node->gateway);
-    if (node->jobs != NULL)
-        jobs_close(node->jobs);
-    if (node->exchange != NULL)
-        exchange_close(node->exchange);
-    if (node->store != NULL)
-        store_close(node->store);
-    loop_free(node->runtime);
-    fetch_scope_fini(&node->scope);
-    if (running->guard >= 0)
-        close(running->guard);
-    free(running);
+    if (core->jobs != NULL)
+        jobs_close(core->jobs);
+    if (core->exchange != NULL)
+        exchange_close(core->exchange);
+    if (core->store != NULL)
+        store_close(core->store);
+    loop_free(core->runtime);
+    fetch_scope_fini(&core->scope);
+    if (node->guard >= 0)
+        close(node->guard);
+    free(node);
 }
 
 static void prepare_process(void)
@@ -164,9 +167,9 @@ struct node *node_open(const struct config *config, const struct repository *rep
     struct runtime *runtime = loop_new(error);
     if (runtime == NULL)
         return NULL;
-    struct running_node *running = NEW(struct running_node);
-    struct node *node = &running->node;
-    *node = (struct node){
+    struct node *node = NEW(struct node);
+    struct core *core = &node->core;
+    *core = (struct core){
         .config = config,
         .repository = repository,
         .is_daemon = is_daemon,
@@ -175,22 +178,22 @@ struct node *node_open(const struct config *config, const struct repository *rep
     };
     struct config inclusive = *config; // a node's --peer adds to the other sources
     inclusive.discover = true;
-    scope_of_config(&inclusive, &node->scope);
+    scope_of_config(&inclusive, &core->scope);
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
-        uv_signal_init(loop_handle(runtime), &running->signals[i]);
-        running->signals[i].data = node;
-        uv_signal_start(&running->signals[i], on_signal, stop_signals[i]);
+        uv_signal_init(loop_handle(runtime), &node->signals[i]);
+        node->signals[i].data = core;
+        uv_signal_start(&node->signals[i], on_signal, stop_signals[i]);
     }
-    heap_trimmer_start(&running->trimmer, runtime);
+    heap_trimmer_start(&node->trimmer, runtime);
 
     const struct store_options store_options = { .cache_bytes = config->cache_bytes };
-    running->guard = repository_guard(repository, error);
-    if (running->guard >= 0)
-        node->store = store_open(runtime, repository->path, &store_options, error);
-    if (node->store != NULL) // first, or a start that fails would release what the jobs hold
-        node->jobs = jobs_open(node);
-    if (node->store != NULL && open_exchange(node, error) && open_gateway(node, error))
-        node->control = control_open(node, error);
+    node->guard = repository_guard(repository, error);
+    if (node->guard >= 0)
+        core->store = store_open(runtime, repository->path, &store_options, error);
+    if (core->store != NULL) // first, or a start that fails would release what the jobs hold
+        core->jobs = jobs_open(core);
+    if (core->store != NULL && open_exchange(core, error) && open_gateway(node, error))
+        node->control = control_open(core, error);
     if (node->control == NULL) {
         node_close(node);
         return NULL;
@@ -199,33 +202,14 @@ struct node *node_open(const struct config *config, const struct repository *rep
     return node;
 }
 
+const struct core *node_core(const struct node *node)
+{
+    return &node->core;
+}
+
 bool node_run(struct node *node, struct error *error)
 {
-    const bool ran = runtime_run(node->runtime, error);
+    const bool ran = runtime_run(node->core.runtime, error);
     node_close(node);
     return ran;
-}
-
-const char *node_control_group(const struct node *node)
-{
-    return node->is_daemon ? node->config->control_group : NULL;
-}
-
-const char *node_network(const struct node *node)
-{
-    const bool is_public =
-        node->config->network == NETWORK_PUBLIC && !node->exchange->has_swarm_key;
-    return is_public ? "public" : "private";
-}
-
-json_t *node_addresses(const struct node *node)
-{
-    const struct host *host = node->exchange->host;
-    struct multiaddr addresses[MAX_SHOWN_ADDRESSES];
-    const size_t count = host_addresses(host, addresses, COUNT_OF(addresses));
-    json_t *array = json_array();
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(array, json_sprintf("%s/p2p/%s", multiaddr_format(&addresses[i]).text,
-                                                  peer_id_format(host_id(host)).text));
-    return array;
 }

@@ -53,12 +53,12 @@ static bool serve(const struct config *config, const struct repository *reposito
     struct node *node = node_open(config, repository, true, error);
     if (node == NULL)
         return false;
-    json_t *addresses = node_addresses(node);
+    json_t *addresses = core_addresses(node_core(node));
     for (size_t i = 0; i < json_array_size(addresses); i++)
         log_info("listening on %s", json_string_value(json_array_get(addresses, i)));
     json_decref(addresses);
     log_info("blockfetch " BLOCKFETCH_VERSION " is ready on the %s network, with the repository %s",
-             node_network(node), repository->path);
+             core_network(node_core(node)), repository->path);
     notify_ready();
     if (!node_run(node, error))
         return false;

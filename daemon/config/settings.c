@@ -1,10 +1,10 @@
 // The table of settings, and what each accepts.
 #include "daemon/config/config.h"
 
-#include "daemon/gateway/origin.h"
 #include "exchange/exchange.h"
 #include "exchange/http/gateway_source.h"
 #include "runtime/base/text.h"
+#include "runtime/net/host_port.h"
 
 #include <arpa/inet.h>
 #include <assert.h>

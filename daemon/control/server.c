@@ -14,7 +14,7 @@
 enum { MAX_SESSIONS = 1024, REQUESTS_PER_TURN = 32, CHECK_CLIENTS_MS = 100 };
 
 struct control {
-    struct node *node;
+    struct core *core;
     int socket;
     uv_poll_t readable;
     struct table sessions; // by client id
@@ -52,10 +52,10 @@ static void end_session(struct control *control, struct session *session)
 
 static bool stop_if_unused(struct control *control)
 {
-    const struct node *node = control->node;
-    const bool stops = !node->is_daemon && repository_try_bar_clients(node->repository);
+    const struct core *core = control->core;
+    const bool stops = !core->is_daemon && repository_try_bar_clients(core->repository);
     if (stops)
-        runtime_stop(node->runtime);
+        runtime_stop(core->runtime);
     return stops;
 }
 
@@ -63,18 +63,18 @@ static void check_clients(struct timer *timer)
 {
     struct control *control = CONTAINER_OF(timer, struct control, check_clients);
     TABLE_EACH (struct session, session, &control->sessions, entry) {
-        if (!repository_has_client(control->node->repository, session->client))
+        if (!repository_has_client(control->core->repository, session->client))
             end_session(control, session);
     }
     stop_if_unused(control);
-    if (!control->node->is_daemon || table_count(&control->sessions) > 0)
+    if (!control->core->is_daemon || table_count(&control->sessions) > 0)
         timer_start(timer, CHECK_CLIENTS_MS);
 }
 
 static struct session *admit(struct control *control, uint64_t client, const json_t *hello,
                              struct error *error)
 {
-    if (hello == NULL || !repository_has_client(control->node->repository, client)) {
+    if (hello == NULL || !repository_has_client(control->core->repository, client)) {
         error_set(error, STATUS_FAILED, "the request comes from no running command");
         return NULL;
     }
@@ -83,7 +83,7 @@ static struct session *admit(struct control *control, uint64_t client, const jso
                   MAX_SESSIONS);
         return NULL;
     }
-    struct session *session = session_open(control->node, client, hello, error);
+    struct session *session = session_open(control->core, client, hello, error);
     if (session == NULL)
         return NULL;
     table_add(&control->sessions, &session->entry,
@@ -135,29 +135,29 @@ static void on_readable(uv_poll_t *handle, int status, int events)
     }
 }
 
-static bool bind_socket(const struct node *node, int socket, int *readable_fd, struct error *error)
+static bool bind_socket(const struct core *core, int socket, int *readable_fd, struct error *error)
 {
     size_t size = sizeof *readable_fd;
-    if (socket < 0 || nn_bind(socket, repository_control_address(node->repository).text) < 0 ||
+    if (socket < 0 || nn_bind(socket, repository_control_address(core->repository).text) < 0 ||
         nn_getsockopt(socket, NN_SOL_SOCKET, NN_RCVFD, readable_fd, &size) < 0)
         return FAIL(error, STATUS_STORAGE, "make the control socket in %s/run: %s",
-                    node->repository->path, nn_strerror(nn_errno()));
-    return repository_share(node->repository, node_control_group(node), error);
+                    core->repository->path, nn_strerror(nn_errno()));
+    return repository_share(core->repository, core_control_group(core), error);
 }
 
-struct control *control_open(struct node *node, struct error *error)
+struct control *control_open(struct core *core, struct error *error)
 {
-    repository_remove_socket(node->repository);
+    repository_remove_socket(core->repository);
     const int socket = wire_open(AF_SP_RAW, NN_REP);
     int readable_fd = -1;
-    if (!bind_socket(node, socket, &readable_fd, error)) {
+    if (!bind_socket(core, socket, &readable_fd, error)) {
         if (socket >= 0)
             nn_close(socket);
         return NULL;
     }
     struct control *control = NEW(struct control);
-    *control = (struct control){ .node = node, .socket = socket };
-    const int code = uv_poll_init(loop_handle(node->runtime), &control->readable, readable_fd);
+    *control = (struct control){ .core = core, .socket = socket };
+    const int code = uv_poll_init(loop_handle(core->runtime), &control->readable, readable_fd);
     if (code != 0) {
         error_set(error, STATUS_FAILED, "watch the control socket: %s", uv_strerror(code));
         nn_close(socket);
@@ -165,7 +165,7 @@ struct control *control_open(struct node *node, struct error *error)
         return NULL;
     }
     uv_poll_start(&control->readable, UV_READABLE, on_readable);
-    timer_init(&control->check_clients, node->runtime, check_clients);
+    timer_init(&control->check_clients, core->runtime, check_clients);
     timer_start(&control->check_clients, CHECK_CLIENTS_MS);
     return control;
 }
@@ -182,5 +182,5 @@ void control_close(struct control *control)
     timer_stop(&control->check_clients);
     uv_close((uv_handle_t *)&control->readable, free_control);
     nn_close(control->socket);
-    repository_remove_socket(control->node->repository);
+    repository_remove_socket(control->core->repository);
 }

@@ -59,8 +59,8 @@ static void on_timer(struct timer *timer)
     struct session *session = CONTAINER_OF(timer, struct session, timer);
     if (session_is_awaited(session))
         answer(session);
-    else if (session->lookup != NULL)
-        fetcher_suspend(session->lookup, true);
+    else if (session->fetcher != NULL)
+        fetcher_suspend(session->fetcher, true);
 }
 
 static void end_operation(struct session *session)
@@ -126,11 +126,11 @@ void session_receive(struct session *session, struct message *request, struct ro
     session->sequence = sequence;
     reply_fini(&session->last);
     timer_start(&session->timer, CONTROL_ANSWER_WITHIN_MS);
-    if (session->lookup != NULL) {
-        struct block_source *source = fetcher_source(session->lookup);
+    if (session->fetcher != NULL) {
+        struct block_source *source = fetcher_source(session->fetcher);
         if (field_is_true(request->header, "cancel"))
             source->cancel(source);
-        fetcher_suspend(session->lookup, false);
+        fetcher_suspend(session->fetcher, false);
     }
 
     const char *name = field_text(request->header, "operation");
@@ -153,21 +153,21 @@ static void step(struct task *task)
         session->operation->step(session);
 }
 
-static bool settings_agree(const struct node *node, json_t *asked, struct error *error)
+static bool settings_agree(const struct core *core, json_t *asked, struct error *error)
 {
     const char *name = NULL;
     json_t *value = NULL;
     json_object_foreach (asked, name, value) {
         const struct setting *setting = setting_find(name);
-        if (setting == NULL || (!node->is_daemon && setting->scope != SCOPE_NODE))
+        if (setting == NULL || (!core->is_daemon && setting->scope != SCOPE_NODE))
             continue;
-        json_t *present = config_value(node->config, setting);
+        json_t *present = config_value(core->config, setting);
         char *text = json_equal(present, value) ? NULL : json_dumps(present, JSON_ENCODE_ANY);
         json_decref(present);
         if (text == NULL)
             continue;
         error_set(error, STATUS_USAGE, "--%s disagrees with %s, where it is %s", name,
-                  node->is_daemon ? "the running daemon" : "another command using the repository",
+                  core->is_daemon ? "the running daemon" : "another command using the repository",
                   text);
         free(text);
         return false;
@@ -175,7 +175,7 @@ static bool settings_agree(const struct node *node, json_t *asked, struct error 
     return true;
 }
 
-struct session *session_open(struct node *node, uint64_t client, const json_t *hello,
+struct session *session_open(struct core *core, uint64_t client, const json_t *hello,
                              struct error *error)
 {
     if (field_number(hello, "version") != CONTROL_VERSION) {
@@ -185,11 +185,11 @@ struct session *session_open(struct node *node, uint64_t client, const json_t *h
         return NULL;
     }
     struct session *session = NEW(struct session);
-    *session = (struct session){ .client = client, .node = node };
-    task_init(&session->task, node->runtime, step);
-    timer_init(&session->timer, node->runtime, on_timer);
+    *session = (struct session){ .client = client, .core = core };
+    task_init(&session->task, core->runtime, step);
+    timer_init(&session->timer, core->runtime, on_timer);
     if (scope_of_json(json_object_get(hello, "scope"), &session->scope, error) &&
-        settings_agree(node, json_object_get(hello, "settings"), error))
+        settings_agree(core, json_object_get(hello, "settings"), error))
         return session;
     session_close(session);
     return NULL;
@@ -211,11 +211,11 @@ void session_close(struct session *session)
 
 bool session_may_store(const struct session *session, enum retention retention, struct error *error)
 {
-    const struct fetch_scope *daemon = &session->node->exchange->daemon_scope;
-    const enum provide provide = session->node->config->provide;
+    const struct fetch_scope *daemon = &session->core->exchange->daemon_scope;
+    const enum provide provide = session->core->config->provide;
     const bool is_announced =
         provide == PROVIDE_ALL || (provide == PROVIDE_ROOTS && retention == RETAIN_PINNED);
-    if (session->scope.routing.public_network || !session->node->is_daemon || daemon->offline ||
+    if (session->scope.routing.public_network || !session->core->is_daemon || daemon->offline ||
         !daemon->routing.public_network || !is_announced)
         return true;
     return FAIL(error, STATUS_USAGE,
@@ -227,14 +227,14 @@ bool session_may_store(const struct session *session, enum retention retention, 
 struct store_claim *session_claim(struct session *session)
 {
     if (session->claim == NULL)
-        session->claim = store_claim_open(session->node->store);
+        session->claim = store_claim_open(session->core->store);
     return session->claim;
 }
 
 void session_drop_claim(struct session *session)
 {
-    fetcher_close(session->lookup);
-    session->lookup = NULL;
+    fetcher_close(session->fetcher);
+    session->fetcher = NULL;
     if (session->claim != NULL)
         store_claim_close(session->claim);
     session->claim = NULL;

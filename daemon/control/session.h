@@ -35,12 +35,12 @@ struct reply {
 struct session {
     struct table_entry entry;
     uint64_t client;
-    struct node *node;
+    struct core *core;
     struct task task;
     struct fetch_scope scope;
     struct store_claim *claim;  // see session_claim
     struct block_writer intake; // for the claim
-    struct fetcher *lookup;     // of its fetches, or NULL
+    struct fetcher *fetcher;    // of its fetches, or NULL
     uint64_t fetcher_mode;      // what the client asked of it
 
     const struct operation *operation;
@@ -57,7 +57,7 @@ struct session {
 };
 
 // Checks the client's version and settings.
-MUST_CHECK struct session *session_open(struct node *node, uint64_t client, const json_t *hello,
+MUST_CHECK struct session *session_open(struct core *core, uint64_t client, const json_t *hello,
                                         struct error *error);
 void session_close(struct session *session);
 // May take over the request and the route.
@@ -71,7 +71,7 @@ MUST_CHECK bool session_may_store(const struct session *session, enum retention 
                                   struct error *error);
 // Holds what the command put or claimed, until it ends.
 struct store_claim *session_claim(struct session *session);
-// Closes the claim, and the lookup that fed it.
+// Closes the claim, and the fetcher that fed it.
 void session_drop_claim(struct session *session);
 
 // Whether a request awaits its reply. The task is woken when one comes.

@@ -123,7 +123,7 @@ bool block_writer_add(struct block_writer *intake, const struct message *request
 }
 
 static enum store_result store_next(struct block_writer *intake, struct batch *batch,
-                                    struct node *node, struct store_claim *claim)
+                                    struct core *core, struct store_claim *claim)
 {
     struct view rest = batch->records;
     struct cid cid;
@@ -134,9 +134,9 @@ static enum store_result store_next(struct block_writer *intake, struct batch *b
     struct block *block = block_new(&cid, data, batch->bytes);
     const enum store_result result =
         is_known_from_cid ? STORE_DONE
-                          : store_put(node->store, batch->task, block, claim, &batch->error);
+                          : store_put(core->store, batch->task, block, claim, &batch->error);
     if (result == STORE_DONE) {
-        exchange_block_added(node->exchange, block);
+        exchange_block_added(core->exchange, block);
         dag_tally_add(&intake->stored, block);
         batch->records = rest;
     }
@@ -144,7 +144,7 @@ static enum store_result store_next(struct block_writer *intake, struct batch *b
     return result;
 }
 
-enum store_result block_writer_store(struct block_writer *intake, struct node *node,
+enum store_result block_writer_store(struct block_writer *intake, struct core *core,
                                      struct store_claim *claim, struct error *error)
 {
     LIST_EACH (struct batch, batch, &intake->batches, link) {
@@ -152,7 +152,7 @@ enum store_result block_writer_store(struct block_writer *intake, struct node *n
             return STORE_LATER;
         enum store_result result = batch->has_failed ? STORE_FAILED : STORE_DONE;
         while (result == STORE_DONE && batch->records.length > 0)
-            result = store_next(intake, batch, node, claim);
+            result = store_next(intake, batch, core, claim);
         if (result == STORE_FAILED) {
             *error = batch->error;
             drop_batches(intake);

@@ -4,7 +4,7 @@
 
 #include "blockstore/ipld/dag_tally.h"
 #include "daemon/control/wire.h"
-#include "daemon/node.h"
+#include "daemon/core/core.h"
 
 struct block_writer {
     struct list batches;
@@ -17,7 +17,7 @@ MUST_CHECK bool block_writer_add(struct block_writer *intake, const struct messa
                                  bool is_trusted, struct task *task, struct error *error);
 // DONE once no batch is left, or LATER, and then the task is woken. After FAILED the batches are
 // gone.
-enum store_result block_writer_store(struct block_writer *intake, struct node *node,
+enum store_result block_writer_store(struct block_writer *intake, struct core *core,
                                      struct store_claim *claim, struct error *error);
 // Fails while a batch is left, which may yet turn out to be wrong.
 MUST_CHECK bool block_writer_check_stored(const struct block_writer *intake, struct error *error);

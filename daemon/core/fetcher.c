@@ -33,7 +33,7 @@ struct item {
 struct fetcher {
     struct block_source source;
     struct task task;
-    struct node *node;
+    struct core *core;
     struct task *reader;
     struct fetch_scope scope;
     struct store_claim *claim;
@@ -51,381 +51,384 @@ struct fetcher {
     struct error *taken_error;
 };
 
-static void enqueue(struct fetcher *lookup, struct item *item)
+static void enqueue(struct fetcher *fetcher, struct item *item)
 {
-    list_append(item->want.urgent ? &lookup->urgent : &lookup->unchecked, &item->link);
-    task_wake(&lookup->task);
+    list_append(item->want.urgent ? &fetcher->urgent : &fetcher->unchecked, &item->link);
+    task_wake(&fetcher->task);
 }
 
-static void hold(struct fetcher *lookup, struct item *item, struct block *block)
+static void hold(struct fetcher *fetcher, struct item *item, struct block *block)
 {
     item->block = block;
     item->size = (uint32_t)block->data.length;
-    lookup->held_bytes += item->size;
+    fetcher->held_bytes += item->size;
 }
 
-static void make_ready(struct fetcher *lookup, struct item *item)
+static void make_ready(struct fetcher *fetcher, struct item *item)
 {
-    list_append(&lookup->ready, &item->link);
-    task_wake(lookup->reader);
+    list_append(&fetcher->ready, &item->link);
+    task_wake(fetcher->reader);
 }
 
-static void fail_item(struct fetcher *lookup, struct item *item, const struct error *error)
+static void fail_item(struct fetcher *fetcher, struct item *item, const struct error *error)
 {
     item->error = NEW(struct error);
     *item->error = *error;
-    make_ready(lookup, item);
+    make_ready(fetcher, item);
 }
 
-static struct block *take_block(struct fetcher *lookup, struct item *item)
+static struct block *take_block(struct fetcher *fetcher, struct item *item)
 {
     struct block *block = item->block;
-    lookup->held_bytes -= block != NULL ? item->size : 0;
+    fetcher->held_bytes -= block != NULL ? item->size : 0;
     item->block = NULL;
     return block;
 }
 
-static void regulate(struct fetcher *lookup)
+static void regulate(struct fetcher *fetcher)
 {
     // Nothing more is asked for then, though what is on its way still comes.
-    const bool is_full = lookup->held_bytes >= source_window(&lookup->source) / 2;
-    if (lookup->retrieval != NULL && is_full != lookup->is_paused)
-        fetch_pause(retrieval_fetch(lookup->retrieval), is_full);
-    lookup->is_paused = is_full && lookup->retrieval != NULL;
+    const bool is_full = fetcher->held_bytes >= source_window(&fetcher->source) / 2;
+    if (fetcher->retrieval != NULL && is_full != fetcher->is_paused)
+        fetch_pause(retrieval_fetch(fetcher->retrieval), is_full);
+    fetcher->is_paused = is_full && fetcher->retrieval != NULL;
 }
 
 // Moves every missing item with that CID to `items`.
-static void take_missing(struct fetcher *lookup, const struct cid *cid, struct list *items)
+static void take_missing(struct fetcher *fetcher, const struct cid *cid, struct list *items)
 {
-    struct item *first = TABLE_FIND(&lookup->missing_by_cid, cid_bytes(cid), struct item, entry);
+    struct item *first = TABLE_FIND(&fetcher->missing_by_cid, cid_bytes(cid), struct item, entry);
     if (first == NULL)
         return;
-    table_remove(&lookup->missing_by_cid, &first->entry);
+    table_remove(&fetcher->missing_by_cid, &first->entry);
     list_append(items, &first->link);
     while (first->twins.head != NULL)
         list_append(items, first->twins.head);
 }
 
 // The peers were asked for far more than we thought, so those requests are taken back.
-static void check_size_hint(struct fetcher *lookup, const struct want *want, size_t size)
+static void check_size_hint(struct fetcher *fetcher, const struct want *want, size_t size)
 {
     if (want->size_hint == 0 || size <= HARMLESS_BYTES ||
-        size / 2 <= MAX(want->size_hint, lookup->least_size_hint))
+        size / 2 <= MAX(want->size_hint, fetcher->least_size_hint))
         return;
-    lookup->least_size_hint = (uint32_t)size;
-    lookup->must_ask_again = true;
+    fetcher->least_size_hint = (uint32_t)size;
+    fetcher->must_ask_again = true;
 }
 
 static void on_arrived(void *context, struct block *block)
 {
-    struct fetcher *lookup = context;
+    struct fetcher *fetcher = context;
     struct list items = { 0 };
-    take_missing(lookup, &block->cid, &items);
+    take_missing(fetcher, &block->cid, &items);
     for (struct item *item; (item = LIST_POP(&items, struct item, link)) != NULL;) {
-        check_size_hint(lookup, &item->want, block->data.length);
+        check_size_hint(fetcher, &item->want, block->data.length);
         // Only size hints that lie get this far. The block is let go, and fetched again later.
-        if (lookup->held_bytes >= source_window(&lookup->source) / 3 * 4) {
-            enqueue(lookup, item);
+        if (fetcher->held_bytes >= source_window(&fetcher->source) / 3 * 4) {
+            enqueue(fetcher, item);
         } else {
-            hold(lookup, item, block_retain(block));
-            list_append(&lookup->arrived, &item->link);
+            hold(fetcher, item, block_retain(block));
+            list_append(&fetcher->arrived, &item->link);
         }
     }
-    regulate(lookup);
-    task_wake(&lookup->task);
+    regulate(fetcher);
+    task_wake(&fetcher->task);
 }
 
 static void on_failed(void *context, const struct cid *cid, const struct error *error)
 {
-    struct fetcher *lookup = context;
+    struct fetcher *fetcher = context;
     struct list items = { 0 };
-    take_missing(lookup, cid, &items);
+    take_missing(fetcher, cid, &items);
     log_debug("%s", error->message);
     while (items.head != NULL)
-        fail_item(lookup, LIST_FIRST_OF(&items, struct item, link), error);
+        fail_item(fetcher, LIST_FIRST_OF(&items, struct item, link), error);
 }
 
-static void ask_network(struct fetcher *lookup, struct item *item)
+static void ask_network(struct fetcher *fetcher, struct item *item)
 {
     static const struct fetch_events events = { .arrived = on_arrived, .failed = on_failed };
     const struct want *want = &item->want;
     item->is_indexed = false;
-    if (lookup->scope.offline) {
+    if (fetcher->scope.offline) {
         struct error error;
         error_set(&error, STATUS_NOT_FOUND, "block %s is not in the store",
                   cid_format(&want->cid).text);
-        fail_item(lookup, item, &error);
+        fail_item(fetcher, item, &error);
         return;
     }
     struct item *first =
-        TABLE_FIND(&lookup->missing_by_cid, cid_bytes(&want->cid), struct item, entry);
-    list_append(first != NULL ? &first->twins : &lookup->missing, &item->link);
+        TABLE_FIND(&fetcher->missing_by_cid, cid_bytes(&want->cid), struct item, entry);
+    list_append(first != NULL ? &first->twins : &fetcher->missing, &item->link);
     if (first != NULL)
         return;
-    table_add(&lookup->missing_by_cid, &item->entry, cid_bytes(&want->cid));
-    if (lookup->retrieval == NULL)
-        lookup->retrieval =
-            retrieval_open(lookup->node->exchange, &lookup->scope, &lookup->root, &events, lookup);
-    fetch_want(retrieval_fetch(lookup->retrieval), &want->cid,
-               MAX(want->size_hint, lookup->least_size_hint), want->urgent);
+    table_add(&fetcher->missing_by_cid, &item->entry, cid_bytes(&want->cid));
+    if (fetcher->retrieval == NULL)
+        fetcher->retrieval = retrieval_open(fetcher->core->exchange, &fetcher->scope,
+                                            &fetcher->root, &events, fetcher);
+    fetch_want(retrieval_fetch(fetcher->retrieval), &want->cid,
+               MAX(want->size_hint, fetcher->least_size_hint), want->urgent);
 }
 
 // These return false when the store asks to be called again later.
 
-static bool check_store(struct fetcher *lookup, struct item *item)
+static bool check_store(struct fetcher *fetcher, struct item *item)
 {
-    struct store *store = lookup->node->store;
+    struct store *store = fetcher->core->store;
     const struct cid *cid = &item->want.cid;
     enum store_result result = STORE_DONE;
-    if (!item->is_indexed && (lookup->claim != NULL || item->want.links_only)) {
+    if (!item->is_indexed && (fetcher->claim != NULL || item->want.links_only)) {
         struct store_entry entry = { 0 };
-        result = lookup->claim != NULL ? store_claim_add(lookup->claim, &lookup->task, cid, &entry)
-                                       : store_stat(store, &lookup->task, cid, &entry);
+        result = fetcher->claim != NULL
+                     ? store_claim_add(fetcher->claim, &fetcher->task, cid, &entry)
+                     : store_stat(store, &fetcher->task, cid, &entry);
         item->is_indexed = result == STORE_DONE;
         if (item->is_indexed && item->want.links_only && block_is_leaf(cid, entry.is_dag_pb_leaf)) {
             item->size = entry.size;
-            make_ready(lookup, item);
+            make_ready(fetcher, item);
             return true;
         }
     }
     struct block *block = NULL;
     if (result == STORE_DONE)
-        result = store_get(store, &lookup->task, cid, &block, &item->read);
+        result = store_get(store, &fetcher->task, cid, &block, &item->read);
 
     if (result == STORE_DONE) {
-        hold(lookup, item, block);
-        make_ready(lookup, item);
+        hold(fetcher, item, block);
+        make_ready(fetcher, item);
     } else if (result == STORE_STARTED) {
-        list_append(&lookup->reading, &item->link);
+        list_append(&fetcher->reading, &item->link);
     } else if (result != STORE_LATER) {
-        ask_network(lookup, item);
+        ask_network(fetcher, item);
     }
     return result != STORE_LATER;
 }
 
-static bool store_arrival(struct fetcher *lookup, struct item *item)
+static bool store_arrival(struct fetcher *fetcher, struct item *item)
 {
     struct block *block = item->block;
     struct error error;
     enum store_result result = STORE_MISSING;
-    if (!lookup->skips_file_data || !block_is_leaf(&block->cid, block_is_dag_pb_leaf(block->data)))
-        result = store_put(lookup->node->store, &lookup->task, block, lookup->claim, &error);
+    if (!fetcher->skips_file_data || !block_is_leaf(&block->cid, block_is_dag_pb_leaf(block->data)))
+        result = store_put(fetcher->core->store, &fetcher->task, block, fetcher->claim, &error);
 
     if (result == STORE_DONE)
-        exchange_block_added(lookup->node->exchange, block);
-    if (result == STORE_FAILED && lookup->claim != NULL) {
-        block_release(take_block(lookup, item));
-        fail_item(lookup, item, &error);
+        exchange_block_added(fetcher->core->exchange, block);
+    if (result == STORE_FAILED && fetcher->claim != NULL) {
+        block_release(take_block(fetcher, item));
+        fail_item(fetcher, item, &error);
     } else if (result != STORE_LATER) {
-        make_ready(lookup, item);
+        make_ready(fetcher, item);
     }
     return result != STORE_LATER;
 }
 
-static bool collect_reads(struct fetcher *lookup)
+static bool collect_reads(struct fetcher *fetcher)
 {
-    const size_t before = lookup->reading.count;
-    LIST_EACH (struct item, item, &lookup->reading, link) {
+    const size_t before = fetcher->reading.count;
+    LIST_EACH (struct item, item, &fetcher->reading, link) {
         struct error error;
         const enum store_result result = store_op_poll(item->read, &error);
         if (result == STORE_STARTED)
             continue;
         if (result == STORE_DONE) {
-            hold(lookup, item, store_op_take_block(item->read));
-            make_ready(lookup, item);
+            hold(fetcher, item, store_op_take_block(item->read));
+            make_ready(fetcher, item);
         } else if (result == STORE_FAILED) {
-            fail_item(lookup, item, &error);
+            fail_item(fetcher, item, &error);
         } else {
-            ask_network(lookup, item);
+            ask_network(fetcher, item);
         }
         store_op_drop(item->read);
         item->read = NULL;
     }
-    return lookup->reading.count < before;
+    return fetcher->reading.count < before;
 }
 
-static struct item *next_to_check(const struct fetcher *lookup)
+static struct item *next_to_check(const struct fetcher *fetcher)
 {
-    const size_t ahead_bytes = MIN(READ_AHEAD_BYTES, source_window(&lookup->source));
-    if (lookup->is_suspended || lookup->reading.count >= MAX_READS ||
-        (lookup->held_bytes >= ahead_bytes && lookup->ready.count > 0))
+    const size_t ahead_bytes = MIN(READ_AHEAD_BYTES, source_window(&fetcher->source));
+    if (fetcher->is_suspended || fetcher->reading.count >= MAX_READS ||
+        (fetcher->held_bytes >= ahead_bytes && fetcher->ready.count > 0))
         return NULL;
-    return LIST_FIRST_OF(lookup->urgent.count > 0 ? &lookup->urgent : &lookup->unchecked,
+    return LIST_FIRST_OF(fetcher->urgent.count > 0 ? &fetcher->urgent : &fetcher->unchecked,
                          struct item, link);
 }
 
 // Takes back every want from the network, to be checked again.
-static void leave_network(struct fetcher *lookup)
+static void leave_network(struct fetcher *fetcher)
 {
     struct list items = { 0 };
-    while (lookup->missing.head != NULL)
-        take_missing(lookup, &LIST_FIRST_OF(&lookup->missing, struct item, link)->want.cid, &items);
+    while (fetcher->missing.head != NULL)
+        take_missing(fetcher, &LIST_FIRST_OF(&fetcher->missing, struct item, link)->want.cid,
+                     &items);
     for (struct link *link; (link = list_last(&items)) != NULL;) {
-        retrieval_cancel(lookup->retrieval, &CONTAINER_OF(link, struct item, link)->want.cid);
-        list_prepend(&lookup->unchecked, link);
+        retrieval_cancel(fetcher->retrieval, &CONTAINER_OF(link, struct item, link)->want.cid);
+        list_prepend(&fetcher->unchecked, link);
     }
 }
 
 static void step(struct task *task)
 {
-    struct fetcher *lookup = CONTAINER_OF(task, struct fetcher, task);
-    if (lookup->must_ask_again)
-        leave_network(lookup);
-    lookup->must_ask_again = false;
-    bool has_moved = collect_reads(lookup);
+    struct fetcher *fetcher = CONTAINER_OF(task, struct fetcher, task);
+    if (fetcher->must_ask_again)
+        leave_network(fetcher);
+    fetcher->must_ask_again = false;
+    bool has_moved = collect_reads(fetcher);
     bool is_refused = false;
     while (!is_refused) {
-        struct item *arrival = LIST_FIRST_OF(&lookup->arrived, struct item, link);
-        struct item *item = arrival != NULL ? arrival : next_to_check(lookup);
+        struct item *arrival = LIST_FIRST_OF(&fetcher->arrived, struct item, link);
+        struct item *item = arrival != NULL ? arrival : next_to_check(fetcher);
         if (item == NULL)
             break;
-        is_refused = arrival != NULL ? !store_arrival(lookup, item) : !check_store(lookup, item);
+        is_refused = arrival != NULL ? !store_arrival(fetcher, item) : !check_store(fetcher, item);
         has_moved |= !is_refused;
     }
-    regulate(lookup);
+    regulate(fetcher);
 
-    if (!is_refused && lookup->reading.count == 0)
-        timer_stop(&lookup->store_deadline);
-    else if (has_moved || !timer_is_running(&lookup->store_deadline))
-        timer_start(&lookup->store_deadline, store_timeout_ms(&lookup->scope));
+    if (!is_refused && fetcher->reading.count == 0)
+        timer_stop(&fetcher->store_deadline);
+    else if (has_moved || !timer_is_running(&fetcher->store_deadline))
+        timer_start(&fetcher->store_deadline, store_timeout_ms(&fetcher->scope));
 }
 
 // A timer of the loop, so it fires whatever keeps the task from getting on.
 static void on_store_deadline(struct timer *timer)
 {
-    struct fetcher *lookup = CONTAINER_OF(timer, struct fetcher, store_deadline);
-    struct list *const stuck[] = { &lookup->arrived, &lookup->reading, &lookup->urgent,
-                                   &lookup->unchecked };
+    struct fetcher *fetcher = CONTAINER_OF(timer, struct fetcher, store_deadline);
+    struct list *const stuck[] = { &fetcher->arrived, &fetcher->reading, &fetcher->urgent,
+                                   &fetcher->unchecked };
     for (size_t i = 0; i < COUNT_OF(stuck); i++) {
         LIST_EACH (struct item, item, stuck[i], link) {
             struct error error;
             error_set(&error, STATUS_STORAGE, "block %s: the store has not answered for %s",
                       cid_format(&item->want.cid).text,
-                      text_of_duration(store_timeout_ms(&lookup->scope)).text);
+                      text_of_duration(store_timeout_ms(&fetcher->scope)).text);
             store_op_drop(item->read);
             item->read = NULL;
-            block_release(take_block(lookup, item));
-            fail_item(lookup, item, &error);
+            block_release(take_block(fetcher, item));
+            fail_item(fetcher, item, &error);
         }
     }
 }
 
 static void want_block(struct block_source *source, const struct want *want)
 {
-    struct fetcher *lookup = CONTAINER_OF(source, struct fetcher, source);
+    struct fetcher *fetcher = CONTAINER_OF(source, struct fetcher, source);
     struct item *item = NEW(struct item);
     item->want = *want;
-    lookup->want_count++;
+    fetcher->want_count++;
 
     struct error error;
     struct view data;
     if (!cid_check(&want->cid, &error)) {
-        fail_item(lookup, item, &error);
+        fail_item(fetcher, item, &error);
     } else if (cid_known_data(&want->cid, &data)) {
-        hold(lookup, item, block_new(&want->cid, data, NULL));
-        make_ready(lookup, item);
+        hold(fetcher, item, block_new(&want->cid, data, NULL));
+        make_ready(fetcher, item);
     } else {
-        if (!lookup->has_root)
-            lookup->root = want->cid;
-        lookup->has_root = true;
-        enqueue(lookup, item);
+        if (!fetcher->has_root)
+            fetcher->root = want->cid;
+        fetcher->has_root = true;
+        enqueue(fetcher, item);
     }
 }
 
 static bool take_delivery(struct block_source *source, struct delivery *delivery)
 {
-    struct fetcher *lookup = CONTAINER_OF(source, struct fetcher, source);
-    struct item *item = LIST_POP(&lookup->ready, struct item, link);
+    struct fetcher *fetcher = CONTAINER_OF(source, struct fetcher, source);
+    struct item *item = LIST_POP(&fetcher->ready, struct item, link);
     if (item == NULL)
         return false;
-    free(lookup->taken_error);
-    lookup->taken_error = item->error;
+    free(fetcher->taken_error);
+    fetcher->taken_error = item->error;
     *delivery =
-        (struct delivery){ item->want.tag, item->size, take_block(lookup, item), item->error };
+        (struct delivery){ item->want.tag, item->size, take_block(fetcher, item), item->error };
     free(item);
-    lookup->want_count--;
-    task_wake(&lookup->task);
+    fetcher->want_count--;
+    task_wake(&fetcher->task);
     return true;
 }
 
 static void cancel_wants(struct block_source *source)
 {
-    struct fetcher *lookup = CONTAINER_OF(source, struct fetcher, source);
-    leave_network(lookup);
-    struct list *const all[] = { &lookup->urgent, &lookup->unchecked, &lookup->reading,
-                                 &lookup->arrived, &lookup->ready };
+    struct fetcher *fetcher = CONTAINER_OF(source, struct fetcher, source);
+    leave_network(fetcher);
+    struct list *const all[] = { &fetcher->urgent, &fetcher->unchecked, &fetcher->reading,
+                                 &fetcher->arrived, &fetcher->ready };
     for (size_t i = 0; i < COUNT_OF(all); i++) {
         for (struct item *item; (item = LIST_POP(all[i], struct item, link)) != NULL;) {
             store_op_drop(item->read);
-            block_release(take_block(lookup, item));
+            block_release(take_block(fetcher, item));
             free(item->error);
             free(item);
         }
     }
-    lookup->want_count = 0;
-    timer_stop(&lookup->store_deadline);
-    regulate(lookup);
+    fetcher->want_count = 0;
+    timer_stop(&fetcher->store_deadline);
+    regulate(fetcher);
 }
 
-void fetcher_suspend(struct fetcher *lookup, bool suspended)
+void fetcher_suspend(struct fetcher *fetcher, bool suspended)
 {
     if (suspended)
-        leave_network(lookup);
-    if (suspended != lookup->is_suspended)
-        task_wake(&lookup->task);
-    lookup->is_suspended = suspended;
+        leave_network(fetcher);
+    if (suspended != fetcher->is_suspended)
+        task_wake(&fetcher->task);
+    fetcher->is_suspended = suspended;
 }
 
-struct fetcher *fetcher_open(struct node *node, const struct fetcher_options *options,
+struct fetcher *fetcher_open(struct core *core, const struct fetcher_options *options,
                              struct task *reader)
 {
-    struct fetcher *lookup = NEW(struct fetcher);
-    *lookup = (struct fetcher){
+    struct fetcher *fetcher = NEW(struct fetcher);
+    *fetcher = (struct fetcher){
         .source = { .want = want_block, .take = take_delivery, .cancel = cancel_wants },
-        .node = node,
+        .core = core,
         .reader = reader,
         .claim = options->claim,
         .skips_file_data = options->skips_file_data,
     };
-    lookup->has_root = options->root != NULL;
-    if (lookup->has_root)
-        lookup->root = *options->root;
-    fetch_scope_copy(&lookup->scope, options->scope);
-    exchange_settle_scope(node->exchange, &lookup->scope);
-    task_init(&lookup->task, node->runtime, step);
-    timer_init(&lookup->store_deadline, node->runtime, on_store_deadline);
-    return lookup;
+    fetcher->has_root = options->root != NULL;
+    if (fetcher->has_root)
+        fetcher->root = *options->root;
+    fetch_scope_copy(&fetcher->scope, options->scope);
+    exchange_settle_scope(core->exchange, &fetcher->scope);
+    task_init(&fetcher->task, core->runtime, step);
+    timer_init(&fetcher->store_deadline, core->runtime, on_store_deadline);
+    return fetcher;
 }
 
-void fetcher_close(struct fetcher *lookup)
+void fetcher_close(struct fetcher *fetcher)
 {
-    if (lookup == NULL)
+    if (fetcher == NULL)
         return;
-    cancel_wants(&lookup->source);
-    if (lookup->retrieval != NULL)
-        retrieval_close(lookup->retrieval);
-    task_cancel(&lookup->task);
-    fetch_scope_fini(&lookup->scope);
-    free(lookup->taken_error);
-    free(lookup);
+    cancel_wants(&fetcher->source);
+    if (fetcher->retrieval != NULL)
+        retrieval_close(fetcher->retrieval);
+    task_cancel(&fetcher->task);
+    fetch_scope_fini(&fetcher->scope);
+    free(fetcher->taken_error);
+    free(fetcher);
 }
 
-struct block_source *fetcher_source(struct fetcher *lookup)
+struct block_source *fetcher_source(struct fetcher *fetcher)
 {
-    return &lookup->source;
+    return &fetcher->source;
 }
 
-size_t fetcher_want_count(const struct fetcher *lookup)
+size_t fetcher_want_count(const struct fetcher *fetcher)
 {
-    return lookup->want_count;
+    return fetcher->want_count;
 }
 
-size_t fetcher_ready_count(const struct fetcher *lookup)
+size_t fetcher_ready_count(const struct fetcher *fetcher)
 {
-    return lookup->ready.count;
+    return fetcher->ready.count;
 }
 
-uint32_t fetcher_active_sources(const struct fetcher *lookup)
+uint32_t fetcher_active_sources(const struct fetcher *fetcher)
 {
-    return lookup->retrieval != NULL ? fetch_active_sources(retrieval_fetch(lookup->retrieval)) : 0;
+    return fetcher->retrieval != NULL ? fetch_active_sources(retrieval_fetch(fetcher->retrieval))
+                                      : 0;
 }

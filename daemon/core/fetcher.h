@@ -2,28 +2,28 @@
 #pragma once
 
 #include "blockstore/ipld/block_source.h"
-#include "daemon/node.h"
+#include "daemon/core/core.h"
 
 struct fetcher;
 
 struct fetcher_options {
-    const struct fetch_scope *scope; // copied, and settled by the lookup
+    const struct fetch_scope *scope; // copied, and settled by the fetcher
     struct store_claim *claim;       // if set, every block delivered is in it
     const struct cid *root; // whose providers are sought too; NULL for the first block wanted
     bool skips_file_data;   // fetched blocks without links are not stored
 };
 
 // `reader` is woken when there is something to take.
-struct fetcher *fetcher_open(struct node *node, const struct fetcher_options *options,
+struct fetcher *fetcher_open(struct core *core, const struct fetcher_options *options,
                              struct task *reader);
 // Cancels its wants. Accepts NULL.
-void fetcher_close(struct fetcher *lookup);
-struct block_source *fetcher_source(struct fetcher *lookup);
+void fetcher_close(struct fetcher *fetcher);
+struct block_source *fetcher_source(struct fetcher *fetcher);
 
 // Wants whose delivery has not been taken, and how many of those could be taken now.
-size_t fetcher_want_count(const struct fetcher *lookup);
-size_t fetcher_ready_count(const struct fetcher *lookup);
-uint32_t fetcher_active_sources(const struct fetcher *lookup);
+size_t fetcher_want_count(const struct fetcher *fetcher);
+size_t fetcher_ready_count(const struct fetcher *fetcher);
+uint32_t fetcher_active_sources(const struct fetcher *fetcher);
 
 // While the reader is away nothing is asked of the network, and no clock runs.
-void fetcher_suspend(struct fetcher *lookup, bool suspended);
+void fetcher_suspend(struct fetcher *fetcher, bool suspended);

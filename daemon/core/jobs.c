@@ -21,7 +21,7 @@ enum {
 };
 
 struct jobs {
-    struct node *node;
+    struct core *core;
     struct table all; // by id, and in that order
     struct list queued, running, failed, other_ended;
     struct list watchers;
@@ -46,13 +46,13 @@ static void stop_attempt(struct job *job)
 
 static void start_attempt(struct job *job)
 {
-    struct node *node = job->jobs->node;
+    struct core *core = job->jobs->core;
     if (job->claim == NULL)
-        job->claim = store_claim_open(node->store);
+        job->claim = store_claim_open(core->store);
     job->state = JOB_RUNNING;
     job->attempts++;
     job->bytes_before_attempt = job->sampled_bytes = store_claim_bytes(job->claim);
-    job->sampled_ms = runtime_now_ms(node->runtime);
+    job->sampled_ms = runtime_now_ms(core->runtime);
     job->rate = 0;
     list_append(&job->jobs->running, &job->link);
     note_change(job);
@@ -60,7 +60,7 @@ static void start_attempt(struct job *job)
 
 static void start_queued(struct jobs *jobs)
 {
-    while (jobs->node->is_daemon && jobs->running.count < MAX_RUNNING && jobs->queued.count > 0)
+    while (jobs->core->is_daemon && jobs->running.count < MAX_RUNNING && jobs->queued.count > 0)
         start_attempt(LIST_FIRST_OF(&jobs->queued, struct job, link));
 }
 
@@ -117,7 +117,7 @@ static bool make_pinner(struct job *job, struct error *error)
     options.scope = &scope;
     options.claim = job->claim;
     if (scope_of_json(job->scope, &scope, error))
-        job->pinner = pinner_new(job->jobs->node, &options, &job->task);
+        job->pinner = pinner_new(job->jobs->core, &options, &job->task);
     fetch_scope_fini(&scope);
     return job->pinner != NULL;
 }
@@ -176,7 +176,7 @@ static enum store_result write_record(struct job *job, bool deletes, struct stor
     if (!deletes)
         job_encode(job, &record);
     const enum store_result result =
-        store_set_record(job->jobs->node->store, &job->task, STORE_TABLE_JOBS,
+        store_set_record(job->jobs->core->store, &job->task, STORE_TABLE_JOBS,
                          view_of(&key, sizeof key), buffer_view(&record), op);
     buffer_fini(&record);
     return result;
@@ -229,8 +229,8 @@ static void step(struct task *task)
 static void adopt(struct jobs *jobs, struct job *job)
 {
     job->jobs = jobs;
-    task_init(&job->task, jobs->node->runtime, step);
-    timer_init(&job->retry, jobs->node->runtime, on_retry);
+    task_init(&job->task, jobs->core->runtime, step);
+    timer_init(&job->retry, jobs->core->runtime, on_retry);
     table_add(&jobs->all, &job->in_all, view_of(&job->id, sizeof job->id));
     jobs->last_id = job->id;
     jobs->unfinished_count += !job_has_ended(job);
@@ -240,7 +240,7 @@ static void load(struct jobs *jobs, struct view record)
 {
     struct job *job = NEW(struct job);
     struct error error;
-    if (!job_decode(record, jobs->node->store, job, &error)) {
+    if (!job_decode(record, jobs->core->store, job, &error)) {
         log_warn("passing over the damaged record of a job: %s", error.message);
         free(job);
         return;
@@ -254,13 +254,13 @@ static void load(struct jobs *jobs, struct view record)
         list_append(&jobs->queued, &job->link);
 }
 
-struct jobs *jobs_open(struct node *node)
+struct jobs *jobs_open(struct core *core)
 {
     struct jobs *jobs = NEW(struct jobs);
-    jobs->node = node;
+    jobs->core = core;
     struct store_cursor cursor = { 0 };
     struct buffer record = { 0 };
-    while (store_load_record(node->store, STORE_TABLE_JOBS, &cursor, &record))
+    while (store_load_record(core->store, STORE_TABLE_JOBS, &cursor, &record))
         load(jobs, buffer_view(&record));
     buffer_fini(&record);
     start_queued(jobs);
@@ -276,7 +276,7 @@ void jobs_close(struct jobs *jobs)
 
 bool jobs_check_room(const struct jobs *jobs, size_t count, struct error *error)
 {
-    if (!jobs->node->is_daemon)
+    if (!jobs->core->is_daemon)
         return FAIL(error, STATUS_USAGE, "--background needs a daemon: start `blockfetch daemon`");
     return jobs->unfinished_count + count <= MAX_UNFINISHED ||
            FAIL(

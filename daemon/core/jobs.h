@@ -7,7 +7,7 @@
 struct jobs;
 
 // Loads the records. Call it before the loop runs.
-struct jobs *jobs_open(struct node *node);
+struct jobs *jobs_open(struct core *core);
 // Jobs that have not ended go on at the next start. Every watcher must have left.
 void jobs_close(struct jobs *jobs);
 

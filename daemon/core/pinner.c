@@ -14,11 +14,11 @@ enum { RECHECK_MS = 1000 };
 enum stage { CHECKING_NAME, WALKING, COMMITTING };
 
 struct pinner {
-    struct node *node;
+    struct core *core;
     struct task *task;
     struct pinner_options options;
     struct store_claim *own_claim;
-    struct fetcher *lookup;
+    struct fetcher *fetcher;
     struct dag_walk *walk;
     struct store_op *commit;
     struct store_wait wait;
@@ -64,21 +64,21 @@ static void on_recheck(struct timer *timer)
     task_wake(CONTAINER_OF(timer, struct pinner, recheck)->task);
 }
 
-struct pinner *pinner_new(struct node *node, const struct pinner_options *options,
+struct pinner *pinner_new(struct core *core, const struct pinner_options *options,
                           struct task *task)
 {
     struct pinner *pinner = NEW(struct pinner);
-    *pinner = (struct pinner){ .node = node, .task = task, .options = *options };
-    timer_init(&pinner->recheck, node->runtime, on_recheck);
+    *pinner = (struct pinner){ .core = core, .task = task, .options = *options };
+    timer_init(&pinner->recheck, core->runtime, on_recheck);
     if (options->claim == NULL)
-        pinner->options.claim = pinner->own_claim = store_claim_open(node->store);
+        pinner->options.claim = pinner->own_claim = store_claim_open(core->store);
     pinner->patience_ms = store_timeout_ms(options->scope);
     const struct fetcher_options fetcher_options = { .scope = options->scope,
                                                      .claim = pinner->options.claim,
                                                      .root = options->has_origin ? &options->origin
                                                                                  : NULL };
-    pinner->lookup = fetcher_open(node, &fetcher_options, task);
-    pinner->walk = dag_walk_new(fetcher_source(pinner->lookup), &options->pin.root,
+    pinner->fetcher = fetcher_open(core, &fetcher_options, task);
+    pinner->walk = dag_walk_new(fetcher_source(pinner->fetcher), &options->pin.root,
                                 (struct dag_walk_options){ .links_only = true });
     return pinner;
 }
@@ -90,7 +90,7 @@ void pinner_free(struct pinner *pinner)
     timer_stop(&pinner->recheck);
     store_op_drop(pinner->commit);
     dag_walk_free(pinner->walk);
-    fetcher_close(pinner->lookup);
+    fetcher_close(pinner->fetcher);
     if (pinner->own_claim != NULL)
         store_claim_close(pinner->own_claim);
     free(pinner);
@@ -109,7 +109,7 @@ static bool check_name(struct pinner *pinner, struct error *error)
     const enum store_result result =
         pin->name[0] == '\0' || pinner->options.replace
             ? STORE_MISSING
-            : store_find_pin(pinner->node->store, pinner->task, pin->name, &holder);
+            : store_find_pin(pinner->core->store, pinner->task, pin->name, &holder);
     if (result == STORE_DONE && !is_same_root(&holder.root, &pin->root))
         return FAIL(error, STATUS_USAGE, "the name \"%s\" belongs to %s: --replace moves it",
                     pin->name, cid_format(&holder.root).text);
@@ -162,7 +162,7 @@ static bool walk_on(struct pinner *pinner, struct error *error)
 static enum pinner_state await_store(struct pinner *pinner, struct error *error)
 {
     timer_start(&pinner->recheck, RECHECK_MS);
-    return store_wait_check(&pinner->wait, pinner->node, pinner->patience_ms, error)
+    return store_wait_check(&pinner->wait, pinner->core, pinner->patience_ms, error)
                ? PINNER_WORKING
                : PINNER_FAILED;
 }
@@ -183,17 +183,17 @@ enum pinner_state pinner_step(struct pinner *pinner, struct error *error)
     const enum store_result result = store_op_poll(pinner->commit, error);
     if (result == STORE_STARTED)
         return await_store(pinner, error);
-    if (result != STORE_DONE || !repository_check_present(pinner->node->repository, error))
+    if (result != STORE_DONE || !repository_check_present(pinner->core->repository, error))
         return PINNER_FAILED;
     log_info("pinned %s%s%s", cid_format(&options->pin.root).text,
              options->pin.name[0] != '\0' ? " as " : "", options->pin.name);
-    routing_pinned(pinner->node->exchange->routing, &options->pin.root);
+    routing_pinned(pinner->core->exchange->routing, &options->pin.root);
     return PINNER_DONE;
 }
 
 struct pinner_progress pinner_progress(const struct pinner *pinner)
 {
     struct pinner_progress progress = pinner->progress;
-    progress.sources = fetcher_active_sources(pinner->lookup);
+    progress.sources = fetcher_active_sources(pinner->fetcher);
     return progress;
 }

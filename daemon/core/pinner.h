@@ -22,7 +22,7 @@ MUST_CHECK bool pinner_options_of_json(const json_t *json, struct pinner_options
 
 struct pinner;
 
-struct pinner *pinner_new(struct node *node, const struct pinner_options *options,
+struct pinner *pinner_new(struct core *core, const struct pinner_options *options,
                           struct task *task);
 // Gives up, if it has not ended. Accepts NULL.
 void pinner_free(struct pinner *pinner);

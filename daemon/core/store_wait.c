@@ -2,11 +2,11 @@
 
 #include "runtime/base/text.h"
 
-bool store_wait_check(struct store_wait *wait, const struct node *node, uint64_t patience_ms,
+bool store_wait_check(struct store_wait *wait, const struct core *core, uint64_t patience_ms,
                       struct error *error)
 {
-    const uint64_t steps = store_usage(node->store).steps;
-    const uint64_t now_ms = runtime_now_ms(node->runtime);
+    const uint64_t steps = store_usage(core->store).steps;
+    const uint64_t now_ms = runtime_now_ms(core->runtime);
     if (wait->since_ms == 0 || steps != wait->steps) {
         wait->steps = steps;
         wait->since_ms = now_ms;
@@ -21,7 +21,7 @@ enum store_result store_wait_poll(struct store_wait *wait, struct session *sessi
     struct error error;
     enum store_result result = wait->op != NULL ? store_op_poll(wait->op, &error) : STORE_STARTED;
     if (result == STORE_STARTED &&
-        !store_wait_check(wait, session->node, store_timeout_ms(&session->scope), &error))
+        !store_wait_check(wait, session->core, store_timeout_ms(&session->scope), &error))
         result = STORE_FAILED;
     if (result == STORE_FAILED)
         session_fail(session, &error);

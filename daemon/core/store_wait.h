@@ -10,7 +10,7 @@ struct store_wait {
 };
 
 // Call at every step of the wait: each of the client's requests brings one.
-MUST_CHECK bool store_wait_check(struct store_wait *wait, const struct node *node,
+MUST_CHECK bool store_wait_check(struct store_wait *wait, const struct core *core,
                                  uint64_t patience_ms, struct error *error);
 // STORE_STARTED while there is no op or it is running. On STORE_FAILED the operation has failed.
 enum store_result store_wait_poll(struct store_wait *wait, struct session *session);

@@ -7,8 +7,8 @@
 #include "daemon/http/conditions.h"
 
 // The range is not empty.
-struct body *file_body_new(struct block_source *source, const struct cid *file,
-                           struct byte_range range);
+struct response_body *file_body_new(struct block_source *source, const struct cid *file,
+                                    struct byte_range range);
 
 struct car_plan {
     const struct cid *root;
@@ -18,15 +18,15 @@ struct car_plan {
     struct byte_range range; // with DAG_SCOPE_ENTITY, of a file; length 0 for all the rest
 };
 
-struct body *car_body_new(struct block_source *source, const struct car_plan *plan);
+struct response_body *car_body_new(struct block_source *source, const struct car_plan *plan);
 
 // The archive has one top entry, named by the CID.
-struct body *tar_body_new(struct block_source *source, const struct cid *root);
+struct response_body *tar_body_new(struct block_source *source, const struct cid *root);
 
 // Part of a listing's ETag: raise it when the page changes.
 #define LISTING_VERSION "1"
 enum { LISTING_PAGE_ENTRIES = 2000 };
 
 // An HTML page. `query` is borrowed.
-struct body *listing_body_new(struct block_source *source, const struct cid *directory,
-                              const struct query *query);
+struct response_body *listing_body_new(struct block_source *source, const struct cid *directory,
+                                       const struct query *query);

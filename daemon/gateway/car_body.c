@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 struct car_body {
-    struct body body;
+    struct response_body body;
     struct block_source *source;
     struct cid root;
     struct car_plan plan;
@@ -90,7 +90,8 @@ static enum walk_step next_block(struct car_body *car, struct block **block, str
                                             : next_of_entity(car, block, error);
 }
 
-static enum walk_step next_piece(struct body *body, struct view *piece, struct error *error)
+static enum walk_step next_piece(struct response_body *body, struct view *piece,
+                                 struct error *error)
 {
     struct car_body *car = CONTAINER_OF(body, struct car_body, body);
     *piece = car->data;
@@ -108,7 +109,7 @@ static enum walk_step next_piece(struct body *body, struct view *piece, struct e
     return step;
 }
 
-static void free_body(struct body *body)
+static void free_body(struct response_body *body)
 {
     struct car_body *car = CONTAINER_OF(body, struct car_body, body);
     if (car->wants_single)
@@ -122,7 +123,7 @@ static void free_body(struct body *body)
     free(car);
 }
 
-struct body *car_body_new(struct block_source *source, const struct car_plan *plan)
+struct response_body *car_body_new(struct block_source *source, const struct car_plan *plan)
 {
     struct car_body *car = NEW(struct car_body);
     *car = (struct car_body){

@@ -1,5 +1,5 @@
-// Each stage gives WALK_DONE when it has set the next one or decided the reply, and otherwise what
-// stopped it.
+// Each stage gives WALK_DONE when it has set the next one or decided the response, and otherwise
+// what stopped it.
 #include "daemon/gateway/content.h"
 
 #include "blockstore/ipld/dag_pb.h"
@@ -17,8 +17,8 @@ typedef enum walk_step stage_function(struct content *content, struct error *err
 
 struct content {
     struct content_service *service;
-    struct request *request;
-    stage_function *stage; // NULL once the reply is ready
+    struct server_request *request;
+    stage_function *stage; // NULL once the response is ready
     uint64_t started_ms;
     struct query query;
     struct feed feed;
@@ -31,7 +31,7 @@ struct content {
     struct buffer record;
     struct error *name_failure;
 
-    struct body *sampler;
+    struct response_body *sampler;
     struct buffer sample;
 };
 
@@ -43,9 +43,9 @@ static enum walk_step go_to(struct content *content, stage_function *stage)
     return WALK_DONE;
 }
 
-static struct http_reply *reply_of(const struct content *content)
+static struct server_response *response_of(const struct content *content)
 {
-    return &content->request->reply;
+    return &content->request->response;
 }
 
 static bool may_fetch(const struct content *content)
@@ -55,7 +55,7 @@ static bool may_fetch(const struct content *content)
 
 static uint64_t now_ms(const struct content *content)
 {
-    return runtime_now_ms(content->service->node->runtime);
+    return runtime_now_ms(content->service->core->runtime);
 }
 
 static void end_search(struct content *content, const struct error *error_or_null)
@@ -117,7 +117,7 @@ static enum walk_step find_record(struct content *content, struct error *error)
     const enum walk_step step = check_search(content, error);
     if (step != WALK_DONE)
         return step;
-    content->search = routing_find_record(service->node->exchange->routing, &service->scope.routing,
+    content->search = routing_find_record(service->core->exchange->routing, &service->scope.routing,
                                           &key, service->scope.timeout_ms, on_record, content);
     return WALK_WAITING;
 }
@@ -134,8 +134,8 @@ static enum walk_step set_out(struct content *content, const struct ref *start)
         path_walk_add_step(&content->trail, steps->items[i]);
     if (content->trail.path.count <= PATH_WALK_MAX_STEPS)
         return go_to(content, follow_path);
-    reply_message(reply_of(content), HTTP_URI_TOO_LONG, "a path may have %d steps",
-                  PATH_WALK_MAX_STEPS);
+    response_message(response_of(content), HTTP_URI_TOO_LONG, "a path may have %d steps",
+                     PATH_WALK_MAX_STEPS);
     return go_to(content, NULL);
 }
 
@@ -153,7 +153,7 @@ static enum walk_step resolve_name(struct content *content, struct error *error)
         if (step != WALK_DONE)
             return step;
         content->search =
-            routing_resolve_name(service->node->exchange->routing, &service->scope.routing, name,
+            routing_resolve_name(service->core->exchange->routing, &service->scope.routing, name,
                                  service->scope.timeout_ms, on_name, content);
         return WALK_WAITING;
     }
@@ -192,15 +192,15 @@ static bool describe(struct content *content, struct error *error)
     return is_valid;
 }
 
-static enum walk_step answer(struct content *content, void (*fill_reply)(const struct subject *))
+static enum walk_step answer(struct content *content, void (*fill_response)(const struct subject *))
 {
-    struct http_reply *reply = reply_of(content);
-    fill_reply(&content->subject);
-    if (reply->status < HTTP_BAD_REQUEST) {
+    struct server_response *response = response_of(content);
+    fill_response(&content->subject);
+    if (response->status < HTTP_BAD_REQUEST) {
         content->trail.roots.length = content->roots_length;
-        reply_header(reply, "X-Ipfs-Roots", buffer_string(&content->trail.roots));
+        response_header(response, "X-Ipfs-Roots", buffer_string(&content->trail.roots));
     }
-    if (reply->body == NULL || strcmp(content->request->method, "HEAD") == 0)
+    if (response->body == NULL || strcmp(content->request->method, "HEAD") == 0)
         return go_to(content, NULL);
     feed_read_ahead(&content->feed);
     return go_to(content, begin_body);
@@ -230,7 +230,7 @@ static enum walk_step choose_for_directory(struct content *content)
     struct buffer location = { 0 };
     query_append_path(&content->query, &location);
     buffer_printf(&location, "/%s", content->query.arguments);
-    reply_redirect(reply_of(content), buffer_string(&location));
+    response_redirect(response_of(content), buffer_string(&location));
     buffer_fini(&location);
     return go_to(content, NULL);
 }
@@ -302,8 +302,8 @@ static enum walk_step take_sample(struct content *content, struct error *error)
 // The headers wait for the first piece, so that a failure to get it is still a status.
 static enum walk_step begin_body(struct content *content, struct error *error)
 {
-    struct http_reply *reply = reply_of(content);
-    const enum walk_step step = reply->body->next(reply->body, &reply->start, error);
+    struct server_response *response = response_of(content);
+    const enum walk_step step = response->body->next(response->body, &response->start, error);
     return step == WALK_ITEM || step == WALK_DONE ? go_to(content, NULL) : step;
 }
 
@@ -326,30 +326,30 @@ static enum http_status status_of(const struct content *content, const struct er
     return may_fetch(content) ? HTTP_GATEWAY_TIMEOUT : HTTP_NOT_FOUND;
 }
 
-// Completes every reply about content. Scripts of any origin may read it: a CID is no secret.
+// Completes every response about content. Scripts of any origin may read it: a CID is no secret.
 static bool finish(struct content *content, const struct error *error_or_null)
 {
-    struct http_reply *reply = reply_of(content);
+    struct server_response *response = response_of(content);
     struct buffer path = { 0 };
     if (content->query.root != NULL) {
         text_escape(&path, view_of_string(content->query.root));
         query_append_steps(&content->query, &path);
     }
     if (error_or_null != NULL)
-        reply_message(reply, status_of(content, error_or_null), "%s%s%s", buffer_string(&path),
-                      path.length > 0 ? ": " : "", error_or_null->message);
-    if (reply->status == HTTP_GATEWAY_TIMEOUT)
-        reply_header(reply, "Retry-After", "60");
+        response_message(response, status_of(content, error_or_null), "%s%s%s",
+                         buffer_string(&path), path.length > 0 ? ": " : "", error_or_null->message);
+    if (response->status == HTTP_GATEWAY_TIMEOUT)
+        response_header(response, "Retry-After", "60");
     if (path.length > 0)
-        reply_header(reply, "X-Ipfs-Path", buffer_string(&path));
-    reply_header(reply, "Vary", "Accept");
-    reply_header(reply, "Access-Control-Allow-Origin", "*");
-    reply_header(reply, "Access-Control-Expose-Headers", "*");
+        response_header(response, "X-Ipfs-Path", buffer_string(&path));
+    response_header(response, "Vary", "Accept");
+    response_header(response, "Access-Control-Allow-Origin", "*");
+    response_header(response, "Access-Control-Expose-Headers", "*");
     buffer_fini(&path);
     return true;
 }
 
-bool content_continue(struct request *request)
+bool content_continue(struct server_request *request)
 {
     struct content *content = request->state;
     struct error error;
@@ -384,13 +384,14 @@ static bool redirect_to_site(struct content *content, struct http_host host)
         if (content->query.ref.path.count == 0 && !content->query.ends_in_slash)
             buffer_append_byte(&location, '/');
         buffer_printf(&location, "%s", content->query.arguments);
-        reply_redirect(reply_of(content), buffer_string(&location));
+        response_redirect(response_of(content), buffer_string(&location));
     }
     buffer_fini(&location);
     return has_site;
 }
 
-bool content_start(struct content_service *service, struct request *request, struct http_host host)
+bool content_start(struct content_service *service, struct server_request *request,
+                   struct http_host host)
 {
     struct content *content = request->state = NEW(struct content);
     content->service = service;
@@ -419,7 +420,7 @@ bool content_start(struct content_service *service, struct request *request, str
     return content_continue(request);
 }
 
-void content_release(struct request *request)
+void content_release(struct server_request *request)
 {
     struct content *content = request->state;
     if (content->search != NULL)
@@ -436,12 +437,12 @@ void content_release(struct request *request)
     free(content);
 }
 
-void content_service_init(struct content_service *service, struct node *node, bool fetches)
+void content_service_init(struct content_service *service, struct core *core, bool fetches)
 {
-    *service = (struct content_service){ .node = node, .feeds.node = node };
-    fetch_scope_copy(&service->scope, &node->scope);
+    *service = (struct content_service){ .core = core, .feeds.core = core };
+    fetch_scope_copy(&service->scope, &core->scope);
     service->scope.offline |= !fetches;
-    exchange_settle_scope(node->exchange, &service->scope);
+    exchange_settle_scope(core->exchange, &service->scope);
 }
 
 void content_service_fini(struct content_service *service)

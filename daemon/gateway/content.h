@@ -8,17 +8,18 @@
 
 // What the requests share.
 struct content_service {
-    struct node *node;
+    struct core *core;
     struct fetch_scope scope; // offline unless the gateway fetches
     struct feed_pool feeds;
     struct ttl_cache names, steps;
 };
 
-void content_service_init(struct content_service *service, struct node *node, bool fetches);
+void content_service_init(struct content_service *service, struct core *core, bool fetches);
 // Every request must have been released.
 void content_service_fini(struct content_service *service);
 
-// The first call, and then the later ones. True once the reply is ready.
-bool content_start(struct content_service *service, struct request *request, struct http_host host);
-bool content_continue(struct request *request);
-void content_release(struct request *request);
+// The first call, and then the later ones. True once the response is ready.
+bool content_start(struct content_service *service, struct server_request *request,
+                   struct http_host host);
+bool content_continue(struct server_request *request);
+void content_release(struct server_request *request);

@@ -3,11 +3,12 @@
 #include <stdlib.h>
 
 struct file_body {
-    struct body body;
+    struct response_body body;
     struct reader *reader;
 };
 
-static enum walk_step next_piece(struct body *body, struct view *piece, struct error *error)
+static enum walk_step next_piece(struct response_body *body, struct view *piece,
+                                 struct error *error)
 {
     struct reader *reader = CONTAINER_OF(body, struct file_body, body)->reader;
     struct read_item item;
@@ -20,15 +21,15 @@ static enum walk_step next_piece(struct body *body, struct view *piece, struct e
     return step;
 }
 
-static void free_body(struct body *body)
+static void free_body(struct response_body *body)
 {
     struct file_body *file = CONTAINER_OF(body, struct file_body, body);
     reader_free(file->reader);
     free(file);
 }
 
-struct body *file_body_new(struct block_source *source, const struct cid *file,
-                           struct byte_range range)
+struct response_body *file_body_new(struct block_source *source, const struct cid *file,
+                                    struct byte_range range)
 {
     const struct read_options options = {
         .ordered = true, .contents = true, .offset = range.offset, .length = range.length

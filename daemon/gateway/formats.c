@@ -33,7 +33,7 @@ static struct label etag_of(const struct subject *subject, const char *format_na
     return label_of("\"", &subject->cid, after);
 }
 
-static struct conditions conditions_of(const struct request *request)
+static struct conditions conditions_of(const struct server_request *request)
 {
     return (struct conditions){
         .if_match = request_header(request, "If-Match"),
@@ -46,7 +46,7 @@ static struct conditions conditions_of(const struct request *request)
 }
 
 // The URL that gives the same without an Accept header.
-static void add_content_location(const struct query *query, struct http_reply *reply)
+static void add_content_location(const struct query *query, struct server_response *response)
 {
     struct buffer url = { 0 };
     query_append_path(query, &url);
@@ -55,70 +55,73 @@ static void add_content_location(const struct query *query, struct http_reply *r
         buffer_printf(&url, "&%s", query->arguments + 1);
     if (query->car.duplicates)
         buffer_printf(&url, "&car-dups=y");
-    reply_header(reply, "Content-Location", buffer_string(&url));
+    response_header(response, "Content-Location", buffer_string(&url));
     buffer_fini(&url);
 }
 
-// Begins the reply with what every format has. False if the conditions have decided it.
+// Begins the response with what every format has. False if the conditions have decided it.
 static bool begin(const struct subject *subject, struct validators validators, uint64_t size,
                   const char *cache_control)
 {
-    struct http_reply *reply = &subject->request->reply;
+    struct server_response *response = &subject->request->response;
     const struct conditions conditions = conditions_of(subject->request);
-    reply->status = conditions_check(&conditions, validators);
-    if (reply->status == HTTP_PRECONDITION_FAILED) {
-        reply_message(reply, reply->status, "the precondition failed: the ETag is %s",
-                      validators.etag);
+    response->status = conditions_check(&conditions, validators);
+    if (response->status == HTTP_PRECONDITION_FAILED) {
+        response_message(response, response->status, "the precondition failed: the ETag is %s",
+                         validators.etag);
         return false;
     }
-    reply->size = size;
-    reply_header(reply, "ETag", validators.etag);
-    reply_header(reply, "Cache-Control",
-                 subject->query->ref.name != NULL ? "no-cache" : cache_control);
+    response->size = size;
+    response_header(response, "ETag", validators.etag);
+    response_header(response, "Cache-Control",
+                    subject->query->ref.name != NULL ? "no-cache" : cache_control);
     if (subject->query->is_negotiated)
-        add_content_location(subject->query, reply);
-    return reply->status == HTTP_OK;
+        add_content_location(subject->query, response);
+    return response->status == HTTP_OK;
 }
 
 // Continues with the part that is asked for. False if there is none to send.
 static bool choose_range(const struct subject *subject, struct validators validators,
                          struct byte_range *range)
 {
-    struct http_reply *reply = &subject->request->reply;
+    struct server_response *response = &subject->request->response;
     const struct conditions conditions = conditions_of(subject->request);
-    const uint64_t size = reply->size;
-    reply->status = conditions_range(&conditions, validators, size, range);
-    if (reply->status == HTTP_BAD_REQUEST) {
-        reply_message(reply, reply->status, "\"%s\" is not a range of bytes", conditions.range);
+    const uint64_t size = response->size;
+    response->status = conditions_range(&conditions, validators, size, range);
+    if (response->status == HTTP_BAD_REQUEST) {
+        response_message(response, response->status, "\"%s\" is not a range of bytes",
+                         conditions.range);
         return false;
     }
-    if (reply->status == HTTP_RANGE_NOT_SATISFIABLE) {
-        reply_message(reply, reply->status, "the range is outside the %" PRIu64 " bytes", size);
-        reply_header_printf(reply, "Content-Range", "bytes */%" PRIu64, size);
+    if (response->status == HTTP_RANGE_NOT_SATISFIABLE) {
+        response_message(response, response->status, "the range is outside the %" PRIu64 " bytes",
+                         size);
+        response_header_printf(response, "Content-Range", "bytes */%" PRIu64, size);
         return false;
     }
-    if (reply->status == HTTP_PARTIAL_CONTENT)
-        reply_header_printf(reply, "Content-Range", "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64,
-                            range->offset, range->offset + range->length - 1, size);
-    reply_header(reply, "Accept-Ranges", "bytes");
-    reply->size = range->length;
+    if (response->status == HTTP_PARTIAL_CONTENT)
+        response_header_printf(response, "Content-Range", "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64,
+                               range->offset, range->offset + range->length - 1, size);
+    response_header(response, "Accept-Ranges", "bytes");
+    response->size = range->length;
     return true;
 }
 
-static void send_part_of(struct http_reply *reply, struct view content, struct byte_range range)
+static void send_part_of(struct server_response *response, struct view content,
+                         struct byte_range range)
 {
     if (range.length > 0)
-        reply->start = view_of(content.data + range.offset, range.length);
+        response->start = view_of(content.data + range.offset, range.length);
 }
 
 static void describe_download(const struct subject *subject, const char *media_type,
                               const char *disposition, const char *default_name)
 {
-    struct http_reply *reply = &subject->request->reply;
+    struct server_response *response = &subject->request->response;
     const char *name = subject->query->file_name;
-    reply_header(reply, "Content-Type", media_type);
-    reply_header(reply, "X-Content-Type-Options", "nosniff");
-    reply_file_name(reply, disposition, name != NULL ? name : default_name);
+    response_header(response, "Content-Type", media_type);
+    response_header(response, "X-Content-Type-Options", "nosniff");
+    response_file_name(response, disposition, name != NULL ? name : default_name);
 }
 
 static void answer_block(const struct subject *subject, enum format format)
@@ -135,7 +138,7 @@ static void answer_block(const struct subject *subject, enum format format)
     describe_download(subject, formats[format].media_type,
                       is_json && !subject->query->download ? "inline" : "attachment",
                       label_of("", &block->cid, extension).text);
-    send_part_of(&subject->request->reply, block->data, range);
+    send_part_of(&subject->request->response, block->data, range);
 }
 
 void answer_raw(const struct subject *subject)
@@ -151,7 +154,7 @@ void answer_record(const struct subject *subject, struct view record)
         return;
     char *name = memory_printf("%s.ipns-record", subject->query->ref.name);
     describe_download(subject, formats[FORMAT_IPNS_RECORD].media_type, "attachment", name);
-    subject->request->reply.start = record;
+    subject->request->response.start = record;
     free(name);
 }
 
@@ -174,7 +177,7 @@ static enum format format_of_codec(uint64_t codec)
 
 void answer_document(const struct subject *subject)
 {
-    struct http_reply *reply = &subject->request->reply;
+    struct server_response *response = &subject->request->response;
     const struct cid *cid = &subject->block->cid;
     const enum format own = format_of_codec(cid->codec);
     const enum format asked = subject->query->format;
@@ -182,17 +185,19 @@ void answer_document(const struct subject *subject)
                                      (asked == FORMAT_JSON && own == FORMAT_DAG_JSON) ||
                                      (asked == FORMAT_CBOR && own == FORMAT_DAG_CBOR);
     if (subject->trail->is_inside)
-        reply_message(reply, HTTP_NOT_IMPLEMENTED,
-                      "the path ends inside a block: ask for /ipfs/%s itself",
-                      cid_format(cid).text);
+        response_message(response, HTTP_NOT_IMPLEMENTED,
+                         "the path ends inside a block: ask for /ipfs/%s itself",
+                         cid_format(cid).text);
     else if (own == FORMAT_DEFAULT && asked == FORMAT_DEFAULT)
-        reply_message(reply, HTTP_NOT_IMPLEMENTED,
-                      "%s is not UnixFS, JSON or CBOR: ask for ?format=raw", cid_format(cid).text);
+        response_message(response, HTTP_NOT_IMPLEMENTED,
+                         "%s is not UnixFS, JSON or CBOR: ask for ?format=raw",
+                         cid_format(cid).text);
     else if (needs_no_conversion)
         answer_block(subject, asked != FORMAT_DEFAULT ? asked : own);
     else
-        reply_message(reply, HTTP_NOT_ACCEPTABLE, "%s cannot be given as %s: ask for ?format=raw",
-                      cid_format(cid).text, formats[asked].name);
+        response_message(response, HTTP_NOT_ACCEPTABLE,
+                         "%s cannot be given as %s: ask for ?format=raw", cid_format(cid).text,
+                         formats[asked].name);
 }
 
 static const char *last_step(const struct query *query)
@@ -221,26 +226,26 @@ bool subject_is_read_from_start(const struct subject *subject)
 static void describe_file(const struct subject *subject)
 {
     const struct query *query = subject->query;
-    struct http_reply *reply = &subject->request->reply;
+    struct server_response *response = &subject->request->response;
     const char *name = subject_file_name(subject);
     if (query->file_name != NULL || query->download)
-        reply_file_name(reply, query->download ? "attachment" : "inline",
-                        name[0] != '\0' ? name : cid_format(&subject->block->cid).text);
+        response_file_name(response, query->download ? "attachment" : "inline",
+                           name[0] != '\0' ? name : cid_format(&subject->block->cid).text);
     if (subject->media_type != NULL)
-        reply_header(reply, "Content-Type", subject->media_type);
+        response_header(response, "Content-Type", subject->media_type);
     const struct http_date modified = http_date_of(subject->modified);
     if (modified.text[0] != '\0')
-        reply_header(reply, "Last-Modified", modified.text);
+        response_header(response, "Last-Modified", modified.text);
     if (query->has_own_origin)
         return;
-    reply_header(reply, "X-Content-Type-Options", "nosniff");
+    response_header(response, "X-Content-Type-Options", "nosniff");
     if (media_type_is_active(subject->media_type))
-        reply_header(reply, "Content-Security-Policy", SANDBOX);
+        response_header(response, "Content-Security-Policy", SANDBOX);
 }
 
 void answer_file(const struct subject *subject)
 {
-    struct http_reply *reply = &subject->request->reply;
+    struct server_response *response = &subject->request->response;
     const struct label etag = etag_of(subject, "");
     const struct validators validators = { etag.text, subject->modified };
     struct byte_range range;
@@ -249,37 +254,37 @@ void answer_file(const struct subject *subject)
         return;
     describe_file(subject);
     if (subject->type == ENTRY_SYMLINK)
-        send_part_of(reply, subject->link_target, range);
+        send_part_of(response, subject->link_target, range);
     else if (range.length > 0)
-        reply->body = file_body_new(subject->source, &subject->block->cid, range);
+        response->body = file_body_new(subject->source, &subject->block->cid, range);
 }
 
 void answer_listing(const struct subject *subject)
 {
-    struct http_reply *reply = &subject->request->reply;
+    struct server_response *response = &subject->request->response;
     const struct cid *cid = &subject->block->cid;
     const struct label etag = label_of("\"DirIndex-" LISTING_VERSION "_CID-", cid, "\"");
-    if (!begin(subject, (struct validators){ .etag = etag.text }, REPLY_SIZE_UNKNOWN,
+    if (!begin(subject, (struct validators){ .etag = etag.text }, RESPONSE_SIZE_UNKNOWN,
                "public, max-age=604800, stale-while-revalidate=2678400"))
         return;
-    reply_header(reply, "Content-Type", "text/html");
+    response_header(response, "Content-Type", "text/html");
     const char *name = subject->query->file_name;
     if (subject->query->download)
-        reply_file_name(reply, "attachment", name != NULL ? name : "index.html");
-    reply_header(reply, "Content-Security-Policy",
-                 "default-src 'none'; style-src 'unsafe-inline'; img-src data:");
-    reply->body = listing_body_new(subject->source, cid, subject->query);
+        response_file_name(response, "attachment", name != NULL ? name : "index.html");
+    response_header(response, "Content-Security-Policy",
+                    "default-src 'none'; style-src 'unsafe-inline'; img-src data:");
+    response->body = listing_body_new(subject->source, cid, subject->query);
 }
 
 void answer_tar(const struct subject *subject)
 {
     const struct cid *cid = &subject->block->cid;
     const struct label etag = label_of("W/\"", cid, ".x-tar\"");
-    if (!begin(subject, (struct validators){ .etag = etag.text }, REPLY_SIZE_UNKNOWN, IMMUTABLE))
+    if (!begin(subject, (struct validators){ .etag = etag.text }, RESPONSE_SIZE_UNKNOWN, IMMUTABLE))
         return;
     describe_download(subject, formats[FORMAT_TAR].media_type, "attachment",
                       label_of("", cid, ".tar").text);
-    subject->request->reply.body = tar_body_new(subject->source, cid);
+    subject->request->response.body = tar_body_new(subject->source, cid);
 }
 
 // An entity of one block, like a range outside the file, is the same as its block.
@@ -316,18 +321,18 @@ static struct label etag_of_car(const struct car_plan *plan)
 void answer_car(const struct subject *subject)
 {
     const struct query *query = subject->query;
-    struct http_reply *reply = &subject->request->reply;
+    struct server_response *response = &subject->request->response;
     const struct car_plan plan = plan_car(subject);
     const struct label etag = etag_of_car(&plan);
-    if (!begin(subject, (struct validators){ .etag = etag.text }, REPLY_SIZE_UNKNOWN, IMMUTABLE))
+    if (!begin(subject, (struct validators){ .etag = etag.text }, RESPONSE_SIZE_UNKNOWN, IMMUTABLE))
         return;
     char *type = memory_printf("%s; version=1; order=%s; dups=%s", formats[FORMAT_CAR].media_type,
                                query->car.any_order ? "unk" : "dfs", plan.duplicates ? "y" : "n");
     char *name = memory_printf("%s%s%s.car", query->root + strlen("/ipfs/"),
                                query->ref.path.count > 0 ? "_" : "", last_step(query));
     describe_download(subject, type, "attachment", name);
-    reply_header(reply, "Accept-Ranges", "none");
-    reply->body = car_body_new(subject->source, &plan);
+    response_header(response, "Accept-Ranges", "none");
+    response->body = car_body_new(subject->source, &plan);
     free(name);
     free(type);
 }

@@ -34,7 +34,7 @@ static const char style[] =
     "@media(max-width:34rem){tr>:nth-child(3){display:none}}";
 
 struct listing {
-    struct body body;
+    struct response_body body;
     struct reader *reader;
     const struct query *query;
     struct buffer html, escaped;
@@ -183,7 +183,8 @@ static void add_entry(struct listing *listing, const struct entry *entry)
         add_row(listing, entry);
 }
 
-static enum walk_step next_piece(struct body *body, struct view *piece, struct error *error)
+static enum walk_step next_piece(struct response_body *body, struct view *piece,
+                                 struct error *error)
 {
     struct listing *listing = CONTAINER_OF(body, struct listing, body);
     if (listing->has_ended) {
@@ -206,7 +207,7 @@ static enum walk_step next_piece(struct body *body, struct view *piece, struct e
     return WALK_ITEM;
 }
 
-static void free_body(struct body *body)
+static void free_body(struct response_body *body)
 {
     struct listing *listing = CONTAINER_OF(body, struct listing, body);
     reader_free(listing->reader);
@@ -215,12 +216,12 @@ static void free_body(struct body *body)
     free(listing);
 }
 
-struct body *listing_body_new(struct block_source *source, const struct cid *directory,
-                              const struct query *query)
+struct response_body *listing_body_new(struct block_source *source, const struct cid *directory,
+                                       const struct query *query)
 {
     const struct read_options options = { .ordered = true, .levels = 1, .names_only = true };
     struct listing *listing = NEW(struct listing);
-    listing->body = (struct body){ next_piece, free_body };
+    listing->body = (struct response_body){ next_piece, free_body };
     listing->reader = reader_new(source, directory, &options);
     listing->query = query;
     return &listing->body;

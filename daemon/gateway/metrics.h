@@ -1,8 +1,8 @@
 // The node's figures and the gateway's, in Prometheus's text format.
 #pragma once
 
+#include "daemon/core/core.h"
 #include "daemon/http/server.h"
-#include "daemon/node.h"
 
-void metrics_reply(const struct node *node, const struct server_stats *http,
-                   struct http_reply *reply);
+void metrics_response(const struct core *core, const struct server_stats *http,
+                      struct server_response *response);

@@ -2,80 +2,12 @@
 #include "daemon/gateway/origin.h"
 
 #include "blockstore/ipld/multibase.h"
-#include "exchange/p2p/address/multiaddr.h"
-#include "runtime/base/memory.h"
-#include "runtime/base/text.h"
+#include "exchange/p2p/identity/identity.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_LABEL_BYTES = 63 };
-
-#define DIGITS "0123456789"
-#define NAME_CHARACTERS DIGITS "-.abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-
-static bool is_localhost(struct view name)
-{
-    return name.length == strlen("localhost") && text_ends_with(name, "localhost");
-}
-
-// Splits off a final ":PORT".
-static struct view name_of(const char *text, const char **port)
-{
-    const char *colon = strrchr(text, ':');
-    const bool has_port = colon != NULL && colon[1 + strspn(colon + 1, DIGITS)] == '\0';
-    *port = has_port ? colon : text + strlen(text);
-    return view_of(text, (size_t)(*port - text));
-}
-
-static bool socket_of(struct view name, const char *port, struct sockaddr_storage *socket)
-{
-    const bool is_ip6 = name.length > 2 && name.data[0] == '[' && text_ends_with(name, "]");
-    const struct view ip = is_ip6 ? view_of(name.data + 1, name.length - 2) : name;
-    char *text = memory_printf("/ip%d/%.*s/tcp/%s", is_ip6 ? 6 : 4, VIEW_PRINTF(ip), port);
-    struct multiaddr address;
-    struct error ignored;
-    const bool is_valid = multiaddr_parse(view_of_string(text), &address, &ignored) &&
-                          multiaddr_to_socket(&address, socket);
-    free(text);
-    return is_valid;
-}
-
-bool listen_address_parse(const char *text, struct sockaddr_storage *address, struct error *error)
-{
-    const char *port = NULL;
-    const struct view name = name_of(text, &port);
-    return (port[0] == ':' && socket_of(is_localhost(name) ? view_of_string("127.0.0.1") : name,
-                                        port + 1, address)) ||
-           FAIL(error, STATUS_USAGE,
-                "cannot listen on \"%s\": use 127.0.0.1:8080, [::1]:8080, localhost:8080 or the "
-                "like",
-                text);
-}
-
-static enum host_kind kind_of(struct view name)
-{
-    struct sockaddr_storage socket;
-    if (is_localhost(name))
-        return HOST_LOCALHOST;
-    if (text_ends_with(name, ".ipfs.localhost") || text_ends_with(name, ".ipns.localhost"))
-        return strspn((const char *)name.data, NAME_CHARACTERS) == name.length ? HOST_SITE
-                                                                               : HOST_FOREIGN;
-    return socket_of(name, "0", &socket) && ip_scope_of((struct sockaddr *)&socket) == IP_LOOPBACK
-               ? HOST_LOOPBACK
-               : HOST_FOREIGN;
-}
-
-struct http_host http_host_of(const char *header)
-{
-    struct http_host host = { HOST_LOOPBACK, "", "" };
-    if (header != NULL) {
-        host.text = header;
-        host.kind = kind_of(name_of(header, &host.port));
-    }
-    return host;
-}
 
 // A key is a CID in base 36. A domain's hyphens are doubled, and its dots become hyphens.
 static bool append_name_label(const char *name, struct buffer *out)
@@ -97,7 +29,7 @@ static bool append_name_label(const char *name, struct buffer *out)
             buffer_append_byte(out, '-');
         buffer_append_byte(out, *at == '.' ? '-' : (uint8_t)tolower((uint8_t)*at));
     }
-    return name[strspn(name, NAME_CHARACTERS)] == '\0';
+    return name[strspn(name, HOST_NAME_CHARACTERS)] == '\0';
 }
 
 bool site_host_of(const struct ref *ref, struct buffer *out)

@@ -122,7 +122,7 @@ static bool parse_entity_bytes(const char *text, struct car_query *car)
             (car->from <= car->to || car->to < 0) && !(car->from < 0 && car->to < car->from));
 }
 
-static bool parse_car_query(const struct request *request, struct car_query *car,
+static bool parse_car_query(const struct server_request *request, struct car_query *car,
                             struct error *error)
 {
     static const char *const parameters[] = { "car-version", "car-order", "car-dups" };
@@ -150,14 +150,15 @@ static bool parse_car_query(const struct request *request, struct car_query *car
     return FAIL(error, STATUS_USAGE, "dag-scope=%s is not all, entity or block", scope);
 }
 
-static const char *argument_or_empty(const struct request *request, const char *name)
+static const char *argument_or_empty(const struct server_request *request, const char *name)
 {
     const char *value = request_argument(request, name);
     return value != NULL ? value : "";
 }
 
 // An unknown format or page is ignored, since a site may have its own use for those names.
-static bool parse_options(const struct request *request, struct query *query, struct error *error)
+static bool parse_options(const struct server_request *request, struct query *query,
+                          struct error *error)
 {
     const char *format = argument_or_empty(request, "format");
     for (enum format known = FORMAT_RAW; known < FORMAT_COUNT; known++) {
@@ -186,7 +187,7 @@ static bool parse_url(const char *host, const char *target, struct ref *ref, str
     return is_valid;
 }
 
-bool query_parse(const struct request *request, struct http_host host, struct query *query,
+bool query_parse(const struct server_request *request, struct http_host host, struct query *query,
                  struct error *error)
 {
     const char *target = request->target;

@@ -49,7 +49,7 @@ struct query {
 };
 
 // Borrows from the request. Fails with STATUS_USAGE; the query must be finished either way.
-MUST_CHECK bool query_parse(const struct request *request, struct http_host host,
+MUST_CHECK bool query_parse(const struct server_request *request, struct http_host host,
                             struct query *query, struct error *error);
 void query_fini(struct query *query);
 

@@ -85,7 +85,7 @@ void feed_init(struct feed *feed, struct feed_pool *pool, const struct fetch_sco
     *feed = (struct feed){
         .source = { .want = want_block, .take = take_delivery, .cancel = cancel_wants },
         .pool = pool,
-        .lookup = fetcher_open(pool->node, &(struct fetcher_options){ .scope = scope }, reader),
+        .lookup = fetcher_open(pool->core, &(struct fetcher_options){ .scope = scope }, reader),
     };
     set_share(feed, 0);
 }

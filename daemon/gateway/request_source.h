@@ -12,7 +12,7 @@ enum {
 
 // All zeroes, and then `node`.
 struct feed_pool {
-    struct node *node;
+    struct core *core;
     size_t shared_bytes; // the sum of the shares
 };
 

@@ -15,7 +15,7 @@ struct tar_header {
 };
 
 struct tar_body {
-    struct body body;
+    struct response_body body;
     struct reader *reader;
     struct buffer records, path;
     bool has_ended;
@@ -98,7 +98,8 @@ static bool append_entry(struct tar_body *tar, const struct read_item *item, str
     return true;
 }
 
-static enum walk_step next_piece(struct body *body, struct view *piece, struct error *error)
+static enum walk_step next_piece(struct response_body *body, struct view *piece,
+                                 struct error *error)
 {
     struct tar_body *tar = CONTAINER_OF(body, struct tar_body, body);
     if (tar->has_ended)
@@ -123,7 +124,7 @@ static enum walk_step next_piece(struct body *body, struct view *piece, struct e
     return WALK_ITEM;
 }
 
-static void free_body(struct body *body)
+static void free_body(struct response_body *body)
 {
     struct tar_body *tar = CONTAINER_OF(body, struct tar_body, body);
     reader_free(tar->reader);
@@ -132,14 +133,14 @@ static void free_body(struct body *body)
     free(tar);
 }
 
-struct body *tar_body_new(struct block_source *source, const struct cid *root)
+struct response_body *tar_body_new(struct block_source *source, const struct cid *root)
 {
     const struct cid_text name = cid_format(root);
     const struct read_options options = {
         .name = name.text, .ordered = true, .contents = true, .levels = READ_ALL_LEVELS
     };
     struct tar_body *tar = NEW(struct tar_body);
-    tar->body = (struct body){ next_piece, free_body };
+    tar->body = (struct response_body){ next_piece, free_body };
     tar->reader = reader_new(source, root, &options);
     return &tar->body;
 }

@@ -7,29 +7,30 @@
 #include <stdio.h>
 #include <string.h>
 
-void reply_fini(struct http_reply *reply)
+void response_fini(struct server_response *response)
 {
-    if (reply->body != NULL)
-        reply->body->free(reply->body);
-    buffer_fini(&reply->headers);
-    buffer_fini(&reply->text);
-    *reply = (struct http_reply){ 0 };
+    if (response->body != NULL)
+        response->body->free(response->body);
+    buffer_fini(&response->headers);
+    buffer_fini(&response->text);
+    *response = (struct server_response){ 0 };
 }
 
-void reply_header(struct http_reply *reply, const char *name, const char *value)
+void response_header(struct server_response *response, const char *name, const char *value)
 {
-    buffer_append(&reply->headers, view_of(name, strlen(name) + 1));
-    buffer_append(&reply->headers, view_of(value, strlen(value) + 1));
+    buffer_append(&response->headers, view_of(name, strlen(name) + 1));
+    buffer_append(&response->headers, view_of(value, strlen(value) + 1));
 }
 
-void reply_header_printf(struct http_reply *reply, const char *name, const char *format, ...)
+void response_header_printf(struct server_response *response, const char *name, const char *format,
+                            ...)
 {
     char value[256];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(value, sizeof value, format, arguments);
     va_end(arguments);
-    reply_header(reply, name, value);
+    response_header(response, name, value);
 }
 
 void percent_encode(struct buffer *out, struct view raw)
@@ -46,7 +47,7 @@ void percent_encode(struct buffer *out, struct view raw)
 }
 
 // RFC 6266: once in ASCII, with an underscore for every other character, and once in full.
-void reply_file_name(struct http_reply *reply, const char *disposition, const char *name)
+void response_file_name(struct server_response *response, const char *disposition, const char *name)
 {
     struct buffer value = { 0 };
     buffer_printf(&value, "%s; filename=\"", disposition);
@@ -59,34 +60,36 @@ void reply_file_name(struct http_reply *reply, const char *disposition, const ch
     }
     buffer_printf(&value, "\"; filename*=UTF-8''");
     percent_encode(&value, view_of_string(name));
-    reply_header(reply, "Content-Disposition", buffer_string(&value));
+    response_header(response, "Content-Disposition", buffer_string(&value));
     buffer_fini(&value);
 }
 
-void reply_use_text(struct http_reply *reply, enum http_status status, const char *content_type)
+void response_use_text(struct server_response *response, enum http_status status,
+                       const char *content_type)
 {
-    reply->status = status;
-    reply->start = buffer_view(&reply->text);
-    reply->size = reply->text.length;
-    reply_header(reply, "Content-Type", content_type);
-    reply_header(reply, "X-Content-Type-Options", "nosniff");
+    response->status = status;
+    response->start = buffer_view(&response->text);
+    response->size = response->text.length;
+    response_header(response, "Content-Type", content_type);
+    response_header(response, "X-Content-Type-Options", "nosniff");
 }
 
-void reply_message(struct http_reply *reply, enum http_status status, const char *format, ...)
+void response_message(struct server_response *response, enum http_status status, const char *format,
+                      ...)
 {
     char message[2 * ERROR_MESSAGE_BYTES];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    reply_fini(reply);
-    text_escape(&reply->text, view_of_string(message));
-    buffer_append_byte(&reply->text, '\n');
-    reply_use_text(reply, status, "text/plain; charset=utf-8");
+    response_fini(response);
+    text_escape(&response->text, view_of_string(message));
+    buffer_append_byte(&response->text, '\n');
+    response_use_text(response, status, "text/plain; charset=utf-8");
 }
 
-void reply_redirect(struct http_reply *reply, const char *location)
+void response_redirect(struct server_response *response, const char *location)
 {
-    reply_message(reply, HTTP_MOVED_PERMANENTLY, "moved to %s", location);
-    reply_header(reply, "Location", location);
+    response_message(response, HTTP_MOVED_PERMANENTLY, "moved to %s", location);
+    response_header(response, "Location", location);
 }

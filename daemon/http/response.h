@@ -24,37 +24,41 @@ enum http_status {
 };
 
 // Bytes that are made only as fast as the client takes them.
-struct body {
+struct response_body {
     // A piece may be empty, and is valid until the next call.
-    enum walk_step (*next)(struct body *body, struct view *piece, struct error *error);
-    void (*free)(struct body *body);
+    enum walk_step (*next)(struct response_body *body, struct view *piece, struct error *error);
+    void (*free)(struct response_body *body);
 };
 
-#define REPLY_SIZE_UNKNOWN UINT64_MAX
+#define RESPONSE_SIZE_UNKNOWN UINT64_MAX
 
-// All zeroes is a reply not yet begun.
-struct http_reply {
+// All zeroes is a response not yet begun.
+struct server_response {
     enum http_status status;
-    struct buffer headers; // names and values in turn, each ended by a NUL
-    uint64_t size;         // of the content, even if that is not sent
-    struct view start;     // of the content; borrowed from `text`, `body` or the handler
-    struct body *body;     // the rest of it, or NULL
+    struct buffer headers;      // names and values in turn, each ended by a NUL
+    uint64_t size;              // of the content, even if that is not sent
+    struct view start;          // of the content; borrowed from `text`, `body` or the handler
+    struct response_body *body; // the rest of it, or NULL
     struct buffer text;
 };
 
-void reply_fini(struct http_reply *reply);
-void reply_header(struct http_reply *reply, const char *name, const char *value);
+void response_fini(struct server_response *response);
+void response_header(struct server_response *response, const char *name, const char *value);
 PRINTF_LIKE(3)
-void reply_header_printf(struct http_reply *reply, const char *name, const char *format, ...);
+void response_header_printf(struct server_response *response, const char *name, const char *format,
+                            ...);
 // `disposition` is "inline" or "attachment".
-void reply_file_name(struct http_reply *reply, const char *disposition, const char *name);
+void response_file_name(struct server_response *response, const char *disposition,
+                        const char *name);
 
 // Makes `text` the whole content.
-void reply_use_text(struct http_reply *reply, enum http_status status, const char *content_type);
-// These two drop all that the reply held. The message is escaped, and sent as a line of text.
+void response_use_text(struct server_response *response, enum http_status status,
+                       const char *content_type);
+// These two drop all that the response held. The message is escaped, and sent as a line of text.
 PRINTF_LIKE(3)
-void reply_message(struct http_reply *reply, enum http_status status, const char *format, ...);
-void reply_redirect(struct http_reply *reply, const char *location);
+void response_message(struct server_response *response, enum http_status status, const char *format,
+                      ...);
+void response_redirect(struct server_response *response, const char *location);
 
 // Appends `raw` in a form that is safe in any part of a URL, a header or an HTML attribute.
 void percent_encode(struct buffer *out, struct view raw);

@@ -1,6 +1,6 @@
 // A connection that must wait for its handler or its body is suspended, and then libmicrohttpd
 // neither watches it nor times it. Nor does it limit how long a request may take to trickle in. One
-// timer sweeps the connections for both. We also do the accepting: out of descriptors, the library
+// timer checks the connections for both. We also do the accepting: out of descriptors, the library
 // either spins or accepts no more until one of its connections closes.
 #include "daemon/http/server.h"
 
@@ -18,8 +18,8 @@
 #include <unistd.h>
 
 enum {
-    SWEEP_MS = 250,
-    CROWDED_PATIENCE_MS = 1000,
+    CHECK_MS = 250,
+    CROWDED_TIMEOUT_MS = 1000,
     // Holds a request's headers, and then each chunk of a body of unknown size. The library clears
     // all of it for every request, so more would slow small files down.
     CONNECTION_BYTES = 64 << 10,
@@ -33,46 +33,53 @@ enum {
 static const char *const list_headers[] = { "Accept", "Cache-Control", "If-Match",
                                             "If-None-Match" };
 
-struct server {
+struct web_server {
     struct server_options options;
     struct runtime *runtime;
     struct MHD_Daemon *daemon;
     struct task task;
     struct acceptor acceptor;
     struct socket_watcher watcher;
-    struct timer sweep;
+    struct timer check_clients;
     struct list idle;      // clients without a whole request, longest first
-    struct list suspended; // round trips
+    struct list suspended; // transactions
     struct server_stats stats;
     uint16_t port;
 };
 
-struct client {
+struct web_client {
     struct link link;
     int fd;
     uint64_t idle_since_ms;
 };
 
-struct round_trip {
-    struct request request;
+struct transaction {
+    struct server_request request;
     struct link link;
-    struct server *server;
-    struct client *client;
+    struct web_server *server;
+    struct web_client *client;
     struct MHD_Connection *connection;
-    enum { TRIP_NEW, TRIP_READING, TRIP_HANDLING, TRIP_READY, TRIP_SENT_ALL, TRIP_BROKEN } stage;
+    enum {
+        STAGE_NEW,
+        STAGE_READING,
+        STAGE_HANDLING,
+        STAGE_READY,
+        STAGE_SENT_ALL,
+        STAGE_BROKEN
+    } stage;
     bool is_framed; // the client can tell a short body from a whole one
-    bool has_moved; // since the last sweep
+    bool has_moved; // since the last check
     unsigned host_lines;
     char *url_host; // of a target that is a whole URL
     struct buffer lists[COUNT_OF(list_headers)];
     char target[];
 };
 
-static struct buffer *list_named(struct round_trip *trip, const char *name)
+static struct buffer *list_named(struct transaction *transaction, const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(list_headers); i++) {
         if (strcasecmp(name, list_headers[i]) == 0)
-            return &trip->lists[i];
+            return &transaction->lists[i];
     }
     return NULL;
 }
@@ -81,96 +88,97 @@ static enum MHD_Result note_line(void *context, enum MHD_ValueKind kind, const c
                                  const char *value)
 {
     (void)kind;
-    struct round_trip *trip = context;
-    struct buffer *list = list_named(trip, name);
+    struct transaction *transaction = context;
+    struct buffer *list = list_named(transaction, name);
     if (list != NULL && value != NULL)
         buffer_printf(list, "%s%s", list->length > 0 ? ", " : "", value);
-    trip->host_lines += strcasecmp(name, "Host") == 0;
+    transaction->host_lines += strcasecmp(name, "Host") == 0;
     return MHD_YES;
 }
 
 // RFC 9112, 3.2.
-static void read_headers(struct round_trip *trip, const char *version)
+static void read_headers(struct transaction *transaction, const char *version)
 {
-    struct request *request = &trip->request;
-    mhd.get_connection_values(trip->connection, MHD_HEADER_KIND, note_line, trip);
-    request->host = trip->url_host != NULL ? trip->url_host : request_header(request, "Host");
-    request->lacks_one_host =
-        trip->host_lines > 1 || (trip->host_lines == 0 && strcmp(version, "HTTP/1.0") != 0);
+    struct server_request *request = &transaction->request;
+    mhd.get_connection_values(transaction->connection, MHD_HEADER_KIND, note_line, transaction);
+    request->host =
+        transaction->url_host != NULL ? transaction->url_host : request_header(request, "Host");
+    request->lacks_one_host = transaction->host_lines > 1 ||
+                              (transaction->host_lines == 0 && strcmp(version, "HTTP/1.0") != 0);
 }
 
-const char *request_header(const struct request *request, const char *name)
+const char *request_header(const struct server_request *request, const char *name)
 {
-    struct round_trip *trip = CONTAINER_OF(request, struct round_trip, request);
-    struct buffer *list = list_named(trip, name);
+    struct transaction *transaction = CONTAINER_OF(request, struct transaction, request);
+    struct buffer *list = list_named(transaction, name);
     return list != NULL && list->length > 0
                ? buffer_string(list)
-               : mhd.lookup_connection_value(trip->connection, MHD_HEADER_KIND, name);
+               : mhd.lookup_connection_value(transaction->connection, MHD_HEADER_KIND, name);
 }
 
-const char *request_argument(const struct request *request, const char *name)
+const char *request_argument(const struct server_request *request, const char *name)
 {
-    const struct round_trip *trip = CONTAINER_OF(request, struct round_trip, request);
-    return mhd.lookup_connection_value(trip->connection, MHD_GET_ARGUMENT_KIND, name);
+    const struct transaction *transaction = CONTAINER_OF(request, struct transaction, request);
+    return mhd.lookup_connection_value(transaction->connection, MHD_GET_ARGUMENT_KIND, name);
 }
 
-static void suspend(struct round_trip *trip)
+static void suspend(struct transaction *transaction)
 {
-    list_append(&trip->server->suspended, &trip->link);
-    mhd.suspend_connection(trip->connection);
+    list_append(&transaction->server->suspended, &transaction->link);
+    mhd.suspend_connection(transaction->connection);
 }
 
-static void resume(struct round_trip *trip)
+static void resume(struct transaction *transaction)
 {
-    if (trip->link.list == NULL)
+    if (transaction->link.list == NULL)
         return;
-    list_remove(&trip->link);
-    mhd.resume_connection(trip->connection);
-    task_wake(&trip->server->task);
+    list_remove(&transaction->link);
+    mhd.resume_connection(transaction->connection);
+    task_wake(&transaction->server->task);
 }
 
-static void call_handler(struct round_trip *trip)
+static void call_handler(struct transaction *transaction)
 {
-    const struct server_options *options = &trip->server->options;
-    if (options->handle(options->context, &trip->request))
-        trip->stage = TRIP_READY;
+    const struct server_options *options = &transaction->server->options;
+    if (options->handle(options->context, &transaction->request))
+        transaction->stage = STAGE_READY;
 }
 
 static void on_wake(struct task *task)
 {
-    struct round_trip *trip = CONTAINER_OF(task, struct round_trip, request.task);
-    if (trip->stage == TRIP_HANDLING)
-        call_handler(trip);
-    if (trip->stage != TRIP_HANDLING)
-        resume(trip);
+    struct transaction *transaction = CONTAINER_OF(task, struct transaction, request.task);
+    if (transaction->stage == STAGE_HANDLING)
+        call_handler(transaction);
+    if (transaction->stage != STAGE_HANDLING)
+        resume(transaction);
 }
 
-static void break_off(struct round_trip *trip)
+static void break_off(struct transaction *transaction)
 {
-    trip->stage = TRIP_BROKEN;
-    if (!trip->is_framed) {
+    transaction->stage = STAGE_BROKEN;
+    if (!transaction->is_framed) {
         const struct linger reset = { .l_onoff = 1, .l_linger = 0 };
-        setsockopt(trip->client->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+        setsockopt(transaction->client->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
     }
 }
 
 // False if there is no further piece for now.
-static bool pull_piece(struct round_trip *trip)
+static bool pull_piece(struct transaction *transaction)
 {
-    struct http_reply *reply = &trip->request.reply;
+    struct server_response *response = &transaction->request.response;
     struct error error;
-    const enum walk_step step = reply->body->next(reply->body, &reply->start, &error);
+    const enum walk_step step = response->body->next(response->body, &response->start, &error);
     if (step == WALK_ITEM)
         return true;
-    reply->start.length = 0;
+    response->start.length = 0;
     if (step == WALK_BUSY) {
-        task_yield(&trip->request.task);
+        task_yield(&transaction->request.task);
     } else if (step == WALK_DONE) {
-        trip->stage = TRIP_SENT_ALL;
+        transaction->stage = STAGE_SENT_ALL;
     } else if (step == WALK_FAILED) {
-        log_warn("gateway: broke off %s: %s", trip->target, error.message);
-        trip->server->stats.broken++;
-        break_off(trip);
+        log_warn("http: broke off %s: %s", transaction->target, error.message);
+        transaction->server->stats.broken++;
+        break_off(transaction);
     }
     return false;
 }
@@ -178,68 +186,72 @@ static bool pull_piece(struct round_trip *trip)
 static ssize_t fill(void *context, uint64_t position, char *out, size_t capacity)
 {
     (void)position;
-    struct round_trip *trip = context;
-    struct view *rest = &trip->request.reply.start;
+    struct transaction *transaction = context;
+    struct view *rest = &transaction->request.response.start;
     size_t length = 0;
-    for (unsigned pieces = 0; length < capacity && trip->stage == TRIP_READY; pieces++) {
+    for (unsigned pieces = 0; length < capacity && transaction->stage == STAGE_READY; pieces++) {
         struct view taken;
         if (rest->length > 0 && view_take(rest, MIN(rest->length, capacity - length), &taken)) {
             memcpy(out + length, taken.data, taken.length);
             length += taken.length;
         } else if (pieces >= PIECES_PER_SEND) {
-            task_yield(&trip->request.task);
+            task_yield(&transaction->request.task);
             break;
-        } else if (!pull_piece(trip)) {
+        } else if (!pull_piece(transaction)) {
             break;
         }
     }
-    trip->server->stats.sent_bytes += length;
-    trip->has_moved |= length > 0;
+    transaction->server->stats.sent_bytes += length;
+    transaction->has_moved |= length > 0;
     if (length > 0)
         return (ssize_t)length;
-    if (trip->stage != TRIP_READY)
-        return trip->stage == TRIP_SENT_ALL ? MHD_CONTENT_READER_END_OF_STREAM
-                                            : MHD_CONTENT_READER_END_WITH_ERROR;
-    suspend(trip);
+    if (transaction->stage != STAGE_READY)
+        return transaction->stage == STAGE_SENT_ALL ? MHD_CONTENT_READER_END_OF_STREAM
+                                                    : MHD_CONTENT_READER_END_WITH_ERROR;
+    suspend(transaction);
     return 0;
 }
 
-static struct MHD_Response *make_response(struct round_trip *trip)
+static struct MHD_Response *make_response(struct transaction *transaction)
 {
-    const struct http_reply *reply = &trip->request.reply;
+    const struct server_response *response = &transaction->request.response;
     const bool has_content =
-        reply->status != HTTP_NOT_MODIFIED && strcmp(trip->request.method, "HEAD") != 0;
-    if (reply->start.length == reply->size) {
-        trip->server->stats.sent_bytes += has_content ? reply->size : 0;
+        response->status != HTTP_NOT_MODIFIED && strcmp(transaction->request.method, "HEAD") != 0;
+    if (response->start.length == response->size) {
+        transaction->server->stats.sent_bytes += has_content ? response->size : 0;
         return memory_require(mhd.create_response_from_buffer(
-            reply->size, (void *)reply->start.data, MHD_RESPMEM_PERSISTENT));
+            response->size, (void *)response->start.data, MHD_RESPMEM_PERSISTENT));
     }
-    const bool is_chunked = reply->size == REPLY_SIZE_UNKNOWN && trip->is_framed;
-    const size_t most = trip->server->stats.requests > BUSY_REQUESTS ? BUSY_SEND_BYTES : SEND_BYTES;
-    const size_t send_bytes = has_content && !is_chunked ? MIN(reply->size, most) : 1;
-    struct MHD_Response *response = memory_require(
-        mhd.create_response_from_callback(reply->size, send_bytes, fill, trip, NULL));
+    const bool is_chunked = response->size == RESPONSE_SIZE_UNKNOWN && transaction->is_framed;
+    const size_t most =
+        transaction->server->stats.requests > BUSY_REQUESTS ? BUSY_SEND_BYTES : SEND_BYTES;
+    const size_t send_bytes = has_content && !is_chunked ? MIN(response->size, most) : 1;
+    struct MHD_Response *made = memory_require(
+        mhd.create_response_from_callback(response->size, send_bytes, fill, transaction, NULL));
     // Version 0.9.75 would send a last chunk even where there must be no content.
     if (is_chunked && !has_content)
-        mhd.set_response_options(response, MHD_RF_HTTP_VERSION_1_0_ONLY, MHD_RO_END);
-    return response;
+        mhd.set_response_options(made, MHD_RF_HTTP_VERSION_1_0_ONLY, MHD_RO_END);
+    return made;
 }
 
-static enum MHD_Result send_reply(struct round_trip *trip, const char *version)
+static enum MHD_Result send_response(struct transaction *transaction, const char *version)
 {
-    const struct http_reply *reply = &trip->request.reply;
-    trip->is_framed = reply->size != REPLY_SIZE_UNKNOWN || strcmp(version, "HTTP/1.0") != 0;
-    struct MHD_Response *response = make_response(trip);
-    for (size_t at = 0; at < reply->headers.length;) {
-        const char *name = (const char *)reply->headers.data + at;
+    const struct server_response *response = &transaction->request.response;
+    transaction->is_framed =
+        response->size != RESPONSE_SIZE_UNKNOWN || strcmp(version, "HTTP/1.0") != 0;
+    struct MHD_Response *made = make_response(transaction);
+    for (size_t at = 0; at < response->headers.length;) {
+        const char *name = (const char *)response->headers.data + at;
         const char *value = name + strlen(name) + 1;
-        mhd.add_response_header(response, name, value);
+        mhd.add_response_header(made, name, value);
         at += (size_t)(value - name) + strlen(value) + 1;
     }
-    const enum MHD_Result result = mhd.queue_response(trip->connection, reply->status, response);
-    mhd.destroy_response(response);
-    trip->server->stats.responses[reply->status / 100]++;
-    log_debug("gateway: %s %s: %u", trip->request.method, trip->target, reply->status);
+    const enum MHD_Result result =
+        mhd.queue_response(transaction->connection, response->status, made);
+    mhd.destroy_response(made);
+    transaction->server->stats.responses[response->status / 100]++;
+    log_debug("http: %s %s: %u", transaction->request.method, transaction->target,
+              response->status);
     return result;
 }
 
@@ -248,11 +260,11 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
                                   size_t *upload_bytes, void **state)
 {
     (void)context, (void)connection, (void)url, (void)upload;
-    struct round_trip *trip = *state;
-    trip->request.method = method;
-    if (trip->stage == TRIP_NEW) {
-        // A reply to this first call closes the connection, which suits only an unwanted upload.
-        trip->stage = TRIP_READING;
+    struct transaction *transaction = *state;
+    transaction->request.method = method;
+    if (transaction->stage == STAGE_NEW) {
+        // A response to this first call closes the connection, which suits only an unwanted upload.
+        transaction->stage = STAGE_READING;
         if (strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0)
             return MHD_YES;
     }
@@ -260,27 +272,27 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         *upload_bytes = 0;
         return MHD_YES;
     }
-    if (trip->stage == TRIP_READING) {
-        list_remove(&trip->client->link);
-        read_headers(trip, version);
-        trip->stage = TRIP_HANDLING;
-        call_handler(trip);
+    if (transaction->stage == STAGE_READING) {
+        list_remove(&transaction->client->link);
+        read_headers(transaction, version);
+        transaction->stage = STAGE_HANDLING;
+        call_handler(transaction);
     }
-    if (trip->stage != TRIP_HANDLING)
-        return trip->stage == TRIP_READY ? send_reply(trip, version) : MHD_NO;
-    suspend(trip);
+    if (transaction->stage != STAGE_HANDLING)
+        return transaction->stage == STAGE_READY ? send_response(transaction, version) : MHD_NO;
+    suspend(transaction);
     return MHD_YES;
 }
 
 // A whole URL becomes a host and a path, which is never longer.
-static void read_target(struct round_trip *trip, const char *target)
+static void read_target(struct transaction *transaction, const char *target)
 {
     static const char scheme[] = "http://";
-    char *path = trip->target;
+    char *path = transaction->target;
     if (text_starts_with(view_of_string(target), scheme)) {
         const char *host = target + strlen(scheme);
         target = host + strcspn(host, "/?");
-        trip->url_host = view_copy_string(view_of(host, (size_t)(target - host)));
+        transaction->url_host = view_copy_string(view_of(host, (size_t)(target - host)));
         if (target[0] != '/')
             *path++ = '/';
     }
@@ -290,23 +302,23 @@ static void read_target(struct round_trip *trip, const char *target)
 // The one place where the library shows the target before decoding it.
 static void *on_request_line(void *context, const char *target, struct MHD_Connection *connection)
 {
-    struct server *server = context;
+    struct web_server *server = context;
     const size_t length = target != NULL ? strlen(target) : 0;
-    struct round_trip *trip = memory_zeroed(1, sizeof *trip + length + 1);
+    struct transaction *transaction = memory_zeroed(1, sizeof *transaction + length + 1);
     if (target != NULL)
-        read_target(trip, target);
-    trip->request.target = trip->target;
-    trip->server = server;
-    trip->connection = connection;
-    trip->client =
+        read_target(transaction, target);
+    transaction->request.target = transaction->target;
+    transaction->server = server;
+    transaction->connection = connection;
+    transaction->client =
         mhd.get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
-    trip->has_moved = true;
-    task_init(&trip->request.task, server->runtime, on_wake);
+    transaction->has_moved = true;
+    task_init(&transaction->request.task, server->runtime, on_wake);
     server->stats.requests++;
-    return trip;
+    return transaction;
 }
 
-static void become_idle(struct server *server, struct client *client)
+static void become_idle(struct web_server *server, struct web_client *client)
 {
     client->idle_since_ms = runtime_now_ms(server->runtime);
     list_append(&server->idle, &client->link);
@@ -316,28 +328,28 @@ static void on_request_end(void *context, struct MHD_Connection *connection, voi
                            enum MHD_RequestTerminationCode why)
 {
     (void)connection;
-    struct server *server = context;
-    struct round_trip *trip = *state;
-    if (trip == NULL)
+    struct web_server *server = context;
+    struct transaction *transaction = *state;
+    if (transaction == NULL)
         return;
-    if (why != MHD_REQUEST_TERMINATED_COMPLETED_OK && trip->stage >= TRIP_READY)
-        break_off(trip);
+    if (why != MHD_REQUEST_TERMINATED_COMPLETED_OK && transaction->stage >= STAGE_READY)
+        break_off(transaction);
     server->stats.dropped += why == MHD_REQUEST_TERMINATED_TIMEOUT_REACHED;
     server->stats.requests--;
-    become_idle(server, trip->client);
-    reply_fini(&trip->request.reply);
-    if (trip->request.state != NULL)
-        server->options.release(&trip->request);
-    task_cancel(&trip->request.task);
-    for (size_t i = 0; i < COUNT_OF(trip->lists); i++)
-        buffer_fini(&trip->lists[i]);
-    free(trip->url_host);
-    free(trip);
+    become_idle(server, transaction->client);
+    response_fini(&transaction->request.response);
+    if (transaction->request.state != NULL)
+        server->options.release(&transaction->request);
+    task_cancel(&transaction->request.task);
+    for (size_t i = 0; i < COUNT_OF(transaction->lists); i++)
+        buffer_fini(&transaction->lists[i]);
+    free(transaction->url_host);
+    free(transaction);
     *state = NULL;
 }
 
 // The library then finds the connection closed, and cleans up.
-static void drop_idle(struct server *server, struct client *client)
+static void drop_idle(struct web_server *server, struct web_client *client)
 {
     list_remove(&client->link);
     shutdown(client->fd, SHUT_RDWR);
@@ -347,8 +359,8 @@ static void drop_idle(struct server *server, struct client *client)
 static void on_connection(void *context, struct MHD_Connection *connection, void **state,
                           enum MHD_ConnectionNotificationCode event)
 {
-    struct server *server = context;
-    struct client *client = *state;
+    struct web_server *server = context;
+    struct web_client *client = *state;
     if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
         list_remove(&client->link);
         free(client);
@@ -356,52 +368,52 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
         acceptor_set_full(&server->acceptor, false);
         return;
     }
-    *state = client = NEW(struct client);
+    *state = client = NEW(struct web_client);
     client->fd = mhd.get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     become_idle(server, client);
     acceptor_set_full(&server->acceptor, ++server->stats.connections >= SERVER_MAX_CONNECTIONS);
-    if (!timer_is_running(&server->sweep))
-        timer_start(&server->sweep, SWEEP_MS);
+    if (!timer_is_running(&server->check_clients))
+        timer_start(&server->check_clients, CHECK_MS);
 }
 
-static void drop_idle_clients(struct server *server)
+static void drop_idle_clients(struct web_server *server)
 {
     enum { CROWDED = SERVER_MAX_CONNECTIONS * 7 / 8 };
     const uint64_t now_ms = runtime_now_ms(server->runtime);
     uint64_t connections = server->stats.connections;
-    LIST_EACH (struct client, client, &server->idle, link) {
-        const uint64_t patience_ms =
-            connections-- > CROWDED ? CROWDED_PATIENCE_MS : server->options.patience_ms;
-        if (now_ms - client->idle_since_ms < patience_ms)
+    LIST_EACH (struct web_client, client, &server->idle, link) {
+        const uint64_t timeout_ms =
+            connections-- > CROWDED ? CROWDED_TIMEOUT_MS : server->options.timeout_ms;
+        if (now_ms - client->idle_since_ms < timeout_ms)
             break;
         drop_idle(server, client);
     }
 }
 
-static void abandon(struct round_trip *trip)
+static void abandon(struct transaction *transaction)
 {
-    trip->stage = TRIP_BROKEN;
-    resume(trip);
+    transaction->stage = STAGE_BROKEN;
+    resume(transaction);
 }
 
-static void sweep(struct timer *timer)
+static void check_clients(struct timer *timer)
 {
-    struct server *server = CONTAINER_OF(timer, struct server, sweep);
+    struct web_server *server = CONTAINER_OF(timer, struct web_server, check_clients);
     drop_idle_clients(server);
-    LIST_EACH (struct round_trip, trip, &server->suspended, link) {
-        struct pollfd hang_up = { .fd = trip->client->fd, .events = POLLRDHUP };
-        if (!trip->has_moved && poll(&hang_up, 1, 0) > 0)
-            abandon(trip);
-        trip->has_moved = false;
+    LIST_EACH (struct transaction, transaction, &server->suspended, link) {
+        struct pollfd hang_up = { .fd = transaction->client->fd, .events = POLLRDHUP };
+        if (!transaction->has_moved && poll(&hang_up, 1, 0) > 0)
+            abandon(transaction);
+        transaction->has_moved = false;
     }
     task_wake(&server->task); // for the library's own timeout
     if (server->stats.connections > 0)
-        timer_start(timer, SWEEP_MS);
+        timer_start(timer, CHECK_MS);
 }
 
 static void run_library(struct task *task)
 {
-    struct server *server = CONTAINER_OF(task, struct server, task);
+    struct web_server *server = CONTAINER_OF(task, struct web_server, task);
     mhd.run(server->daemon);
     MHD_UNSIGNED_LONG_LONG wait_ms = 0;
     if (mhd.get_timeout(server->daemon, &wait_ms) == MHD_YES && wait_ms == 0)
@@ -411,12 +423,12 @@ static void run_library(struct task *task)
 static void on_sockets_ready(struct socket_watcher *watcher, int fd, bool readable, bool writable)
 {
     (void)fd, (void)readable, (void)writable;
-    task_wake(&CONTAINER_OF(watcher, struct server, watcher)->task);
+    task_wake(&CONTAINER_OF(watcher, struct web_server, watcher)->task);
 }
 
 static void on_accepted(struct acceptor *acceptor, int fd, const struct sockaddr_storage *remote)
 {
-    struct server *server = CONTAINER_OF(acceptor, struct server, acceptor);
+    struct web_server *server = CONTAINER_OF(acceptor, struct web_server, acceptor);
     // It closes one that it refuses. From version 1.0 it takes one in only when it next runs.
     mhd.add_connection(server->daemon, fd, (const struct sockaddr *)remote,
                        socket_address_length(remote));
@@ -426,10 +438,10 @@ static void on_accepted(struct acceptor *acceptor, int fd, const struct sockaddr
 
 static void on_starved(struct acceptor *acceptor)
 {
-    struct server *server = CONTAINER_OF(acceptor, struct server, acceptor);
-    struct client *client = LIST_FIRST_OF(&server->idle, struct client, link);
+    struct web_server *server = CONTAINER_OF(acceptor, struct web_server, acceptor);
+    struct web_client *client = LIST_FIRST_OF(&server->idle, struct web_client, link);
     if (client != NULL &&
-        runtime_now_ms(server->runtime) - client->idle_since_ms >= CROWDED_PATIENCE_MS)
+        runtime_now_ms(server->runtime) - client->idle_since_ms >= CROWDED_TIMEOUT_MS)
         drop_idle(server, client);
 }
 
@@ -445,19 +457,18 @@ static int listen_at(struct sockaddr_storage address, uint16_t *port, struct err
     return fd;
 }
 
-static struct MHD_Daemon *start_library(struct server *server)
+static struct MHD_Daemon *start_library(struct web_server *server)
 {
     // Without TURBO the library ends a connection in good order even after break_off.
     const unsigned flags =
         MHD_USE_NO_LISTEN_SOCKET | MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_TURBO;
-    const unsigned patience_s =
-        (unsigned)MIN((server->options.patience_ms + 999) / 1000, INT32_MAX);
+    const unsigned timeout_s = (unsigned)MIN((server->options.timeout_ms + 999) / 1000, INT32_MAX);
     // clang-format off
     return mhd.start_daemon(flags, 0, NULL, NULL, on_request, server,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)SERVER_MAX_CONNECTIONS,
         MHD_OPTION_PER_IP_CONNECTION_LIMIT, server->options.max_connections_per_address,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
-        MHD_OPTION_CONNECTION_TIMEOUT, patience_s,
+        MHD_OPTION_CONNECTION_TIMEOUT, timeout_s,
         MHD_OPTION_URI_LOG_CALLBACK, on_request_line, server,
         MHD_OPTION_NOTIFY_COMPLETED, on_request_end, server,
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
@@ -465,19 +476,19 @@ static struct MHD_Daemon *start_library(struct server *server)
     // clang-format on
 }
 
-struct server *server_open(struct runtime *runtime, const struct server_options *options,
-                           struct error *error)
+struct web_server *server_open(struct runtime *runtime, const struct server_options *options,
+                               struct error *error)
 {
     static const struct acceptor_events events = { on_accepted, on_starved };
     uint16_t port = 0;
     const int listener = mhd_load(error) ? listen_at(options->address, &port, error) : -1;
     if (listener < 0)
         return NULL;
-    struct server *server = NEW(struct server);
-    *server = (struct server){ .options = *options,
-                               .runtime = runtime,
-                               .watcher = { .runtime = runtime, .ready = on_sockets_ready },
-                               .port = port };
+    struct web_server *server = NEW(struct web_server);
+    *server = (struct web_server){ .options = *options,
+                                   .runtime = runtime,
+                                   .watcher = { .runtime = runtime, .ready = on_sockets_ready },
+                                   .port = port };
     server->daemon = start_library(server);
     if (server->daemon == NULL) {
         error_set_errno(error, STATUS_FAILED, "start libmicrohttpd");
@@ -486,7 +497,7 @@ struct server *server_open(struct runtime *runtime, const struct server_options 
         return NULL;
     }
     task_init(&server->task, runtime, run_library);
-    timer_init(&server->sweep, runtime, sweep);
+    timer_init(&server->check_clients, runtime, check_clients);
     socket_watch(&server->watcher,
                  mhd.get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, true,
                  false);
@@ -494,24 +505,24 @@ struct server *server_open(struct runtime *runtime, const struct server_options 
     return server;
 }
 
-void server_close(struct server *server)
+void server_close(struct web_server *server)
 {
-    LIST_EACH (struct round_trip, trip, &server->suspended, link)
-        abandon(trip);
+    LIST_EACH (struct transaction, transaction, &server->suspended, link)
+        abandon(transaction);
     socket_watcher_fini(&server->watcher);
     mhd.stop_daemon(server->daemon);
     acceptor_fini(&server->acceptor);
-    timer_stop(&server->sweep);
+    timer_stop(&server->check_clients);
     task_cancel(&server->task);
     free(server);
 }
 
-uint16_t server_port(const struct server *server)
+uint16_t server_port(const struct web_server *server)
 {
     return server->port;
 }
 
-struct server_stats server_stats(const struct server *server)
+struct server_stats server_stats(const struct web_server *server)
 {
     return server->stats;
 }

@@ -16,7 +16,7 @@ struct check {
     json_t *result;
     uint64_t lasting_faults;
 
-    struct fetcher *lookup;
+    struct fetcher *fetcher;
     struct store_cursor cursor;
     bool has_asked_all;
     uint64_t fetched_blocks, misses_in_a_row;
@@ -55,13 +55,13 @@ static void take_findings(struct session *session, struct check *check)
     check->lasting_faults = report->lasting_faults;
     store_op_drop(check->wait.op);
     check->wait = (struct store_wait){ 0 };
-    check->lookup = fetcher_open(
-        session->node, &(struct fetcher_options){ .scope = &session->scope }, &session->task);
+    check->fetcher = fetcher_open(
+        session->core, &(struct fetcher_options){ .scope = &session->scope }, &session->task);
 }
 
 static void show_progress(struct session *session, const struct store_op *op)
 {
-    const struct store_usage usage = store_usage(session->node->store);
+    const struct store_usage usage = store_usage(session->core->store);
     const uint64_t total = usage.pinned_bytes + usage.claimed_bytes + usage.cached_bytes;
     session_set_progress(session,
                          json_pack("{sI sI}", "bytes", (json_int_t)store_op_report(op)->bytes,
@@ -73,7 +73,7 @@ static void show_progress(struct session *session, const struct store_op *op)
 static bool check_all(struct session *session, struct check *check)
 {
     if (check->wait.op == NULL)
-        store_fsck(session->node->store, &session->task, check->repairs, &check->wait.op);
+        store_fsck(session->core->store, &session->task, check->repairs, &check->wait.op);
     const enum store_result result = store_wait_poll(&check->wait, session);
     if (result == STORE_DONE)
         take_findings(session, check);
@@ -84,7 +84,7 @@ static bool check_all(struct session *session, struct check *check)
 
 static bool fetch_lost(struct session *session, struct check *check)
 {
-    struct block_source *source = fetcher_source(check->lookup);
+    struct block_source *source = fetcher_source(check->fetcher);
     for (struct delivery delivery; source->take(source, &delivery);) {
         check->fetched_blocks += delivery.error == NULL;
         check->misses_in_a_row = delivery.error == NULL ? 0 : check->misses_in_a_row + 1;
@@ -93,17 +93,17 @@ static bool fetch_lost(struct session *session, struct check *check)
                                 text_to_json(view_of_string(delivery.error->message)));
         block_release(delivery.block);
     }
-    while (!check->has_asked_all && fetcher_want_count(check->lookup) < MAX_WANTS) {
+    while (!check->has_asked_all && fetcher_want_count(check->fetcher) < MAX_WANTS) {
         struct want want = { 0 };
         const enum store_result result =
-            store_next_lost_block(session->node->store, &session->task, &check->cursor, &want.cid);
+            store_next_lost_block(session->core->store, &session->task, &check->cursor, &want.cid);
         if (result == STORE_LATER)
             return false;
         check->has_asked_all = result != STORE_DONE;
         if (result == STORE_DONE)
             source->want(source, &want);
     }
-    if (fetcher_want_count(check->lookup) > 0 && check->misses_in_a_row < MAX_MISSES_IN_A_ROW)
+    if (fetcher_want_count(check->fetcher) > 0 && check->misses_in_a_row < MAX_MISSES_IN_A_ROW)
         return false;
     source->cancel(source);
     check->stage = RECHECKING;
@@ -113,7 +113,7 @@ static bool fetch_lost(struct session *session, struct check *check)
 static bool check_pins(struct session *session, struct check *check)
 {
     if (check->wait.op == NULL)
-        store_check_pins(session->node->store, &session->task, &check->wait.op);
+        store_check_pins(session->core->store, &session->task, &check->wait.op);
     if (store_wait_poll(&check->wait, session) != STORE_DONE)
         return false;
     check->stage = LISTING;
@@ -151,7 +151,7 @@ static void fini(struct session *session)
 {
     const struct check *check = session->state;
     store_op_drop(check->wait.op);
-    fetcher_close(check->lookup);
+    fetcher_close(check->fetcher);
     json_decref(check->result);
 }
 

@@ -6,7 +6,7 @@ static void step(struct session *session)
 {
     struct store_wait *wait = session->state;
     if (wait->op == NULL)
-        store_gc(session->node->store, &session->task, &wait->op);
+        store_gc(session->core->store, &session->task, &wait->op);
     const enum store_result result = store_wait_poll(wait, session);
     if (result == STORE_FAILED || wait->op == NULL)
         return;

@@ -35,7 +35,7 @@ static json_t *lasting_scope(const struct session *session)
 {
     struct fetch_scope settled;
     fetch_scope_copy(&settled, &session->scope);
-    exchange_settle_scope(session->node->exchange, &settled);
+    exchange_settle_scope(session->core->exchange, &settled);
     struct fetch_scope borrowed = session->scope;
     borrowed.offline = settled.offline;
     borrowed.routing.public_network = settled.routing.public_network;
@@ -46,7 +46,7 @@ static json_t *lasting_scope(const struct session *session)
 static bool start_adding(struct session *session, const json_t *arguments, struct error *error)
 {
     struct adding *adding = session->state;
-    struct jobs *jobs = session->node->jobs;
+    struct jobs *jobs = session->core->jobs;
     const json_t *pins = json_object_get(arguments, "pins");
     bool is_valid = session_may_store(session, RETAIN_PINNED, error) &&
                     jobs_check_room(jobs, json_array_size(pins), error);
@@ -96,14 +96,14 @@ const struct operation operation_add_jobs = { "add_jobs", sizeof(struct adding),
 static void list_jobs(struct session *session)
 {
     uint64_t *last_id = session->state;
-    for (struct job *job; (job = jobs_next(session->node->jobs, *last_id)) != NULL;) {
+    for (struct job *job; (job = jobs_next(session->core->jobs, *last_id)) != NULL;) {
         if (!session_has_room(session))
             return;
         if (!job->is_forgotten)
             session_add_item(session, job_describe(job));
         *last_id = job->id;
     }
-    session_finish(session, json_pack("{sb}", "daemon", session->node->is_daemon));
+    session_finish(session, json_pack("{sb}", "daemon", session->core->is_daemon));
 }
 
 const struct operation operation_jobs = { "jobs", sizeof(uint64_t), NULL, list_jobs, NULL };
@@ -132,14 +132,14 @@ static bool start_awaiting(struct session *session, const json_t *arguments, str
     *awaiting = (struct awaiting){ .watcher.saved = note_end,
                                    .session = session,
                                    .id = field_number(arguments, "id") };
-    struct job *job = jobs_find(session->node->jobs, awaiting->id);
+    struct job *job = jobs_find(session->core->jobs, awaiting->id);
     if (job == NULL || job->is_forgotten)
         return FAIL(error, STATUS_NOT_FOUND, "there is no such job");
     if (field_is_true(arguments, "cancel"))
         job_cancel(job);
-    if (!job_has_ended(job) && !session->node->is_daemon)
+    if (!job_has_ended(job) && !session->core->is_daemon)
         return FAIL(error, STATUS_USAGE, "only a daemon can finish it: start `blockfetch daemon`");
-    jobs_watch(session->node->jobs, &awaiting->watcher);
+    jobs_watch(session->core->jobs, &awaiting->watcher);
     note_end(&awaiting->watcher, job);
     return true;
 }
@@ -151,7 +151,7 @@ static void await_job(struct session *session)
         session_finish(session, json_incref(awaiting->result));
         return;
     }
-    struct job *job = jobs_find(session->node->jobs, awaiting->id);
+    struct job *job = jobs_find(session->core->jobs, awaiting->id);
     session_set_progress(session, job_describe(job));
     if (job_has_ended(job))
         store_wait_poll(&awaiting->wait, session);

@@ -16,7 +16,7 @@ static bool settle_scope(struct session *session, struct error *error)
     struct network_call *call = session->state;
     call->session = session;
     fetch_scope_copy(&call->scope, &session->scope);
-    exchange_settle_scope(session->node->exchange, &call->scope);
+    exchange_settle_scope(session->core->exchange, &call->scope);
     return !call->scope.offline ||
            FAIL(error, STATUS_NOT_FOUND, "that needs the network, which --offline rules out");
 }
@@ -46,8 +46,8 @@ static void on_dialled(void *context, const struct error *error)
         session_fail(session, error);
         return;
     }
-    exchange_keep_peer(session->node->exchange, address_asked(session));
-    session_finish(session, json_pack("{sb}", "kept", session->node->is_daemon));
+    exchange_keep_peer(session->core->exchange, address_asked(session));
+    session_finish(session, json_pack("{sb}", "kept", session->core->is_daemon));
 }
 
 static void on_dial_deadline(struct timer *timer)
@@ -66,9 +66,9 @@ static bool start_connect(struct session *session, const json_t *arguments, stru
     if (!settle_scope(session, error) ||
         !peer_address_parse(field_text(arguments, "address"), &peer, error))
         return false;
-    call->dial = host_dial(session->node->exchange->host, &peer.id, &peer.address, 1,
+    call->dial = host_dial(session->core->exchange->host, &peer.id, &peer.address, 1,
                            REACH_ANYWHERE, on_dialled, call);
-    timer_init(&call->deadline, session->node->runtime, on_dial_deadline);
+    timer_init(&call->deadline, session->core->runtime, on_dial_deadline);
     timer_start(&call->deadline, call->scope.timeout_ms);
     return true;
 }
@@ -111,7 +111,7 @@ static bool start_providers(struct session *session, const json_t *arguments, st
     if (!settle_scope(session, error) ||
         !cid_parse(view_of_string(field_text(arguments, "cid")), &cid, error))
         return false;
-    call->search = routing_find_providers(session->node->exchange->routing, &call->scope.routing,
+    call->search = routing_find_providers(session->core->exchange->routing, &call->scope.routing,
                                           &cid, call->scope.timeout_ms, &events, call);
     return true;
 }
@@ -139,7 +139,7 @@ static bool start_resolve(struct session *session, const json_t *arguments, stru
     struct routing_scope scope = call->scope.routing;
     scope.only_named = call->scope.exclusive;
     scope.gateways = &call->scope.gateways;
-    call->search = routing_resolve_name(session->node->exchange->routing, &scope,
+    call->search = routing_resolve_name(session->core->exchange->routing, &scope,
                                         field_text(arguments, "name"), call->scope.timeout_ms,
                                         on_resolved, call);
     return true;

@@ -9,6 +9,3 @@ extern const struct operation operation_gc, operation_fsck;
 extern const struct operation operation_add_jobs, operation_jobs, operation_await_job;
 extern const struct operation operation_status, operation_peers;
 extern const struct operation operation_connect, operation_providers, operation_resolve_name;
-
-// All the node's figures, as `status --json` prints them.
-json_t *node_status(const struct node *node);

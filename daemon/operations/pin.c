@@ -29,7 +29,7 @@ static bool start(struct session *session, const json_t *arguments, struct error
                              options.max_bytes == 0;
     pinning->spends_claim = is_only_root || options.is_claim_whole;
     options.claim = pinning->spends_claim ? session_claim(session) : NULL;
-    pinning->pinner = pinner_new(session->node, &options, &session->task);
+    pinning->pinner = pinner_new(session->core, &options, &session->task);
     return true;
 }
 

@@ -34,7 +34,7 @@ static bool start_listing(struct session *session, const json_t *arguments, stru
 static void list_pins(struct session *session)
 {
     struct pin_listing *listing = session->state;
-    struct store *store = session->node->store;
+    struct store *store = session->core->store;
     const bool is_by_name = listing->name[0] != '\0';
     while (session_has_room(session)) {
         struct pin pin;
@@ -72,7 +72,7 @@ static void unpin(struct session *session)
     struct unpinning *unpinning = session->state;
     enum store_result result = STORE_STARTED;
     if (unpinning->wait.op == NULL)
-        result = store_unpin(session->node->store, &session->task, &unpinning->options.pin,
+        result = store_unpin(session->core->store, &session->task, &unpinning->options.pin,
                              &unpinning->wait.op);
     if (result != STORE_MISSING)
         result = store_wait_poll(&unpinning->wait, session);

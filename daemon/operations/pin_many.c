@@ -28,7 +28,7 @@ struct attempt {
     struct batch *batch;
     size_t index;
     struct pinner_options options;
-    struct fetcher *root_lookup;
+    struct fetcher *root_fetcher;
     struct pinner *pinner;
     uint64_t weight;
     uint64_t moved_ms, blocks;
@@ -46,11 +46,11 @@ struct batch {
 
 static void let_go(struct attempt *attempt)
 {
-    fetcher_close(attempt->root_lookup);
+    fetcher_close(attempt->root_fetcher);
     pinner_free(attempt->pinner);
     store_claim_close(attempt->options.claim);
     task_cancel(&attempt->task);
-    attempt->root_lookup = NULL;
+    attempt->root_fetcher = NULL;
     attempt->pinner = NULL;
     attempt->options.claim = NULL;
 }
@@ -89,7 +89,7 @@ static bool add_child_bytes(void *bytes, const struct cid *cid, uint64_t size_hi
 
 static void weigh_root(struct attempt *attempt)
 {
-    struct block_source *source = fetcher_source(attempt->root_lookup);
+    struct block_source *source = fetcher_source(attempt->root_fetcher);
     struct delivery root;
     if (!source->take(source, &root))
         return;
@@ -131,9 +131,9 @@ static void step_attempt(struct task *task)
 
 static void start_pinning(struct attempt *attempt)
 {
-    fetcher_close(attempt->root_lookup);
-    attempt->root_lookup = NULL;
-    attempt->pinner = pinner_new(attempt->batch->session->node, &attempt->options, &attempt->task);
+    fetcher_close(attempt->root_fetcher);
+    attempt->root_fetcher = NULL;
+    attempt->pinner = pinner_new(attempt->batch->session->core, &attempt->options, &attempt->task);
     move_to(attempt, &attempt->batch->active);
     task_wake(&attempt->task);
 }
@@ -143,7 +143,7 @@ static void start_next(struct batch *batch)
     struct session *session = batch->session;
     struct attempt *attempt = NEW(struct attempt);
     *attempt = (struct attempt){ .batch = batch, .index = batch->started_count++, .weight = 1 };
-    task_init(&attempt->task, session->node->runtime, step_attempt);
+    task_init(&attempt->task, session->core->runtime, step_attempt);
     struct error error;
     if (!pinner_options_of_json(json_array_get(batch->pins, attempt->index), &attempt->options,
                                 &error)) {
@@ -151,7 +151,7 @@ static void start_next(struct batch *batch)
         return;
     }
     attempt->options.scope = &session->scope;
-    attempt->options.claim = store_claim_open(session->node->store);
+    attempt->options.claim = store_claim_open(session->core->store);
     if (json_array_size(batch->pins) == 1) {
         start_pinning(attempt);
         return;
@@ -161,8 +161,8 @@ static void start_next(struct batch *batch)
                                              .root = attempt->options.has_origin
                                                          ? &attempt->options.origin
                                                          : NULL };
-    attempt->root_lookup = fetcher_open(session->node, &options, &attempt->task);
-    struct block_source *source = fetcher_source(attempt->root_lookup);
+    attempt->root_fetcher = fetcher_open(session->core, &options, &attempt->task);
+    struct block_source *source = fetcher_source(attempt->root_fetcher);
     source->want(source, &(struct want){ .cid = attempt->options.pin.root, .links_only = true });
     move_to(attempt, &batch->active);
 }
@@ -171,8 +171,8 @@ static void start_next(struct batch *batch)
 static uint64_t spare_weight(const struct batch *batch)
 {
     const struct session *session = batch->session;
-    const uint64_t now_ms = runtime_now_ms(session->node->runtime);
-    const bool is_congested = store_usage(session->node->store).is_congested;
+    const uint64_t now_ms = runtime_now_ms(session->core->runtime);
+    const bool is_congested = store_usage(session->core->store).is_congested;
     const uint64_t limit =
         session->scope.exclusive ? MAX_NAMED_SOURCES_WEIGHT : MAX_SEARCHING_WEIGHT;
     uint64_t all = 0;
@@ -222,7 +222,7 @@ static bool start(struct session *session, const json_t *arguments, struct error
     struct batch *batch = session->state;
     batch->session = session;
     batch->pins = json_object_get(arguments, "pins");
-    timer_init(&batch->tick, session->node->runtime, on_tick);
+    timer_init(&batch->tick, session->core->runtime, on_tick);
     timer_start(&batch->tick, STALL_MS / 2);
     return session_may_store(session, RETAIN_PINNED, error);
 }

@@ -20,13 +20,13 @@ static bool start_put(struct session *session, const json_t *arguments, struct e
     // A CID that the command has just computed needs no second hashing if the command is the
     // owner's, who could write to the store anyway. Through a shared socket it might be anyone's.
     const bool is_trusted =
-        field_is_true(arguments, "hashed") && node_control_group(session->node) == NULL;
+        field_is_true(arguments, "hashed") && core_control_group(session->core) == NULL;
     return block_writer_add(&session->intake, &session->request, is_trusted, &session->task, error);
 }
 
 static void finish_within_cache(struct session *session)
 {
-    const uint64_t cache_bytes = session->node->config->cache_bytes;
+    const uint64_t cache_bytes = session->core->config->cache_bytes;
     if (!is_set(session, "for_cache") || store_claim_fits_cache(session_claim(session))) {
         session_finish(session, NULL);
         return;
@@ -42,7 +42,7 @@ static void step_put(struct session *session)
 {
     struct error error;
     const enum store_result result =
-        block_writer_store(&session->intake, session->node, session_claim(session), &error);
+        block_writer_store(&session->intake, session->core, session_claim(session), &error);
     if (result == STORE_FAILED)
         session_fail(session, &error);
     else if (session->intake.batches.count <= (is_set(session, "more") ? 1U : 0U))
@@ -68,7 +68,7 @@ static void step_sync(struct session *session)
     if (store_wait_poll(wait, session) != STORE_DONE)
         return;
     struct error error;
-    if (!repository_check_present(session->node->repository, &error))
+    if (!repository_check_present(session->core->repository, &error))
         session_fail(session, &error);
     else
         finish_within_cache(session);

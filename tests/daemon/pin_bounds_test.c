@@ -44,7 +44,7 @@ static struct session *start_pinning(struct cid (*root_of)(uint32_t), uint32_t c
     json_t *hello =
         json_pack("{si so}", "version", CONTROL_VERSION, "scope", scope_to_json(&scope));
     struct error error;
-    struct session *session = session_open(&rig_node, 1, hello, &error);
+    struct session *session = session_open(&rig_core, 1, hello, &error);
     cr_assert_not_null(session, "%s", error.message);
     json_decref(hello);
     fetch_scope_fini(&scope);
@@ -64,9 +64,9 @@ static struct session *start_pinning(struct cid (*root_of)(uint32_t), uint32_t c
 static void assert_wants(uint64_t count)
 {
     do
-        node_rig_settle();
-    while (scheduler_stats(rig_node.exchange->scheduler).wants < count);
-    cr_assert_eq(scheduler_stats(rig_node.exchange->scheduler).wants, count);
+        node_rig_run_tasks();
+    while (scheduler_stats(rig_core.exchange->scheduler).wants < count);
+    cr_assert_eq(scheduler_stats(rig_core.exchange->scheduler).wants, count);
 }
 
 static void assert_missing_roots_stop_at(uint32_t limit, bool exclusive)
@@ -103,14 +103,14 @@ static uint64_t add_job(void)
 {
     json_t *scope = scope_to_json(&(struct fetch_scope){ .exclusive = true });
     const uint64_t id =
-        jobs_add(rig_node.jobs, &(struct pinner_options){ .pin.root = missing_cid(0) }, scope, 0);
+        jobs_add(rig_core.jobs, &(struct pinner_options){ .pin.root = missing_cid(0) }, scope, 0);
     json_decref(scope);
     return id;
 }
 
 Test(pin_bounds, a_job_pauses_up_to_15_minutes_and_fails_at_its_100th_attempt)
 {
-    const struct job *job = jobs_find(rig_node.jobs, add_job());
+    const struct job *job = jobs_find(rig_core.jobs, add_job());
     AWAIT(job->state != JOB_QUEUED);
     for (uint64_t attempt = 1, pause_s = 2; attempt < 100; attempt++) {
         AWAIT(job->state != JOB_RUNNING);
@@ -129,6 +129,6 @@ Test(pin_bounds, there_is_room_for_10000_unfinished_jobs)
 {
     struct error error;
     add_job();
-    cr_assert(jobs_check_room(rig_node.jobs, 9999, &error));
-    cr_assert_not(jobs_check_room(rig_node.jobs, 10000, &error));
+    cr_assert(jobs_check_room(rig_core.jobs, 9999, &error));
+    cr_assert_not(jobs_check_room(rig_core.jobs, 10000, &error));
 }

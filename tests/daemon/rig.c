@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-struct node rig_node;
+struct core rig_core;
 struct config rig_config;
 
 void node_rig_enter(void)
@@ -14,38 +14,38 @@ void node_rig_enter(void)
     setenv("no_proxy", "*", true);
     config_init(&rig_config);
     rig_config.network = NETWORK_PRIVATE;
-    struct node *node = &rig_node;
-    *node = (struct node){ &rig_config, .is_daemon = true, .runtime = test_runtime };
-    scope_of_config(&rig_config, &node->scope);
+    struct core *core = &rig_core;
+    *core = (struct core){ &rig_config, .is_daemon = true, .runtime = test_runtime };
+    scope_of_config(&rig_config, &core->scope);
 
     struct error error;
     run_ok("mkdir store");
-    node->store =
+    core->store =
         store_open(test_runtime, "store", &(struct store_options){ .cache_bytes = GIB }, &error);
-    cr_assert_not_null(node->store, "%s", error.message);
-    node->jobs = jobs_open(node);
+    cr_assert_not_null(core->store, "%s", error.message);
+    core->jobs = jobs_open(core);
     static struct identity identity;
     identity_generate(&identity);
-    const struct exchange_options options = { .store = node->store,
+    const struct exchange_options options = { .store = core->store,
                                               .identity = &identity,
                                               .security = SECURITY_NOISE,
                                               .provide = PROVIDE_OFF,
-                                              .daemon_scope = &node->scope };
-    node->exchange = exchange_new(test_runtime, &options, &error);
-    cr_assert_not_null(node->exchange, "%s", error.message);
+                                              .daemon_scope = &core->scope };
+    core->exchange = exchange_new(test_runtime, &options, &error);
+    cr_assert_not_null(core->exchange, "%s", error.message);
 }
 
 void node_rig_leave(void)
 {
-    jobs_close(rig_node.jobs);
-    exchange_close(rig_node.exchange);
-    store_close(rig_node.store);
+    jobs_close(rig_core.jobs);
+    exchange_close(rig_core.exchange);
+    store_close(rig_core.store);
     hosts_leave();
-    fetch_scope_fini(&rig_node.scope);
+    fetch_scope_fini(&rig_core.scope);
     config_fini(&rig_config);
 }
 
-void node_rig_settle(void)
+void node_rig_run_tasks(void)
 {
     do
         hosts_turn();

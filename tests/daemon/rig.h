@@ -2,10 +2,10 @@
 // nowhere, and has no control socket or gateway.
 #pragma once
 
-#include "daemon/node.h"
+#include "daemon/core/core.h"
 #include "tests/exchange/p2p/test_hosts.h"
 
-extern struct node rig_node;
+extern struct core rig_core;
 extern struct config rig_config;
 
 // For a suite's .init and .fini.
@@ -13,4 +13,4 @@ void node_rig_enter(void);
 void node_rig_leave(void);
 
 // Turns the loop until no task is ready.
-void node_rig_settle(void);
+void node_rig_run_tasks(void);

@@ -139,7 +139,7 @@ static const char *look_up(struct MHD_Connection *connection, enum MHD_ValueKind
     return NULL;
 }
 
-static void check_conditions(const struct request *request)
+static void check_conditions(const struct server_request *request)
 {
     static const uint64_t sizes[] = { 0, 1, 1000, INT64_MAX, UINT64_MAX };
     const struct conditions conditions = {
@@ -191,7 +191,7 @@ static bool run_gateway(struct view input)
     parts_fini(&parts);
     mhd.lookup_connection_value = look_up;
     // The server keeps its own fields after a request.
-    const struct request request[2] = { { .target = request_parts.items[0] } };
+    const struct server_request request[2] = { { .target = request_parts.items[0] } };
     check_conditions(request);
 
     const struct http_host host = http_host_of(request_header(request, "Host"));

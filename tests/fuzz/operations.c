@@ -45,7 +45,7 @@ struct scene {
     struct config config;
     struct repository repository;
     struct scratch_store scratch;
-    struct node node;
+    struct core core;
     int socket;
     struct command commands[COMMANDS];
     struct cid last_block;
@@ -72,34 +72,34 @@ static void connect_commands(struct scene *scene)
 static void open_node(struct scene *scene, uint8_t flags)
 {
     struct config *config = &scene->config;
-    struct node *node = &scene->node;
+    struct core *core = &scene->core;
     struct error error;
     config_init(config);
     config->offline = true;
     config->network = NETWORK_PRIVATE;
     config->cache_bytes = flags & HAS_TINY_CACHE ? 8 * KIB : MIB;
     config->control_group = flags & IS_SHARED ? memory_copy_string("group") : NULL;
-    *node = (struct node){ config, &scene->repository, true, .runtime = virtual_runtime_new() };
-    scope_of_config(config, &node->scope);
-    scratch_store_open(&scene->scratch, node->runtime, config->cache_bytes);
+    *core = (struct core){ config, &scene->repository, true, .runtime = virtual_runtime_new() };
+    scope_of_config(config, &core->scope);
+    scratch_store_open(&scene->scratch, core->runtime, config->cache_bytes);
     scene->repository = (struct repository){ scene->scratch.path, -1, -1, true };
-    node->store = scene->scratch.store;
-    node->jobs = jobs_open(node);
-    const struct exchange_options options = { .store = node->store,
+    core->store = scene->scratch.store;
+    core->jobs = jobs_open(core);
+    const struct exchange_options options = { .store = core->store,
                                               .identity = example_identity(0),
                                               .dns_server = NO_DNS_SERVER,
-                                              .daemon_scope = &node->scope };
-    node->exchange = memory_require(exchange_new(node->runtime, &options, &error));
+                                              .daemon_scope = &core->scope };
+    core->exchange = memory_require(exchange_new(core->runtime, &options, &error));
 }
 
 static void close_node(struct scene *scene)
 {
-    struct node *node = &scene->node;
-    jobs_close(node->jobs);
-    exchange_close(node->exchange);
+    struct core *core = &scene->core;
+    jobs_close(core->jobs);
+    exchange_close(core->exchange);
     scratch_store_close(&scene->scratch);
-    virtual_runtime_free(node->runtime);
-    fetch_scope_fini(&node->scope);
+    virtual_runtime_free(core->runtime);
+    fetch_scope_fini(&core->scope);
     config_fini(&scene->config);
 }
 
@@ -160,10 +160,10 @@ static struct blob *take_reply(struct scene *scene, const struct command *comman
 // Exactly one reply comes, in time.
 static struct blob *await_reply(struct scene *scene, const struct command *command)
 {
-    virtual_runtime_advance(scene->node.runtime, 0);
+    virtual_runtime_advance(scene->core.runtime, 0);
     for (unsigned waited_ms = 0; session_is_awaited(command->session); waited_ms += TICK_MS) {
         REQUIRE(waited_ms < CONTROL_ANSWER_WITHIN_MS);
-        virtual_runtime_advance(scene->node.runtime, TICK_MS);
+        virtual_runtime_advance(scene->core.runtime, TICK_MS);
     }
     struct blob *reply = take_reply(scene, command);
     REQUIRE(reply != NULL && take_reply(scene, command) == NULL);
@@ -174,10 +174,10 @@ static struct blob *await_reply(struct scene *scene, const struct command *comma
 static void continue_to_end(struct scene *scene, struct command *command)
 {
     const struct session *session = command->session;
-    const uint64_t deadline_ms = runtime_now_ms(scene->node.runtime) + LONGEST_OPERATION_MS;
+    const uint64_t deadline_ms = runtime_now_ms(scene->core.runtime) + LONGEST_OPERATION_MS;
     while (session->operation != NULL && session->sequence < INT64_MAX &&
-           (session->operation != &operation_fetch || fetcher_want_count(session->lookup) > 0)) {
-        REQUIRE(runtime_now_ms(scene->node.runtime) < deadline_ms);
+           (session->operation != &operation_fetch || fetcher_want_count(session->fetcher) > 0)) {
+        REQUIRE(runtime_now_ms(scene->core.runtime) < deadline_ms);
         json_t *header = json_pack("{ss}", "operation", "continue");
         field_set_number(header, "sequence", session->sequence + 1);
         send_request(scene, command, header, LITERAL(""));
@@ -215,7 +215,7 @@ static bool join(struct scene *scene, struct command *command, const json_t *hel
 {
     json_t *plain = json_pack("{si}", "version", CONTROL_VERSION);
     struct error error;
-    command->session = session_open(&scene->node, 1 + (uint64_t)(command - scene->commands),
+    command->session = session_open(&scene->core, 1 + (uint64_t)(command - scene->commands),
                                     hello != NULL ? hello : plain, &error);
     json_decref(plain);
     if (command->session != NULL) // the node rules the network out too, but is what is being tested
@@ -283,9 +283,9 @@ static void take_step(struct scene *scene, struct view bytes)
         ask(scene, command, flags, header, buffer_view(&records));
     }
     for (size_t turns = where / COMMANDS / COUNT_OF(operation_names); turns > 0; turns--)
-        virtual_runtime_step(scene->node.runtime);
+        virtual_runtime_step(scene->core.runtime);
     if (flags & FALLS_SILENT)
-        virtual_runtime_advance(scene->node.runtime, SILENCE_MS);
+        virtual_runtime_advance(scene->core.runtime, SILENCE_MS);
     if (flags & LEAVES)
         leave(scene, command);
     json_decref(header);
@@ -305,8 +305,8 @@ static bool run_operations(struct view input)
     for (size_t i = 0; i < COMMANDS; i++)
         leave(&scene, &scene.commands[i]);
 
-    virtual_runtime_advance(scene.node.runtime, LONGEST_OPERATION_MS);
-    const struct store_usage usage = store_usage(scene.node.store);
+    virtual_runtime_advance(scene.core.runtime, LONGEST_OPERATION_MS);
+    const struct store_usage usage = store_usage(scene.core.store);
     REQUIRE(usage.claimed_bytes == 0 && usage.cached_bytes <= scene.config.cache_bytes);
     REQUIRE(scene.was_trusted || scratch_store_faults(&scene.scratch) == 0);
     close_node(&scene);

@@ -32,7 +32,7 @@ static void open_gateway(const char *address)
     struct error error;
     rig_config.http = memory_copy_string(address);
     rig_config.timeout_ms = TIMEOUT_MS;
-    gateway = gateway_open(&rig_node, &error);
+    gateway = gateway_open(&rig_core, &error);
     cr_assert_not_null(gateway, "%s", error.message);
 }
 
@@ -41,7 +41,7 @@ static int send_request(int padding_bytes)
 {
     const int fd = clients[client_count++] =
         socket_connected_to(multiaddr_of(sandbox_printf("/ip4/127.0.0.1/tcp/%s",
-                                                        strrchr(gateway_url(gateway), ':') + 1)),
+                                                        strrchr(rig_core.gateway_url, ':') + 1)),
                             0);
     struct view rest = view_of_string(sandbox_printf(
         "GET /healthz HTTP/1.1\r\nHost: localhost\r\nX: %0*d\r\n\r\n", padding_bytes, 0));
@@ -88,12 +88,12 @@ static void add_served_clients(size_t count)
 {
     for (size_t i = 0; i < count; i++)
         assert_contains(await_reply(send_request(1)), "200 OK");
-    node_rig_settle();
+    node_rig_run_tasks();
 }
 
 static size_t count_open(void)
 {
-    node_rig_settle();
+    node_rig_run_tasks();
     size_t count = 0;
     for (size_t i = 0; i < client_count; i++)
         count += is_open(clients[i]);
@@ -109,7 +109,7 @@ Test(gateway_connections, the_513th_waits_until_the_idle_ones_over_448_are_close
     add_served_clients(512);
     const int waiting = send_request(1);
     hosts_skip_time(750);
-    node_rig_settle();
+    node_rig_run_tasks();
     cr_assert_lt(recv(waiting, &(char){ 0 }, 1, MSG_DONTWAIT), 0);
     cr_assert_eq(count_open(), 513);
 

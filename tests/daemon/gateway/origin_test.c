@@ -1,5 +1,6 @@
 #include "daemon/gateway/origin.h"
 #include "runtime/base/memory.h"
+#include "runtime/net/host_port.h"
 
 #include <criterion/criterion.h>
 

@@ -1,0 +1,33 @@
+// What a node's operations and front ends work on. node.c puts it together.
+#pragma once
+
+#include "daemon/config/config.h"
+#include "daemon/config/repository.h"
+#include "exchange/exchange.h"
+
+// How long the store may make no progress before whoever waits for it fails.
+static inline uint64_t store_timeout_ms(const struct fetch_scope *scope)
+{
+    enum { LEAST_MS = 30000 };
+    return scope->timeout_ms > LEAST_MS ? scope->timeout_ms : LEAST_MS;
+}
+
+struct core {
+    const struct config *config;
+    const struct repository *repository;
+    bool is_daemon;
+    uint64_t started_ms;
+    struct fetch_scope scope; // from its own settings
+    struct runtime *runtime;
+    struct store *store;
+    struct exchange *exchange;
+    struct jobs *jobs;
+    const char *gateway_url; // NULL unless a daemon has the http setting
+};
+
+// "public" or "private", which a swarm key makes it whatever the setting.
+const char *core_network(const struct core *core);
+// The group whose members may be its clients, beside the owner; or NULL.
+const char *core_control_group(const struct core *core);
+// An array of the addresses it listens on, each ending in /p2p/ID.
+json_t *core_addresses(const struct core *core);
