@@ -13,7 +13,7 @@ enum {
     PACE_MS = 500,            // in which no more than that many start
     FIRST_BACKOFF_MS = 1000,  // before a search is repeated
     LONGEST_BACKOFF_MS = 8000,
-    MAX_VISITORS = 64,
+    MAX_INBOUND_PEERS = 64,
     MAX_PROVIDERS = 512, // later ones are not used
 };
 
@@ -25,10 +25,10 @@ struct retrieval {
     struct fetch *fetch;
 
     struct host_observer observer;
-    size_t visitors, providers;
+    size_t inbound_peers, providers;
 
     struct table searches; // by CID; each is in one of these lists
-    struct list waiting, running, resting;
+    struct list waiting, running, backing_off;
     struct timer search_again, pace;
     uint32_t repeats; // of searches, in a row
     size_t started_in_pace;
@@ -37,7 +37,7 @@ struct retrieval {
     bool has_reached_network;
 };
 
-struct search {
+struct block_search {
     struct table_entry entry;
     struct link link;
     struct retrieval *retrieval;
@@ -72,46 +72,46 @@ static void add_named_sources(struct retrieval *retrieval)
 }
 
 // A peer that dialled our daemon. One that we dialled was for someone else's purpose.
-static void consider_visitor(struct host_observer *observer, const struct peer_info *peer)
+static void add_if_inbound(struct host_observer *observer, const struct peer_info *peer)
 {
     struct retrieval *retrieval = CONTAINER_OF(observer, struct retrieval, observer);
-    if (!peer->inbound || retrieval->visitors == MAX_VISITORS ||
+    if (!peer->inbound || retrieval->inbound_peers == MAX_INBOUND_PEERS ||
         !string_list_contains(&peer->protocols, "/ipfs/bitswap/1.2.0"))
         return;
-    retrieval->visitors +=
+    retrieval->inbound_peers +=
         add_source(retrieval, bitswap_source(retrieval->exchange->bitswap, &peer->id, NULL, 0,
                                              REACH_PUBLIC_ONLY));
 }
 
-static void welcome_visitors(struct retrieval *retrieval)
+static void add_inbound_peers(struct retrieval *retrieval)
 {
     struct host *host = retrieval->exchange->host;
     for (const struct peer_info *peer = NULL; (peer = host_next_peer(host, peer)) != NULL;)
-        consider_visitor(&retrieval->observer, peer);
-    retrieval->observer.identified = consider_visitor;
+        add_if_inbound(&retrieval->observer, peer);
+    retrieval->observer.identified = add_if_inbound;
     host_observe(host, &retrieval->observer);
 }
 
-static struct search *search_find(const struct retrieval *retrieval, const struct cid *cid)
+static struct block_search *search_find(const struct retrieval *retrieval, const struct cid *cid)
 {
-    return TABLE_FIND(&retrieval->searches, cid_bytes(cid), struct search, entry);
+    return TABLE_FIND(&retrieval->searches, cid_bytes(cid), struct block_search, entry);
 }
 
-static struct search *search_new(struct retrieval *retrieval, const struct cid *cid)
+static struct block_search *search_new(struct retrieval *retrieval, const struct cid *cid)
 {
-    struct search *search = NEW(struct search);
-    *search = (struct search){ .retrieval = retrieval, .cid = *cid };
+    struct block_search *search = NEW(struct block_search);
+    *search = (struct block_search){ .retrieval = retrieval, .cid = *cid };
     table_add(&retrieval->searches, &search->entry, cid_bytes(&search->cid));
     list_append(&retrieval->waiting, &search->link);
     return search;
 }
 
-static bool is_for_root(const struct search *search)
+static bool is_for_root(const struct block_search *search)
 {
     return cid_equal(&search->cid, &search->retrieval->root);
 }
 
-static void search_free(struct search *search)
+static void search_free(struct block_search *search)
 {
     if (search->routing != NULL)
         routing_cancel(search->routing);
@@ -122,7 +122,7 @@ static void search_free(struct search *search)
 
 static void on_provider(void *context, const struct provider *provider)
 {
-    struct retrieval *retrieval = ((struct search *)context)->retrieval;
+    struct retrieval *retrieval = ((struct block_search *)context)->retrieval;
     const struct exchange *exchange = retrieval->exchange;
     if (retrieval->providers >= MAX_PROVIDERS)
         return;
@@ -139,7 +139,7 @@ static void start_searches(struct retrieval *retrieval);
 
 static void on_search_ended(void *context, const char *report, bool has_no_network)
 {
-    struct search *search = context;
+    struct block_search *search = context;
     struct retrieval *retrieval = search->retrieval;
     const uint64_t backoff_ms =
         backoff_delay(FIRST_BACKOFF_MS, retrieval->repeats, LONGEST_BACKOFF_MS);
@@ -151,7 +151,7 @@ static void on_search_ended(void *context, const char *report, bool has_no_netwo
         fetch_set_discovery_report(retrieval->fetch, report);
         if (retrieval->repeats > 0 && !retrieval->has_reached_network)
             fetch_discovery_ended(retrieval->fetch);
-        list_append(&retrieval->resting, &search->link);
+        list_append(&retrieval->backing_off, &search->link);
         if (!timer_is_running(&retrieval->search_again))
             timer_start(&retrieval->search_again, backoff_ms);
     } else {
@@ -160,7 +160,7 @@ static void on_search_ended(void *context, const char *report, bool has_no_netwo
     start_searches(retrieval);
 }
 
-static void search_start(struct search *search)
+static void search_start(struct block_search *search)
 {
     static const struct provider_events events = { on_provider, on_search_ended };
     struct retrieval *retrieval = search->retrieval;
@@ -183,7 +183,7 @@ static void seek_root_too(struct retrieval *retrieval)
 // A search that only adds to the sources gives way to one that a block is waiting for.
 static bool make_room(struct retrieval *retrieval)
 {
-    LIST_EACH (struct search, search, &retrieval->running, link) {
+    LIST_EACH (struct block_search, search, &retrieval->running, link) {
         if (retrieval->running.count >= MAX_RUNNING_SEARCHES && !search->is_wanted &&
             !is_for_root(search))
             search_free(search);
@@ -197,7 +197,7 @@ static void start_searches(struct retrieval *retrieval)
            make_room(retrieval)) {
         if (retrieval->started_in_pace++ == 0)
             timer_start(&retrieval->pace, PACE_MS);
-        search_start(LIST_FIRST_OF(&retrieval->waiting, struct search, link));
+        search_start(LIST_FIRST_OF(&retrieval->waiting, struct block_search, link));
         seek_root_too(retrieval);
     }
 }
@@ -212,16 +212,16 @@ static void on_pace(struct timer *timer)
 static void on_search_again(struct timer *timer)
 {
     struct retrieval *retrieval = CONTAINER_OF(timer, struct retrieval, search_again);
-    retrieval->repeats = retrieval->resting.count > 0 ? retrieval->repeats + 1 : 0;
-    while (retrieval->resting.head != NULL)
-        list_append(&retrieval->waiting, retrieval->resting.head);
+    retrieval->repeats = retrieval->backing_off.count > 0 ? retrieval->repeats + 1 : 0;
+    while (retrieval->backing_off.head != NULL)
+        list_append(&retrieval->waiting, retrieval->backing_off.head);
     start_searches(retrieval);
 }
 
 static void on_needs_sources(void *context, const struct cid *cid)
 {
     struct retrieval *retrieval = context;
-    struct search *search = search_find(retrieval, cid);
+    struct block_search *search = search_find(retrieval, cid);
     if (search == NULL)
         search = search_new(retrieval, cid);
     search->is_wanted = true;
@@ -230,7 +230,7 @@ static void on_needs_sources(void *context, const struct cid *cid)
 
 static void end_search_for(struct retrieval *retrieval, const struct cid *cid)
 {
-    struct search *search = search_find(retrieval, cid);
+    struct block_search *search = search_find(retrieval, cid);
     if (search == NULL)
         return;
     search->is_wanted = false;
@@ -284,13 +284,13 @@ struct retrieval *retrieval_open(struct exchange *exchange, const struct fetch_s
     add_named_sources(retrieval);
     if (exchange->is_daemon && !scope->exclusive &&
         scope->routing.public_network == exchange->daemon_scope.routing.public_network)
-        welcome_visitors(retrieval);
+        add_inbound_peers(retrieval);
     return retrieval;
 }
 
 void retrieval_close(struct retrieval *retrieval)
 {
-    TABLE_EACH (struct search, search, &retrieval->searches, entry)
+    TABLE_EACH (struct block_search, search, &retrieval->searches, entry)
         search_free(search);
     timer_stop(&retrieval->search_again);
     timer_stop(&retrieval->pace);

@@ -7,7 +7,7 @@
 
 struct retrieval;
 
-// The scope is settled, and borrowed until close. `events->needs_sources` is not used.
+// The scope is completed, and borrowed until close. `events->needs_sources` is not used.
 // Whoever provides `root` is taken to have the other blocks too.
 struct retrieval *retrieval_open(struct exchange *exchange, const struct fetch_scope *scope,
                                  const struct cid *root, const struct fetch_events *events,

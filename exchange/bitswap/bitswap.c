@@ -1,5 +1,5 @@
 // The engine's transport over libp2p. Bitswap streams are one-way: we read any number that a peer
-// opens (Kubo opens one for each message), and write to one of our own for each lane.
+// opens (Kubo opens one for each message), and write to one of our own for each outbound.
 #include "exchange/bitswap/bitswap.h"
 
 #include "exchange/bitswap/engine.h"
@@ -16,7 +16,7 @@ enum { MAX_STREAMS_PER_PEER = 256, REACH_COUNT = REACH_ANYWHERE + 1 };
 static const char *const protocols[] = { "/ipfs/bitswap/1.2.0", "/ipfs/bitswap/1.1.0",
                                          "/ipfs/bitswap/1.0.0", "/ipfs/bitswap", NULL };
 
-struct acceptor {
+struct version_handler {
     struct protocol_handler handler;
     struct bitswap *bitswap;
 };
@@ -25,78 +25,78 @@ struct bitswap {
     struct engine engine;
     struct host *host;
     struct host_observer observer;
-    struct acceptor acceptors[COUNT_OF(protocols) - 1];
-    struct table remotes;
-    struct list inlets;
+    struct version_handler version_handlers[COUNT_OF(protocols) - 1];
+    struct table p2p_peers;
+    struct list in_streams;
 };
 
-struct inlet {
+struct in_stream {
     struct link link;
     struct bitswap *bitswap;
     struct stream *stream;
-    struct peer_id peer;
+    struct peer_id peer_id;
     bool awaits_first_message;
 };
 
-struct outlet {
-    struct remote *remote;
+struct out_stream {
+    struct p2p_peer *p2p_peer;
     struct stream *stream;
     bool is_agreed;
 };
 
 // The addresses that share a reach, and the dial to them.
-struct route {
-    struct remote *remote;
+struct address_group {
+    struct p2p_peer *p2p_peer;
     struct multiaddr *addresses;
     size_t count;
     struct dial *dial;
 };
 
-struct remote {
-    struct partner partner;
+struct p2p_peer {
+    struct bitswap_peer peer;
     struct table_entry entry;
     struct peer_id id;
-    struct outlet outlets[LANE_COUNT];
-    struct route routes[REACH_COUNT];
+    struct out_stream out_streams[OUTBOUND_COUNT];
+    struct address_group groups[REACH_COUNT];
     bool is_kept;
 };
 
-static struct remote *remote_of(const struct partner *partner)
+static struct p2p_peer *p2p_peer_of(const struct bitswap_peer *peer)
 {
-    return CONTAINER_OF(partner, struct remote, partner);
+    return CONTAINER_OF(peer, struct p2p_peer, peer);
 }
 
-static struct bitswap *bitswap_of(const struct partner *partner)
+static struct bitswap *bitswap_of(const struct bitswap_peer *peer)
 {
-    return CONTAINER_OF(partner->engine, struct bitswap, engine);
+    return CONTAINER_OF(peer->engine, struct bitswap, engine);
 }
 
-static struct remote *remote_find(const struct bitswap *bitswap, const struct peer_id *id)
+static struct p2p_peer *p2p_peer_find(const struct bitswap *bitswap, const struct peer_id *id)
 {
-    return TABLE_FIND(&bitswap->remotes, peer_id_bytes(id), struct remote, entry);
+    return TABLE_FIND(&bitswap->p2p_peers, peer_id_bytes(id), struct p2p_peer, entry);
 }
 
-static struct remote *remote_for(struct bitswap *bitswap, const struct peer_id *id)
+static struct p2p_peer *p2p_peer_for(struct bitswap *bitswap, const struct peer_id *id)
 {
-    struct remote *remote = remote_find(bitswap, id);
-    if (remote != NULL)
-        return remote;
-    remote = NEW(struct remote);
-    remote->id = *id;
-    for (size_t lane = 0; lane < LANE_COUNT; lane++)
-        remote->outlets[lane].remote = remote;
-    partner_init(&remote->partner, &bitswap->engine);
-    table_add(&bitswap->remotes, &remote->entry, peer_id_bytes(&remote->id));
+    struct p2p_peer *p2p_peer = p2p_peer_find(bitswap, id);
+    if (p2p_peer != NULL)
+        return p2p_peer;
+    p2p_peer = NEW(struct p2p_peer);
+    p2p_peer->id = *id;
+    for (size_t outbound = 0; outbound < OUTBOUND_COUNT; outbound++)
+        p2p_peer->out_streams[outbound].p2p_peer = p2p_peer;
+    bitswap_peer_init(&p2p_peer->peer, &bitswap->engine);
+    table_add(&bitswap->p2p_peers, &p2p_peer->entry, peer_id_bytes(&p2p_peer->id));
     if (host_peer(bitswap->host, id) != NULL)
-        partner_connected(&remote->partner);
-    return remote;
+        bitswap_peer_connected(&p2p_peer->peer);
+    return p2p_peer;
 }
 
-static void remote_free(struct remote *remote)
+static void p2p_peer_free(struct p2p_peer *p2p_peer)
 {
-    table_remove(&bitswap_of(&remote->partner)->remotes, &remote->entry);
-    partner_fini(&remote->partner);
-    free(remote);
+    table_remove(&bitswap_of(&p2p_peer->peer)->p2p_peers, &p2p_peer->entry);
+    bitswap_peer_fini(&p2p_peer->peer);
+    free(p2p_peer);
 }
 
 static enum bitswap_version version_of(const struct stream *stream)
@@ -107,23 +107,24 @@ static enum bitswap_version version_of(const struct stream *stream)
     return version;
 }
 
-static void on_outlet_opened(void *context, struct stream *stream)
+static void on_out_stream_opened(void *context, struct stream *stream)
 {
-    struct outlet *outlet = context;
-    outlet->is_agreed = true;
-    partner_speaks(&outlet->remote->partner, version_of(stream));
+    struct out_stream *out_stream = context;
+    out_stream->is_agreed = true;
+    bitswap_peer_speaks(&out_stream->p2p_peer->peer, version_of(stream));
 }
 
-static void on_outlet_drained(void *context, struct stream *stream)
+static void on_out_stream_drained(void *context, struct stream *stream)
 {
     (void)stream;
-    struct outlet *outlet = context;
-    partner_lane_drained(&outlet->remote->partner, (enum lane)(outlet - outlet->remote->outlets));
+    struct out_stream *out_stream = context;
+    bitswap_peer_drained(&out_stream->p2p_peer->peer,
+                         (enum outbound)(out_stream - out_stream->p2p_peer->out_streams));
 }
 
-static bool disclaims_bitswap(const struct remote *remote)
+static bool disclaims_bitswap(const struct p2p_peer *p2p_peer)
 {
-    const struct peer_info *info = host_peer(bitswap_of(&remote->partner)->host, &remote->id);
+    const struct peer_info *info = host_peer(bitswap_of(&p2p_peer->peer)->host, &p2p_peer->id);
     if (info == NULL || !info->identified)
         return false;
     for (const char *const *protocol = protocols; *protocol != NULL; protocol++) {
@@ -134,191 +135,193 @@ static bool disclaims_bitswap(const struct remote *remote)
 }
 
 // What a reset loses is asked for again, by our scheduler or by theirs.
-static void on_outlet_closed(void *context, struct stream *stream, const struct error *error)
+static void on_out_stream_closed(void *context, struct stream *stream, const struct error *error)
 {
-    struct outlet *outlet = context;
-    outlet->stream = NULL;
-    on_outlet_drained(outlet, stream);
-    if (!outlet->is_agreed && error != NULL) {
+    struct out_stream *out_stream = context;
+    out_stream->stream = NULL;
+    on_out_stream_drained(out_stream, stream);
+    if (!out_stream->is_agreed && error != NULL) {
         struct error reason = *error;
         error_prefix(&reason, "open a Bitswap stream");
-        if (disclaims_bitswap(outlet->remote))
-            partner_unfit(&outlet->remote->partner, reason.message);
+        if (disclaims_bitswap(out_stream->p2p_peer))
+            bitswap_peer_unfit(&out_stream->p2p_peer->peer, reason.message);
         else
-            partner_unreachable(&outlet->remote->partner, reason.message);
+            bitswap_peer_unreachable(&out_stream->p2p_peer->peer, reason.message);
     }
 }
 
-static void write_lane(struct partner *partner, enum lane lane, struct view bytes,
-                       struct blob *owner_or_null)
+static void write_outbound(struct bitswap_peer *peer, enum outbound outbound, struct view bytes,
+                           struct blob *owner_or_null)
 {
-    static const struct stream_events events[LANE_COUNT] = {
-        [LANE_CONTROL] = { .opened = on_outlet_opened,
-                           .drained = on_outlet_drained,
-                           .closed = on_outlet_closed },
-        [LANE_BLOCKS] = { .opened = on_outlet_opened,
-                          .drained = on_outlet_drained,
-                          .closed = on_outlet_closed,
-                          .bulk_outbound = true },
+    static const struct stream_events events[OUTBOUND_COUNT] = {
+        [OUTBOUND_CONTROL] = { .opened = on_out_stream_opened,
+                               .drained = on_out_stream_drained,
+                               .closed = on_out_stream_closed },
+        [OUTBOUND_BLOCKS] = { .opened = on_out_stream_opened,
+                              .drained = on_out_stream_drained,
+                              .closed = on_out_stream_closed,
+                              .bulk_outbound = true },
     };
-    struct remote *remote = remote_of(partner);
-    struct outlet *outlet = &remote->outlets[lane];
-    if (outlet->stream == NULL) {
-        outlet->is_agreed = false;
-        outlet->stream = stream_open(bitswap_of(partner)->host, &remote->id,
-                                     protocols + partner->version, &events[lane], outlet);
+    struct p2p_peer *p2p_peer = p2p_peer_of(peer);
+    struct out_stream *out_stream = &p2p_peer->out_streams[outbound];
+    if (out_stream->stream == NULL) {
+        out_stream->is_agreed = false;
+        out_stream->stream = stream_open(bitswap_of(peer)->host, &p2p_peer->id,
+                                         protocols + peer->version, &events[outbound], out_stream);
     }
-    if (outlet->stream != NULL && owner_or_null != NULL)
-        stream_write_shared(outlet->stream, bytes, owner_or_null);
-    else if (outlet->stream != NULL)
-        stream_write(outlet->stream, bytes);
+    if (out_stream->stream != NULL && owner_or_null != NULL)
+        stream_write_shared(out_stream->stream, bytes, owner_or_null);
+    else if (out_stream->stream != NULL)
+        stream_write(out_stream->stream, bytes);
 }
 
-static size_t lane_queued_bytes(const struct partner *partner, enum lane lane)
+static size_t outbound_queued_bytes(const struct bitswap_peer *peer, enum outbound outbound)
 {
-    const struct stream *stream = remote_of(partner)->outlets[lane].stream;
+    const struct stream *stream = p2p_peer_of(peer)->out_streams[outbound].stream;
     return stream != NULL ? stream_queued_bytes(stream) : 0;
 }
 
-static void close_lane(struct partner *partner, enum lane lane)
+static void close_outbound(struct bitswap_peer *peer, enum outbound outbound)
 {
-    struct outlet *outlet = &remote_of(partner)->outlets[lane];
-    if (lane_queued_bytes(partner, lane) > 0)
-        stream_reset(outlet->stream);
-    else if (outlet->stream != NULL)
-        stream_release(outlet->stream);
-    outlet->stream = NULL;
+    struct out_stream *out_stream = &p2p_peer_of(peer)->out_streams[outbound];
+    if (outbound_queued_bytes(peer, outbound) > 0)
+        stream_reset(out_stream->stream);
+    else if (out_stream->stream != NULL)
+        stream_release(out_stream->stream);
+    out_stream->stream = NULL;
 }
 
 static void on_dialled(void *context, const struct error *error)
 {
-    struct route *route = context;
-    struct remote *remote = route->remote;
-    route->dial = NULL;
+    struct address_group *group = context;
+    struct p2p_peer *p2p_peer = group->p2p_peer;
+    group->dial = NULL;
     if (error == NULL)
-        partner_connected(&remote->partner);
-    else if (remote->routes[REACH_PUBLIC_ONLY].dial == NULL &&
-             remote->routes[REACH_ANYWHERE].dial == NULL)
-        partner_unreachable(&remote->partner, error->message);
+        bitswap_peer_connected(&p2p_peer->peer);
+    else if (p2p_peer->groups[REACH_PUBLIC_ONLY].dial == NULL &&
+             p2p_peer->groups[REACH_ANYWHERE].dial == NULL)
+        bitswap_peer_unreachable(&p2p_peer->peer, error->message);
 }
 
-static void dial(struct partner *partner)
+static void dial(struct bitswap_peer *peer)
 {
-    struct remote *remote = remote_of(partner);
+    struct p2p_peer *p2p_peer = p2p_peer_of(peer);
     for (size_t reach = 0; reach < REACH_COUNT; reach++) {
-        struct route *route = &remote->routes[reach];
+        struct address_group *group = &p2p_peer->groups[reach];
         // With no address at all, a dial still tells whether the peer is connected.
-        const bool is_only_hope =
-            reach == REACH_PUBLIC_ONLY && remote->routes[REACH_ANYWHERE].count == 0;
-        route->remote = remote;
-        if (route->dial == NULL && (route->count > 0 || is_only_hope))
-            route->dial = host_dial(bitswap_of(partner)->host, &remote->id, route->addresses,
-                                    route->count, (enum reach)reach, on_dialled, route);
+        const bool is_last_group =
+            reach == REACH_PUBLIC_ONLY && p2p_peer->groups[REACH_ANYWHERE].count == 0;
+        group->p2p_peer = p2p_peer;
+        if (group->dial == NULL && (group->count > 0 || is_last_group))
+            group->dial = host_dial(bitswap_of(peer)->host, &p2p_peer->id, group->addresses,
+                                    group->count, (enum reach)reach, on_dialled, group);
     }
 }
 
-static uint64_t received_bytes(const struct partner *partner)
+static uint64_t received_bytes(const struct bitswap_peer *peer)
 {
-    const struct peer_info *info = host_peer(bitswap_of(partner)->host, &remote_of(partner)->id);
+    const struct peer_info *info = host_peer(bitswap_of(peer)->host, &p2p_peer_of(peer)->id);
     return info != NULL ? info->bytes_received : 0;
 }
 
-static void ban(struct partner *partner, const char *reason)
+static void ban(struct bitswap_peer *peer, const char *reason)
 {
-    host_ban(bitswap_of(partner)->host, &remote_of(partner)->id, SOURCE_BAN_MS, reason);
+    host_ban(bitswap_of(peer)->host, &p2p_peer_of(peer)->id, SOURCE_BAN_MS, reason);
 }
 
-static void hang_up(struct partner *partner, const char *reason)
+static void disconnect(struct bitswap_peer *peer, const char *reason)
 {
-    const struct remote *remote = remote_of(partner);
-    if (remote->routes[REACH_PUBLIC_ONLY].count + remote->routes[REACH_ANYWHERE].count > 0)
-        host_disconnect(bitswap_of(partner)->host, &remote->id, reason);
+    const struct p2p_peer *p2p_peer = p2p_peer_of(peer);
+    if (p2p_peer->groups[REACH_PUBLIC_ONLY].count + p2p_peer->groups[REACH_ANYWHERE].count > 0)
+        host_disconnect(bitswap_of(peer)->host, &p2p_peer->id, reason);
 }
 
-static void let_go(struct partner *partner)
+static void release(struct bitswap_peer *peer)
 {
-    struct remote *remote = remote_of(partner);
-    for (struct route *route = remote->routes; route < remote->routes + REACH_COUNT; route++) {
-        if (route->dial != NULL)
-            dial_cancel(route->dial);
-        free(route->addresses);
-        *route = (struct route){ 0 };
+    struct p2p_peer *p2p_peer = p2p_peer_of(peer);
+    for (struct address_group *group = p2p_peer->groups; group < p2p_peer->groups + REACH_COUNT;
+         group++) {
+        if (group->dial != NULL)
+            dial_cancel(group->dial);
+        free(group->addresses);
+        *group = (struct address_group){ 0 };
     }
-    if (remote->is_kept)
-        host_unkeep(bitswap_of(partner)->host, &remote->id);
-    remote->is_kept = false;
-    if (!partner->is_connected)
-        remote_free(remote);
+    if (p2p_peer->is_kept)
+        host_unkeep(bitswap_of(peer)->host, &p2p_peer->id);
+    p2p_peer->is_kept = false;
+    if (!peer->is_connected)
+        p2p_peer_free(p2p_peer);
 }
 
-static void route_add(struct route *route, const struct multiaddr *address)
+static void group_add(struct address_group *group, const struct multiaddr *address)
 {
-    for (size_t i = 0; i < route->count; i++) {
-        if (view_equal(multiaddr_bytes(&route->addresses[i]), multiaddr_bytes(address)))
+    for (size_t i = 0; i < group->count; i++) {
+        if (view_equal(multiaddr_bytes(&group->addresses[i]), multiaddr_bytes(address)))
             return;
     }
-    if (route->count == PEER_MAX_ADDRESSES)
-        memmove(route->addresses, route->addresses + 1, --route->count * sizeof *address);
-    route->addresses = memory_resize(route->addresses, route->count + 1, sizeof *address);
-    route->addresses[route->count++] = *address;
+    if (group->count == PEER_MAX_ADDRESSES)
+        memmove(group->addresses, group->addresses + 1, --group->count * sizeof *address);
+    group->addresses = memory_resize(group->addresses, group->count + 1, sizeof *address);
+    group->addresses[group->count++] = *address;
 }
 
 struct source *bitswap_source(struct bitswap *bitswap, const struct peer_id *id,
                               const struct multiaddr *addresses, size_t address_count,
                               enum reach reach)
 {
-    struct remote *remote = remote_for(bitswap, id);
+    struct p2p_peer *p2p_peer = p2p_peer_for(bitswap, id);
     for (size_t i = 0; i < address_count; i++)
-        route_add(&remote->routes[reach], &addresses[i]);
-    if (!remote->is_kept)
+        group_add(&p2p_peer->groups[reach], &addresses[i]);
+    if (!p2p_peer->is_kept)
         host_keep(bitswap->host, id);
-    remote->is_kept = true;
+    p2p_peer->is_kept = true;
     char name[SOURCE_NAME_BYTES];
     snprintf(name, sizeof name, "peer %s", peer_id_format(id).text);
-    return partner_source(&remote->partner, name);
+    return bitswap_peer_source(&p2p_peer->peer, name);
 }
 
-static void end_first_message(struct inlet *inlet)
+static void end_first_message(struct in_stream *in_stream)
 {
-    struct remote *remote =
-        inlet->awaits_first_message ? remote_find(inlet->bitswap, &inlet->peer) : NULL;
-    if (remote != NULL)
-        partner_message_ended(&remote->partner);
-    inlet->awaits_first_message = false;
+    struct p2p_peer *p2p_peer = in_stream->awaits_first_message
+                                    ? p2p_peer_find(in_stream->bitswap, &in_stream->peer_id)
+                                    : NULL;
+    if (p2p_peer != NULL)
+        bitswap_peer_message_ended(&p2p_peer->peer);
+    in_stream->awaits_first_message = false;
 }
 
-static void on_inlet_closed(void *context, struct stream *stream, const struct error *error)
+static void on_in_stream_closed(void *context, struct stream *stream, const struct error *error)
 {
     (void)stream;
     (void)error;
-    struct inlet *inlet = context;
-    end_first_message(inlet);
-    list_remove(&inlet->link);
-    free(inlet);
+    struct in_stream *in_stream = context;
+    end_first_message(in_stream);
+    list_remove(&in_stream->link);
+    free(in_stream);
 }
 
-static void reset_inlet(struct inlet *inlet)
+static void reset_in_stream(struct in_stream *in_stream)
 {
-    stream_reset(inlet->stream);
-    on_inlet_closed(inlet, NULL, NULL);
+    stream_reset(in_stream->stream);
+    on_in_stream_closed(in_stream, NULL, NULL);
 }
 
-static void on_inlet_message(void *context, struct stream *stream, struct blob *message)
+static void on_in_stream_message(void *context, struct stream *stream, struct blob *message)
 {
-    struct inlet *inlet = context;
-    struct remote *remote = remote_for(inlet->bitswap, stream_peer(stream));
-    end_first_message(inlet);
-    partner_speaks(&remote->partner, version_of(stream));
-    if (!partner_receive(&remote->partner, message)) {
-        log_debug("peer %s sent a malformed Bitswap message", peer_id_format(&remote->id).text);
-        reset_inlet(inlet);
+    struct in_stream *in_stream = context;
+    struct p2p_peer *p2p_peer = p2p_peer_for(in_stream->bitswap, stream_peer(stream));
+    end_first_message(in_stream);
+    bitswap_peer_speaks(&p2p_peer->peer, version_of(stream));
+    if (!bitswap_peer_receive(&p2p_peer->peer, message)) {
+        log_debug("peer %s sent a malformed Bitswap message", peer_id_format(&p2p_peer->id).text);
+        reset_in_stream(in_stream);
     }
 }
 
-static void on_inlet_finished(void *context, struct stream *stream)
+static void on_in_stream_finished(void *context, struct stream *stream)
 {
     stream_release(stream);
-    on_inlet_closed(context, NULL, NULL);
+    on_in_stream_closed(context, NULL, NULL);
 }
 
 // Taken at its word: a peer that lies about this holds up only its own blocks.
@@ -328,38 +331,38 @@ static bool runs_blockfetch(const struct host *host, const struct peer_id *id)
                             view_of_string(HOST_AGENT_PREFIX));
 }
 
-static void accept_inlet(struct protocol_handler *handler, struct stream *stream)
+static void accept_in_stream(struct protocol_handler *handler, struct stream *stream)
 {
-    static const struct stream_events events = { .message = on_inlet_message,
-                                                 .finished = on_inlet_finished,
-                                                 .closed = on_inlet_closed,
+    static const struct stream_events events = { .message = on_in_stream_message,
+                                                 .finished = on_in_stream_finished,
+                                                 .closed = on_in_stream_closed,
                                                  .max_message_bytes = BITSWAP_MAX_MESSAGE_BYTES,
                                                  .bulk_inbound = true };
-    struct inlet *inlet = NEW(struct inlet);
-    inlet->bitswap = CONTAINER_OF(handler, struct acceptor, handler)->bitswap;
-    inlet->stream = stream;
-    inlet->peer = *stream_peer(stream);
-    inlet->awaits_first_message = true;
-    partner_message_begun(&remote_for(inlet->bitswap, &inlet->peer)->partner,
-                          runs_blockfetch(inlet->bitswap->host, &inlet->peer));
-    list_append(&inlet->bitswap->inlets, &inlet->link);
-    stream_attach(stream, &events, inlet);
+    struct in_stream *in_stream = NEW(struct in_stream);
+    in_stream->bitswap = CONTAINER_OF(handler, struct version_handler, handler)->bitswap;
+    in_stream->stream = stream;
+    in_stream->peer_id = *stream_peer(stream);
+    in_stream->awaits_first_message = true;
+    bitswap_peer_message_begun(&p2p_peer_for(in_stream->bitswap, &in_stream->peer_id)->peer,
+                               runs_blockfetch(in_stream->bitswap->host, &in_stream->peer_id));
+    list_append(&in_stream->bitswap->in_streams, &in_stream->link);
+    stream_attach(stream, &events, in_stream);
 }
 
 static void on_connected(struct host_observer *observer, const struct peer_info *peer)
 {
-    struct remote *remote =
-        remote_find(CONTAINER_OF(observer, struct bitswap, observer), &peer->id);
-    if (remote != NULL)
-        partner_connected(&remote->partner);
+    struct p2p_peer *p2p_peer =
+        p2p_peer_find(CONTAINER_OF(observer, struct bitswap, observer), &peer->id);
+    if (p2p_peer != NULL)
+        bitswap_peer_connected(&p2p_peer->peer);
 }
 
 static void on_disconnected(struct host_observer *observer, const struct peer_id *id,
                             const struct error *why)
 {
-    struct remote *remote = remote_find(CONTAINER_OF(observer, struct bitswap, observer), id);
-    if (remote != NULL)
-        partner_disconnected(&remote->partner, why->message);
+    struct p2p_peer *p2p_peer = p2p_peer_find(CONTAINER_OF(observer, struct bitswap, observer), id);
+    if (p2p_peer != NULL)
+        bitswap_peer_disconnected(&p2p_peer->peer, why->message);
 }
 
 static enum store_result stat_stored(void *store, struct task *task, const struct cid *cid,
@@ -378,30 +381,30 @@ struct bitswap *bitswap_new(struct runtime *runtime, struct host *host,
                             struct store *served_or_null)
 {
     static const struct engine_transport transport = { .dial = dial,
-                                                       .write = write_lane,
-                                                       .queued_bytes = lane_queued_bytes,
-                                                       .close = close_lane,
+                                                       .write = write_outbound,
+                                                       .queued_bytes = outbound_queued_bytes,
+                                                       .close = close_outbound,
                                                        .received_bytes = received_bytes,
                                                        .ban = ban,
-                                                       .let_go = let_go,
-                                                       .hang_up = hang_up };
-    struct engine_shelf shelf = { 0 };
+                                                       .release = release,
+                                                       .disconnect = disconnect };
+    struct block_reader reader = { 0 };
     if (served_or_null != NULL)
-        shelf = (struct engine_shelf){ stat_stored, get_stored, served_or_null };
+        reader = (struct block_reader){ stat_stored, get_stored, served_or_null };
     struct bitswap *bitswap = NEW(struct bitswap);
-    engine_init(&bitswap->engine, runtime, &transport, shelf);
+    engine_init(&bitswap->engine, runtime, &transport, reader);
     bitswap->host = host;
     bitswap->observer.connected = on_connected;
     bitswap->observer.disconnected = on_disconnected;
     host_observe(host, &bitswap->observer);
-    for (size_t i = 0; i < COUNT_OF(bitswap->acceptors); i++) {
-        bitswap->acceptors[i] = (struct acceptor){
+    for (size_t i = 0; i < COUNT_OF(bitswap->version_handlers); i++) {
+        bitswap->version_handlers[i] = (struct version_handler){
             .handler = { .protocol = protocols[i],
-                         .accept = accept_inlet,
+                         .accept = accept_in_stream,
                          .max_streams_per_peer = MAX_STREAMS_PER_PEER },
             .bitswap = bitswap,
         };
-        host_handle(host, &bitswap->acceptors[i].handler);
+        host_handle(host, &bitswap->version_handlers[i].handler);
     }
     return bitswap;
 }
@@ -409,13 +412,13 @@ struct bitswap *bitswap_new(struct runtime *runtime, struct host *host,
 void bitswap_close(struct bitswap *bitswap)
 {
     list_remove(&bitswap->observer.link);
-    for (size_t i = 0; i < COUNT_OF(bitswap->acceptors); i++)
-        list_remove(&bitswap->acceptors[i].handler.link);
-    LIST_EACH (struct inlet, inlet, &bitswap->inlets, link)
-        reset_inlet(inlet);
-    TABLE_EACH (struct remote, remote, &bitswap->remotes, entry) {
-        assert(!partner_is_source(&remote->partner));
-        remote_free(remote);
+    for (size_t i = 0; i < COUNT_OF(bitswap->version_handlers); i++)
+        list_remove(&bitswap->version_handlers[i].handler.link);
+    LIST_EACH (struct in_stream, in_stream, &bitswap->in_streams, link)
+        reset_in_stream(in_stream);
+    TABLE_EACH (struct p2p_peer, p2p_peer, &bitswap->p2p_peers, entry) {
+        assert(!bitswap_peer_is_source(&p2p_peer->peer));
+        p2p_peer_free(p2p_peer);
     }
     engine_fini(&bitswap->engine);
     free(bitswap);
@@ -430,7 +433,7 @@ struct bitswap_stats bitswap_stats(const struct bitswap *bitswap, const struct p
 {
     if (id_or_null == NULL)
         return engine_stats(&bitswap->engine, NULL);
-    const struct remote *remote = remote_find(bitswap, id_or_null);
-    return remote != NULL ? engine_stats(&bitswap->engine, &remote->partner)
-                          : (struct bitswap_stats){ 0 };
+    const struct p2p_peer *p2p_peer = p2p_peer_find(bitswap, id_or_null);
+    return p2p_peer != NULL ? engine_stats(&bitswap->engine, &p2p_peer->peer)
+                            : (struct bitswap_stats){ 0 };
 }

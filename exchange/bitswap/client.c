@@ -20,232 +20,231 @@ enum {
     MAX_BLOCKS_OWED = 8 * MAX_WANTS,
     MAX_SURPLUS_BLOCKS = 64,
     QUIET_MS = 500,
-    THIN_QUIET_MS = 8000, // such a link pauses for seconds over a lost packet
+    SLOW_LINK_QUIET_MS = 8000, // such a link pauses for seconds over a lost packet
 };
 
 static const char wrong_data[] = "sent wrong data, which matches no block that was asked for";
 
-static struct partner *partner_of(struct source *source)
+static struct bitswap_peer *peer_of(struct source *source)
 {
-    return CONTAINER_OF(source, struct partner, source);
+    return CONTAINER_OF(source, struct bitswap_peer, source);
 }
 
-static uint64_t now_ms(const struct partner *partner)
+static uint64_t now_ms(const struct bitswap_peer *peer)
 {
-    return runtime_now_ms(partner->engine->runtime);
+    return runtime_now_ms(peer->engine->runtime);
 }
 
-static void ban(struct partner *partner, const char *reason)
+static void ban(struct bitswap_peer *peer, const char *reason)
 {
-    if (partner->is_banned)
+    if (peer->is_banned)
         return;
-    partner->is_banned = true;
-    partner->asking.blocks_owed = 0; // for when the ban is over
-    if (partner_is_source(partner))
-        source_report_misbehaviour(&partner->source, reason);
-    partner->engine->transport->ban(partner, reason);
+    peer->is_banned = true;
+    peer->client.blocks_owed = 0; // for when the ban is over
+    if (bitswap_peer_is_source(peer))
+        source_report_misbehaviour(&peer->source, reason);
+    peer->engine->transport->ban(peer, reason);
 }
 
-static void send_wantlist(struct partner *partner)
+static void send_wantlist(struct bitswap_peer *peer)
 {
-    struct asking *asking = &partner->asking;
-    if (asking->wantlist.length == 0)
+    struct client_state *client = &peer->client;
+    if (client->wantlist.length == 0)
         return;
     struct buffer message = { 0 };
-    message_add_wantlist(&message, buffer_view(&asking->wantlist));
-    lane_send(partner, LANE_CONTROL, &message, NULL);
+    message_add_wantlist(&message, buffer_view(&client->wantlist));
+    outbound_send(peer, OUTBOUND_CONTROL, &message, NULL);
     buffer_fini(&message);
-    asking->wantlist.length = 0;
-    asking->has_cancels = false;
+    client->wantlist.length = 0;
+    client->has_cancels = false;
 }
 
 static void flush(struct task *task)
 {
-    struct partner *partner = CONTAINER_OF(task, struct partner, asking.flush);
-    send_wantlist(partner);
-    if (partner->asking.is_exposed)
-        ban(partner, wrong_data);
+    struct bitswap_peer *peer = CONTAINER_OF(task, struct bitswap_peer, client.flush);
+    send_wantlist(peer);
+    if (peer->client.is_lying)
+        ban(peer, wrong_data);
 }
 
-static void add_entry(struct partner *partner, const struct cid *cid, struct wantlist_entry entry)
+static void add_entry(struct bitswap_peer *peer, const struct cid *cid, struct wantlist_entry entry)
 {
-    struct asking *asking = &partner->asking;
-    if (!partner->is_connected || partner->is_banned)
+    struct client_state *client = &peer->client;
+    if (!peer->is_connected || peer->is_banned)
         return;
     // Kubo applies a message's cancels after its wants, too late to make room for them.
-    if (asking->has_cancels && !entry.is_cancel)
-        send_wantlist(partner);
-    if (asking->history == NULL)
-        asking->history = NEW(struct history);
-    if (history_add(asking->history, cid))
-        asking->amnesty_until_ms = now_ms(partner) + STRAY_MEMORY_MS;
+    if (client->has_cancels && !entry.is_cancel)
+        send_wantlist(peer);
+    if (client->history == NULL)
+        client->history = NEW(struct history);
+    if (history_add(client->history, cid))
+        client->strays_excused_until_ms = now_ms(peer) + STRAY_MEMORY_MS;
     entry.cid = cid_bytes(cid);
-    wantlist_add_entry(&asking->wantlist, &entry);
-    asking->has_cancels |= entry.is_cancel;
-    task_wake(&asking->flush);
+    wantlist_add_entry(&client->wantlist, &entry);
+    client->has_cancels |= entry.is_cancel;
+    task_wake(&client->flush);
 }
 
-static void owe_block(struct asking *asking)
+static void owe_block(struct client_state *client)
 {
-    asking->blocks_owed = MIN(asking->blocks_owed + 1, MAX_BLOCKS_OWED);
+    client->blocks_owed = MIN(client->blocks_owed + 1, MAX_BLOCKS_OWED);
 }
 
-static void ask(struct source *source, const struct cid *cid, enum question question)
+static void ask(struct source *source, const struct cid *cid, enum source_question question)
 {
-    struct partner *partner = partner_of(source);
-    struct asking *asking = &partner->asking;
+    struct bitswap_peer *peer = peer_of(source);
+    struct client_state *client = &peer->client;
     // Kubo forgets the order within a message, and goes by priority.
-    asking->priority = asking->priority > 1 ? asking->priority - 1 : INT32_MAX;
-    owe_block(asking);
-    add_entry(partner, cid,
-              (struct wantlist_entry){ .priority = asking->priority,
+    client->priority = client->priority > 1 ? client->priority - 1 : INT32_MAX;
+    owe_block(client);
+    add_entry(peer, cid,
+              (struct wantlist_entry){ .priority = client->priority,
                                        .wants_have = question == QUESTION_HAVE,
                                        .wants_dont_have = true });
 }
 
 static void cancel(struct source *source, const struct cid *cid)
 {
-    add_entry(partner_of(source), cid, (struct wantlist_entry){ .is_cancel = true });
+    add_entry(peer_of(source), cid, (struct wantlist_entry){ .is_cancel = true });
 }
 
 // Whether bytes have come since the last look, but no whole message for a while.
-static bool is_trickling(struct source *source)
+static bool is_receiving(struct source *source)
 {
-    struct partner *partner = partner_of(source);
-    struct asking *asking = &partner->asking;
-    const uint64_t received = partner->engine->transport->received_bytes(partner);
-    if (received > asking->seen_bytes + CHATTER_BYTES) {
-        asking->seen_bytes = received;
-        asking->trickle_ms = now_ms(partner);
+    struct bitswap_peer *peer = peer_of(source);
+    struct client_state *client = &peer->client;
+    const uint64_t received = peer->engine->transport->received_bytes(peer);
+    if (received > client->seen_bytes + CONTROL_BYTES) {
+        client->seen_bytes = received;
+        client->received_ms = now_ms(peer);
     }
-    return now_ms(partner) - asking->message_ms > QUIET_MS &&
-           now_ms(partner) - asking->trickle_ms <
-               (partner_is_thin(partner) ? THIN_QUIET_MS : QUIET_MS);
+    return now_ms(peer) - client->message_ms > QUIET_MS &&
+           now_ms(peer) - client->received_ms <
+               (slow_link_is_slow(peer) ? SLOW_LINK_QUIET_MS : QUIET_MS);
 }
 
-static void remind(struct source *source, const struct cid *cid, enum question question)
+static void remind(struct source *source, const struct cid *cid, enum source_question question)
 {
-    struct partner *partner = partner_of(source);
-    struct asking *asking = &partner->asking;
+    struct bitswap_peer *peer = peer_of(source);
+    struct client_state *client = &peer->client;
     // On a slow link the answer may be halfway here, and a reminder would have it sent twice.
-    if (is_trickling(source))
+    if (is_receiving(source))
         return;
-    asking->is_exposed |=
-        asking->strays > 0 && now_ms(partner) - asking->stray_ms < STRAY_SUSPICION_MS;
+    client->is_lying |= client->strays > 0 && now_ms(peer) - client->stray_ms < STRAY_SUSPICION_MS;
     ask(source, cid, question);
 }
 
-static void note_stray(struct partner *partner)
+static void note_stray(struct bitswap_peer *peer)
 {
-    struct asking *asking = &partner->asking;
-    if (now_ms(partner) < asking->amnesty_until_ms)
+    struct client_state *client = &peer->client;
+    if (now_ms(peer) < client->strays_excused_until_ms)
         return;
-    if (now_ms(partner) - asking->stray_ms > STRAY_MEMORY_MS)
-        asking->strays = 0;
-    asking->stray_ms = now_ms(partner);
-    if (++asking->strays >= MAX_STRAYS)
-        ban(partner, wrong_data);
+    if (now_ms(peer) - client->stray_ms > STRAY_MEMORY_MS)
+        client->strays = 0;
+    client->stray_ms = now_ms(peer);
+    if (++client->strays >= MAX_STRAYS)
+        ban(peer, wrong_data);
 }
 
 static void take_named(struct source *source, struct block *block_or_null)
 {
-    struct partner *partner = partner_of(source);
-    struct asking *asking = &partner->asking;
+    struct bitswap_peer *peer = peer_of(source);
+    struct client_state *client = &peer->client;
     if (block_or_null == NULL) {
-        ban(partner, "sent a block that is too large or has an unusable hash");
+        ban(peer, "sent a block that is too large or has an unusable hash");
         return;
     }
     const bool is_useful = source_report_block(source, block_or_null);
-    traffic_note_received(partner, block_or_null->data.length, is_useful);
+    traffic_note_received(peer, block_or_null->data.length, is_useful);
     if (is_useful) {
-        owe_block(asking);            // Helia may send it twice
-        asking->amnesty_until_ms = 0; // blocks come in order, so the late ones are through
-    } else if (asking->history == NULL || !history_contains(asking->history, &block_or_null->cid)) {
-        note_stray(partner);
+        owe_block(client);                   // Helia may send it twice
+        client->strays_excused_until_ms = 0; // blocks come in order, so the late ones are through
+    } else if (client->history == NULL || !history_contains(client->history, &block_or_null->cid)) {
+        note_stray(peer);
     }
 }
 
 static void dial(struct source *source)
 {
-    partner_of(source)->engine->transport->dial(partner_of(source));
+    peer_of(source)->engine->transport->dial(peer_of(source));
 }
 
-static void let_go(struct source *source)
+static void release(struct source *source)
 {
-    partner_of(source)->engine->transport->let_go(partner_of(source));
+    peer_of(source)->engine->transport->release(peer_of(source));
 }
 
-bool partner_is_source(const struct partner *partner)
+bool bitswap_peer_is_source(const struct bitswap_peer *peer)
 {
-    return partner->source.references > 0;
+    return peer->source.references > 0;
 }
 
-struct source *partner_source(struct partner *partner, const char *name)
+struct source *bitswap_peer_source(struct bitswap_peer *peer, const char *name)
 {
     static const struct source_kind kind = { .connect = dial,
                                              .ask = ask,
                                              .remind = remind,
-                                             .is_trickling = is_trickling,
+                                             .is_receiving = is_receiving,
                                              .cancel = cancel,
-                                             .free = let_go,
+                                             .free = release,
                                              .named = take_named };
-    if (partner_is_source(partner))
-        return source_retain(&partner->source);
+    if (bitswap_peer_is_source(peer))
+        return source_retain(&peer->source);
     const struct source_limits limits = { .max_wants = MAX_WANTS,
                                           .max_bytes = MAX_WANTED_BYTES,
-                                          .answers_have = partner->version == BITSWAP_1_2,
+                                          .answers_have = peer->version == BITSWAP_1_2,
                                           .remembers_misses = true };
-    source_init(&partner->source, &kind, partner->engine->runtime, name, limits);
-    return &partner->source;
+    source_init(&peer->source, &kind, peer->engine->runtime, name, limits);
+    return &peer->source;
 }
 
-void client_init(struct partner *partner)
+void client_init(struct bitswap_peer *peer)
 {
-    task_init(&partner->asking.flush, partner->engine->runtime, flush);
+    task_init(&peer->client.flush, peer->engine->runtime, flush);
 }
 
-void client_fini(struct partner *partner)
+void client_fini(struct bitswap_peer *peer)
 {
-    task_cancel(&partner->asking.flush);
-    buffer_fini(&partner->asking.wantlist);
-    free(partner->asking.history);
+    task_cancel(&peer->client.flush);
+    buffer_fini(&peer->client.wantlist);
+    free(peer->client.history);
 }
 
-void client_report_down(struct partner *partner, const char *reason)
+void client_report_down(struct bitswap_peer *peer, const char *reason)
 {
-    struct asking *asking = &partner->asking;
-    asking->wantlist.length = 0;
-    asking->has_cancels = asking->is_exposed = false;
-    asking->seen_bytes = 0;
-    if (partner_is_source(partner))
-        source_report_down(&partner->source, reason);
+    struct client_state *client = &peer->client;
+    client->wantlist.length = 0;
+    client->has_cancels = client->is_lying = false;
+    client->seen_bytes = 0;
+    if (bitswap_peer_is_source(peer))
+        source_report_down(&peer->source, reason);
 }
 
-void client_note_message(struct partner *partner)
+void client_note_message(struct bitswap_peer *peer)
 {
-    partner->asking.message_ms = now_ms(partner);
-    partner->asking.seen_bytes = partner->engine->transport->received_bytes(partner);
+    peer->client.message_ms = now_ms(peer);
+    peer->client.seen_bytes = peer->engine->transport->received_bytes(peer);
 }
 
-void client_take_block(struct partner *partner, struct cid_prefix prefix, struct view data,
+void client_take_block(struct bitswap_peer *peer, struct cid_prefix prefix, struct view data,
                        struct blob *message)
 {
-    if (partner->is_banned)
+    if (peer->is_banned)
         return;
-    if (--partner->asking.blocks_owed < -MAX_SURPLUS_BLOCKS)
-        ban(partner, "kept sending blocks that were not asked for");
-    else if (partner_is_source(partner) && partner->source.unchecked_bytes < MAX_UNCHECKED_BYTES)
-        source_receive_unnamed(&partner->source, prefix, data, message);
+    if (--peer->client.blocks_owed < -MAX_SURPLUS_BLOCKS)
+        ban(peer, "kept sending blocks that were not asked for");
+    else if (bitswap_peer_is_source(peer) && peer->source.unchecked_bytes < MAX_UNCHECKED_BYTES)
+        source_receive_unnamed(&peer->source, prefix, data, message);
     else
-        traffic_note_received(partner, data.length, false);
+        traffic_note_received(peer, data.length, false);
 }
 
-void client_take_presence(struct partner *partner, const struct cid *cid, bool has)
+void client_take_presence(struct bitswap_peer *peer, const struct cid *cid, bool has)
 {
-    if (!partner_is_source(partner) || partner->is_banned)
+    if (!bitswap_peer_is_source(peer) || peer->is_banned)
         return;
     if (has)
-        source_report_have(&partner->source, cid);
+        source_report_have(&peer->source, cid);
     else
-        source_report_missing(&partner->source, cid, NULL);
+        source_report_missing(&peer->source, cid, NULL);
 }

@@ -1,4 +1,4 @@
-// A partner's life, and the way of its messages to the client and the server.
+// A peer's life, and the way of its messages to the client and the server.
 #include "exchange/bitswap/engine.h"
 
 #include "exchange/bitswap/client.h"
@@ -8,9 +8,9 @@
 #include "exchange/bitswap/slow_link.h"
 
 void engine_init(struct engine *engine, struct runtime *runtime,
-                 const struct engine_transport *transport, struct engine_shelf shelf)
+                 const struct engine_transport *transport, struct block_reader reader)
 {
-    *engine = (struct engine){ .runtime = runtime, .transport = transport, .shelf = shelf };
+    *engine = (struct engine){ .runtime = runtime, .transport = transport, .reader = reader };
     task_init(&engine->serving, runtime, server_step);
 }
 
@@ -21,92 +21,92 @@ void engine_fini(struct engine *engine)
     task_cancel(&engine->serving);
 }
 
-void partner_init(struct partner *partner, struct engine *engine)
+void bitswap_peer_init(struct bitswap_peer *peer, struct engine *engine)
 {
-    *partner = (struct partner){ .engine = engine };
-    client_init(partner);
-    lanes_init(partner);
-    slow_link_init(partner);
+    *peer = (struct bitswap_peer){ .engine = engine };
+    client_init(peer);
+    outbounds_init(peer);
+    slow_link_init(peer);
 }
 
-void partner_fini(struct partner *partner)
+void bitswap_peer_fini(struct bitswap_peer *peer)
 {
-    server_forget_wants(partner);
-    lanes_close(partner);
-    client_fini(partner);
-    slow_link_fini(partner);
+    server_forget_wants(peer);
+    outbounds_close(peer);
+    client_fini(peer);
+    slow_link_fini(peer);
 }
 
-void partner_connected(struct partner *partner)
+void bitswap_peer_connected(struct bitswap_peer *peer)
 {
-    if (!partner->is_connected)
-        partner->is_banned = false;
-    partner->is_connected = true;
-    if (partner_is_source(partner))
-        source_report_up(&partner->source);
+    if (!peer->is_connected)
+        peer->is_banned = false;
+    peer->is_connected = true;
+    if (bitswap_peer_is_source(peer))
+        source_report_up(&peer->source);
 }
 
-void partner_unreachable(struct partner *partner, const char *reason)
+void bitswap_peer_unreachable(struct bitswap_peer *peer, const char *reason)
 {
-    client_report_down(partner, reason);
+    client_report_down(peer, reason);
 }
 
-void partner_unfit(struct partner *partner, const char *reason)
+void bitswap_peer_unfit(struct bitswap_peer *peer, const char *reason)
 {
-    if (partner_is_source(partner))
-        source_report_unfit(&partner->source, reason);
-    client_report_down(partner, reason);
+    if (bitswap_peer_is_source(peer))
+        source_report_unfit(&peer->source, reason);
+    client_report_down(peer, reason);
 }
 
-void partner_disconnected(struct partner *partner, const char *reason)
+void bitswap_peer_disconnected(struct bitswap_peer *peer, const char *reason)
 {
-    partner->is_connected = false;
-    server_forget_wants(partner);
-    lanes_close(partner);
-    client_report_down(partner, reason);
-    if (!partner_is_source(partner))
-        partner->engine->transport->let_go(partner);
+    peer->is_connected = false;
+    server_forget_wants(peer);
+    outbounds_close(peer);
+    client_report_down(peer, reason);
+    if (!bitswap_peer_is_source(peer))
+        peer->engine->transport->release(peer);
 }
 
-void partner_speaks(struct partner *partner, enum bitswap_version version)
+void bitswap_peer_speaks(struct bitswap_peer *peer, enum bitswap_version version)
 {
-    partner->version = version;
-    partner->source.limits.answers_have = version == BITSWAP_1_2;
+    peer->version = version;
+    peer->source.limits.answers_have = version == BITSWAP_1_2;
 }
 
-struct delivery {
-    struct partner *partner;
+struct incoming_message {
+    struct bitswap_peer *peer;
     struct blob *message;
 };
 
 static void on_full_wantlist(void *context)
 {
-    ledger_clear(((struct delivery *)context)->partner);
+    ledger_clear(((struct incoming_message *)context)->peer);
 }
 
 static void on_entry(void *context, const struct wantlist_entry *entry)
 {
-    ledger_take_entry(((struct delivery *)context)->partner, entry);
+    ledger_take_entry(((struct incoming_message *)context)->peer, entry);
 }
 
 static void on_block(void *context, struct cid_prefix prefix, struct view data)
 {
-    const struct delivery *delivery = context;
-    client_take_block(delivery->partner, prefix, data, delivery->message);
+    const struct incoming_message *incoming = context;
+    client_take_block(incoming->peer, prefix, data, incoming->message);
 }
 
 static void on_presence(void *context, const struct cid *cid, bool has)
 {
-    client_take_presence(((struct delivery *)context)->partner, cid, has);
+    client_take_presence(((struct incoming_message *)context)->peer, cid, has);
 }
 
-bool partner_receive(struct partner *partner, struct blob *message)
+bool bitswap_peer_receive(struct bitswap_peer *peer, struct blob *message)
 {
     static const struct message_visitor visitor = { on_full_wantlist, on_entry, on_block,
                                                     on_presence };
-    struct delivery delivery = { partner, message };
-    client_note_message(partner);
-    const bool is_valid = message_visit(blob_view(message), &visitor, &delivery);
-    server_resume(partner);
+    struct incoming_message incoming = { peer, message };
+    client_note_message(peer);
+    const bool is_valid = message_visit(blob_view(message), &visitor, &incoming);
+    server_resume(peer);
     return is_valid;
 }

@@ -1,4 +1,4 @@
-// Bitswap without sockets. The engine trades with partners through a transport: libp2p streams in
+// Bitswap without sockets. The engine trades with peers through a transport: libp2p streams in
 // the product (bitswap.c), and links on a virtual clock in the simulation.
 //
 // The transport calls nothing here from inside one of its own functions.
@@ -9,34 +9,34 @@
 #include "exchange/source/source.h"
 #include "runtime/base/table.h"
 
-// Two ordered ways out to a partner, so that wants never queue behind blocks or the upload limit.
-enum lane { LANE_CONTROL, LANE_BLOCKS, LANE_COUNT };
+// Two ordered ways out to a peer, so that wants never queue behind blocks or the upload limit.
+enum outbound { OUTBOUND_CONTROL, OUTBOUND_BLOCKS, OUTBOUND_COUNT };
 
 struct engine;
-struct partner;
+struct bitswap_peer;
 
 struct engine_transport {
-    // Leads to partner_connected or partner_unreachable, also if it is connected already.
-    void (*dial)(struct partner *partner);
-    // Opens the lane if need be. `bytes` are copied, or else lie within `owner`.
-    void (*write)(struct partner *partner, enum lane lane, struct view bytes,
+    // Leads to bitswap_peer_connected or bitswap_peer_unreachable, also if it is connected already.
+    void (*dial)(struct bitswap_peer *peer);
+    // Opens the outbound if need be. `bytes` are copied, or else lie within `owner`.
+    void (*write)(struct bitswap_peer *peer, enum outbound outbound, struct view bytes,
                   struct blob *owner_or_null);
-    size_t (*queued_bytes)(const struct partner *partner, enum lane lane);
+    size_t (*queued_bytes)(const struct bitswap_peer *peer, enum outbound outbound);
     // Discards what is queued, if anything is.
-    void (*close)(struct partner *partner, enum lane lane);
+    void (*close)(struct bitswap_peer *peer, enum outbound outbound);
     // Of every kind, so that it shows a message that is still on its way.
-    uint64_t (*received_bytes)(const struct partner *partner);
-    void (*ban)(struct partner *partner, const char *reason);
+    uint64_t (*received_bytes)(const struct bitswap_peer *peer);
+    void (*ban)(struct bitswap_peer *peer, const char *reason);
     // Its source has been released, or it was disconnected without one. If it is now neither a
-    // source nor connected, the transport calls partner_fini and frees it.
-    void (*let_go)(struct partner *partner);
-    // Leads to partner_disconnected, unless it could not be dialled again. Only a transport that
-    // calls partner_message_begun needs it.
-    void (*hang_up)(struct partner *partner, const char *reason);
+    // source nor connected, the transport calls bitswap_peer_fini and frees it.
+    void (*release)(struct bitswap_peer *peer);
+    // Leads to bitswap_peer_disconnected, unless it could not be dialled again. Only a transport
+    // that calls bitswap_peer_message_begun needs it.
+    void (*disconnect)(struct bitswap_peer *peer, const char *reason);
 };
 
 // The blocks that are served: store_stat and store_get, or the like.
-struct engine_shelf {
+struct block_reader {
     enum store_result (*stat)(void *context, struct task *task, const struct cid *cid,
                               struct store_entry *entry);
     enum store_result (*get)(void *context, struct task *task, const struct cid *cid,
@@ -57,25 +57,25 @@ struct traffic {
 struct engine {
     struct runtime *runtime;
     const struct engine_transport *transport;
-    struct engine_shelf shelf; // all zeroes to serve nothing
+    struct block_reader reader; // all zeroes to serve nothing
     struct traffic traffic;
 
     struct task serving;
-    struct list ready;    // partners with wants to answer, in turn
-    struct list starved;  // partners that wait for `queued_bytes` to fall
+    struct list ready;    // peers with wants to answer, in turn
+    struct list waiting;  // peers that wait for `queued_bytes` to fall
     struct list reading;  // wants whose blocks the store is reading
     struct table awaited; // wants for blocks that we lack, by multihash
     size_t want_count, queued_bytes;
 };
 
-struct lane_state {
+struct outbound_state {
     bool is_open;
     size_t queued_bytes; // when last seen
     uint64_t moved_ms;   // when it was last written while empty, or drained
 };
 
-// What we ask of a partner.
-struct asking {
+// What we ask of a peer.
+struct client_state {
     struct buffer wantlist; // entries that have yet to leave
     bool has_cancels;
     int32_t priority;
@@ -83,24 +83,24 @@ struct asking {
     int32_t blocks_owed;
     uint32_t strays;
     uint64_t stray_ms;
-    uint64_t amnesty_until_ms; // a stray may answer a question that the history has lost
-    bool is_exposed;           // as having answered with wrong data
-    uint64_t message_ms, trickle_ms, seen_bytes;
+    uint64_t strays_excused_until_ms; // a stray may answer a question that the history has lost
+    bool is_lying;                    // it has answered with wrong data
+    uint64_t message_ms, received_ms, seen_bytes;
     struct task flush;
 };
 
-// What a partner asks of us.
+// What a peer asks of us.
 struct ledger {
     struct table wants; // by CID; each is in one of these, or being read
     struct list probes; // want-haves
     struct heap queue;  // want-blocks, highest priority first
     struct list misses; // oldest first
     uint64_t arrivals;
-    struct cid last_queued; // of the blocks in its lane
+    struct cid last_queued; // of the blocks in its outbound
     struct link turn;
 };
 
-// Whether its messages get in each other's way: see jam.h.
+// Whether its messages get in each other's way: see slow_link.h.
 struct slow_link {
     uint32_t under_way;
     bool sends_in_order;
@@ -110,46 +110,46 @@ struct slow_link {
 };
 
 // The transport embeds one for each peer that is a source or has spoken Bitswap.
-struct partner {
+struct bitswap_peer {
     struct engine *engine;
     struct source source; // valid while it has references
     enum bitswap_version version;
     bool is_connected, is_banned;
-    struct lane_state lanes[LANE_COUNT];
-    struct timer lane_check;
+    struct outbound_state outbounds[OUTBOUND_COUNT];
+    struct timer outbound_check;
     struct traffic traffic;
-    struct asking asking;
+    struct client_state client;
     struct ledger ledger;
-    struct slow_link jam;
+    struct slow_link slow_link;
 };
 
 void engine_init(struct engine *engine, struct runtime *runtime,
-                 const struct engine_transport *transport, struct engine_shelf shelf);
-// Every partner must have been finished.
+                 const struct engine_transport *transport, struct block_reader reader);
+// Every peer must have been finished.
 void engine_fini(struct engine *engine);
 void engine_block_added(struct engine *engine, const struct block *block);
 struct bitswap_stats engine_stats(const struct engine *engine,
-                                  const struct partner *partner_or_null);
+                                  const struct bitswap_peer *peer_or_null);
 
-void partner_init(struct partner *partner, struct engine *engine);
-void partner_fini(struct partner *partner);
-bool partner_is_source(const struct partner *partner);
+void bitswap_peer_init(struct bitswap_peer *peer, struct engine *engine);
+void bitswap_peer_fini(struct bitswap_peer *peer);
+bool bitswap_peer_is_source(const struct bitswap_peer *peer);
 // Retained for the caller.
-struct source *partner_source(struct partner *partner, const char *name);
+struct source *bitswap_peer_source(struct bitswap_peer *peer, const char *name);
 
-void partner_connected(struct partner *partner);
+void bitswap_peer_connected(struct bitswap_peer *peer);
 // A dial failed, or a stream could not be opened.
-void partner_unreachable(struct partner *partner, const char *reason);
+void bitswap_peer_unreachable(struct bitswap_peer *peer, const char *reason);
 // It does not speak Bitswap.
-void partner_unfit(struct partner *partner, const char *reason);
-// May let go of it.
-void partner_disconnected(struct partner *partner, const char *reason);
-void partner_speaks(struct partner *partner, enum bitswap_version version);
+void bitswap_peer_unfit(struct bitswap_peer *peer, const char *reason);
+// May release it.
+void bitswap_peer_disconnected(struct bitswap_peer *peer, const char *reason);
+void bitswap_peer_speaks(struct bitswap_peer *peer, enum bitswap_version version);
 // Around the first message of each of its streams, whether that comes whole or is lost.
 // `sends_in_order` if it is known to finish one block before it begins the next.
-void partner_message_begun(struct partner *partner, bool sends_in_order);
-void partner_message_ended(struct partner *partner);
+void bitswap_peer_message_begun(struct bitswap_peer *peer, bool sends_in_order);
+void bitswap_peer_message_ended(struct bitswap_peer *peer);
 // False if the message is malformed.
-MUST_CHECK bool partner_receive(struct partner *partner, struct blob *message);
-// Bytes have left the lane, or were lost with it.
-void partner_lane_drained(struct partner *partner, enum lane lane);
+MUST_CHECK bool bitswap_peer_receive(struct bitswap_peer *peer, struct blob *message);
+// Bytes have left the outbound, or were lost with it.
+void bitswap_peer_drained(struct bitswap_peer *peer, enum outbound outbound);

@@ -1,4 +1,4 @@
-// The CIDs that a partner was lately asked for, as a Bloom filter: it never forgets one of the last
+// The CIDs that a peer was lately asked for, as a Bloom filter: it never forgets one of the last
 // 8192, and takes about one stranger in a hundred for one of them.
 #pragma once
 

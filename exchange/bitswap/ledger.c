@@ -5,9 +5,9 @@
 #include <string.h>
 
 enum {
-    MAX_WANTS_PER_PARTNER = 8192, // Kubo asks for all of a node's children at once
+    MAX_WANTS_PER_PEER = 8192, // Kubo asks for all of a node's children at once
     MAX_WANTS = 200 * 1024,
-    ASSURED_WANTS = 64, // of a partner, however many the others hold
+    ASSURED_WANTS = 64, // of a peer, however many the others hold
 };
 
 struct awaited {
@@ -23,9 +23,9 @@ static bool goes_before(const struct heap_link *a_link, const struct heap_link *
     return a->priority != b->priority ? a->priority > b->priority : a->arrival < b->arrival;
 }
 
-struct held_want *ledger_first(const struct partner *partner)
+struct held_want *ledger_first(const struct bitswap_peer *peer)
 {
-    return OWNER_OF(heap_first(&partner->ledger.queue), struct held_want, in_queue);
+    return OWNER_OF(heap_first(&peer->ledger.queue), struct held_want, in_queue);
 }
 
 struct cid held_want_cid(const struct held_want *want)
@@ -43,14 +43,14 @@ static void stop_awaiting(struct held_want *want)
     struct awaited *awaited = OWNER_OF(want->in_awaited.list, struct awaited, wants);
     list_remove(&want->in_awaited);
     if (awaited != NULL && awaited->wants.count == 0) {
-        table_remove(&want->partner->engine->awaited, &awaited->entry);
+        table_remove(&want->peer->engine->awaited, &awaited->entry);
         free(awaited);
     }
 }
 
 void held_want_dequeue(struct held_want *want)
 {
-    heap_remove(&want->partner->ledger.queue, &want->in_queue, goes_before);
+    heap_remove(&want->peer->ledger.queue, &want->in_queue, goes_before);
     store_op_drop(want->read);
     want->read = NULL;
     list_remove(&want->link);
@@ -59,7 +59,7 @@ void held_want_dequeue(struct held_want *want)
 
 void held_want_enqueue(struct held_want *want)
 {
-    struct ledger *ledger = &want->partner->ledger;
+    struct ledger *ledger = &want->peer->ledger;
     held_want_dequeue(want);
     if (want->wants_have)
         list_append(&ledger->probes, &want->link);
@@ -69,7 +69,7 @@ void held_want_enqueue(struct held_want *want)
 
 void held_want_await(struct held_want *want, const struct cid *cid)
 {
-    struct table *table = &want->partner->engine->awaited;
+    struct table *table = &want->peer->engine->awaited;
     const struct view multihash = cid_multihash(cid);
     held_want_dequeue(want);
     struct awaited *awaited = TABLE_FIND(table, multihash, struct awaited, entry);
@@ -79,7 +79,7 @@ void held_want_await(struct held_want *want, const struct cid *cid)
         table_add(table, &awaited->entry, view_of(awaited->multihash, multihash.length));
     }
     list_append(&awaited->wants, &want->in_awaited);
-    list_append(&want->partner->ledger.misses, &want->link);
+    list_append(&want->peer->ledger.misses, &want->link);
 }
 
 struct held_want *ledger_awaiting(const struct engine *engine, const struct cid *cid)
@@ -91,11 +91,11 @@ struct held_want *ledger_awaiting(const struct engine *engine, const struct cid 
 
 void held_want_free(struct held_want *want)
 {
-    table_remove(&want->partner->ledger.wants, &want->entry);
-    want->partner->engine->want_count--;
+    table_remove(&want->peer->ledger.wants, &want->entry);
+    want->peer->engine->want_count--;
     struct error ignored;
     if (want->read != NULL && store_op_poll(want->read, &ignored) == STORE_STARTED) {
-        want->partner = NULL;
+        want->peer = NULL;
         return;
     }
     held_want_dequeue(want);
@@ -109,38 +109,38 @@ void abandoned_read_free(struct held_want *want)
     free(want);
 }
 
-void ledger_clear(struct partner *partner)
+void ledger_clear(struct bitswap_peer *peer)
 {
-    TABLE_EACH (struct held_want, want, &partner->ledger.wants, entry)
+    TABLE_EACH (struct held_want, want, &peer->ledger.wants, entry)
         held_want_free(want);
-    heap_fini(&partner->ledger.queue);
+    heap_fini(&peer->ledger.queue);
 }
 
-static bool make_room(struct partner *partner)
+static bool make_room(struct bitswap_peer *peer)
 {
     const size_t allowed =
-        partner->engine->want_count < MAX_WANTS ? MAX_WANTS_PER_PARTNER : ASSURED_WANTS;
-    if (table_count(&partner->ledger.wants) < allowed)
+        peer->engine->want_count < MAX_WANTS ? MAX_WANTS_PER_PEER : ASSURED_WANTS;
+    if (table_count(&peer->ledger.wants) < allowed)
         return true;
-    struct held_want *oldest = LIST_FIRST_OF(&partner->ledger.misses, struct held_want, link);
+    struct held_want *oldest = LIST_FIRST_OF(&peer->ledger.misses, struct held_want, link);
     if (oldest == NULL)
         return false;
     held_want_free(oldest);
     return true;
 }
 
-static void add_want(struct partner *partner, const struct wantlist_entry *entry)
+static void add_want(struct bitswap_peer *peer, const struct wantlist_entry *entry)
 {
     struct held_want *want = memory_zeroed(1, sizeof *want + entry->cid.length);
-    want->partner = partner;
-    want->arrival = partner->ledger.arrivals++;
+    want->peer = peer;
+    want->arrival = peer->ledger.arrivals++;
     want->priority = entry->priority;
     want->wants_have = entry->wants_have;
     want->wants_dont_have = entry->wants_dont_have;
     want->cid_length = (uint8_t)entry->cid.length;
     memcpy(want->cid, entry->cid.data, entry->cid.length);
-    table_add(&partner->ledger.wants, &want->entry, view_of(want->cid, want->cid_length));
-    partner->engine->want_count++;
+    table_add(&peer->ledger.wants, &want->entry, view_of(want->cid, want->cid_length));
+    peer->engine->want_count++;
     held_want_enqueue(want);
 }
 
@@ -158,20 +158,19 @@ static void repeat_want(struct held_want *want, const struct wantlist_entry *ent
 }
 
 // Kubo repeats its wants every 30 s, which on a slow link is often in the middle of the answer.
-static bool is_being_sent(const struct partner *partner, struct view cid)
+static bool is_being_sent(const struct bitswap_peer *peer, struct view cid)
 {
-    return partner->lanes[LANE_BLOCKS].queued_bytes > 0 &&
-           view_equal(cid, cid_bytes(&partner->ledger.last_queued));
+    return peer->outbounds[OUTBOUND_BLOCKS].queued_bytes > 0 &&
+           view_equal(cid, cid_bytes(&peer->ledger.last_queued));
 }
 
-void ledger_take_entry(struct partner *partner, const struct wantlist_entry *entry)
+void ledger_take_entry(struct bitswap_peer *peer, const struct wantlist_entry *entry)
 {
-    struct held_want *want =
-        TABLE_FIND(&partner->ledger.wants, entry->cid, struct held_want, entry);
+    struct held_want *want = TABLE_FIND(&peer->ledger.wants, entry->cid, struct held_want, entry);
     if (want != NULL && entry->is_cancel)
         held_want_free(want);
     else if (want != NULL)
         repeat_want(want, entry);
-    else if (!entry->is_cancel && !is_being_sent(partner, entry->cid) && make_room(partner))
-        add_want(partner, entry);
+    else if (!entry->is_cancel && !is_being_sent(peer, entry->cid) && make_room(peer))
+        add_want(peer, entry);
 }

@@ -1,4 +1,4 @@
-// The wants that partners have left with us: bounded, ordered, and found again when a block that we
+// The wants that peers have left with us: bounded, ordered, and found again when a block that we
 // lacked turns up.
 #pragma once
 
@@ -6,8 +6,8 @@
 
 struct held_want {
     struct table_entry entry;
-    struct partner *partner; // NULL for an abandoned read
-    struct link link;        // among its partner's probes or misses, or the engine's reads
+    struct bitswap_peer *peer; // NULL for an abandoned read
+    struct link link;          // among its peer's probes or misses, or the engine's reads
     struct link in_awaited;
     struct store_op *read;
     uint64_t arrival;
@@ -18,13 +18,13 @@ struct held_want {
     uint8_t cid[]; // a struct cid would double the size
 };
 
-// Applies a want or a cancel. Past a bound, the partner's oldest miss makes room, or else the want
+// Applies a want or a cancel. Past a bound, the peer's oldest miss makes room, or else the want
 // is dropped, as Kubo and Helia do.
-void ledger_take_entry(struct partner *partner, const struct wantlist_entry *entry);
-void ledger_clear(struct partner *partner);
+void ledger_take_entry(struct bitswap_peer *peer, const struct wantlist_entry *entry);
+void ledger_clear(struct bitswap_peer *peer);
 
 // The want-block to answer next, or NULL.
-struct held_want *ledger_first(const struct partner *partner);
+struct held_want *ledger_first(const struct bitswap_peer *peer);
 struct cid held_want_cid(const struct held_want *want);
 // Puts it in line to be answered, wherever it was.
 void held_want_enqueue(struct held_want *want);

@@ -9,37 +9,37 @@ enum {
     STUCK_UNDER_PRESSURE_MS = 5000,
 };
 
-static void recount(struct partner *partner, enum lane lane)
+static void recount(struct bitswap_peer *peer, enum outbound outbound)
 {
-    struct engine *engine = partner->engine;
-    struct lane_state *state = &partner->lanes[lane];
-    const size_t bytes = engine->transport->queued_bytes(partner, lane);
-    if (lane == LANE_BLOCKS)
+    struct engine *engine = peer->engine;
+    struct outbound_state *state = &peer->outbounds[outbound];
+    const size_t bytes = engine->transport->queued_bytes(peer, outbound);
+    if (outbound == OUTBOUND_BLOCKS)
         engine->queued_bytes += bytes - state->queued_bytes;
     state->queued_bytes = bytes;
 }
 
-void partner_lane_drained(struct partner *partner, enum lane lane)
+void bitswap_peer_drained(struct bitswap_peer *peer, enum outbound outbound)
 {
-    partner->lanes[lane].moved_ms = runtime_now_ms(partner->engine->runtime);
-    recount(partner, lane);
-    server_resume(partner);
+    peer->outbounds[outbound].moved_ms = runtime_now_ms(peer->engine->runtime);
+    recount(peer, outbound);
+    server_resume(peer);
 }
 
-static void close_lane(struct partner *partner, enum lane lane)
+static void close_outbound(struct bitswap_peer *peer, enum outbound outbound)
 {
-    partner->engine->transport->close(partner, lane);
-    partner->lanes[lane].is_open = false;
-    partner_lane_drained(partner, lane);
+    peer->engine->transport->close(peer, outbound);
+    peer->outbounds[outbound].is_open = false;
+    bitswap_peer_drained(peer, outbound);
 }
 
-static void check_lanes(struct timer *timer)
+static void check_outbounds(struct timer *timer)
 {
-    struct partner *partner = CONTAINER_OF(timer, struct partner, lane_check);
-    const struct engine *engine = partner->engine;
-    const uint64_t stuck_ms = engine->starved.count > 0 ? STUCK_UNDER_PRESSURE_MS : STUCK_MS;
-    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
-        const struct lane_state *state = &partner->lanes[lane];
+    struct bitswap_peer *peer = CONTAINER_OF(timer, struct bitswap_peer, outbound_check);
+    const struct engine *engine = peer->engine;
+    const uint64_t stuck_ms = engine->waiting.count > 0 ? STUCK_UNDER_PRESSURE_MS : STUCK_MS;
+    for (enum outbound outbound = 0; outbound < OUTBOUND_COUNT; outbound++) {
+        const struct outbound_state *state = &peer->outbounds[outbound];
         if (!state->is_open)
             continue;
         const bool is_empty = state->queued_bytes == 0;
@@ -48,43 +48,43 @@ static void check_lanes(struct timer *timer)
             continue;
         }
         if (!is_empty)
-            server_forget_wants(partner);
-        close_lane(partner, lane);
+            server_forget_wants(peer);
+        close_outbound(peer, outbound);
     }
 }
 
-void lanes_init(struct partner *partner)
+void outbounds_init(struct bitswap_peer *peer)
 {
-    timer_init(&partner->lane_check, partner->engine->runtime, check_lanes);
+    timer_init(&peer->outbound_check, peer->engine->runtime, check_outbounds);
 }
 
-void lanes_close(struct partner *partner)
+void outbounds_close(struct bitswap_peer *peer)
 {
-    for (enum lane lane = 0; lane < LANE_COUNT; lane++)
-        close_lane(partner, lane);
-    timer_stop(&partner->lane_check);
+    for (enum outbound outbound = 0; outbound < OUTBOUND_COUNT; outbound++)
+        close_outbound(peer, outbound);
+    timer_stop(&peer->outbound_check);
 }
 
-void lane_send(struct partner *partner, enum lane lane, struct buffer *message,
-               const struct block *tail_or_null)
+void outbound_send(struct bitswap_peer *peer, enum outbound outbound, struct buffer *message,
+                   const struct block *tail_or_null)
 {
     if (message->length == 0)
         return;
-    const struct engine *engine = partner->engine;
-    struct lane_state *state = &partner->lanes[lane];
+    const struct engine *engine = peer->engine;
+    struct outbound_state *state = &peer->outbounds[outbound];
     const size_t tail_bytes = tail_or_null != NULL ? tail_or_null->data.length : 0;
     uint8_t prefix[VARINT_MAX_BYTES];
     const size_t prefix_length = varint_encode(message->length + tail_bytes, prefix);
-    engine->transport->write(partner, lane, view_of(prefix, prefix_length), NULL);
-    engine->transport->write(partner, lane, buffer_view(message), NULL);
+    engine->transport->write(peer, outbound, view_of(prefix, prefix_length), NULL);
+    engine->transport->write(peer, outbound, buffer_view(message), NULL);
     if (tail_or_null != NULL)
-        engine->transport->write(partner, lane, tail_or_null->data, tail_or_null->backing);
+        engine->transport->write(peer, outbound, tail_or_null->data, tail_or_null->backing);
     message->length = 0;
 
     if (state->queued_bytes == 0)
         state->moved_ms = runtime_now_ms(engine->runtime);
     state->is_open = true;
-    recount(partner, lane);
-    if (!timer_is_running(&partner->lane_check))
-        timer_start(&partner->lane_check, CHECK_MS);
+    recount(peer, outbound);
+    if (!timer_is_running(&peer->outbound_check))
+        timer_start(&peer->outbound_check, CHECK_MS);
 }

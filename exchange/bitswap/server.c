@@ -5,11 +5,11 @@
 #include "exchange/bitswap/traffic.h"
 
 enum {
-    MAX_QUEUED_BYTES_PER_PARTNER = 2 << 20,
+    MAX_QUEUED_BYTES_PER_PEER = 2 << 20,
     QUEUED_MS = 250,
     MAX_QUEUED_CONTROL_BYTES = 128 << 10,
     MAX_READS = 8,
-    TURN_BYTES = 256 << 10, // for one partner, and so also the size of a batch of small blocks
+    TURN_BYTES = 256 << 10, // for one peer, and so also the size of a batch of small blocks
     TURN_WANTS = TASK_BUDGET,
     STEP_TURNS = 64,
     STEP_BYTES = 1 << 20,    // read from the page cache before I/O is polled again
@@ -18,38 +18,40 @@ enum {
     TINY_BYTES = 1024,
 };
 
-// What one partner is sent in one turn.
-struct reply {
+// What one peer is sent in one turn.
+struct server_reply {
     struct buffer presences, blocks;
     size_t block_bytes;
 };
 
-static void send_reply(struct partner *partner, struct reply *reply)
+static void send_reply(struct bitswap_peer *peer, struct server_reply *reply)
 {
-    lane_send(partner, LANE_CONTROL, &reply->presences, NULL);
-    lane_send(partner, LANE_BLOCKS, &reply->blocks, NULL);
+    outbound_send(peer, OUTBOUND_CONTROL, &reply->presences, NULL);
+    outbound_send(peer, OUTBOUND_BLOCKS, &reply->blocks, NULL);
     buffer_fini(&reply->presences);
     buffer_fini(&reply->blocks);
 }
 
-static void answer_with_block(struct held_want *want, struct block *block, struct reply *reply)
+static void answer_with_block(struct held_want *want, struct block *block,
+                              struct server_reply *reply)
 {
-    struct partner *partner = want->partner;
-    message_add_block_header(&reply->blocks, block, partner->version);
+    struct bitswap_peer *peer = want->peer;
+    message_add_block_header(&reply->blocks, block, peer->version);
     if (block->data.length >= SHARED_BYTES)
-        lane_send(partner, LANE_BLOCKS, &reply->blocks, block);
+        outbound_send(peer, OUTBOUND_BLOCKS, &reply->blocks, block);
     else
         buffer_append(&reply->blocks, block->data);
-    partner->ledger.last_queued = block->cid;
+    peer->ledger.last_queued = block->cid;
     reply->block_bytes += block->data.length;
-    traffic_note_sent(partner, block->data.length);
+    traffic_note_sent(peer, block->data.length);
     block_release(block);
     held_want_free(want);
 }
 
-static void answer_unstored(struct held_want *want, const struct cid *cid, struct reply *reply)
+static void answer_unstored(struct held_want *want, const struct cid *cid,
+                            struct server_reply *reply)
 {
-    const bool serves = want->partner->engine->shelf.get != NULL;
+    const bool serves = want->peer->engine->reader.get != NULL;
     struct view data;
     if (serves && cid_known_data(cid, &data)) {
         answer_with_block(want, block_new(cid, data, NULL), reply);
@@ -65,15 +67,15 @@ static void answer_unstored(struct held_want *want, const struct cid *cid, struc
 
 // These two return false if the store says to come back later.
 
-static bool answer_probe(struct held_want *want, struct reply *reply)
+static bool answer_probe(struct held_want *want, struct server_reply *reply)
 {
-    struct engine *engine = want->partner->engine;
-    const struct engine_shelf *shelf = &engine->shelf;
+    struct engine *engine = want->peer->engine;
+    const struct block_reader *reader = &engine->reader;
     const struct cid cid = held_want_cid(want);
     struct store_entry entry = { 0 };
     const enum store_result result =
-        shelf->stat != NULL ? shelf->stat(shelf->context, &engine->serving, &cid, &entry)
-                            : STORE_MISSING;
+        reader->stat != NULL ? reader->stat(reader->context, &engine->serving, &cid, &entry)
+                             : STORE_MISSING;
     struct view data;
     if (result == STORE_LATER)
         return false;
@@ -89,16 +91,16 @@ static bool answer_probe(struct held_want *want, struct reply *reply)
     return true;
 }
 
-static bool answer_want(struct held_want *want, struct reply *reply)
+static bool answer_want(struct held_want *want, struct server_reply *reply)
 {
-    struct engine *engine = want->partner->engine;
-    const struct engine_shelf *shelf = &engine->shelf;
+    struct engine *engine = want->peer->engine;
+    const struct block_reader *reader = &engine->reader;
     const struct cid cid = held_want_cid(want);
     struct block *block = NULL;
     struct store_op *read = NULL;
     const enum store_result result =
-        shelf->get != NULL ? shelf->get(shelf->context, &engine->serving, &cid, &block, &read)
-                           : STORE_MISSING;
+        reader->get != NULL ? reader->get(reader->context, &engine->serving, &cid, &block, &read)
+                            : STORE_MISSING;
     if (result == STORE_DONE) {
         answer_with_block(want, block, reply);
     } else if (result == STORE_STARTED) {
@@ -115,40 +117,40 @@ static bool answer_want(struct held_want *want, struct reply *reply)
 static void collect_reads(struct engine *engine)
 {
     LIST_EACH (struct held_want, want, &engine->reading, link) {
-        struct partner *partner = want->partner;
+        struct bitswap_peer *peer = want->peer;
         struct error error;
         const enum store_result result = store_op_poll(want->read, &error);
         if (result == STORE_STARTED)
             continue;
-        if (partner == NULL) {
+        if (peer == NULL) {
             abandoned_read_free(want);
             continue;
         }
-        struct reply reply = { 0 };
+        struct server_reply reply = { 0 };
         const struct cid cid = held_want_cid(want);
         if (result == STORE_DONE)
             answer_with_block(want, store_op_take_block(want->read), &reply);
         else
             answer_unstored(want, &cid, &reply);
-        send_reply(partner, &reply);
+        send_reply(peer, &reply);
     }
 }
 
-static bool has_control_room(const struct partner *partner)
+static bool has_control_room(const struct bitswap_peer *peer)
 {
-    return partner->lanes[LANE_CONTROL].queued_bytes < MAX_QUEUED_CONTROL_BYTES;
+    return peer->outbounds[OUTBOUND_CONTROL].queued_bytes < MAX_QUEUED_CONTROL_BYTES;
 }
 
-// What is queued can no longer be cancelled or overtaken, so a slow partner gets little ahead.
-static bool has_own_room(const struct partner *partner)
+// What is queued can no longer be cancelled or overtaken, so a slow peer gets little ahead.
+static bool has_own_room(const struct bitswap_peer *peer)
 {
-    const size_t queued_bytes = partner->lanes[LANE_BLOCKS].queued_bytes;
-    if (!has_control_room(partner))
+    const size_t queued_bytes = peer->outbounds[OUTBOUND_BLOCKS].queued_bytes;
+    if (!has_control_room(peer))
         return false;
     return queued_bytes == 0 ||
-           (queued_bytes < MAX_QUEUED_BYTES_PER_PARTNER &&
-            partner->engine->queued_bytes < PLENTY_QUEUED_BYTES &&
-            queued_bytes < engine_stats(partner->engine, partner).send_rate * QUEUED_MS / 1000);
+           (queued_bytes < MAX_QUEUED_BYTES_PER_PEER &&
+            peer->engine->queued_bytes < PLENTY_QUEUED_BYTES &&
+            queued_bytes < engine_stats(peer->engine, peer).send_rate * QUEUED_MS / 1000);
 }
 
 static bool has_shared_room(const struct engine *engine)
@@ -156,41 +158,41 @@ static bool has_shared_room(const struct engine *engine)
     return engine->queued_bytes < MAX_QUEUED_BYTES && engine->reading.count < MAX_READS;
 }
 
-static void line_up(struct partner *partner)
+static void line_up(struct bitswap_peer *peer)
 {
-    struct engine *engine = partner->engine;
-    struct ledger *ledger = &partner->ledger;
-    const bool can_probe = ledger->probes.count > 0 && has_control_room(partner);
+    struct engine *engine = peer->engine;
+    struct ledger *ledger = &peer->ledger;
+    const bool can_probe = ledger->probes.count > 0 && has_control_room(peer);
     if (ledger->turn.list == &engine->ready || (ledger->turn.list != NULL && !can_probe))
         return;
-    if (!can_probe && (ledger_first(partner) == NULL || !has_own_room(partner)))
+    if (!can_probe && (ledger_first(peer) == NULL || !has_own_room(peer)))
         return;
-    const bool can_go = can_probe || (has_shared_room(engine) && engine->starved.count == 0);
-    list_append(can_go ? &engine->ready : &engine->starved, &ledger->turn);
+    const bool can_go = can_probe || (has_shared_room(engine) && engine->waiting.count == 0);
+    list_append(can_go ? &engine->ready : &engine->waiting, &ledger->turn);
 }
 
 static bool has_work(const struct engine *engine)
 {
-    return engine->ready.count > 0 || (engine->starved.count > 0 && has_shared_room(engine));
+    return engine->ready.count > 0 || (engine->waiting.count > 0 && has_shared_room(engine));
 }
 
-void server_resume(struct partner *partner)
+void server_resume(struct bitswap_peer *peer)
 {
-    line_up(partner);
-    if (has_work(partner->engine))
-        task_wake(&partner->engine->serving);
+    line_up(peer);
+    if (has_work(peer->engine))
+        task_wake(&peer->engine->serving);
 }
 
 // Returns false if the store says to come back later.
-static bool take_turn(struct partner *partner, struct reply *reply)
+static bool take_turn(struct bitswap_peer *peer, struct server_reply *reply)
 {
     for (size_t left = TURN_WANTS; left > 0 && reply->block_bytes < TURN_BYTES; left--) {
-        struct held_want *probe = LIST_FIRST_OF(&partner->ledger.probes, struct held_want, link);
-        struct held_want *want = ledger_first(partner);
-        if (probe != NULL && has_control_room(partner)) {
+        struct held_want *probe = LIST_FIRST_OF(&peer->ledger.probes, struct held_want, link);
+        struct held_want *want = ledger_first(peer);
+        if (probe != NULL && has_control_room(peer)) {
             if (!answer_probe(probe, reply))
                 return false;
-        } else if (want == NULL || !has_own_room(partner) || !has_shared_room(partner->engine)) {
+        } else if (want == NULL || !has_own_room(peer) || !has_shared_room(peer->engine)) {
             break;
         } else if (!answer_want(want, reply)) {
             return false;
@@ -209,29 +211,29 @@ void server_step(struct task *task)
             task_yield(task);
             return;
         }
-        struct list *line = engine->starved.count > 0 && has_shared_room(engine) ? &engine->starved
+        struct list *line = engine->waiting.count > 0 && has_shared_room(engine) ? &engine->waiting
                                                                                  : &engine->ready;
-        struct partner *partner = LIST_POP(line, struct partner, ledger.turn);
-        struct reply reply = { 0 };
-        const bool may_go_on = take_turn(partner, &reply);
+        struct bitswap_peer *peer = LIST_POP(line, struct bitswap_peer, ledger.turn);
+        struct server_reply reply = { 0 };
+        const bool may_go_on = take_turn(peer, &reply);
         bytes += reply.block_bytes;
-        send_reply(partner, &reply);
-        line_up(partner);
+        send_reply(peer, &reply);
+        line_up(peer);
         if (!may_go_on)
             return;
     }
 }
 
-void server_forget_wants(struct partner *partner)
+void server_forget_wants(struct bitswap_peer *peer)
 {
-    ledger_clear(partner);
-    list_remove(&partner->ledger.turn);
+    ledger_clear(peer);
+    list_remove(&peer->ledger.turn);
 }
 
 void engine_block_added(struct engine *engine, const struct block *block)
 {
     for (struct held_want *want; (want = ledger_awaiting(engine, &block->cid)) != NULL;) {
         held_want_enqueue(want);
-        server_resume(want->partner);
+        server_resume(want->peer);
     }
 }

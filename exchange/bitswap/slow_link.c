@@ -9,78 +9,78 @@ enum {
     GRACE_MS = 100,
     SLOW_BYTES = 3 * 56 * KIB, // in a period: 1 MiB would take over 18 s
     FAST_BYTES = 2 * SLOW_BYTES,
-    THIN_WANTED_BYTES = 128 * KIB,
+    SLOW_LINK_WANTED_BYTES = 128 * KIB,
 };
 
-static uint64_t received_bytes(const struct partner *partner)
+static uint64_t received_bytes(const struct bitswap_peer *peer)
 {
-    return partner->engine->transport->received_bytes(partner);
+    return peer->engine->transport->received_bytes(peer);
 }
 
-static void start_period(struct partner *partner)
+static void start_period(struct bitswap_peer *peer)
 {
-    partner->jam.seen_bytes = received_bytes(partner);
-    partner->jam.has_had_grace = false;
-    timer_start(&partner->jam.period, PERIOD_MS);
+    peer->slow_link.seen_bytes = received_bytes(peer);
+    peer->slow_link.has_had_grace = false;
+    timer_start(&peer->slow_link.period, PERIOD_MS);
 }
 
-bool partner_is_thin(const struct partner *partner)
+bool slow_link_is_slow(const struct bitswap_peer *peer)
 {
-    return partner->source.limits.max_bytes == THIN_WANTED_BYTES;
+    return peer->source.limits.max_bytes == SLOW_LINK_WANTED_BYTES;
 }
 
 // One message is enough to go by: the others are not seen until most of the first has come.
-static bool is_jammed(const struct partner *partner, uint64_t period_bytes)
+static bool is_too_slow(const struct bitswap_peer *peer, uint64_t period_bytes)
 {
-    return partner->jam.under_way > 0 && period_bytes > CHATTER_BYTES &&
+    return peer->slow_link.under_way > 0 && period_bytes > CONTROL_BYTES &&
            period_bytes < SLOW_BYTES &&
-           runtime_now_ms(partner->engine->runtime) - partner->asking.message_ms >= PERIOD_MS;
+           runtime_now_ms(peer->engine->runtime) - peer->client.message_ms >= PERIOD_MS;
 }
 
 static void end_period(struct timer *timer)
 {
-    struct partner *partner = CONTAINER_OF(timer, struct partner, jam.period);
-    if (!partner_is_source(partner))
+    struct bitswap_peer *peer = CONTAINER_OF(timer, struct bitswap_peer, slow_link.period);
+    if (!bitswap_peer_is_source(peer))
         return;
-    const uint64_t received = received_bytes(partner); // counted afresh for each connection
-    const uint64_t bytes = received - MIN(partner->jam.seen_bytes, received);
-    uint64_t *max_bytes = &partner->source.limits.max_bytes;
+    const uint64_t received = received_bytes(peer); // counted afresh for each connection
+    const uint64_t bytes = received - MIN(peer->slow_link.seen_bytes, received);
+    uint64_t *max_bytes = &peer->source.limits.max_bytes;
     if (bytes >= FAST_BYTES) {
         *max_bytes = MAX_WANTED_BYTES;
-    } else if (!partner_is_thin(partner) && is_jammed(partner, bytes)) {
+    } else if (!slow_link_is_slow(peer) && is_too_slow(peer, bytes)) {
         // If it is we who stood still, the rest is waiting in the socket.
-        if (!partner->jam.has_had_grace) {
-            partner->jam.has_had_grace = true;
+        if (!peer->slow_link.has_had_grace) {
+            peer->slow_link.has_had_grace = true;
             timer_start(timer, GRACE_MS);
             return;
         }
-        *max_bytes = THIN_WANTED_BYTES;
-        partner->asking.trickle_ms = runtime_now_ms(partner->engine->runtime);
-        if (!partner->jam.sends_in_order)
-            partner->engine->transport->hang_up(partner, "too slow to send several blocks at once");
+        *max_bytes = SLOW_LINK_WANTED_BYTES;
+        peer->client.received_ms = runtime_now_ms(peer->engine->runtime);
+        if (!peer->slow_link.sends_in_order)
+            peer->engine->transport->disconnect(peer, "too slow to send several blocks at once");
     }
-    if (partner->jam.under_way > 0 || partner_is_thin(partner))
-        start_period(partner);
+    if (peer->slow_link.under_way > 0 || slow_link_is_slow(peer))
+        start_period(peer);
 }
 
-void partner_message_begun(struct partner *partner, bool sends_in_order)
+void bitswap_peer_message_begun(struct bitswap_peer *peer, bool sends_in_order)
 {
-    partner->jam.sends_in_order = sends_in_order;
-    if (partner->jam.under_way++ == 0 && !partner_is_thin(partner))
-        start_period(partner);
+    peer->slow_link.sends_in_order = sends_in_order;
+    if (peer->slow_link.under_way++ == 0 && !slow_link_is_slow(peer))
+        start_period(peer);
 }
 
-void partner_message_ended(struct partner *partner)
+void bitswap_peer_message_ended(struct bitswap_peer *peer)
 {
-    partner->jam.under_way--;
+    peer->slow_link.under_way--;
 }
 
-void slow_link_init(struct partner *partner)
+void slow_link_init(struct bitswap_peer *peer)
 {
-    timer_init(&partner->jam.period, partner->engine->runtime, end_period);
+    timer_init(&peer->slow_link.period, peer->engine->runtime, end_period);
 }
 
-void slow_link_fini(struct partner *partner)
+void slow_link_fini(struct bitswap_peer *peer)
 {
-    timer_stop(&partner->jam.period);
+    timer_stop(&peer->slow_link.period);
 }

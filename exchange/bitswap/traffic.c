@@ -20,29 +20,29 @@ static void add(struct meter *meter, size_t bytes, const struct engine *engine)
     meter->bytes += bytes;
 }
 
-void traffic_note_sent(struct partner *partner, size_t bytes)
+void traffic_note_sent(struct bitswap_peer *peer, size_t bytes)
 {
-    struct traffic *const both[] = { &partner->traffic, &partner->engine->traffic };
+    struct traffic *const both[] = { &peer->traffic, &peer->engine->traffic };
     for (size_t i = 0; i < COUNT_OF(both); i++) {
         both[i]->sent_bytes += bytes;
-        add(&both[i]->sending, bytes, partner->engine);
+        add(&both[i]->sending, bytes, peer->engine);
     }
 }
 
-void traffic_note_received(struct partner *partner, size_t bytes, bool is_useful)
+void traffic_note_received(struct bitswap_peer *peer, size_t bytes, bool is_useful)
 {
-    struct traffic *const both[] = { &partner->traffic, &partner->engine->traffic };
+    struct traffic *const both[] = { &peer->traffic, &peer->engine->traffic };
     for (size_t i = 0; i < COUNT_OF(both); i++) {
         *(is_useful ? &both[i]->useful_bytes : &both[i]->duplicate_bytes) += bytes;
-        add(&both[i]->receiving, bytes, partner->engine);
+        add(&both[i]->receiving, bytes, peer->engine);
     }
 }
 
 struct bitswap_stats engine_stats(const struct engine *engine,
-                                  const struct partner *partner_or_null)
+                                  const struct bitswap_peer *peer_or_null)
 {
-    const struct partner *partner = partner_or_null;
-    const struct traffic *traffic = partner != NULL ? &partner->traffic : &engine->traffic;
+    const struct bitswap_peer *peer = peer_or_null;
+    const struct traffic *traffic = peer != NULL ? &peer->traffic : &engine->traffic;
     const uint64_t now_ms = runtime_now_ms(engine->runtime);
     return (struct bitswap_stats){
         .sent_bytes = traffic->sent_bytes,
@@ -50,6 +50,6 @@ struct bitswap_stats engine_stats(const struct engine *engine,
         .duplicate_bytes = traffic->duplicate_bytes,
         .send_rate = rate_of(traffic->sending, now_ms),
         .receive_rate = rate_of(traffic->receiving, now_ms),
-        .wants_held = partner != NULL ? table_count(&partner->ledger.wants) : engine->want_count,
+        .wants_held = peer != NULL ? table_count(&peer->ledger.wants) : engine->want_count,
     };
 }

@@ -18,140 +18,141 @@ enum {
     BLOCK_NOT_FOUND_IN_TIME = 504,
 };
 
-struct gateway {
+struct gateway_source {
     struct source source;
     struct http_client *client;
     struct table_entry entry;
     struct buffer key;
     char *base_url;
     enum reach reach;
-    struct table downloads;
+    struct table requests;
 };
 
-struct download {
+struct block_request {
     struct table_entry entry;
-    struct gateway *gateway;
+    struct gateway_source *gateway;
     struct cid cid;
-    struct http_request *request;
+    struct http_request *http;
     struct buffer body;
 };
 
-static struct gateway *gateway_of(struct source *source)
+static struct gateway_source *gateway_of(struct source *source)
 {
-    return CONTAINER_OF(source, struct gateway, source);
+    return CONTAINER_OF(source, struct gateway_source, source);
 }
 
-static struct download *find_download(const struct gateway *gateway, const struct cid *cid)
+static struct block_request *find_request(const struct gateway_source *gateway,
+                                          const struct cid *cid)
 {
-    return TABLE_FIND(&gateway->downloads, cid_bytes(cid), struct download, entry);
+    return TABLE_FIND(&gateway->requests, cid_bytes(cid), struct block_request, entry);
 }
 
-static void download_free(struct download *download)
+static void request_free(struct block_request *request)
 {
-    buffer_fini(&download->body);
-    free(download);
+    buffer_fini(&request->body);
+    free(request);
 }
 
-static void abandon(struct download *download)
+static void abandon(struct block_request *request)
 {
-    http_cancel(download->request);
-    table_remove(&download->gateway->downloads, &download->entry);
-    download_free(download);
+    http_cancel(request->http);
+    table_remove(&request->gateway->requests, &request->entry);
+    request_free(request);
 }
 
-static void abandon_all(struct gateway *gateway)
+static void abandon_all(struct gateway_source *gateway)
 {
-    TABLE_EACH (struct download, download, &gateway->downloads, entry)
-        abandon(download);
+    TABLE_EACH (struct block_request, request, &gateway->requests, entry)
+        abandon(request);
 }
 
 static void on_body(void *context, const struct http_response *response, struct view bytes)
 {
-    struct download *download = context;
-    if (download->body.length == 0)
-        buffer_reserve(&download->body, response->content_length);
-    buffer_append(&download->body, bytes);
+    struct block_request *request = context;
+    if (request->body.length == 0)
+        buffer_reserve(&request->body, response->content_length);
+    buffer_append(&request->body, bytes);
 }
 
-static void report_body(struct download *download, const struct http_response *response)
+static void report_body(struct block_request *request, const struct http_response *response)
 {
-    struct gateway *gateway = download->gateway;
+    struct gateway_source *gateway = request->gateway;
     // A login portal, or a site that is no gateway, deserves better words than "wrong hash".
     if (strcmp(response->content_type, "text/html") == 0 &&
-        !cid_matches(&download->cid, buffer_view(&download->body))) {
+        !cid_matches(&request->cid, buffer_view(&request->body))) {
         abandon_all(gateway);
         source_report_misbehaviour(&gateway->source, "it sent a web page instead of a block");
         return;
     }
     // A body of undeclared length has room to spare, which the block should not keep.
-    const size_t length = download->body.length;
+    const size_t length = request->body.length;
     struct blob *blob =
-        blob_adopt(memory_resize(download->body.data, MAX(length, 1), 1), length, free);
-    download->body = (struct buffer){ 0 };
-    source_receive(&gateway->source, &download->cid, blob_view(blob), blob);
+        blob_adopt(memory_resize(request->body.data, MAX(length, 1), 1), length, free);
+    request->body = (struct buffer){ 0 };
+    source_receive(&gateway->source, &request->cid, blob_view(blob), blob);
     blob_release(blob);
 }
 
-static void report_status(const struct download *download, const struct http_response *response)
+static void report_status(const struct block_request *request, const struct http_response *response)
 {
-    struct source *source = &download->gateway->source;
+    struct source *source = &request->gateway->source;
     const unsigned status = response->status;
     char reason[32];
     snprintf(reason, sizeof reason, "HTTP %u", status);
     if (status == HTTP_TOO_MANY_REQUESTS && response->retry_after_ms == 0)
-        source_report_retry(source, &download->cid, DEFAULT_THROTTLE_MS, reason);
+        source_report_retry(source, &request->cid, DEFAULT_THROTTLE_MS, reason);
     else if (status == BLOCK_NOT_FOUND_IN_TIME)
-        source_report_retry(source, &download->cid, 0, reason);
+        source_report_retry(source, &request->cid, 0, reason);
     else if (status == HTTP_TOO_MANY_REQUESTS || status == HTTP_REQUEST_TIMEOUT ||
              status >= HTTP_INTERNAL_ERROR)
-        source_report_retry(source, &download->cid, response->retry_after_ms, reason);
+        source_report_retry(source, &request->cid, response->retry_after_ms, reason);
     else
-        source_report_missing(source, &download->cid, reason);
+        source_report_missing(source, &request->cid, reason);
 }
 
-static void report_failure(const struct download *download, const struct http_response *response,
-                           const struct error *error)
+static void report_failure(const struct block_request *request,
+                           const struct http_response *response, const struct error *error)
 {
-    struct gateway *gateway = download->gateway;
+    struct gateway_source *gateway = request->gateway;
     if (!response->reached) {
         abandon_all(gateway);
         source_report_down(&gateway->source, error->message);
     } else if (error->status == STATUS_INVALID) {
-        source_report_missing(&gateway->source, &download->cid, error->message);
+        source_report_missing(&gateway->source, &request->cid, error->message);
     } else {
-        source_report_retry(&gateway->source, &download->cid, response->retry_after_ms,
+        source_report_retry(&gateway->source, &request->cid, response->retry_after_ms,
                             error->message);
     }
 }
 
 static void on_done(void *context, const struct http_response *response, const struct error *error)
 {
-    struct download *download = context;
-    struct gateway *gateway = download->gateway;
-    table_remove(&gateway->downloads, &download->entry);
+    struct block_request *request = context;
+    struct gateway_source *gateway = request->gateway;
+    table_remove(&gateway->requests, &request->entry);
     if (response->status != 0)
         gateway->source.limits.max_wants =
             response->multiplexed ? MAX_MULTIPLEXED_REQUESTS : MAX_REQUESTS;
     if (error != NULL)
-        report_failure(download, response, error);
+        report_failure(request, response, error);
     else if (response->status == HTTP_OK)
-        report_body(download, response);
+        report_body(request, response);
     else
-        report_status(download, response);
-    download_free(download);
+        report_status(request, response);
+    request_free(request);
 }
 
-static void ask(struct source *source, const struct cid *cid, enum question question)
+static void ask(struct source *source, const struct cid *cid, enum source_question question)
 {
     static const struct http_events events = { on_body, on_done };
     (void)question;
-    struct gateway *gateway = gateway_of(source);
-    if (find_download(gateway, cid) != NULL)
+    struct gateway_source *gateway = gateway_of(source);
+    if (find_request(gateway, cid) != NULL)
         return;
-    struct download *download = NEW(struct download);
-    download->gateway = gateway;
-    download->cid = *cid;
-    table_add(&gateway->downloads, &download->entry, cid_bytes(&download->cid));
+    struct block_request *request = NEW(struct block_request);
+    request->gateway = gateway;
+    request->cid = *cid;
+    table_add(&gateway->requests, &request->entry, cid_bytes(&request->cid));
 
     // The query as well as the header, because caches in front of gateways ignore Accept.
     char *url = memory_printf("%s/ipfs/%s?format=raw", gateway->base_url, cid_format(cid).text);
@@ -162,20 +163,20 @@ static void ask(struct source *source, const struct cid *cid, enum question ques
         .max_body_bytes = BLOCK_MAX_BYTES,
         .timeout_ms = REQUEST_TIMEOUT_MS,
     };
-    download->request = http_get(gateway->client, &options, &events, download);
+    request->http = http_get(gateway->client, &options, &events, request);
     free(url);
 }
 
 static void cancel(struct source *source, const struct cid *cid)
 {
-    struct download *download = find_download(gateway_of(source), cid);
-    if (download != NULL)
-        abandon(download);
+    struct block_request *request = find_request(gateway_of(source), cid);
+    if (request != NULL)
+        abandon(request);
 }
 
 static void gateway_free(struct source *source)
 {
-    struct gateway *gateway = gateway_of(source);
+    struct gateway_source *gateway = gateway_of(source);
     abandon_all(gateway);
     table_remove(http_client_gateways(gateway->client), &gateway->entry);
     buffer_fini(&gateway->key);
@@ -191,12 +192,13 @@ struct source *http_gateway_source(struct http_client *client, const char *url, 
     buffer_append_byte(&key, (uint8_t)reach);
     buffer_append(&key, base);
     struct table *gateways = http_client_gateways(client);
-    struct gateway *gateway = TABLE_FIND(gateways, buffer_view(&key), struct gateway, entry);
+    struct gateway_source *gateway =
+        TABLE_FIND(gateways, buffer_view(&key), struct gateway_source, entry);
     if (gateway != NULL) {
         buffer_fini(&key);
         return source_retain(&gateway->source);
     }
-    gateway = NEW(struct gateway);
+    gateway = NEW(struct gateway_source);
     gateway->client = client;
     gateway->key = key;
     gateway->base_url = view_copy_string(base);

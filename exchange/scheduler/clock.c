@@ -1,13 +1,13 @@
 // The lookup timeout, and the tick that drives all else that waits for time to pass.
 //
 // An arrival restarts the clocks of the wants after it. To keep that constant work, it only leaves
-// its time on the next want, and a sweep a few times a second carries it down the list.
+// its time on the next want, and a check a few times a second carries it down the list.
 #include "exchange/scheduler/state.h"
 
 #include <sys/param.h>
 
 enum {
-    SWEEP_US = 250000,
+    CHECK_US = 250000,
     HEDGE_TICK_US = 20000,
     FROZEN_US = 2 * US_PER_SECOND, // a tick this late means that our own process was stopped
 };
@@ -28,32 +28,33 @@ void fetch_pause(struct fetch *fetch, bool paused)
         fetch->paused_since_us = now_us;
     } else {
         fetch->paused_total_us += now_us - fetch->paused_since_us;
-        members_wake(&fetch->paused);
+        fetch_sources_wake(&fetch->paused);
     }
 }
 
-static void restart_clock(struct want *want, uint64_t restart_us)
+static void restart_clock(struct fetch_want *want, uint64_t restart_us)
 {
     const struct fetch *fetch = want->fetch;
     if (want->is_denied)
-        restart_us = want->denied_us > fetch->swept_clock_us ? MIN(restart_us, want->denied_us) : 0;
+        restart_us =
+            want->denied_us > fetch->checked_clock_us ? MIN(restart_us, want->denied_us) : 0;
     want->started_us = MAX(want->started_us, restart_us);
 }
 
 // A block that has moved to another source stands behind later ones there. Once any source has
 // denied or passed over it, only a promise counts, or a missing block would wait in each line.
-static bool has_moved_up_in_line(const struct want *want)
+static bool has_moved_up_in_line(const struct fetch_want *want)
 {
     bool is_doubted = false;
     bool has_moved = false;
-    LIST_EACH (struct request, request, &want->need->requests, in_need) {
-        const struct member *member = request->member;
+    LIST_EACH (struct source_request, request, &want->shared->requests, in_shared) {
+        const struct fetch_source *source = request->source;
         const bool is_in_line =
             request->state == REQUEST_QUEUED ||
-            (request->state == REQUEST_OPEN && request->number > member->supplier->newest_answered);
+            (request->state == REQUEST_OPEN && request->number > source->state->newest_answered);
         is_doubted |= request->tries > 0;
         if (!is_in_line || request->question != QUESTION_BLOCK || request->tries > 0 ||
-            member->fetch != want->fetch || member->block_us <= want->fetch->swept_us)
+            source->fetch != want->fetch || source->block_us <= want->fetch->checked_us)
             continue;
         if (request->answer == ANSWER_HAVE)
             return true;
@@ -66,12 +67,12 @@ static bool has_moved_up_in_line(const struct want *want)
 static uint64_t run_clocks(struct fetch *fetch, uint64_t now_us)
 {
     const uint64_t clock_us = fetch_clock_us(fetch);
-    const uint64_t elapsed_us = clock_us - fetch->swept_clock_us;
-    const bool was_frozen = now_us - fetch->swept_us > FROZEN_US;
-    const bool was_throttled = fetch->throttled_us > fetch->swept_us;
+    const uint64_t elapsed_us = clock_us - fetch->checked_clock_us;
+    const bool was_frozen = now_us - fetch->checked_us > FROZEN_US;
+    const bool was_throttled = fetch->throttled_us > fetch->checked_us;
     uint64_t restart_us = 0;
     uint64_t left_us = UINT64_MAX;
-    LIST_EACH (struct want, want, &fetch->wants, in_fetch) {
+    LIST_EACH (struct fetch_want, want, &fetch->wants, in_fetch) {
         if (was_frozen || (was_throttled && want->is_waiting))
             want->started_us = MIN(want->started_us + elapsed_us, clock_us);
         restart_us = MAX(restart_us, want->restart_us);
@@ -86,18 +87,18 @@ static uint64_t run_clocks(struct fetch *fetch, uint64_t now_us)
         if (!want->is_expired && !fetch->is_paused)
             left_us = MIN(left_us, fetch->timeout_us - waited_us);
     }
-    fetch->swept_clock_us = clock_us;
-    fetch->swept_us = now_us;
+    fetch->checked_clock_us = clock_us;
+    fetch->checked_us = now_us;
     return left_us;
 }
 
-static void sweep(struct fetch *fetch, uint64_t now_us)
+static void check_wants(struct fetch *fetch, uint64_t now_us)
 {
-    // Not sooner than a tick, or wants made one after another would each cost a sweep to expire.
+    // Not sooner than a tick, or wants made one after another would each cost a check to expire.
     const uint64_t left_us = run_clocks(fetch, now_us);
-    fetch->next_sweep_us = now_us + MIN(MAX(left_us, HEDGE_TICK_US), SWEEP_US);
-    LIST_EACH (struct want, want, &fetch->wants, in_fetch) {
-        LIST_EACH (struct request, request, &want->need->requests, in_need)
+    fetch->next_check_us = now_us + MIN(MAX(left_us, HEDGE_TICK_US), CHECK_US);
+    LIST_EACH (struct fetch_want, want, &fetch->wants, in_fetch) {
+        LIST_EACH (struct source_request, request, &want->shared->requests, in_shared)
             request_check_stall(request, now_us);
     }
     fetch_mark_changed(fetch);
@@ -105,8 +106,8 @@ static void sweep(struct fetch *fetch, uint64_t now_us)
 
 static void schedule_tick(struct fetch *fetch, uint64_t now_us)
 {
-    uint64_t delay_us = fetch->next_sweep_us - now_us;
-    if (table_count(&fetch->members) > 1)
+    uint64_t delay_us = fetch->next_check_us - now_us;
+    if (table_count(&fetch->sources) > 1)
         delay_us = MIN(delay_us, HEDGE_TICK_US);
     timer_start(&fetch->tick, (delay_us + US_PER_MS - 1) / US_PER_MS);
 }
@@ -117,9 +118,9 @@ void fetch_tick(struct timer *timer)
     const uint64_t now_us = scheduler_now_us(fetch->scheduler);
     if (fetch->wants.count == 0)
         return;
-    if (now_us >= fetch->next_sweep_us)
-        sweep(fetch, now_us);
-    if (table_count(&fetch->members) > fetch->standings[STANDING_AWAY].count + 1)
+    if (now_us >= fetch->next_check_us)
+        check_wants(fetch, now_us);
+    if (table_count(&fetch->sources) > fetch->standings[STANDING_AWAY].count + 1)
         fetch_hedge_stragglers(fetch, now_us);
     schedule_tick(fetch, now_us);
 }
@@ -128,9 +129,9 @@ void fetch_start_ticking(struct fetch *fetch)
 {
     if (timer_is_running(&fetch->tick))
         return;
-    fetch->swept_us = scheduler_now_us(fetch->scheduler);
-    fetch->swept_clock_us = fetch_clock_us(fetch);
-    fetch->next_sweep_us = fetch->swept_us + MIN(fetch->timeout_us, SWEEP_US);
-    schedule_tick(fetch, fetch->swept_us);
+    fetch->checked_us = scheduler_now_us(fetch->scheduler);
+    fetch->checked_clock_us = fetch_clock_us(fetch);
+    fetch->next_check_us = fetch->checked_us + MIN(fetch->timeout_us, CHECK_US);
+    schedule_tick(fetch, fetch->checked_us);
     fetch_mark_changed(fetch);
 }

@@ -5,114 +5,115 @@
 
 enum { HITS_TO_BE_SURE = 32, MISSES_TO_BE_COLD = 256, LATELY_US = 5 * US_PER_SECOND };
 
-struct member *member_find(const struct fetch *fetch, const struct supplier *supplier)
+struct fetch_source *fetch_source_find(const struct fetch *fetch, const struct source_state *state)
 {
-    return TABLE_FIND(&fetch->members, view_of(&supplier, sizeof(void *)), struct member, in_fetch);
+    return TABLE_FIND(&fetch->sources, view_of(&state, sizeof(void *)), struct fetch_source,
+                      in_fetch);
 }
 
-void fetch_add_source(struct fetch *fetch, struct source *source)
+void fetch_add_source(struct fetch *fetch, struct source *added)
 {
-    struct supplier *supplier = supplier_of(fetch->scheduler, source);
-    if (member_find(fetch, supplier) != NULL)
+    struct source_state *state = source_state_of(fetch->scheduler, added);
+    if (fetch_source_find(fetch, state) != NULL)
         return;
-    struct member *member = NEW(struct member);
-    member->fetch = fetch;
-    member->supplier = supplier;
-    member->was_reached = supplier->is_confirmed;
-    table_add(&fetch->members, &member->in_fetch, view_of(&member->supplier, sizeof(void *)));
-    list_append(&supplier->members, &member->in_supplier);
-    list_append(&fetch->standings[STANDING_AWAY], &member->standing);
-    if (supplier->state == SUPPLIER_DOWN)
-        supplier->resume_us = 0; // a new fetch does not sit out another's back-off
+    struct fetch_source *source = NEW(struct fetch_source);
+    source->fetch = fetch;
+    source->state = state;
+    source->was_reached = state->is_confirmed;
+    table_add(&fetch->sources, &source->in_fetch, view_of(&source->state, sizeof(void *)));
+    list_append(&state->fetch_sources, &source->in_state);
+    list_append(&fetch->standings[STANDING_AWAY], &source->standing);
+    if (state->status == STATE_DOWN)
+        state->resume_us = 0; // a new fetch does not sit out another's back-off
     fetch_mark_changed(fetch);
 }
 
 size_t fetch_source_count(const struct fetch *fetch)
 {
-    return table_count(&fetch->members);
+    return table_count(&fetch->sources);
 }
 
 void fetch_discovery_ended(struct fetch *fetch)
 {
-    fetch->despairs_of_discovery = true;
+    fetch->discovery_has_ended = true;
     fetch_mark_changed(fetch);
 }
 
-void member_free(struct member *member)
+void fetch_source_free(struct fetch_source *source)
 {
-    table_remove(&member->fetch->members, &member->in_fetch);
-    list_remove(&member->in_supplier);
-    list_remove(&member->standing);
-    list_remove(&member->turn);
-    if (member->supplier->members.count == 0)
-        supplier_retire(member->supplier);
-    free(member);
+    table_remove(&source->fetch->sources, &source->in_fetch);
+    list_remove(&source->in_state);
+    list_remove(&source->standing);
+    list_remove(&source->turn);
+    if (source->state->fetch_sources.count == 0)
+        source_state_retire(source->state);
+    free(source);
 }
 
 uint32_t fetch_active_sources(const struct fetch *fetch)
 {
     const uint64_t now_us = scheduler_now_us(fetch->scheduler);
     uint32_t count = 0;
-    TABLE_EACH (struct member, member, &fetch->members, in_fetch)
-        count += member->block_us != 0 && now_us - member->block_us < LATELY_US;
+    TABLE_EACH (struct fetch_source, source, &fetch->sources, in_fetch)
+        count += source->block_us != 0 && now_us - source->block_us < LATELY_US;
     return count;
 }
 
-bool member_stands(const struct member *member, enum standing standing)
+bool fetch_source_stands(const struct fetch_source *source, enum source_standing standing)
 {
-    return member->standing.list == &member->fetch->standings[standing];
+    return source->standing.list == &source->fetch->standings[standing];
 }
 
-bool member_is_untested(const struct member *member)
+bool fetch_source_is_untested(const struct fetch_source *source)
 {
-    return member->hits == 0 && !member->has_missed;
+    return source->hits == 0 && !source->has_missed;
 }
 
-static enum standing earned_standing(const struct member *member)
+static enum source_standing earned_standing(const struct fetch_source *source)
 {
-    const struct supplier *supplier = member->supplier;
-    const struct fetch *fetch = member->fetch;
-    if (supplier->state != SUPPLIER_UP)
+    const struct source_state *state = source->state;
+    const struct fetch *fetch = source->fetch;
+    if (state->status != STATE_UP)
         return STANDING_AWAY;
     // There is no point in asking the only source what it has.
-    const size_t present = table_count(&fetch->members) - fetch->standings[STANDING_AWAY].count;
-    if (present == (member_stands(member, STANDING_AWAY) ? 0 : 1))
+    const size_t present = table_count(&fetch->sources) - fetch->standings[STANDING_AWAY].count;
+    if (present == (fetch_source_stands(source, STANDING_AWAY) ? 0 : 1))
         return STANDING_SURE;
-    if (supplier->silences > 0 || member->misses >= MISSES_TO_BE_COLD)
+    if (state->silences > 0 || source->misses >= MISSES_TO_BE_COLD)
         return STANDING_COLD;
-    if (!supplier->source->limits.answers_have)
-        return member->misses == 0 ? STANDING_SURE : STANDING_DOUBTFUL;
-    return member->hits >= (member->has_missed ? HITS_TO_BE_SURE : 1) ? STANDING_SURE
+    if (!state->source->limits.answers_have)
+        return source->misses == 0 ? STANDING_SURE : STANDING_DOUBTFUL;
+    return source->hits >= (source->has_missed ? HITS_TO_BE_SURE : 1) ? STANDING_SURE
                                                                       : STANDING_DOUBTFUL;
 }
 
-void member_update_standing(struct member *member)
+void fetch_source_update_standing(struct fetch_source *source)
 {
-    struct fetch *fetch = member->fetch;
-    const enum standing standing = earned_standing(member);
-    if (member_stands(member, standing))
+    struct fetch *fetch = source->fetch;
+    const enum source_standing standing = earned_standing(source);
+    if (fetch_source_stands(source, standing))
         return;
-    const bool was_sure = member_stands(member, STANDING_SURE);
-    list_append(&fetch->standings[standing], &member->standing);
-    member_wake(member);
+    const bool was_sure = fetch_source_stands(source, STANDING_SURE);
+    list_append(&fetch->standings[standing], &source->standing);
+    fetch_source_wake(source);
     if (was_sure && fetch->standings[STANDING_SURE].count == 0 && fetch->fresh.count > 0)
         fetch_mark_changed(fetch);
 }
 
-void member_hit(struct member *member)
+void fetch_source_hit(struct fetch_source *source)
 {
-    member->hits++;
-    member->misses = 0;
-    member_update_standing(member);
-    list_prepend(member->standing.list, &member->standing);
+    source->hits++;
+    source->misses = 0;
+    fetch_source_update_standing(source);
+    list_prepend(source->standing.list, &source->standing);
 }
 
-void member_missed(struct member *member)
+void fetch_source_missed(struct fetch_source *source)
 {
-    member->hits = 0;
-    member->misses++;
-    member->has_missed = true;
-    member_update_standing(member);
+    source->hits = 0;
+    source->misses++;
+    source->has_missed = true;
+    fetch_source_update_standing(source);
 }
 
 void fetch_mark_changed(struct fetch *fetch)
@@ -124,24 +125,24 @@ void fetch_mark_changed(struct fetch *fetch)
 void fetch_review(struct fetch *fetch)
 {
     const uint64_t now_us = scheduler_now_us(fetch->scheduler);
-    fetch->is_hopeless = fetch->events.needs_sources == NULL || fetch->despairs_of_discovery;
+    fetch->has_no_usable_source = fetch->events.needs_sources == NULL || fetch->discovery_has_ended;
     fetch->is_connecting = false;
-    TABLE_EACH (struct member, member, &fetch->members, in_fetch) {
-        struct supplier *supplier = member->supplier;
+    TABLE_EACH (struct fetch_source, source, &fetch->sources, in_fetch) {
+        struct source_state *state = source->state;
         if (fetch->wants.count > 0)
-            supplier_revive(supplier, now_us);
-        member_update_standing(member);
-        if (supplier->state != SUPPLIER_BANNED && (member->was_reached || !member->was_refused))
-            fetch->is_hopeless = false;
-        if (supplier->state == SUPPLIER_CONNECTING && !member->was_refused)
+            source_state_resume(state, now_us);
+        fetch_source_update_standing(source);
+        if (state->status != STATE_BANNED && (source->was_reached || !source->was_refused))
+            fetch->has_no_usable_source = false;
+        if (state->status == STATE_CONNECTING && !source->was_refused)
             fetch->is_connecting = true;
     }
     // Again, now that it is known whether one of them is alone.
-    TABLE_EACH (struct member, member, &fetch->members, in_fetch) {
-        member_update_standing(member);
-        member_wake(member);
+    TABLE_EACH (struct fetch_source, source, &fetch->sources, in_fetch) {
+        fetch_source_update_standing(source);
+        fetch_source_wake(source);
     }
-    LIST_EACH (struct want, want, &fetch->wants, in_fetch)
+    LIST_EACH (struct fetch_want, want, &fetch->wants, in_fetch)
         want_mark(want);
     list_remove(&fetch->changed);
 }

@@ -6,8 +6,8 @@ enum {
     INITIAL_WINDOW_BYTES = 1 << 20,
     MAX_WINDOW_BYTES = 64 << 20,
     SLACK_US = 80000, // covers a peer's disk, its batching delays and our own busy turns
-    MIN_PATIENCE_US = 1000000,
-    MAX_PATIENCE_US = 10000000,
+    MIN_STALL_TIMEOUT_US = 1000000,
+    MAX_STALL_TIMEOUT_US = 10000000,
 };
 
 uint64_t smoothed(uint64_t average, uint64_t sample)
@@ -62,7 +62,7 @@ uint64_t pace_forecast_us(const struct pace *pace, size_t requests_ahead)
                MAX(pace->last_latency_us, pace->latency_us));
 }
 
-uint64_t pace_patience_us(const struct pace *pace)
+uint64_t pace_stall_timeout_us(const struct pace *pace)
 {
-    return MIN(MAX(3 * pace->latency_us, MIN_PATIENCE_US), MAX_PATIENCE_US);
+    return MIN(MAX(3 * pace->latency_us, MIN_STALL_TIMEOUT_US), MAX_STALL_TIMEOUT_US);
 }

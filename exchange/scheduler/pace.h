@@ -30,7 +30,7 @@ void pace_overdue(struct pace *pace, const struct pace_mark *mark, uint64_t now_
 // The latency of a request with that many ahead of it, if the source is as fast as it last was.
 uint64_t pace_forecast_us(const struct pace *pace, size_t requests_ahead);
 // How long a silence is too long.
-uint64_t pace_patience_us(const struct pace *pace);
+uint64_t pace_stall_timeout_us(const struct pace *pace);
 
 // Moves an average a quarter of the way to the sample. An average of 0 has no samples yet.
 uint64_t smoothed(uint64_t average, uint64_t sample);

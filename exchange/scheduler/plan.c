@@ -1,5 +1,5 @@
-// Decides where a want waits. Normally that is the fetch's fresh queue, for whichever sure member
-// has room first. Once that has failed, or if no member is sure, it is offered to the members in
+// Decides where a want waits. Normally that is the fetch's fresh queue, for whichever sure source
+// has room first. Once that has failed, or if no source is sure, it is offered to the sources in
 // waves that double, so that the work for a block follows how hard it is to find.
 #include "exchange/scheduler/state.h"
 
@@ -9,82 +9,84 @@
 enum { FIRST_WAVE = 8, PLENTY_REQUESTS = 64 << 10 };
 
 // What the requests to a want's own sources amount to.
-struct survey {
+struct want_survey {
     bool is_live;
     size_t prospects; // requests that may yet lead to the block
     size_t queued, denials, total;
 };
 
-static struct member *own_member(const struct want *want, const struct request *request)
+static struct fetch_source *own_source(const struct fetch_want *want,
+                                       const struct source_request *request)
 {
-    struct member *member = request->member;
-    return member->fetch == want->fetch ? member : member_find(want->fetch, member->supplier);
+    struct fetch_source *source = request->source;
+    return source->fetch == want->fetch ? source : fetch_source_find(want->fetch, source->state);
 }
 
-bool want_is_live(const struct want *want)
+bool want_is_live(const struct fetch_want *want)
 {
-    LIST_EACH (struct request, request, &want->need->requests, in_need) {
-        if (request_is_live(request) && own_member(want, request) != NULL)
+    LIST_EACH (struct source_request, request, &want->shared->requests, in_shared) {
+        if (request_is_live(request) && own_source(want, request) != NULL)
             return true;
     }
     return false;
 }
 
-static enum question question_for(const struct request *request)
+static enum source_question question_for(const struct source_request *request)
 {
-    const struct member *member = request->member;
+    const struct fetch_source *source = request->source;
     const bool is_likely =
-        request->answer == ANSWER_HAVE || !member->fetch->has_asked ||
-        (member_stands(member, STANDING_SURE) && request->answer != ANSWER_MISSING);
-    return is_likely || !member->supplier->source->limits.answers_have ? QUESTION_BLOCK
-                                                                       : QUESTION_HAVE;
+        request->answer == ANSWER_HAVE || !source->fetch->has_asked ||
+        (fetch_source_stands(source, STANDING_SURE) && request->answer != ANSWER_MISSING);
+    return is_likely || !source->state->source->limits.answers_have ? QUESTION_BLOCK
+                                                                    : QUESTION_HAVE;
 }
 
-static void count(struct survey *survey, const struct request *request)
+static void count(struct want_survey *survey, const struct source_request *request)
 {
-    const struct supplier *supplier = request->member->supplier;
-    if (request->answer == ANSWER_MISSING || supplier->state != SUPPLIER_UP)
+    const struct source_state *state = request->source->state;
+    if (request->answer == ANSWER_MISSING || state->status != STATE_UP)
         return;
     const bool is_queued = request->state == REQUEST_QUEUED;
     const bool is_probing = request->state == REQUEST_OPEN && request->question == QUESTION_HAVE;
     survey->queued += is_queued;
-    survey->prospects += (is_queued || is_probing) && supplier->silences == 0;
+    survey->prospects += (is_queued || is_probing) && state->silences == 0;
 }
 
-static void offer(struct want *want, struct request *request, struct member *member,
-                  struct survey *survey)
+static void offer(struct fetch_want *want, struct source_request *request,
+                  struct fetch_source *source, struct want_survey *survey)
 {
-    request_move(request, member);
+    request_move(request, source);
     request_queue(request, want, question_for(request));
     want->fetch->has_asked = true;
     count(survey, request);
 }
 
-static bool may_offer(const struct request *request, const struct member *member, uint64_t now_us)
+static bool may_offer(const struct source_request *request, const struct fetch_source *source,
+                      uint64_t now_us)
 {
-    if (member->supplier->state != SUPPLIER_UP)
+    if (source->state->status != STATE_UP)
         return false;
     switch (request->state) {
     case REQUEST_PARKED:
         return true;
     case REQUEST_QUEUED:
-        return request->member->fetch->is_paused && !member->fetch->is_paused;
-    case REQUEST_RESTING:
+        return request->source->fetch->is_paused && !source->fetch->is_paused;
+    case REQUEST_BACKING_OFF:
         return now_us >= request->due_us;
     default:
         return false;
     }
 }
 
-static struct survey take_survey(struct want *want)
+static struct want_survey take_survey(struct fetch_want *want)
 {
     struct scheduler *scheduler = want->fetch->scheduler;
-    struct survey survey = { 0 };
+    struct want_survey survey = { 0 };
     scheduler->surveys++;
-    LIST_EACH (struct request, request, &want->need->requests, in_need) {
-        if (own_member(want, request) == NULL)
+    LIST_EACH (struct source_request, request, &want->shared->requests, in_shared) {
+        if (own_source(want, request) == NULL)
             continue;
-        request->member->supplier->survey = scheduler->surveys;
+        request->source->state->survey = scheduler->surveys;
         survey.total++;
         survey.denials += request->answer == ANSWER_MISSING;
         survey.is_live |= request_is_live(request);
@@ -94,68 +96,68 @@ static struct survey take_survey(struct want *want)
 }
 
 // Offers it again to those that have denied it, or to those that have not.
-static void offer_again(struct want *want, bool to_deniers, struct survey *survey)
+static void offer_again(struct fetch_want *want, bool to_deniers, struct want_survey *survey)
 {
     if (survey->total == 0)
         return;
     const uint64_t now_us = scheduler_now_us(want->fetch->scheduler);
-    LIST_EACH (struct request, request, &want->need->requests, in_need) {
-        struct member *member = own_member(want, request);
-        if (member != NULL && (request->answer == ANSWER_MISSING) == to_deniers &&
-            may_offer(request, member, now_us))
-            offer(want, request, member, survey);
+    LIST_EACH (struct source_request, request, &want->shared->requests, in_shared) {
+        struct fetch_source *source = own_source(want, request);
+        if (source != NULL && (request->answer == ANSWER_MISSING) == to_deniers &&
+            may_offer(request, source, now_us))
+            offer(want, request, source, survey);
     }
 }
 
-static bool has_request(const struct member *member)
+static bool has_request(const struct fetch_source *source)
 {
-    return member->supplier->survey == member->fetch->scheduler->surveys;
+    return source->state->survey == source->fetch->scheduler->surveys;
 }
 
-static void probe_doubtful(struct want *want, size_t left)
+static void probe_doubtful(struct fetch_want *want, size_t left)
 {
-    LIST_EACH (struct member, member, &want->fetch->standings[STANDING_DOUBTFUL], standing) {
+    LIST_EACH (struct fetch_source, source, &want->fetch->standings[STANDING_DOUBTFUL], standing) {
         if (left-- == 0)
             return;
-        if (!has_request(member) && member->supplier->source->limits.answers_have &&
-            !supplier_is_outrun(member->supplier))
-            request_queue(request_new(want->need, member), want, QUESTION_HAVE);
+        if (!has_request(source) && source->state->source->limits.answers_have &&
+            !source_state_is_outrun(source->state))
+            request_queue(request_new(want->shared, source), want, QUESTION_HAVE);
     }
 }
 
-static void offer_wave(struct want *want, struct survey *survey)
+static void offer_wave(struct fetch_want *want, struct want_survey *survey)
 {
     // The oldest want searches on, and a source that proves to have it is asked for the rest.
-    const bool is_rationed = want->fetch->scheduler->stats.requests >= PLENTY_REQUESTS &&
-                             survey->total >= FIRST_WAVE &&
-                             want->fetch->wants.head != &want->in_fetch;
+    const bool is_limited = want->fetch->scheduler->stats.requests >= PLENTY_REQUESTS &&
+                            survey->total >= FIRST_WAVE &&
+                            want->fetch->wants.head != &want->in_fetch;
     size_t left = MAX(survey->total, FIRST_WAVE);
-    for (enum standing standing = STANDING_SURE; standing < STANDING_AWAY; standing++) {
+    for (enum source_standing standing = STANDING_SURE; standing < STANDING_AWAY; standing++) {
         if (standing == STANDING_COLD && survey->prospects > 0)
             return;
-        LIST_EACH (struct member, member, &want->fetch->standings[standing], standing) {
-            if (has_request(member) || (is_rationed && member->hits == 0))
+        LIST_EACH (struct fetch_source, source, &want->fetch->standings[standing], standing) {
+            if (has_request(source) || (is_limited && source->hits == 0))
                 continue;
-            offer(want, request_new(want->need, member), member, survey);
+            offer(want, request_new(want->shared, source), source, survey);
             if (--left == 0)
                 return;
         }
     }
 }
 
-static void note_denial(struct want *want, const struct survey *survey)
+static void note_denial(struct fetch_want *want, const struct want_survey *survey)
 {
     const bool is_denied =
-        survey->denials > 0 && survey->denials == table_count(&want->fetch->members);
+        survey->denials > 0 && survey->denials == table_count(&want->fetch->sources);
     if (is_denied && !want->is_denied)
         want->denied_us = fetch_clock_us(want->fetch);
     want->is_denied = is_denied;
 }
 
-bool want_plan(struct want *want)
+bool want_plan(struct fetch_want *want)
 {
     struct fetch *fetch = want->fetch;
-    struct survey survey = take_survey(want);
+    struct want_survey survey = take_survey(want);
     note_denial(want, &survey);
     if (survey.is_live) {
         // The first block shows which of the other sources are worth asking for the rest.

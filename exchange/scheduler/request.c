@@ -1,4 +1,4 @@
-// A request's moves between queue, window and rest, with the counts that follow from them.
+// A request's moves between queue, window and backoff, with the counts that follow from them.
 #include "exchange/scheduler/state.h"
 
 #include <stdlib.h>
@@ -9,11 +9,11 @@ enum { BLOCK_OVERHEAD_BYTES = 64, MAX_DISCOUNT_HALVINGS = 5 };
 
 static uint64_t rank_at(const struct link *link)
 {
-    return CONTAINER_OF(link, struct ranked, link)->rank;
+    return CONTAINER_OF(link, struct ranked_link, link)->rank;
 }
 
 // New wants belong at the back, and urgent or retried ones near the front: look from the near end.
-void ranked_insert(struct list *queue, struct ranked *item)
+void ranked_insert(struct list *queue, struct ranked_link *item)
 {
     list_remove(&item->link);
     struct link *last = list_last(queue);
@@ -30,147 +30,150 @@ void ranked_insert(struct list *queue, struct ranked *item)
     list_insert_before(queue, position, &item->link);
 }
 
-struct request *request_find(const struct need *need, const struct supplier *supplier)
+struct source_request *request_find(const struct shared_want *shared,
+                                    const struct source_state *state)
 {
-    LIST_EACH (struct request, request, &need->requests, in_need) {
-        if (request->member->supplier == supplier)
+    LIST_EACH (struct source_request, request, &shared->requests, in_shared) {
+        if (request->source->state == state)
             return request;
     }
     return NULL;
 }
 
-struct request *request_new(struct need *need, struct member *member)
+struct source_request *request_new(struct shared_want *shared, struct fetch_source *source)
 {
-    struct request *request = NEW(struct request);
-    request->need = need;
-    request->member = member;
-    list_append(&need->requests, &request->in_need);
-    member->fetch->scheduler->stats.requests++;
+    struct source_request *request = NEW(struct source_request);
+    request->shared = shared;
+    request->source = source;
+    list_append(&shared->requests, &request->in_shared);
+    source->fetch->scheduler->stats.requests++;
     return request;
 }
 
-void request_free(struct request *request)
+void request_free(struct source_request *request)
 {
     request_withdraw(request);
-    list_remove(&request->in_need);
-    request->member->fetch->scheduler->stats.requests--;
+    list_remove(&request->in_shared);
+    request->source->fetch->scheduler->stats.requests--;
     free(request);
 }
 
-static bool is_in_window(const struct request *request)
+static bool is_in_window(const struct source_request *request)
 {
     return request->state == REQUEST_OPEN && request->question == QUESTION_BLOCK;
 }
 
-bool request_is_live(const struct request *request)
+bool request_is_live(const struct source_request *request)
 {
     return is_in_window(request) && !request->is_overdue;
 }
 
-void request_settle(struct request *request, enum request_state state, uint64_t received_bytes)
+void request_set_state(struct source_request *request, enum request_state next,
+                       uint64_t received_bytes)
 {
-    struct member *member = request->member;
-    struct supplier *supplier = member->supplier;
+    struct fetch_source *source = request->source;
+    struct source_state *state = source->state;
     uint64_t expected_bytes = 0;
     if (is_in_window(request)) {
         expected_bytes = request->bytes;
-        supplier->open_bytes -= request->bytes;
-        member->open_blocks--;
-        member->fetch->open_blocks--;
+        state->open_bytes -= request->bytes;
+        source->open_blocks--;
+        source->fetch->open_blocks--;
     }
-    download_settle(supplier->scheduler, expected_bytes, received_bytes);
+    download_limit_correct(state->scheduler, expected_bytes, received_bytes);
     if (request->state != REQUEST_PARKED && request->state != REQUEST_QUEUED)
-        members_wake(&supplier->waiting);
+        fetch_sources_wake(&state->waiting);
     list_remove(&request->place.link);
-    request->state = state;
+    request->state = next;
 }
 
-void request_linger(struct request *request)
+void request_linger(struct source_request *request)
 {
-    struct supplier *supplier = request->member->supplier;
+    struct source_state *state = request->source->state;
     // The first to go are old misses, and of a stalled run its end, which has come the least far.
     if (request->state == REQUEST_STALLED && !request->is_overtaken)
-        list_prepend(&supplier->lingering, &request->place.link);
+        list_prepend(&state->lingering, &request->place.link);
     else
-        list_append(&supplier->lingering, &request->place.link);
-    list_append(&supplier->scheduler->untidy, &supplier->untidy);
-    task_wake(&supplier->scheduler->task);
+        list_append(&state->lingering, &request->place.link);
+    list_append(&state->scheduler->to_clean_up, &state->to_clean_up);
+    task_wake(&state->scheduler->task);
 }
 
-void request_withdraw(struct request *request)
+void request_withdraw(struct source_request *request)
 {
-    struct supplier *supplier = request->member->supplier;
+    struct source_state *state = request->source->state;
     if (request->state == REQUEST_OPEN && request->question == QUESTION_HAVE)
-        supplier_note_needless_probe(supplier);
-    if (request->state == REQUEST_OPEN || request->place.link.list == &supplier->lingering)
-        supplier->source->kind->cancel(supplier->source, &request->need->cid);
-    request_settle(request, REQUEST_PARKED, 0);
+        source_state_note_needless_probe(state);
+    if (request->state == REQUEST_OPEN || request->place.link.list == &state->lingering)
+        state->source->kind->cancel(state->source, &request->shared->cid);
+    request_set_state(request, REQUEST_PARKED, 0);
 }
 
-void request_move(struct request *request, struct member *member)
+void request_move(struct source_request *request, struct fetch_source *source)
 {
     if (request->state == REQUEST_QUEUED)
-        request_settle(request, REQUEST_PARKED, 0);
+        request_set_state(request, REQUEST_PARKED, 0);
     if (is_in_window(request)) {
-        request->member->open_blocks--;
-        request->member->fetch->open_blocks--;
-        member->open_blocks++;
-        member->fetch->open_blocks++;
+        request->source->open_blocks--;
+        request->source->fetch->open_blocks--;
+        source->open_blocks++;
+        source->fetch->open_blocks++;
     }
-    request->member = member;
+    request->source = source;
 }
 
-void request_queue(struct request *request, const struct want *want, enum question question)
+void request_queue(struct source_request *request, const struct fetch_want *want,
+                   enum source_question question)
 {
-    struct member *member = request->member;
+    struct fetch_source *source = request->source;
     request_withdraw(request);
     request->state = REQUEST_QUEUED;
     request->question = question;
     request->place.rank = want->fresh.rank;
-    ranked_insert(question == QUESTION_BLOCK ? &member->queued_blocks : &member->queued_probes,
+    ranked_insert(question == QUESTION_BLOCK ? &source->queued_blocks : &source->queued_probes,
                   &request->place);
-    member_wake(member);
+    fetch_source_wake(source);
 }
 
 // A source that remembers a miss would send the block too, should it get it.
-static void withdraw_missed_blocks(struct need *need)
+static void withdraw_missed_blocks(struct shared_want *shared)
 {
-    LIST_EACH (struct request, request, &need->requests, in_need) {
-        if (request->state == REQUEST_RESTING && request->question == QUESTION_BLOCK) {
+    LIST_EACH (struct source_request, request, &shared->requests, in_shared) {
+        if (request->state == REQUEST_BACKING_OFF && request->question == QUESTION_BLOCK) {
             request_withdraw(request);
-            request->state = REQUEST_RESTING;
+            request->state = REQUEST_BACKING_OFF;
         }
     }
 }
 
-void request_send(struct request *request, enum question question)
+void request_send(struct source_request *request, enum source_question question)
 {
-    struct member *member = request->member;
-    struct supplier *supplier = member->supplier;
-    struct need *need = request->need;
-    const uint64_t now_us = scheduler_now_us(supplier->scheduler);
+    struct fetch_source *source = request->source;
+    struct source_state *state = source->state;
+    struct shared_want *shared = request->shared;
+    const uint64_t now_us = scheduler_now_us(state->scheduler);
     list_remove(&request->place.link);
     request->state = REQUEST_OPEN;
     request->question = question;
     request->is_overdue = request->is_overtaken = false;
-    request->number = ++supplier->asked_count;
-    request->mark = (struct pace_mark){ now_us, supplier->pace.delivered_bytes,
-                                        (uint32_t)supplier->open_blocks.count };
+    request->number = ++state->asked_count;
+    request->mark = (struct pace_mark){ now_us, state->pace.delivered_bytes,
+                                        (uint32_t)state->open_blocks.count };
     if (request->answer == ANSWER_UNASKED)
         request->answer = ANSWER_NONE;
 
     if (question == QUESTION_BLOCK) {
-        const uint64_t size = need->size_hint > 0 ? need->size_hint : supplier->unhinted_bytes;
+        const uint64_t size = shared->size_hint > 0 ? shared->size_hint : state->unhinted_bytes;
         // A run of misses takes no bandwidth, and would otherwise cost a round trip a window.
-        const uint32_t discount = MIN(member->misses / 4, MAX_DISCOUNT_HALVINGS);
+        const uint32_t discount = MIN(source->misses / 4, MAX_DISCOUNT_HALVINGS);
         request->bytes = (uint32_t)(size >> discount) + BLOCK_OVERHEAD_BYTES;
-        supplier->open_bytes += request->bytes;
-        member->open_blocks++;
-        member->fetch->open_blocks++;
-        rate_limit_spend(&supplier->scheduler->download_limit, request->bytes, now_us);
-        withdraw_missed_blocks(need);
+        state->open_bytes += request->bytes;
+        source->open_blocks++;
+        source->fetch->open_blocks++;
+        rate_limit_spend(&state->scheduler->download_limit, request->bytes, now_us);
+        withdraw_missed_blocks(shared);
     }
-    list_append(question == QUESTION_BLOCK ? &supplier->open_blocks : &supplier->open_probes,
+    list_append(question == QUESTION_BLOCK ? &state->open_blocks : &state->open_probes,
                 &request->place.link);
-    supplier->source->kind->ask(supplier->source, &need->cid, question);
+    state->source->kind->ask(state->source, &shared->cid, question);
 }

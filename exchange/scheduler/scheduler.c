@@ -11,14 +11,14 @@ enum { ITEMS_PER_TURN = 8 * TASK_YIELD_EVERY_ITEMS };
 // News is taken in before anything is asked, so that nothing is asked on stale knowledge.
 static bool work_on_one_item(struct scheduler *scheduler)
 {
-    if (scheduler->untidy.count > 0)
-        supplier_tidy(LIST_POP(&scheduler->untidy, struct supplier, untidy));
+    if (scheduler->to_clean_up.count > 0)
+        source_state_clean_up(LIST_POP(&scheduler->to_clean_up, struct source_state, to_clean_up));
     else if (scheduler->changed.count > 0)
         fetch_review(LIST_POP(&scheduler->changed, struct fetch, changed));
     else if (scheduler->unplanned.count > 0)
-        want_attend(LIST_POP(&scheduler->unplanned, struct want, unplanned));
+        want_process(LIST_POP(&scheduler->unplanned, struct fetch_want, unplanned));
     else if (scheduler->ready.count > 0)
-        member_take_turn(LIST_POP(&scheduler->ready, struct member, turn));
+        fetch_source_take_turn(LIST_POP(&scheduler->ready, struct fetch_source, turn));
     else
         return false;
     return true;
@@ -40,7 +40,7 @@ static void step(struct task *task)
 
 static void end_throttle(struct timer *timer)
 {
-    members_wake(&CONTAINER_OF(timer, struct scheduler, throttle)->throttled);
+    fetch_sources_wake(&CONTAINER_OF(timer, struct scheduler, throttle)->throttled);
 }
 
 struct scheduler *scheduler_new(struct runtime *runtime, uint64_t download_rate)
@@ -55,9 +55,9 @@ struct scheduler *scheduler_new(struct runtime *runtime, uint64_t download_rate)
 
 void scheduler_free(struct scheduler *scheduler)
 {
-    assert(table_count(&scheduler->needs) == 0);
-    LIST_EACH (struct supplier, supplier, &scheduler->penalised, penalised)
-        supplier_free(supplier);
+    assert(table_count(&scheduler->shared_wants) == 0);
+    LIST_EACH (struct source_state, state, &scheduler->penalised, penalised)
+        source_state_free(state);
     task_cancel(&scheduler->task);
     timer_stop(&scheduler->throttle);
     free(scheduler);
@@ -65,9 +65,10 @@ void scheduler_free(struct scheduler *scheduler)
 
 void scheduler_supply(struct scheduler *scheduler, struct block *block)
 {
-    struct need *need = TABLE_FIND(&scheduler->needs, cid_bytes(&block->cid), struct need, entry);
-    if (need != NULL)
-        need_fulfil(need, block);
+    struct shared_want *shared =
+        TABLE_FIND(&scheduler->shared_wants, cid_bytes(&block->cid), struct shared_want, entry);
+    if (shared != NULL)
+        shared_want_fulfil(shared, block);
 }
 
 struct scheduler_stats scheduler_stats(const struct scheduler *scheduler)
@@ -90,10 +91,10 @@ struct fetch *fetch_open(struct scheduler *scheduler, uint64_t timeout_ms,
 
 void fetch_close(struct fetch *fetch)
 {
-    LIST_EACH (struct want, want, &fetch->wants, in_fetch)
+    LIST_EACH (struct fetch_want, want, &fetch->wants, in_fetch)
         want_free(want);
-    TABLE_EACH (struct member, member, &fetch->members, in_fetch)
-        member_free(member);
+    TABLE_EACH (struct fetch_source, source, &fetch->sources, in_fetch)
+        fetch_source_free(source);
     list_remove(&fetch->changed);
     timer_stop(&fetch->tick);
     free(fetch->discovery_report);

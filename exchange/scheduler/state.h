@@ -1,8 +1,10 @@
 // What the scheduler's files share. docs/internals/scheduler.md tells how the parts work together.
 //
-//   supplier  a source, as the scheduler knows it      member   a supplier within one fetch
-//   need      a block that some fetch wants            want     a need within one fetch
-//   request   what one supplier was, or will be, asked about one need, and what it answered
+//   source_state (`state`)   a source, as the scheduler knows it over all fetches
+//   fetch_source (`source`)  a source within one fetch
+//   shared_want (`shared`)   a block that some fetch wants
+//   fetch_want (`want`)      a shared want within one fetch
+//   source_request           what one source was, or will be, asked about one block, and its answer
 //
 // Reports and timers only change state. Orders to sources and events to fetches come from the one
 // task, or from a call to the public interface.
@@ -20,37 +22,37 @@ enum { US_PER_MS = 1000, US_PER_SECOND = 1000000, REASON_BYTES = 400 };
 struct scheduler {
     struct runtime *runtime;
     struct task task;
-    struct table needs;
-    struct list untidy;    // suppliers with requests to cancel
-    struct list penalised; // banned or throttled suppliers that no fetch uses, oldest first
-    struct list changed;   // fetches whose members have come, gone or changed standing
-    struct list unplanned; // wants with news
-    struct list ready;     // members that may have something to ask, in turn
-    struct list throttled; // members that wait for the download limit
+    struct table shared_wants;
+    struct list to_clean_up; // sources with requests to cancel
+    struct list penalised;   // banned or throttled sources that no fetch uses, oldest first
+    struct list changed;     // fetches whose sources have come, gone or changed standing
+    struct list unplanned;   // wants with news
+    struct list ready;       // sources that may have something to ask, in turn
+    struct list throttled;   // sources that wait for the download limit
     struct rate_limit download_limit;
     struct timer throttle;
     uint64_t surveys;
     struct scheduler_stats stats;
 };
 
-enum supplier_state {
-    SUPPLIER_UNTRIED,
-    SUPPLIER_CONNECTING,
-    SUPPLIER_UP,
-    SUPPLIER_THROTTLED, // these three last until `resume_us`
-    SUPPLIER_DOWN,
-    SUPPLIER_BANNED,
+enum source_status {
+    STATE_UNTRIED,
+    STATE_CONNECTING,
+    STATE_UP,
+    STATE_THROTTLED, // these three last until `resume_us`
+    STATE_DOWN,
+    STATE_BANNED,
 };
 
-struct supplier {
+struct source_state {
     struct source_observer observer;
     struct scheduler *scheduler;
     struct source *source;
-    struct list members;
-    struct list waiting; // members that wait for room in the window
-    struct link untidy, penalised;
+    struct list fetch_sources;
+    struct list waiting; // sources that wait for room in the window
+    struct link to_clean_up, penalised;
 
-    enum supplier_state state;
+    enum source_status status;
     bool was_reached;
     bool is_confirmed; // it has been reached since it was last down
     bool was_lost;     // its requests are void
@@ -73,7 +75,7 @@ struct supplier {
 };
 
 // In the order in which they are asked.
-enum standing {
+enum source_standing {
     STANDING_SURE,     // likely to have any block: takes fresh wants
     STANDING_DOUBTFUL, // untested, or has some blocks: is asked which
     STANDING_COLD,     // silent, or has none: is asked when the others have failed
@@ -81,11 +83,11 @@ enum standing {
     STANDING_COUNT,
 };
 
-struct member {
+struct fetch_source {
     struct fetch *fetch;
-    struct supplier *supplier;
-    struct table_entry in_fetch; // by `supplier`
-    struct link in_supplier, standing;
+    struct source_state *state;
+    struct table_entry in_fetch; // by `state`
+    struct link in_state, standing;
     struct link turn;                         // in ready, throttled, waiting, idle or paused
     struct list queued_blocks, queued_probes; // requests, by rank
     int64_t credit_bytes;                     // left of its turn
@@ -99,18 +101,18 @@ struct fetch {
     struct scheduler *scheduler;
     struct fetch_events events;
     void *context;
-    struct table members;
+    struct table sources;
     struct list standings[STANDING_COUNT];
-    struct list idle;   // sure members with room and nothing to ask
-    struct list paused; // members that wait for the pause to end
+    struct list idle;   // sure sources with room and nothing to ask
+    struct list paused; // sources that wait for the pause to end
     struct link changed;
-    bool is_hopeless;   // it has no source worth waiting for
-    bool is_connecting; // to a source, for the first time
-    bool despairs_of_discovery;
+    bool has_no_usable_source; // it has no source worth waiting for
+    bool is_connecting;        // to a source, for the first time
+    bool discovery_has_ended;
     char *discovery_report;
 
     struct list wants; // in the order wanted
-    struct list fresh; // wants that any sure member may take, by rank
+    struct list fresh; // wants that any sure source may take, by rank
     uint64_t wanted_count;
     struct cid first_cid;
     uint32_t open_blocks;
@@ -121,13 +123,13 @@ struct fetch {
 
     struct timer tick;
     uint64_t timeout_us;
-    uint64_t swept_us, next_sweep_us, throttled_us;
-    uint64_t swept_clock_us, urgent_arrival_us; // on its clock
+    uint64_t checked_us, next_check_us, throttled_us;
+    uint64_t checked_clock_us, urgent_arrival_us; // on its clock
     bool is_paused;
     uint64_t paused_since_us, paused_total_us;
 };
 
-struct need {
+struct shared_want {
     struct cid cid;
     struct table_entry entry;
     struct list wants, requests;
@@ -136,43 +138,43 @@ struct need {
 };
 
 // A place in a queue that is kept in the order wanted, urgent ones first.
-struct ranked {
+struct ranked_link {
     struct link link;
     uint64_t rank;
 };
 
-struct want {
+struct fetch_want {
     struct fetch *fetch;
-    struct need *need;
-    struct link in_fetch, in_need, unplanned;
-    struct ranked fresh;
+    struct shared_want *shared;
+    struct link in_fetch, in_shared, unplanned;
+    struct ranked_link fresh;
     bool is_tried;   // a source was asked for the block itself, so it is never fresh again
     bool is_waiting; // for its turn to be asked
     bool is_hedged, is_denied, is_expired;
     uint64_t wanted_us, next_discovery_us;
     // On the fetch's clock.
     uint64_t started_us, denied_us;
-    uint64_t restart_us; // since the last sweep, for this want and all after it
+    uint64_t restart_us; // since the last check, for this want and all after it
 };
 
 enum request_state {
     REQUEST_PARKED, // could be asked, should the want come to need it
     REQUEST_QUEUED,
     REQUEST_OPEN,
-    REQUEST_STALLED, // still open, but no longer counted on
-    REQUEST_RESTING, // may be asked again at `due_us`
+    REQUEST_STALLED,     // still open, but no longer counted on
+    REQUEST_BACKING_OFF, // may be asked again at `due_us`
 };
 
-enum answer { ANSWER_UNASKED, ANSWER_NONE, ANSWER_HAVE, ANSWER_MISSING, ANSWER_FAILED };
+enum source_answer { ANSWER_UNASKED, ANSWER_NONE, ANSWER_HAVE, ANSWER_MISSING, ANSWER_FAILED };
 
-struct request {
-    struct need *need;
-    struct member *member; // of one of the fetches that want the block from this supplier
-    struct link in_need;
-    struct ranked place; // in a queue of its member, or a list of its supplier
+struct source_request {
+    struct shared_want *shared;
+    struct fetch_source *source; // of one of the fetches that want the block from this source
+    struct link in_shared;
+    struct ranked_link place; // in a queue of its source, or a list of its source
     enum request_state state;
-    enum question question;
-    enum answer answer;
+    enum source_question question;
+    enum source_answer answer;
     bool is_overdue, is_overtaken;
     uint32_t tries;
     uint32_t bytes; // expected
@@ -188,78 +190,82 @@ static inline uint64_t scheduler_now_us(const struct scheduler *scheduler)
 
 // request.c
 
-void ranked_insert(struct list *queue, struct ranked *item);
-struct request *request_find(const struct need *need, const struct supplier *supplier);
-struct request *request_new(struct need *need, struct member *member);
+void ranked_insert(struct list *queue, struct ranked_link *item);
+struct source_request *request_find(const struct shared_want *shared,
+                                    const struct source_state *state);
+struct source_request *request_new(struct shared_want *shared, struct fetch_source *source);
 // Cancels it at the source, if need be.
-void request_free(struct request *request);
-void request_queue(struct request *request, const struct want *want, enum question question);
-void request_send(struct request *request, enum question question);
+void request_free(struct source_request *request);
+void request_queue(struct source_request *request, const struct fetch_want *want,
+                   enum source_question question);
+void request_send(struct source_request *request, enum source_question question);
 // Takes it out of its queue or window, having brought `received_bytes`.
-void request_settle(struct request *request, enum request_state state, uint64_t received_bytes);
+void request_set_state(struct source_request *request, enum request_state next,
+                       uint64_t received_bytes);
 // Keeps it among those that the source still holds.
-void request_linger(struct request *request);
+void request_linger(struct source_request *request);
 // Tells the source to forget it, if the source holds it, and parks it.
-void request_withdraw(struct request *request);
-void request_move(struct request *request, struct member *member);
+void request_withdraw(struct source_request *request);
+void request_move(struct source_request *request, struct fetch_source *source);
 // Whether the block itself can be expected of it.
-bool request_is_live(const struct request *request);
+bool request_is_live(const struct source_request *request);
 
-// supplier.c
+// source_state.c
 
-struct supplier *supplier_of(struct scheduler *scheduler, struct source *source);
-// Its last member has gone. A ban or a Retry-After is kept for the next fetch.
-void supplier_retire(struct supplier *supplier);
-void supplier_free(struct supplier *supplier);
-// Connects, or ends a rest, if it is time to.
-void supplier_revive(struct supplier *supplier, uint64_t now_us);
-void supplier_tidy(struct supplier *supplier);
-void supplier_fell_silent(struct supplier *supplier, uint64_t now_us);
-void supplier_note_needless_probe(struct supplier *supplier);
+struct source_state *source_state_of(struct scheduler *scheduler, struct source *source);
+// Its last source has gone. A ban or a Retry-After is kept for the next fetch.
+void source_state_retire(struct source_state *state);
+void source_state_free(struct source_state *state);
+// Connects, or ends a backoff, if it is time to.
+void source_state_resume(struct source_state *state, uint64_t now_us);
+void source_state_clean_up(struct source_state *state);
+void source_state_fell_silent(struct source_state *state, uint64_t now_us);
+void source_state_note_needless_probe(struct source_state *state);
 // Whether others keep bringing blocks before it can say that it has them.
-bool supplier_is_outrun(const struct supplier *supplier);
-bool supplier_is_trickling(const struct supplier *supplier);
-bool supplier_has_room(const struct supplier *supplier, enum question question);
+bool source_state_is_outrun(const struct source_state *state);
+bool source_state_is_receiving(const struct source_state *state);
+bool source_state_has_room(const struct source_state *state, enum source_question question);
 
-// member.c
+// fetch_source.c
 
-struct member *member_find(const struct fetch *fetch, const struct supplier *supplier);
-void member_free(struct member *member);
-bool member_stands(const struct member *member, enum standing standing);
-bool member_is_untested(const struct member *member);
-void member_update_standing(struct member *member);
-void member_hit(struct member *member);
-void member_missed(struct member *member);
+struct fetch_source *fetch_source_find(const struct fetch *fetch, const struct source_state *state);
+void fetch_source_free(struct fetch_source *source);
+bool fetch_source_stands(const struct fetch_source *source, enum source_standing standing);
+bool fetch_source_is_untested(const struct fetch_source *source);
+void fetch_source_update_standing(struct fetch_source *source);
+void fetch_source_hit(struct fetch_source *source);
+void fetch_source_missed(struct fetch_source *source);
 void fetch_mark_changed(struct fetch *fetch);
-// Takes stock of the members, and has every want planned again.
+// Takes stock of the sources, and has every want planned again.
 void fetch_review(struct fetch *fetch);
 
 // want.c
 
-struct want *want_find(const struct need *need, const struct fetch *fetch);
-void want_free(struct want *want);
-void want_mark(struct want *want);
-void need_mark(struct need *need);
+struct fetch_want *want_find(const struct shared_want *shared, const struct fetch *fetch);
+void want_free(struct fetch_want *want);
+void want_mark(struct fetch_want *want);
+void shared_want_mark(struct shared_want *shared);
 // False if nobody was waiting for the block.
-bool need_fulfil(struct need *need, struct block *block);
+bool shared_want_fulfil(struct shared_want *shared, struct block *block);
 // Acts on the want's news, which may end it and raise an event.
-void want_attend(struct want *want);
+void want_process(struct fetch_want *want);
 
 // plan.c
 
 // Lines up the sources to ask next. False if no known source is likely to have the block.
-bool want_plan(struct want *want);
-bool want_is_live(const struct want *want);
+bool want_plan(struct fetch_want *want);
+bool want_is_live(const struct fetch_want *want);
 
 // dispatch.c
 
-void member_wake(struct member *member);
-void members_wake(struct list *turns);
+void fetch_source_wake(struct fetch_source *source);
+void fetch_sources_wake(struct list *turns);
 void fetch_wake_idle(struct fetch *fetch);
-// Asks one question, or puts the member where it will be woken.
-void member_take_turn(struct member *member);
+// Asks one question, or puts the source where it will be woken.
+void fetch_source_take_turn(struct fetch_source *source);
 // Corrects the download limit, which was charged what was expected.
-void download_settle(struct scheduler *scheduler, uint64_t expected_bytes, uint64_t actual_bytes);
+void download_limit_correct(struct scheduler *scheduler, uint64_t expected_bytes,
+                            uint64_t actual_bytes);
 
 // clock.c
 
@@ -270,9 +276,9 @@ void fetch_tick(struct timer *timer);
 
 // stall.c
 
-void request_check_stall(struct request *request, uint64_t now_us);
+void request_check_stall(struct source_request *request, uint64_t now_us);
 void fetch_hedge_stragglers(struct fetch *fetch, uint64_t now_us);
 
 // failure.c
 
-void want_describe_failure(const struct want *want, struct error *error);
+void want_describe_failure(const struct fetch_want *want, struct error *error);

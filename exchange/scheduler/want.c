@@ -1,4 +1,4 @@
-// Wants from their start to their one event, and the needs that fetches share.
+// Wants from their start to their one event, and what fetches share.
 #include "exchange/scheduler/state.h"
 
 #include <stdlib.h>
@@ -11,16 +11,16 @@ enum {
     REDISCOVER_US = 10 * US_PER_SECOND,
 };
 
-struct want *want_find(const struct need *need, const struct fetch *fetch)
+struct fetch_want *want_find(const struct shared_want *shared, const struct fetch *fetch)
 {
-    LIST_EACH (struct want, want, &need->wants, in_need) {
+    LIST_EACH (struct fetch_want, want, &shared->wants, in_shared) {
         if (want->fetch == fetch)
             return want;
     }
     return NULL;
 }
 
-void want_mark(struct want *want)
+void want_mark(struct fetch_want *want)
 {
     struct scheduler *scheduler = want->fetch->scheduler;
     if (want->unplanned.list == NULL)
@@ -28,52 +28,54 @@ void want_mark(struct want *want)
     task_wake(&scheduler->task);
 }
 
-void need_mark(struct need *need)
+void shared_want_mark(struct shared_want *shared)
 {
-    LIST_EACH (struct want, want, &need->wants, in_need)
+    LIST_EACH (struct fetch_want, want, &shared->wants, in_shared)
         want_mark(want);
 }
 
-bool need_fulfil(struct need *need, struct block *block)
+bool shared_want_fulfil(struct shared_want *shared, struct block *block)
 {
-    if (need->block != NULL)
+    if (shared->block != NULL)
         return false;
-    need->block = block_retain(block);
-    need_mark(need);
+    shared->block = block_retain(block);
+    shared_want_mark(shared);
     return true;
 }
 
-static struct need *need_of(struct scheduler *scheduler, const struct cid *cid, uint32_t size_hint)
+static struct shared_want *shared_want_of(struct scheduler *scheduler, const struct cid *cid,
+                                          uint32_t size_hint)
 {
-    struct need *need = TABLE_FIND(&scheduler->needs, cid_bytes(cid), struct need, entry);
-    if (need != NULL)
-        return need;
-    need = NEW(struct need);
-    need->cid = *cid;
-    need->size_hint = MIN(size_hint, BLOCK_MAX_BYTES);
-    table_add(&scheduler->needs, &need->entry, cid_bytes(&need->cid));
+    struct shared_want *shared =
+        TABLE_FIND(&scheduler->shared_wants, cid_bytes(cid), struct shared_want, entry);
+    if (shared != NULL)
+        return shared;
+    shared = NEW(struct shared_want);
+    shared->cid = *cid;
+    shared->size_hint = MIN(size_hint, BLOCK_MAX_BYTES);
+    table_add(&scheduler->shared_wants, &shared->entry, cid_bytes(&shared->cid));
     // Kubo hangs up on a peer that names an identity CID, and denies having the empty block.
     struct view data;
     if (cid_known_data(cid, &data))
-        need->block = block_new(cid, data, NULL);
-    return need;
+        shared->block = block_new(cid, data, NULL);
+    return shared;
 }
 
 void fetch_want(struct fetch *fetch, const struct cid *cid, uint32_t size_hint, bool urgent)
 {
     struct scheduler *scheduler = fetch->scheduler;
-    struct need *need = need_of(scheduler, cid, size_hint);
-    if (want_find(need, fetch) != NULL)
+    struct shared_want *shared = shared_want_of(scheduler, cid, size_hint);
+    if (want_find(shared, fetch) != NULL)
         return;
-    struct want *want = NEW(struct want);
+    struct fetch_want *want = NEW(struct fetch_want);
     want->fetch = fetch;
-    want->need = need;
+    want->shared = shared;
     if (fetch->wanted_count == 0)
         fetch->first_cid = *cid;
     want->fresh.rank = fetch->wanted_count++ + (urgent ? 0 : ORDINARY_RANK);
     want->wanted_us = scheduler_now_us(scheduler);
     want->started_us = fetch_clock_us(fetch);
-    list_append(&need->wants, &want->in_need);
+    list_append(&shared->wants, &want->in_shared);
     list_append(&fetch->wants, &want->in_fetch);
     scheduler->stats.wants++;
     scheduler->stats.lookups++;
@@ -83,59 +85,60 @@ void fetch_want(struct fetch *fetch, const struct cid *cid, uint32_t size_hint, 
 
 void fetch_cancel(struct fetch *fetch, const struct cid *cid)
 {
-    struct need *need = TABLE_FIND(&fetch->scheduler->needs, cid_bytes(cid), struct need, entry);
-    struct want *want = need == NULL ? NULL : want_find(need, fetch);
+    struct shared_want *shared =
+        TABLE_FIND(&fetch->scheduler->shared_wants, cid_bytes(cid), struct shared_want, entry);
+    struct fetch_want *want = shared == NULL ? NULL : want_find(shared, fetch);
     if (want != NULL)
         want_free(want);
 }
 
 // A request outlives its fetch's want if another fetch wants the block and has that source.
-static void pass_on(struct request *request)
+static void pass_on(struct source_request *request)
 {
-    struct supplier *supplier = request->member->supplier;
-    if (request->need->block == NULL) {
-        LIST_EACH (struct want, other, &request->need->wants, in_need) {
-            struct member *heir = member_find(other->fetch, supplier);
-            if (heir != NULL) {
-                request_move(request, heir);
+    struct source_state *state = request->source->state;
+    if (request->shared->block == NULL) {
+        LIST_EACH (struct fetch_want, other, &request->shared->wants, in_shared) {
+            struct fetch_source *successor = fetch_source_find(other->fetch, state);
+            if (successor != NULL) {
+                request_move(request, successor);
                 return;
             }
         }
     } else if (request->is_overdue && request->state == REQUEST_OPEN) {
-        pace_overdue(&supplier->pace, &request->mark, scheduler_now_us(supplier->scheduler));
+        pace_overdue(&state->pace, &request->mark, scheduler_now_us(state->scheduler));
     }
     request_free(request);
 }
 
-void want_free(struct want *want)
+void want_free(struct fetch_want *want)
 {
     struct scheduler *scheduler = want->fetch->scheduler;
-    struct need *need = want->need;
-    struct want *next = OWNER_OF(want->in_fetch.next, struct want, in_fetch);
+    struct shared_want *shared = want->shared;
+    struct fetch_want *next = OWNER_OF(want->in_fetch.next, struct fetch_want, in_fetch);
     if (next != NULL)
         next->restart_us = MAX(next->restart_us, want->restart_us);
     list_remove(&want->in_fetch);
-    list_remove(&want->in_need);
+    list_remove(&want->in_shared);
     list_remove(&want->unplanned);
     list_remove(&want->fresh.link);
-    LIST_EACH (struct request, request, &need->requests, in_need) {
-        if (request->member->fetch == want->fetch)
+    LIST_EACH (struct source_request, request, &shared->requests, in_shared) {
+        if (request->source->fetch == want->fetch)
             pass_on(request);
     }
     free(want);
     scheduler->stats.wants--;
-    need_mark(need);
-    if (need->wants.count == 0) {
-        table_remove(&scheduler->needs, &need->entry);
-        block_release(need->block);
-        free(need);
+    shared_want_mark(shared);
+    if (shared->wants.count == 0) {
+        table_remove(&scheduler->shared_wants, &shared->entry);
+        block_release(shared->block);
+        free(shared);
     }
 }
 
-static void deliver(struct want *want)
+static void deliver(struct fetch_want *want)
 {
     struct fetch *fetch = want->fetch;
-    struct block *block = block_retain(want->need->block);
+    struct block *block = block_retain(want->shared->block);
     want->restart_us = fetch_clock_us(fetch);
     if (want->fresh.rank < ORDINARY_RANK)
         fetch->urgent_arrival_us = want->restart_us;
@@ -144,10 +147,10 @@ static void deliver(struct want *want)
     block_release(block);
 }
 
-static void fail(struct want *want)
+static void fail(struct fetch_want *want)
 {
     struct fetch *fetch = want->fetch;
-    const struct cid cid = want->need->cid;
+    const struct cid cid = want->shared->cid;
     struct error error;
     want_describe_failure(want, &error);
     fetch->scheduler->stats.timeouts += want->is_expired;
@@ -155,7 +158,7 @@ static void fail(struct want *want)
     fetch->events.failed(fetch->context, &cid, &error);
 }
 
-static void ask_for_sources(struct want *want)
+static void ask_for_sources(struct fetch_want *want)
 {
     struct fetch *fetch = want->fetch;
     const uint64_t now_us = scheduler_now_us(fetch->scheduler);
@@ -163,15 +166,15 @@ static void ask_for_sources(struct want *want)
         (fetch->is_connecting && now_us < want->wanted_us + CONNECT_GRACE_US))
         return;
     want->next_discovery_us = now_us + REDISCOVER_US;
-    const struct cid cid = want->need->cid;
+    const struct cid cid = want->shared->cid;
     fetch->events.needs_sources(fetch->context, &cid);
 }
 
-void want_attend(struct want *want)
+void want_process(struct fetch_want *want)
 {
-    if (want->need->block != NULL)
+    if (want->shared->block != NULL)
         deliver(want);
-    else if (want->is_expired || want->fetch->is_hopeless)
+    else if (want->is_expired || want->fetch->has_no_usable_source)
         fail(want);
     else if (!want_plan(want))
         ask_for_sources(want);

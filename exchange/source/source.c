@@ -10,7 +10,7 @@
 // next one fills, so a fast source wakes threads less often.
 enum { BATCH_BYTES = 1 << 20, BATCH_BLOCKS = 256, INLINE_BYTES = 16 << 10 };
 
-struct check {
+struct hash_check {
     struct cid cid; // the one expected, if `is_named`
     struct cid_prefix prefix;
     bool is_named;
@@ -25,17 +25,17 @@ struct check_batch {
     struct buffer checks;
 };
 
-static struct check *checks_of(const struct check_batch *batch, size_t *count)
+static struct hash_check *checks_of(const struct check_batch *batch, size_t *count)
 {
-    *count = batch->checks.length / sizeof(struct check);
-    return (struct check *)(void *)batch->checks.data;
+    *count = batch->checks.length / sizeof(struct hash_check);
+    return (struct hash_check *)(void *)batch->checks.data;
 }
 
 static void hash_batch(struct pool_job *job)
 {
     size_t count = 0;
-    struct check *checks = checks_of(CONTAINER_OF(job, struct check_batch, job.pool), &count);
-    for (struct check *check = checks; check < checks + count; check++) {
+    struct hash_check *checks = checks_of(CONTAINER_OF(job, struct check_batch, job.pool), &count);
+    for (struct hash_check *check = checks; check < checks + count; check++) {
         struct cid actual;
         struct error refusal;
         if (check->data.length <= BLOCK_MAX_BYTES &&
@@ -45,7 +45,7 @@ static void hash_batch(struct pool_job *job)
     }
 }
 
-static void report_check(struct source *source, const struct check *check)
+static void report_check(struct source *source, const struct hash_check *check)
 {
     if (!check->is_named) {
         source->kind->named(source, check->block);
@@ -68,8 +68,8 @@ static void finish_batch(struct pool_job *job)
             task_wake(&source->flush);
     }
     size_t count = 0;
-    struct check *checks = checks_of(batch, &count);
-    for (struct check *check = checks; check < checks + count; check++) {
+    struct hash_check *checks = checks_of(batch, &count);
+    for (struct hash_check *check = checks; check < checks + count; check++) {
         if (source != NULL)
             report_check(source, check);
         block_release(check->block);
@@ -94,7 +94,7 @@ static void flush(struct task *task)
     }
 }
 
-static void add_check(struct source *source, const struct check *check)
+static void add_check(struct source *source, const struct hash_check *check)
 {
     struct check_batch *batch = source->open_batch;
     if (batch == NULL) {
@@ -115,18 +115,18 @@ static void add_check(struct source *source, const struct check *check)
 void source_receive(struct source *source, const struct cid *cid, struct view data,
                     struct blob *backing)
 {
-    add_check(source, &(struct check){ .cid = *cid,
-                                       .prefix = cid_prefix_of(cid),
-                                       .is_named = true,
-                                       .data = data,
-                                       .backing = blob_retain(backing) });
+    add_check(source, &(struct hash_check){ .cid = *cid,
+                                            .prefix = cid_prefix_of(cid),
+                                            .is_named = true,
+                                            .data = data,
+                                            .backing = blob_retain(backing) });
 }
 
 void source_receive_unnamed(struct source *source, struct cid_prefix prefix, struct view data,
                             struct blob *backing)
 {
-    add_check(source,
-              &(struct check){ .prefix = prefix, .data = data, .backing = blob_retain(backing) });
+    add_check(source, &(struct hash_check){
+                          .prefix = prefix, .data = data, .backing = blob_retain(backing) });
 }
 
 void source_init(struct source *source, const struct source_kind *kind, struct runtime *runtime,

@@ -15,7 +15,7 @@ enum { SOURCE_NAME_BYTES = 128, SOURCE_BAN_MS = 10 * 60 * 1000 };
 
 struct source;
 
-enum question { QUESTION_BLOCK, QUESTION_HAVE };
+enum source_question { QUESTION_BLOCK, QUESTION_HAVE };
 
 struct source_kind {
     // Leads to source_report_up or source_report_down, within a deadline. NULL for a kind that
@@ -24,11 +24,11 @@ struct source_kind {
     // In the order that answers are wanted, many in one turn. A question is open until its block,
     // have, missing or retry is reported, or it is cancelled, or the source goes down.
     // QUESTION_BLOCK replaces an open QUESTION_HAVE. Never an identity CID.
-    void (*ask)(struct source *source, const struct cid *cid, enum question question);
+    void (*ask)(struct source *source, const struct cid *cid, enum source_question question);
     // An open question has gone unanswered for long. NULL for a kind that cannot lose one.
-    void (*remind)(struct source *source, const struct cid *cid, enum question question);
+    void (*remind)(struct source *source, const struct cid *cid, enum source_question question);
     // Whether an answer is on its way in, too slowly to have ended. NULL if the kind cannot tell.
-    bool (*is_trickling)(struct source *source);
+    bool (*is_receiving)(struct source *source);
     // The block is no longer wanted from here. It may also come for a question that has ended.
     void (*cancel)(struct source *source, const struct cid *cid);
     // The last reference has gone. Drops whatever is still open.

@@ -8,7 +8,7 @@
 enum { MAX_BLOCKS = 64, BLOCK_BYTES = 256 << 10 };
 
 // Like a gateway, it connects as it asks. Always static: a banned one is held until tear_down.
-struct puppet {
+struct scripted_source {
     struct source source;
     unsigned asked[MAX_BLOCKS], cancelled[MAX_BLOCKS];
     uint8_t order[4 * MAX_BLOCKS];
@@ -16,7 +16,7 @@ struct puppet {
     bool is_freed;
 };
 
-struct client {
+struct fetch_user {
     struct fetch *fetch;
     unsigned arrived, failed, searches;
     bool closes_at_first_event;
@@ -56,39 +56,40 @@ static uint8_t number_of(const struct cid *cid)
     return number;
 }
 
-static void ask(struct source *source, const struct cid *cid, enum question question)
+static void ask(struct source *source, const struct cid *cid, enum source_question question)
 {
-    struct puppet *puppet = CONTAINER_OF(source, struct puppet, source);
+    struct scripted_source *scripted = CONTAINER_OF(source, struct scripted_source, source);
     cr_assert_eq(question, QUESTION_BLOCK);
-    cr_assert_lt(puppet->ask_count, sizeof puppet->order);
-    puppet->asked[number_of(cid)]++;
-    puppet->order[puppet->ask_count++] = number_of(cid);
+    cr_assert_lt(scripted->ask_count, sizeof scripted->order);
+    scripted->asked[number_of(cid)]++;
+    scripted->order[scripted->ask_count++] = number_of(cid);
 }
 
 static void cancel(struct source *source, const struct cid *cid)
 {
-    CONTAINER_OF(source, struct puppet, source)->cancelled[number_of(cid)]++;
+    CONTAINER_OF(source, struct scripted_source, source)->cancelled[number_of(cid)]++;
 }
 
 static void note_freed(struct source *source)
 {
-    CONTAINER_OF(source, struct puppet, source)->is_freed = true;
+    CONTAINER_OF(source, struct scripted_source, source)->is_freed = true;
 }
 
 // The fetch gets the only reference.
-static void add_puppet(struct client *client, struct puppet *puppet, uint32_t max_wants)
+static void add_scripted(struct fetch_user *client, struct scripted_source *scripted,
+                         uint32_t max_wants)
 {
     static const struct source_kind kind = { .ask = ask, .cancel = cancel, .free = note_freed };
-    *puppet = (struct puppet){ 0 };
-    source_init(&puppet->source, &kind, runtime, "puppet",
+    *scripted = (struct scripted_source){ 0 };
+    source_init(&scripted->source, &kind, runtime, "scripted",
                 (struct source_limits){ .max_wants = max_wants, .max_bytes = 4 * BLOCK_BYTES });
-    fetch_add_source(client->fetch, &puppet->source);
-    source_release(&puppet->source);
+    fetch_add_source(client->fetch, &scripted->source);
+    source_release(&scripted->source);
 }
 
 static void on_arrived(void *context, struct block *block)
 {
-    struct client *client = context;
+    struct fetch_user *client = context;
     cr_assert(cid_matches(&block->cid, block->data));
     client->arrived++;
     if (client->closes_at_first_event)
@@ -98,7 +99,7 @@ static void on_arrived(void *context, struct block *block)
 static void on_failed(void *context, const struct cid *cid, const struct error *error)
 {
     (void)cid;
-    struct client *client = context;
+    struct fetch_user *client = context;
     client->failed++;
     client->error = *error;
     if (client->closes_at_first_event)
@@ -108,50 +109,50 @@ static void on_failed(void *context, const struct cid *cid, const struct error *
 static void on_needs_sources(void *context, const struct cid *cid)
 {
     (void)cid;
-    ((struct client *)context)->searches++;
+    ((struct fetch_user *)context)->searches++;
 }
 
-static void open_client(struct client *client, bool discovers)
+static void open_client(struct fetch_user *client, bool discovers)
 {
     const struct fetch_events events = { on_arrived, on_failed,
                                          discovers ? on_needs_sources : NULL };
-    *client = (struct client){ .fetch = fetch_open(scheduler, 30000, &events, client) };
+    *client = (struct fetch_user){ .fetch = fetch_open(scheduler, 30000, &events, client) };
 }
 
-static void want(const struct client *client, size_t first, size_t count, uint32_t size_hint)
+static void want(const struct fetch_user *client, size_t first, size_t count, uint32_t size_hint)
 {
     for (size_t i = first; i < first + count; i++)
         fetch_want(client->fetch, &blocks[i]->cid, size_hint, false);
     virtual_runtime_advance(runtime, 1);
 }
 
-static void send_block(struct puppet *puppet, size_t number)
+static void send_block(struct scripted_source *scripted, size_t number)
 {
-    source_report_block(&puppet->source, blocks[number]);
+    source_report_block(&scripted->source, blocks[number]);
     virtual_runtime_advance(runtime, 1);
 }
 
 Test(scheduler, asks_in_order_urgent_first_and_within_the_limits)
 {
-    struct client client;
-    static struct puppet puppet;
+    struct fetch_user client;
+    static struct scripted_source scripted;
     open_client(&client, false);
-    add_puppet(&client, &puppet, 3);
+    add_scripted(&client, &scripted, 3);
     want(&client, 0, 5, 10);
     want(&client, 0, 5, 10);
-    cr_assert_eq(puppet.ask_count, 3);
+    cr_assert_eq(scripted.ask_count, 3);
     fetch_want(client.fetch, &blocks[9]->cid, 10, true);
     for (size_t i = 0; i < 3; i++)
-        send_block(&puppet, i);
-    cr_assert_eq(puppet.ask_count, 6);
-    cr_assert_arr_eq(puppet.order, ((uint8_t[]){ 0, 1, 2, 9, 3, 4 }), 6);
+        send_block(&scripted, i);
+    cr_assert_eq(scripted.ask_count, 6);
+    cr_assert_arr_eq(scripted.order, ((uint8_t[]){ 0, 1, 2, 9, 3, 4 }), 6);
     cr_assert_eq(client.arrived, 3);
     cr_assert_eq(fetch_active_sources(client.fetch), 1);
 
     fetch_cancel(client.fetch, &blocks[9]->cid);
-    cr_assert_eq(puppet.cancelled[9], 1);
+    cr_assert_eq(scripted.cancelled[9], 1);
     fetch_close(client.fetch);
-    cr_assert(puppet.cancelled[3] == 1 && puppet.cancelled[0] == 0 && puppet.is_freed);
+    cr_assert(scripted.cancelled[3] == 1 && scripted.cancelled[0] == 0 && scripted.is_freed);
 }
 
 Test(scheduler, the_fastest_peer_is_asked_for_32_mib_at_most)
@@ -164,52 +165,52 @@ Test(scheduler, the_fastest_peer_is_asked_for_32_mib_at_most)
         block_release(blocks[i]);
         blocks[i] = block_new(&cid, bytes, NULL);
     }
-    struct client client;
-    static struct puppet puppet;
+    struct fetch_user client;
+    static struct scripted_source scripted;
     open_client(&client, false);
-    add_puppet(&client, &puppet, 1000);
-    puppet.source.limits.max_bytes = MAX_WANTED_BYTES;
+    add_scripted(&client, &scripted, 1000);
+    scripted.source.limits.max_bytes = MAX_WANTED_BYTES;
     want(&client, 0, MAX_BLOCKS, BLOCK_MAX_BYTES);
     for (size_t i = 0; i < SENT; i++)
-        send_block(&puppet, i);
-    cr_assert_eq((puppet.ask_count - SENT) * BLOCK_MAX_BYTES, 32 * MIB);
+        send_block(&scripted, i);
+    cr_assert_eq((scripted.ask_count - SENT) * BLOCK_MAX_BYTES, 32 * MIB);
     fetch_close(client.fetch);
 }
 
 Test(scheduler, a_want_never_goes_to_another_fetchs_source)
 {
-    struct client clients[2];
-    static struct puppet puppets[2];
+    struct fetch_user clients[2];
+    static struct scripted_source scripteds[2];
     for (size_t i = 0; i < 2; i++) {
         open_client(&clients[i], false);
-        add_puppet(&clients[i], &puppets[i], 8);
+        add_scripted(&clients[i], &scripteds[i], 8);
     }
     want(&clients[0], 0, 2, 10);
     want(&clients[1], 1, 2, 10);
-    source_report_missing(&puppets[0].source, &blocks[0]->cid, NULL);
-    source_report_missing(&puppets[1].source, &blocks[2]->cid, NULL);
+    source_report_missing(&scripteds[0].source, &blocks[0]->cid, NULL);
+    source_report_missing(&scripteds[1].source, &blocks[2]->cid, NULL);
     virtual_runtime_advance(runtime, 20000);
-    cr_assert(puppets[0].asked[2] == 0 && puppets[1].asked[0] == 0);
+    cr_assert(scripteds[0].asked[2] == 0 && scripteds[1].asked[0] == 0);
 
-    send_block(&puppets[0], 1);
+    send_block(&scripteds[0], 1);
     cr_assert(clients[0].arrived == 1 && clients[1].arrived == 1);
-    cr_assert_eq(puppets[1].cancelled[1], 1);
+    cr_assert_eq(scripteds[1].cancelled[1], 1);
     for (size_t i = 0; i < 2; i++)
         fetch_close(clients[i].fetch);
 }
 
 Test(scheduler, a_block_that_urgent_ones_keep_waiting_does_not_time_out)
 {
-    struct client client;
-    static struct puppet puppet;
+    struct fetch_user client;
+    static struct scripted_source scripted;
     open_client(&client, false);
-    add_puppet(&client, &puppet, 1);
+    add_scripted(&client, &scripted, 1);
     fetch_want(client.fetch, &blocks[0]->cid, 10, false);
     for (size_t i = 1; i < MAX_BLOCKS; i++)
         fetch_want(client.fetch, &blocks[i]->cid, 10, true);
     for (size_t i = 1; i <= MAX_BLOCKS; i++) {
         virtual_runtime_advance(runtime, 800);
-        send_block(&puppet, i % MAX_BLOCKS);
+        send_block(&scripted, i % MAX_BLOCKS);
     }
     cr_assert_eq(client.arrived, MAX_BLOCKS, "%s", client.error.message);
     fetch_close(client.fetch);
@@ -217,102 +218,102 @@ Test(scheduler, a_block_that_urgent_ones_keep_waiting_does_not_time_out)
 
 Test(scheduler, a_paused_fetch_asks_nothing_and_holds_up_no_other)
 {
-    struct client paused;
-    struct client other;
-    static struct puppet puppet;
+    struct fetch_user paused;
+    struct fetch_user other;
+    static struct scripted_source scripted;
     open_client(&paused, false);
     open_client(&other, false);
-    add_puppet(&paused, &puppet, 8);
-    fetch_add_source(other.fetch, &puppet.source);
+    add_scripted(&paused, &scripted, 8);
+    fetch_add_source(other.fetch, &scripted.source);
     fetch_pause(paused.fetch, true);
     want(&paused, 0, 2, 10);
     want(&other, 1, 1, 10);
-    cr_assert(puppet.asked[0] == 0 && puppet.asked[1] == 1);
+    cr_assert(scripted.asked[0] == 0 && scripted.asked[1] == 1);
     fetch_pause(paused.fetch, false);
     fetch_close(other.fetch);
     virtual_runtime_advance(runtime, 1);
-    cr_assert(puppet.asked[0] == 1 && puppet.asked[1] == 1 && puppet.cancelled[1] == 0);
+    cr_assert(scripted.asked[0] == 1 && scripted.asked[1] == 1 && scripted.cancelled[1] == 0);
     fetch_close(paused.fetch);
 }
 
 Test(scheduler, a_throttled_source_is_left_alone_for_as_long_as_it_says)
 {
-    struct client client;
-    static struct puppet puppet;
+    struct fetch_user client;
+    static struct scripted_source scripted;
     open_client(&client, false);
-    add_puppet(&client, &puppet, 1);
+    add_scripted(&client, &scripted, 1);
     want(&client, 0, 2, 10);
-    source_report_retry(&puppet.source, &blocks[0]->cid, 5000, "HTTP 429");
+    source_report_retry(&scripted.source, &blocks[0]->cid, 5000, "HTTP 429");
     virtual_runtime_advance(runtime, 4990);
-    cr_assert_eq(puppet.ask_count, 1);
+    cr_assert_eq(scripted.ask_count, 1);
     virtual_runtime_advance(runtime, 300);
-    cr_assert_eq(puppet.asked[0], 2);
+    cr_assert_eq(scripted.asked[0], 2);
 
-    source_report_retry(&puppet.source, &blocks[0]->cid, 60000, "HTTP 429");
+    source_report_retry(&scripted.source, &blocks[0]->cid, 60000, "HTTP 429");
     virtual_runtime_advance(runtime, 25000);
     cr_assert_eq(client.failed, 2);
-    assert_contains(client.error.message, "puppet: HTTP 429");
+    assert_contains(client.error.message, "scripted: HTTP 429");
     fetch_close(client.fetch);
 }
 
 Test(scheduler, a_failed_request_is_repeated_with_back_off)
 {
-    struct client client;
-    static struct puppet puppet;
+    struct fetch_user client;
+    static struct scripted_source scripted;
     open_client(&client, false);
-    add_puppet(&client, &puppet, 1);
+    add_scripted(&client, &scripted, 1);
     want(&client, 0, 1, 10);
     while (client.failed == 0) {
-        source_report_retry(&puppet.source, &blocks[0]->cid, 0, "HTTP 502");
+        source_report_retry(&scripted.source, &blocks[0]->cid, 0, "HTTP 502");
         virtual_runtime_advance(runtime, 10);
     }
-    cr_assert(puppet.ask_count >= 5 && puppet.ask_count <= 10, "%zu", puppet.ask_count);
-    assert_contains(client.error.message, "puppet: HTTP 502");
+    cr_assert(scripted.ask_count >= 5 && scripted.ask_count <= 10, "%zu", scripted.ask_count);
+    assert_contains(client.error.message, "scripted: HTTP 502");
     cr_assert_eq(scheduler_stats(scheduler).timeouts, 1);
     fetch_close(client.fetch);
 }
 
 Test(scheduler, blocks_that_hang_do_not_keep_later_ones_from_being_asked)
 {
-    struct client client;
-    static struct puppet puppet;
+    struct fetch_user client;
+    static struct scripted_source scripted;
     open_client(&client, false);
-    add_puppet(&client, &puppet, 32);
+    add_scripted(&client, &scripted, 32);
     want(&client, 0, 7, BLOCK_BYTES);
-    cr_assert_eq(puppet.ask_count, 4);
+    cr_assert_eq(scripted.ask_count, 4);
     virtual_runtime_advance(runtime, 5000);
-    cr_assert_eq(puppet.asked[6], 1);
+    cr_assert_eq(scripted.asked[6], 1);
     fetch_close(client.fetch);
 }
 
 Test(scheduler, stalled_wants_past_a_quarter_of_a_sources_bound_are_cancelled_and_asked_again)
 {
     enum { WANTS = 32 };
-    struct client client;
-    static struct puppet puppet;
+    struct fetch_user client;
+    static struct scripted_source scripted;
     open_client(&client, false);
-    add_puppet(&client, &puppet, WANTS);
+    add_scripted(&client, &scripted, WANTS);
     want(&client, 0, WANTS, 10);
-    while (puppet.cancelled[WANTS - 1] == 0 && client.failed == 0)
+    while (scripted.cancelled[WANTS - 1] == 0 && client.failed == 0)
         virtual_runtime_advance(runtime, 1);
     for (size_t i = 0; i < WANTS; i++)
-        cr_assert_eq(puppet.cancelled[i], i >= WANTS / 4, "block %zu", i);
+        cr_assert_eq(scripted.cancelled[i], i >= WANTS / 4, "block %zu", i);
     virtual_runtime_advance(runtime, 10000);
-    cr_assert_gt(puppet.asked[WANTS - 1], 1);
+    cr_assert_gt(scripted.asked[WANTS - 1], 1);
     fetch_close(client.fetch);
 }
 
 Test(scheduler, a_run_of_misses_is_not_held_to_the_window)
 {
-    struct client client;
-    static struct puppet puppet;
+    struct fetch_user client;
+    static struct scripted_source scripted;
     open_client(&client, false);
-    add_puppet(&client, &puppet, MAX_BLOCKS);
+    add_scripted(&client, &scripted, MAX_BLOCKS);
     want(&client, 0, MAX_BLOCKS, BLOCK_BYTES);
     size_t round_trips = 0;
     for (size_t denied = 0; denied < MAX_BLOCKS; round_trips++) {
-        for (; denied < puppet.ask_count; denied++)
-            source_report_missing(&puppet.source, &blocks[denied]->cid, NULL);
+        for (; denied < scripted.ask_count; denied++)
+            source_report_missing(&scripted.source, &blocks[denied]->cid, NULL);
         virtual_runtime_advance(runtime, 50);
     }
     cr_assert_leq(round_trips, 4); // a window holds 4 of the 64
@@ -321,11 +322,11 @@ Test(scheduler, a_run_of_misses_is_not_held_to_the_window)
 
 Test(scheduler, discovery_starts_when_no_source_has_the_block)
 {
-    struct client client;
-    static struct puppet known;
-    static struct puppet found;
+    struct fetch_user client;
+    static struct scripted_source known;
+    static struct scripted_source found;
     open_client(&client, true);
-    add_puppet(&client, &known, 8);
+    add_scripted(&client, &known, 8);
     want(&client, 0, 2, 10);
     cr_assert_eq(client.searches, 0);
     for (size_t i = 0; i < 2; i++)
@@ -333,7 +334,7 @@ Test(scheduler, discovery_starts_when_no_source_has_the_block)
     virtual_runtime_advance(runtime, 1);
     cr_assert_eq(client.searches, 2);
 
-    add_puppet(&client, &found, 8);
+    add_scripted(&client, &found, 8);
     virtual_runtime_advance(runtime, 1);
     cr_assert(found.asked[0] == 1 && found.asked[1] == 1);
     send_block(&found, 0);
@@ -341,7 +342,7 @@ Test(scheduler, discovery_starts_when_no_source_has_the_block)
     fetch_set_discovery_report(client.fetch, "no other provider");
     virtual_runtime_advance(runtime, 31000);
     cr_assert(client.arrived == 1 && client.failed == 1 && found.cancelled[1] == 1);
-    assert_contains(client.error.message, "puppet: sent wrong data; puppet: ");
+    assert_contains(client.error.message, "scripted: sent wrong data; scripted: ");
     assert_contains(client.error.message, "; no other provider");
     fetch_close(client.fetch);
 }
@@ -351,22 +352,22 @@ Test(scheduler, talk_in_place_of_a_block_does_not_hide_a_stall)
     enum { PROMISES, DENIALS, OLD_BLOCKS, TALK_COUNT };
     static const uint64_t noticed_within_ms[TALK_COUNT] = { 2000, 2000, 12000 };
     for (size_t talk = 0; talk < TALK_COUNT; talk++) {
-        struct client client;
-        static struct puppet puppet, other;
+        struct fetch_user client;
+        static struct scripted_source scripted, other;
         open_client(&client, false);
-        add_puppet(&client, &puppet, MAX_BLOCKS);
+        add_scripted(&client, &scripted, MAX_BLOCKS);
         want(&client, 0, 40, 10);
         for (size_t i = 1; i <= noticed_within_ms[talk] / 500; i++) {
             if (talk == PROMISES)
-                source_report_have(&puppet.source, &blocks[0]->cid);
+                source_report_have(&scripted.source, &blocks[0]->cid);
             else if (talk == DENIALS)
-                source_report_missing(&puppet.source, &blocks[i]->cid, NULL);
+                source_report_missing(&scripted.source, &blocks[i]->cid, NULL);
             else
-                source_report_block(&puppet.source, blocks[MAX_BLOCKS - 1]);
+                source_report_block(&scripted.source, blocks[MAX_BLOCKS - 1]);
             virtual_runtime_advance(runtime, 500);
         }
         // Too soon for a straggler to be duplicated.
-        add_puppet(&client, &other, MAX_BLOCKS);
+        add_scripted(&client, &other, MAX_BLOCKS);
         virtual_runtime_advance(runtime, 0);
         cr_assert_eq(other.asked[0], 1, "talk %zu", talk);
         fetch_close(client.fetch);
@@ -375,57 +376,57 @@ Test(scheduler, talk_in_place_of_a_block_does_not_hide_a_stall)
 
 Test(scheduler, a_ban_lasts_ten_minutes_and_outlives_its_fetch)
 {
-    struct client client;
-    static struct puppet puppet;
+    struct fetch_user client;
+    static struct scripted_source scripted;
     open_client(&client, false);
-    add_puppet(&client, &puppet, 1);
-    source_report_misbehaviour(&puppet.source, "lied");
+    add_scripted(&client, &scripted, 1);
+    source_report_misbehaviour(&scripted.source, "lied");
     fetch_close(client.fetch);
     virtual_runtime_advance(runtime, 10 * 60 * 1000 - 100);
     open_client(&client, false);
-    fetch_add_source(client.fetch, &puppet.source);
+    fetch_add_source(client.fetch, &scripted.source);
     want(&client, 0, 1, 10);
-    assert_contains(client.error.message, "puppet: lied");
+    assert_contains(client.error.message, "scripted: lied");
     fetch_close(client.fetch);
     virtual_runtime_advance(runtime, 100);
     open_client(&client, false);
-    fetch_add_source(client.fetch, &puppet.source);
+    fetch_add_source(client.fetch, &scripted.source);
     want(&client, 0, 1, 10);
-    cr_assert_eq(puppet.ask_count, 1);
+    cr_assert_eq(scripted.ask_count, 1);
     fetch_close(client.fetch);
 }
 
 Test(scheduler, the_oldest_of_too_many_bans_and_rests_is_forgiven)
 {
-    static struct puppet puppets[256 + 1];
-    struct client client;
-    for (size_t i = 0; i < COUNT_OF(puppets); i++) {
-        cr_assert_not(puppets[0].is_freed);
+    static struct scripted_source scripteds[256 + 1];
+    struct fetch_user client;
+    for (size_t i = 0; i < COUNT_OF(scripteds); i++) {
+        cr_assert_not(scripteds[0].is_freed);
         open_client(&client, false);
-        add_puppet(&client, &puppets[i], 1);
+        add_scripted(&client, &scripteds[i], 1);
         want(&client, 0, 1, 10);
         if (i % 2 == 0)
-            source_report_misbehaviour(&puppets[i].source, "lied");
+            source_report_misbehaviour(&scripteds[i].source, "lied");
         else
-            source_report_retry(&puppets[i].source, &blocks[0]->cid, 60000, "HTTP 429");
+            source_report_retry(&scripteds[i].source, &blocks[0]->cid, 60000, "HTTP 429");
         fetch_close(client.fetch);
     }
-    cr_assert(puppets[0].is_freed && !puppets[1].is_freed);
+    cr_assert(scripteds[0].is_freed && !scripteds[1].is_freed);
     open_client(&client, false);
-    fetch_add_source(client.fetch, &puppets[1].source);
-    fetch_add_source(client.fetch, &puppets[2].source);
+    fetch_add_source(client.fetch, &scripteds[1].source);
+    fetch_add_source(client.fetch, &scripteds[2].source);
     want(&client, 0, 1, 10);
-    cr_assert(puppets[1].ask_count == 1 && puppets[2].ask_count == 1);
+    cr_assert(scripteds[1].ask_count == 1 && scripteds[2].ask_count == 1);
     fetch_close(client.fetch);
 }
 
 Test(scheduler, a_long_list_of_sources_leaves_room_for_the_discovery_report)
 {
-    struct client client;
-    static struct puppet puppets[100];
+    struct fetch_user client;
+    static struct scripted_source scripteds[100];
     open_client(&client, true);
-    for (size_t i = 0; i < COUNT_OF(puppets); i++)
-        add_puppet(&client, &puppets[i], 8);
+    for (size_t i = 0; i < COUNT_OF(scripteds); i++)
+        add_scripted(&client, &scripteds[i], 8);
     fetch_set_discovery_report(client.fetch, "the end");
     want(&client, 0, 1, 10);
     virtual_runtime_advance(runtime, 30000);
@@ -435,10 +436,10 @@ Test(scheduler, a_long_list_of_sources_leaves_room_for_the_discovery_report)
 
 Test(scheduler, supplied_and_self_describing_blocks_are_not_asked_for)
 {
-    struct client client;
-    static struct puppet puppet;
+    struct fetch_user client;
+    static struct scripted_source scripted;
     open_client(&client, false);
-    add_puppet(&client, &puppet, 8);
+    add_scripted(&client, &scripted, 8);
     struct cid cids[] = { cid_of_sha2_256(1, CODEC_RAW, view_of_string("")), { 0 } };
     struct error error;
     cr_assert(cid_parse(view_of_string("bafkqabdbmjrwi"), &cids[1], &error));
@@ -448,24 +449,24 @@ Test(scheduler, supplied_and_self_describing_blocks_are_not_asked_for)
     scheduler_supply(scheduler, blocks[0]);
     cr_assert_eq(client.arrived, 0);
     virtual_runtime_advance(runtime, 1);
-    cr_assert(client.arrived == 3 && puppet.ask_count == 0);
+    cr_assert(client.arrived == 3 && scripted.ask_count == 0);
     fetch_close(client.fetch);
 }
 
 Test(scheduler, an_event_may_close_its_fetch)
 {
-    struct client sourceless;
-    struct client served;
-    static struct puppet puppet;
+    struct fetch_user sourceless;
+    struct fetch_user served;
+    static struct scripted_source scripted;
     open_client(&sourceless, false);
     open_client(&served, false);
     sourceless.closes_at_first_event = served.closes_at_first_event = true;
-    add_puppet(&served, &puppet, 8);
+    add_scripted(&served, &scripted, 8);
     want(&served, 0, 4, 10);
     want(&sourceless, 0, 4, 10);
     cr_assert_eq(sourceless.failed, 1);
     assert_contains(sourceless.error.message, "no source to ask");
-    source_report_block(&puppet.source, blocks[1]);
-    send_block(&puppet, 0);
-    cr_assert(served.arrived == 1 && puppet.is_freed);
+    source_report_block(&scripted.source, blocks[1]);
+    send_block(&scripted, 0);
+    cr_assert(served.arrived == 1 && scripted.is_freed);
 }

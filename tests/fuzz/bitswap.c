@@ -52,52 +52,52 @@ static bool copy_bitswap(struct view input, struct buffer *out)
 }
 
 struct trade {
-    struct partner partner;
+    struct bitswap_peer peer;
     struct source_observer observer;
-    struct buffer lanes[LANE_COUNT];
+    struct buffer outbounds[OUTBOUND_COUNT];
     struct block *shelved; // NULL until it has been added
 };
 
-static struct trade *trade_of(const struct partner *partner)
+static struct trade *trade_of(const struct bitswap_peer *peer)
 {
-    return CONTAINER_OF(partner, struct trade, partner);
+    return CONTAINER_OF(peer, struct trade, peer);
 }
 
-static void write_lane(struct partner *partner, enum lane lane, struct view bytes,
-                       struct blob *owner_or_null)
+static void write_outbound(struct bitswap_peer *peer, enum outbound outbound, struct view bytes,
+                           struct blob *owner_or_null)
 {
     (void)owner_or_null;
-    buffer_append(&trade_of(partner)->lanes[lane], bytes);
+    buffer_append(&trade_of(peer)->outbounds[outbound], bytes);
 }
 
-static size_t queued_bytes(const struct partner *partner, enum lane lane)
+static size_t queued_bytes(const struct bitswap_peer *peer, enum outbound outbound)
 {
-    return trade_of(partner)->lanes[lane].length;
+    return trade_of(peer)->outbounds[outbound].length;
 }
 
 // All that the engine writes is whole, well-formed messages.
-static void empty_lane(struct partner *partner, enum lane lane)
+static void empty_outbound(struct bitswap_peer *peer, enum outbound outbound)
 {
-    struct buffer *written = &trade_of(partner)->lanes[lane];
+    struct buffer *written = &trade_of(peer)->outbounds[outbound];
     for (struct view rest = buffer_view(written), message; rest.length > 0;)
         REQUIRE(view_take_prefixed(&rest, &message) && is_stable(message, copy_bitswap));
     buffer_fini(written);
 }
 
-static uint64_t received_bytes(const struct partner *partner)
+static uint64_t received_bytes(const struct bitswap_peer *peer)
 {
-    (void)partner;
+    (void)peer;
     return 0;
 }
 
-static void ban(struct partner *partner, const char *reason)
+static void ban(struct bitswap_peer *peer, const char *reason)
 {
-    REQUIRE(partner->is_banned && reason[0] != '\0');
+    REQUIRE(peer->is_banned && reason[0] != '\0');
 }
 
-static void let_go(struct partner *partner)
+static void release(struct bitswap_peer *peer)
 {
-    REQUIRE(!partner_is_source(partner));
+    REQUIRE(!bitswap_peer_is_source(peer));
 }
 
 static enum store_result stat_shelved(void *context, struct task *task, const struct cid *cid,
@@ -128,13 +128,13 @@ static bool on_report(struct source_observer *observer, const struct source_repo
 
 static bool take_message(struct trade *trade, struct blob *message, uint8_t flags)
 {
-    struct partner *partner = &trade->partner;
-    struct engine *engine = partner->engine;
+    struct bitswap_peer *peer = &trade->peer;
+    struct engine *engine = peer->engine;
     const struct cid cid = example_cid(1, CODEC_DAG_PB);
-    partner_speaks(partner, (enum bitswap_version)((flags & 3) % 3));
+    bitswap_peer_speaks(peer, (enum bitswap_version)((flags & 3) % 3));
     if (flags & 4)
-        partner->source.kind->ask(&partner->source, &cid, QUESTION_BLOCK);
-    const bool valid = partner_receive(partner, message);
+        peer->source.kind->ask(&peer->source, &cid, QUESTION_BLOCK);
+    const bool valid = bitswap_peer_receive(peer, message);
     REQUIRE(valid == is_stable(blob_view(message), copy_bitswap));
     virtual_runtime_advance(engine->runtime, flags & 8 ? 40000 : flags & 16 ? 1 : 0);
     if ((flags & 32) && trade->shelved == NULL) {
@@ -142,13 +142,13 @@ static bool take_message(struct trade *trade, struct blob *message, uint8_t flag
         engine_block_added(engine, trade->shelved);
     }
     if (flags & 64)
-        partner->source.kind->remind(&partner->source, &cid, QUESTION_HAVE);
-    for (enum lane lane = 0; lane < LANE_COUNT && (flags & 128); lane++) {
-        empty_lane(partner, lane);
-        partner_lane_drained(partner, lane);
+        peer->source.kind->remind(&peer->source, &cid, QUESTION_HAVE);
+    for (enum outbound outbound = 0; outbound < OUTBOUND_COUNT && (flags & 128); outbound++) {
+        empty_outbound(peer, outbound);
+        bitswap_peer_drained(peer, outbound);
     }
-    REQUIRE(engine->want_count == table_count(&partner->ledger.wants));
-    REQUIRE(engine->queued_bytes == queued_bytes(partner, LANE_BLOCKS));
+    REQUIRE(engine->want_count == table_count(&peer->ledger.wants));
+    REQUIRE(engine->queued_bytes == queued_bytes(peer, OUTBOUND_BLOCKS));
     return valid;
 }
 
@@ -156,17 +156,17 @@ static bool take_message(struct trade *trade, struct blob *message, uint8_t flag
 static bool run_bitswap(struct view input)
 {
     static const struct engine_transport transport = {
-        NULL, write_lane, queued_bytes, empty_lane, received_bytes, ban, let_go, NULL
+        NULL, write_outbound, queued_bytes, empty_outbound, received_bytes, ban, release, NULL
     };
     struct runtime *runtime = virtual_runtime_new();
     struct trade trade = { .observer.report = on_report };
     struct engine engine;
     engine_init(&engine, runtime, &transport,
-                (struct engine_shelf){ stat_shelved, get_shelved, &trade });
-    partner_init(&trade.partner, &engine);
-    struct source *source = partner_source(&trade.partner, "peer");
+                (struct block_reader){ stat_shelved, get_shelved, &trade });
+    bitswap_peer_init(&trade.peer, &engine);
+    struct source *source = bitswap_peer_source(&trade.peer, "peer");
     source->observer = &trade.observer;
-    partner_connected(&trade.partner);
+    bitswap_peer_connected(&trade.peer);
 
     struct parts parts = parts_of(input);
     bool valid = true;
@@ -179,11 +179,11 @@ static bool run_bitswap(struct view input)
     }
     parts_fini(&parts);
 
-    partner_disconnected(&trade.partner, "the input has ended");
+    bitswap_peer_disconnected(&trade.peer, "the input has ended");
     REQUIRE(engine.want_count == 0 && engine.queued_bytes == 0);
     REQUIRE(table_count(&engine.awaited) == 0);
     source_release(source);
-    partner_fini(&trade.partner);
+    bitswap_peer_fini(&trade.peer);
     engine_fini(&engine);
     virtual_runtime_advance(runtime, 0); // for hashing that is under way
     REQUIRE(!virtual_runtime_step(runtime));

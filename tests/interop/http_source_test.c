@@ -1,11 +1,11 @@
 // The program against Kubo's gateway, and against scripted ones that misbehave.
 #include "blockstore/ipld/cid.h"
-#include "tests/exchange/http/rig.h"
+#include "tests/exchange/http/fixture.h"
 #include "tests/support/nodes.h"
 
 #include <uv.h>
 
-TestSuite(http_source, .init = http_rig_start, .fini = http_rig_stop, .timeout = 120);
+TestSuite(http_source, .init = http_fixture_start, .fini = http_fixture_stop, .timeout = 120);
 
 Test(http_source, fetches_a_tree_from_kubos_gateway_alone)
 {
@@ -73,7 +73,7 @@ static void throttle_then_truncate_then_serve(void *context, struct http_call *c
 Test(http_source, waits_when_throttled_and_asks_again_when_cut_short)
 {
     static _Atomic uint64_t asked_at_ns[2];
-    const struct http_server *gateway = http_rig_serve((struct http_server_options){
+    const struct http_server *gateway = http_fixture_serve((struct http_server_options){
         .script = throttle_then_truncate_then_serve, .context = asked_at_ns });
     cr_assert_str_eq(
         run_ok("blockfetch cat %s --gateway %s", hello_cid(), http_server_url(gateway)), "hello");
@@ -83,7 +83,8 @@ Test(http_source, waits_when_throttled_and_asks_again_when_cut_short)
 
 Test(http_source, a_liar_writes_nothing_and_is_dropped)
 {
-    const struct http_server *liar = http_rig_serve((struct http_server_options){ .script = lie });
+    const struct http_server *liar =
+        http_fixture_serve((struct http_server_options){ .script = lie });
     const struct test_node node = blockfetch_start("node", "");
     for (int attempt = 0; attempt < 2; attempt++) {
         const struct outcome outcome = run("%s get %s -o out --timeout 1s --gateway %s", node.cli,
@@ -99,7 +100,7 @@ Test(http_source, a_liar_writes_nothing_and_is_dropped)
 Test(http_source, a_bad_url_or_certificate_is_named_at_once)
 {
     run_failing(2, "must start with http", "blockfetch cat %s --gateway a.test", hello_cid());
-    const struct http_server *gateway = http_rig_serve(
+    const struct http_server *gateway = http_fixture_serve(
         (struct http_server_options){ .script = lie, .certificate_path = "untrusted.pem" });
     run_failing(3, "certificate", "blockfetch cat %s --timeout 1h --gateway https://127.0.0.1:%u",
                 hello_cid(), http_server_port(gateway));

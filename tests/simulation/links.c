@@ -12,28 +12,28 @@ enum { FRAME_BYTES = 16 << 10, MIN_FRAME_BYTES = 512, HANDSHAKE_TRIPS = 3 };
 struct frame {
     struct link link;
     uint64_t due_ms;
-    enum lane lane;
-    size_t length; // 0 for the end of the lane's stream
+    enum outbound outbound;
+    size_t length; // 0 for the end of the outbound's stream
     uint8_t bytes[];
 };
 
-enum inlet { INLET_CLOSED, INLET_IN_FIRST_MESSAGE, INLET_OPEN };
+enum in_stream_state { IN_STREAM_CLOSED, IN_STREAM_IN_FIRST_MESSAGE, IN_STREAM_OPEN };
 
 struct link_end {
-    struct partner partner;
+    struct bitswap_peer peer;
     struct sim_node *node, *other;
-    struct buffer unsent[LANE_COUNT], partial[LANE_COUNT];
-    size_t sent[LANE_COUNT];
-    enum inlet inlets[LANE_COUNT];
+    struct buffer unsent[OUTBOUND_COUNT], partial[OUTBOUND_COUNT];
+    size_t sent[OUTBOUND_COUNT];
+    enum in_stream_state in_streams[OUTBOUND_COUNT];
     struct link sending;
     struct list incoming;
     uint64_t received_bytes;
-    struct timer dialled, arrival, hang_up;
+    struct timer dialled, arrival, disconnect;
 };
 
-static struct link_end *end_of(const struct partner *partner)
+static struct link_end *end_of(const struct bitswap_peer *peer)
 {
-    return CONTAINER_OF(partner, struct link_end, partner);
+    return CONTAINER_OF(peer, struct link_end, peer);
 }
 
 static struct link_end *far_end(const struct link_end *end)
@@ -46,38 +46,38 @@ static uint64_t delay_ms(const struct link_end *end)
     return end->node->options.delay_ms + end->other->options.delay_ms;
 }
 
-static size_t queued_bytes(const struct partner *partner, enum lane lane)
+static size_t queued_bytes(const struct bitswap_peer *peer, enum outbound outbound)
 {
-    return end_of(partner)->unsent[lane].length - end_of(partner)->sent[lane];
+    return end_of(peer)->unsent[outbound].length - end_of(peer)->sent[outbound];
 }
 
-static void set_inlet(struct link_end *end, enum lane lane, enum inlet state)
+static void set_in_stream(struct link_end *end, enum outbound outbound, enum in_stream_state state)
 {
-    if (end->inlets[lane] == INLET_IN_FIRST_MESSAGE)
-        partner_message_ended(&end->partner);
-    end->inlets[lane] = state;
-    if (state == INLET_IN_FIRST_MESSAGE)
-        partner_message_begun(&end->partner, !end->other->options.is_foreign);
-    else if (state == INLET_CLOSED)
-        end->partial[lane].length = 0;
+    if (end->in_streams[outbound] == IN_STREAM_IN_FIRST_MESSAGE)
+        bitswap_peer_message_ended(&end->peer);
+    end->in_streams[outbound] = state;
+    if (state == IN_STREAM_IN_FIRST_MESSAGE)
+        bitswap_peer_message_begun(&end->peer, !end->other->options.is_foreign);
+    else if (state == IN_STREAM_CLOSED)
+        end->partial[outbound].length = 0;
 }
 
-static void take_messages(struct link_end *end, enum lane lane)
+static void take_messages(struct link_end *end, enum outbound outbound)
 {
-    struct view rest = buffer_view(&end->partial[lane]);
+    struct view rest = buffer_view(&end->partial[outbound]);
     for (struct view bytes; view_take_prefixed(&rest, &bytes);) {
         cr_assert_leq(bytes.length, BITSWAP_MAX_MESSAGE_BYTES);
-        set_inlet(end, lane, INLET_OPEN);
+        set_in_stream(end, outbound, IN_STREAM_OPEN);
         const bool is_lost =
-            lane == LANE_CONTROL &&
+            outbound == OUTBOUND_CONTROL &&
             (end->other->options.is_old ||
              random_chance(&end->node->world->random, end->node->options.loss_percent));
         struct blob *message = blob_copy(bytes);
-        cr_assert(is_lost || partner_receive(&end->partner, message));
+        cr_assert(is_lost || bitswap_peer_receive(&end->peer, message));
         blob_release(message);
     }
-    if (rest.length < end->partial[lane].length)
-        buffer_drop_front(&end->partial[lane], end->partial[lane].length - rest.length);
+    if (rest.length < end->partial[outbound].length)
+        buffer_drop_front(&end->partial[outbound], end->partial[outbound].length - rest.length);
 }
 
 static void on_arrival(struct timer *timer)
@@ -94,27 +94,27 @@ static void on_arrival(struct timer *timer)
         list_remove(&frame->link);
         end->received_bytes += frame->length;
         if (frame->length == 0)
-            set_inlet(end, frame->lane, INLET_CLOSED);
-        else if (end->inlets[frame->lane] == INLET_CLOSED)
-            set_inlet(end, frame->lane, INLET_IN_FIRST_MESSAGE);
-        buffer_append(&end->partial[frame->lane], view_of(frame->bytes, frame->length));
-        take_messages(end, frame->lane);
+            set_in_stream(end, frame->outbound, IN_STREAM_CLOSED);
+        else if (end->in_streams[frame->outbound] == IN_STREAM_CLOSED)
+            set_in_stream(end, frame->outbound, IN_STREAM_IN_FIRST_MESSAGE);
+        buffer_append(&end->partial[frame->outbound], view_of(frame->bytes, frame->length));
+        take_messages(end, frame->outbound);
         free(frame);
     }
 }
 
-static void send_frame(struct link_end *end, enum lane lane, size_t length)
+static void send_frame(struct link_end *end, enum outbound outbound, size_t length)
 {
     struct link_end *far = far_end(end);
     struct frame *frame = memory_allocate(sizeof *frame + length);
     *frame = (struct frame){ .due_ms = world_now_ms(end->node->world) + delay_ms(end),
-                             .lane = lane,
+                             .outbound = outbound,
                              .length = length };
-    memcpy(frame->bytes, end->unsent[lane].data + end->sent[lane], length);
-    end->sent[lane] += length;
-    if (end->sent[lane] > end->unsent[lane].length / 2) {
-        buffer_drop_front(&end->unsent[lane], end->sent[lane]);
-        end->sent[lane] = 0;
+    memcpy(frame->bytes, end->unsent[outbound].data + end->sent[outbound], length);
+    end->sent[outbound] += length;
+    if (end->sent[outbound] > end->unsent[outbound].length / 2) {
+        buffer_drop_front(&end->unsent[outbound], end->sent[outbound]);
+        end->sent[outbound] = 0;
     }
     list_append(&far->incoming, &frame->link);
     if (!timer_is_running(&far->arrival))
@@ -145,54 +145,54 @@ void sim_transmit(struct timer *timer)
             return;
         }
         struct link_end *end = LIST_POP(&node->sending, struct link_end, sending);
-        const enum lane lane =
-            queued_bytes(&end->partner, LANE_CONTROL) > 0 ? LANE_CONTROL : LANE_BLOCKS;
-        const size_t length = MIN(queued_bytes(&end->partner, lane), frame_bytes);
+        const enum outbound outbound =
+            queued_bytes(&end->peer, OUTBOUND_CONTROL) > 0 ? OUTBOUND_CONTROL : OUTBOUND_BLOCKS;
+        const size_t length = MIN(queued_bytes(&end->peer, outbound), frame_bytes);
         if (length == 0 || end->other->is_stalled || end->other->is_deaf)
             continue;
-        send_frame(end, lane, length);
+        send_frame(end, outbound, length);
         rate_limit_spend(&node->uplink, length, now_us);
         list_append(&node->sending, &end->sending);
-        partner_lane_drained(&end->partner, lane);
+        bitswap_peer_drained(&end->peer, outbound);
     }
 }
 
-static void write_lane(struct partner *partner, enum lane lane, struct view bytes,
-                       struct blob *owner_or_null)
+static void write_outbound(struct bitswap_peer *peer, enum outbound outbound, struct view bytes,
+                           struct blob *owner_or_null)
 {
     (void)owner_or_null;
-    cr_assert(partner->is_connected);
-    buffer_append(&end_of(partner)->unsent[lane], bytes);
-    start_sending(end_of(partner));
+    cr_assert(peer->is_connected);
+    buffer_append(&end_of(peer)->unsent[outbound], bytes);
+    start_sending(end_of(peer));
 }
 
-static void close_lane(struct partner *partner, enum lane lane)
+static void close_outbound(struct bitswap_peer *peer, enum outbound outbound)
 {
-    struct link_end *end = end_of(partner);
-    if (partner->is_connected)
-        send_frame(end, lane, 0);
-    end->unsent[lane].length = end->sent[lane] = 0;
+    struct link_end *end = end_of(peer);
+    if (peer->is_connected)
+        send_frame(end, outbound, 0);
+    end->unsent[outbound].length = end->sent[outbound] = 0;
 }
 
 static void drop_traffic(struct link_end *end)
 {
     for (struct frame *frame; (frame = LIST_POP(&end->incoming, struct frame, link)) != NULL;)
         free(frame);
-    for (enum lane lane = 0; lane < LANE_COUNT; lane++)
-        set_inlet(end, lane, INLET_CLOSED);
+    for (enum outbound outbound = 0; outbound < OUTBOUND_COUNT; outbound++)
+        set_in_stream(end, outbound, IN_STREAM_CLOSED);
     end->received_bytes = 0;
     list_remove(&end->sending);
     timer_stop(&end->arrival);
-    timer_stop(&end->hang_up);
+    timer_stop(&end->disconnect);
 }
 
-static void on_hang_up(struct timer *timer)
+static void on_disconnect(struct timer *timer)
 {
-    struct link_end *end = CONTAINER_OF(timer, struct link_end, hang_up);
+    struct link_end *end = CONTAINER_OF(timer, struct link_end, disconnect);
     struct link_end *const both[] = { end, far_end(end) };
     for (size_t i = 0; i < COUNT_OF(both); i++) {
         drop_traffic(both[i]);
-        partner_disconnected(&both[i]->partner, "connection lost");
+        bitswap_peer_disconnected(&both[i]->peer, "connection lost");
     }
 }
 
@@ -204,13 +204,13 @@ static void on_dialled(struct timer *timer)
     struct sim_node *node = end->node;
     struct sim_node *other = end->other;
     if (other->is_down || node->has_banned[other->index] || other->has_banned[node->index]) {
-        partner_unreachable(&end->partner, "connection refused");
+        bitswap_peer_unreachable(&end->peer, "connection refused");
         return;
     }
-    partner_connected(&end_towards(other, node)->partner);
-    partner_connected(&end->partner);
+    bitswap_peer_connected(&end_towards(other, node)->peer);
+    bitswap_peer_connected(&end->peer);
     if (other->options.is_old)
-        partner_speaks(&end->partner, BITSWAP_1_1);
+        bitswap_peer_speaks(&end->peer, BITSWAP_1_1);
 }
 
 static struct link_end *end_towards(struct sim_node *node, struct sim_node *other)
@@ -220,74 +220,74 @@ static struct link_end *end_towards(struct sim_node *node, struct sim_node *othe
     struct link_end *end = NEW(struct link_end);
     end->node = node;
     end->other = other;
-    partner_init(&end->partner, &node->engine);
+    bitswap_peer_init(&end->peer, &node->engine);
     timer_init(&end->dialled, node->world->runtime, on_dialled);
     timer_init(&end->arrival, node->world->runtime, on_arrival);
-    timer_init(&end->hang_up, node->world->runtime, on_hang_up);
+    timer_init(&end->disconnect, node->world->runtime, on_disconnect);
     return node->ends[other->index] = end;
 }
 
-static void dial(struct partner *partner)
+static void dial(struct bitswap_peer *peer)
 {
-    struct link_end *end = end_of(partner);
-    timer_start(&end->dialled, partner->is_connected ? 0 : HANDSHAKE_TRIPS * 2 * delay_ms(end));
+    struct link_end *end = end_of(peer);
+    timer_start(&end->dialled, peer->is_connected ? 0 : HANDSHAKE_TRIPS * 2 * delay_ms(end));
 }
 
-static uint64_t received_bytes(const struct partner *partner)
+static uint64_t received_bytes(const struct bitswap_peer *peer)
 {
-    const struct link_end *end = end_of(partner);
+    const struct link_end *end = end_of(peer);
     return end->received_bytes +
            (end->other->options.chatters ? 100 * world_now_ms(end->node->world) : 0);
 }
 
-static void ban(struct partner *partner, const char *reason)
+static void ban(struct bitswap_peer *peer, const char *reason)
 {
-    struct link_end *end = end_of(partner);
+    struct link_end *end = end_of(peer);
     cr_assert(end->other->options.lies, "honest node %zu was banned: %s", end->other->index,
               reason);
     end->node->has_banned[end->other->index] = true;
-    if (partner->is_connected)
-        timer_start(&end->hang_up, 0);
+    if (peer->is_connected)
+        timer_start(&end->disconnect, 0);
 }
 
-static void hang_up(struct partner *partner, const char *reason)
+static void disconnect(struct bitswap_peer *peer, const char *reason)
 {
     (void)reason;
-    end_of(partner)->node->hang_ups++;
-    timer_start(&end_of(partner)->hang_up, 0);
+    end_of(peer)->node->disconnects++;
+    timer_start(&end_of(peer)->disconnect, 0);
 }
 
-static void let_go(struct partner *partner)
+static void release(struct bitswap_peer *peer)
 {
-    struct link_end *end = end_of(partner);
+    struct link_end *end = end_of(peer);
     timer_stop(&end->dialled);
-    if (partner->is_connected)
+    if (peer->is_connected)
         return;
-    partner_fini(partner);
-    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
-        buffer_fini(&end->unsent[lane]);
-        buffer_fini(&end->partial[lane]);
+    bitswap_peer_fini(peer);
+    for (enum outbound outbound = 0; outbound < OUTBOUND_COUNT; outbound++) {
+        buffer_fini(&end->unsent[outbound]);
+        buffer_fini(&end->partial[outbound]);
     }
     end->node->ends[end->other->index] = NULL;
     free(end);
 }
 
-const struct engine_transport sim_transport = { dial,       write_lane,     queued_bytes,
-                                                close_lane, received_bytes, ban,
-                                                let_go,     hang_up };
+const struct engine_transport sim_transport = { dial,           write_outbound, queued_bytes,
+                                                close_outbound, received_bytes, ban,
+                                                release,        disconnect };
 
 struct source *sim_source(struct sim_node *node, struct sim_node *other)
 {
     char name[32];
     snprintf(name, sizeof name, "node %zu", other->index);
-    return partner_source(&end_towards(node, other)->partner, name);
+    return bitswap_peer_source(&end_towards(node, other)->peer, name);
 }
 
 void sim_disconnect_all(struct sim_node *node)
 {
     for (size_t i = 0; i < node->world->node_count; i++) {
-        if (node->ends[i] != NULL && node->ends[i]->partner.is_connected)
-            on_hang_up(&node->ends[i]->hang_up);
+        if (node->ends[i] != NULL && node->ends[i]->peer.is_connected)
+            on_disconnect(&node->ends[i]->disconnect);
     }
 }
 
@@ -303,7 +303,7 @@ void sim_set_stalled(struct sim_node *node, bool is_stalled)
     node->is_stalled = is_stalled;
     for (size_t i = 0; i < node->world->node_count && !is_stalled; i++) {
         struct link_end *end = node->ends[i];
-        if (end != NULL && end->partner.is_connected) {
+        if (end != NULL && end->peer.is_connected) {
             start_sending(end);
             start_sending(far_end(end));
             timer_start(&end->arrival, 0);

@@ -155,17 +155,17 @@ static void run_swarms(uint64_t first_seed)
         run_swarm(seed);
 }
 
-Test(swarms, first_hundred)
+Test(swarms, seeds_0_to_99)
 {
     run_swarms(0);
 }
 
-Test(swarms, second_hundred)
+Test(swarms, seeds_100_to_199)
 {
     run_swarms(100);
 }
 
-Test(swarms, third_hundred)
+Test(swarms, seeds_200_to_299)
 {
     run_swarms(200);
 }

@@ -198,7 +198,7 @@ Test(throughput, a_slow_seeder_is_hung_up_on_only_if_it_may_send_blocks_side_by_
         virtual_runtime_advance(world->runtime, 500);
         cr_assert_eq(scheduler_stats(download.node->scheduler).requests, 1);
         complete(&download);
-        cr_assert_eq(download.node->hang_ups, is_foreign, "%ju ms", download.elapsed_ms);
+        cr_assert_eq(download.node->disconnects, is_foreign, "%ju ms", download.elapsed_ms);
         cr_assert_float_eq((double)download.elapsed_ms, IDEAL_MS + 3000.0 * (double)is_foreign,
                            500);
         world_free(world);

@@ -76,7 +76,7 @@ Test(lookup_timeout, blocks_of_a_lost_source_wait_their_turn_at_a_slow_one)
             if (is_killed)
                 sim_set_down(first, true);
             sim_download_await(&download);
-            cr_assert(is_killed || download.node->hang_ups > 0);
+            cr_assert(is_killed || download.node->disconnects > 0);
             cr_assert_eq(download.failed, 0, "%ju KiB/s: %s", kib, download.first_error.message);
             world_free(world);
         }
@@ -84,7 +84,7 @@ Test(lookup_timeout, blocks_of_a_lost_source_wait_their_turn_at_a_slow_one)
 }
 
 // Each hears from the seeder so seldom that its wants seem lost, and are repeated.
-Test(lookup_timeout, peers_that_share_a_thin_uplink_are_sent_each_block_once)
+Test(lookup_timeout, peers_that_share_a_slow_uplink_are_sent_each_block_once)
 {
     enum { PEERS = 64, BLOCKS = 7 };
     struct world *world = world_new(12, BLOCKS, CHUNK, CHUNK);
@@ -105,15 +105,15 @@ Test(lookup_timeout, peers_that_share_a_thin_uplink_are_sent_each_block_once)
 
 Test(lookup_timeout, large_blocks_that_each_take_most_of_it_arrive)
 {
-    static const struct sim_options thin[][2] = {
+    static const struct sim_options slow[][2] = {
         { { .upload_rate = 37 * KIB }, { .delay_ms = 5 } },
         { { .delay_ms = 5 }, { .download_rate = 10 * KIB } },
     };
-    for (size_t i = 0; i < COUNT_OF(thin); i++) {
+    for (size_t i = 0; i < COUNT_OF(slow); i++) {
         struct world *world = world_new(13, 6, MIB, MIB);
-        world_add_seeder(world, thin[i][0]);
+        world_add_seeder(world, slow[i][0]);
         struct sim_download download;
-        sim_download_all(&download, world_add_node(world, thin[i][1]));
+        sim_download_all(&download, world_add_node(world, slow[i][1]));
         sim_download_await(&download);
         cr_assert_eq(download.failed, 0, "%s", download.first_error.message);
         cr_assert_eq(engine_stats(&download.node->engine, NULL).duplicate_bytes, 0);

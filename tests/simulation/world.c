@@ -7,7 +7,7 @@
 
 enum { ROOT_BYTES = 2000, SETTLE_MS = 120000 };
 
-struct content {
+struct sim_block {
     struct table_entry entry;
     struct block *block;
 };
@@ -26,7 +26,7 @@ struct world *world_new(uint64_t seed, size_t block_count, size_t min_bytes, siz
         const size_t size = min_bytes + random_below(&world->random, max_bytes - min_bytes + 1);
         const struct view data = view_of(noise->data + i, i == 0 ? ROOT_BYTES : size);
         const struct cid cid = cid_of_sha2_256(1, CODEC_RAW, data);
-        struct content *content = &world->contents[i];
+        struct sim_block *content = &world->contents[i];
         content->block = block_new(&cid, data, noise);
         table_add(&world->numbers, &content->entry, cid_bytes(&content->block->cid));
     }
@@ -81,8 +81,8 @@ struct block *world_block(const struct world *world, size_t number)
 
 size_t world_number_of(const struct world *world, const struct cid *cid)
 {
-    const struct content *content =
-        TABLE_FIND(&world->numbers, cid_bytes(cid), struct content, entry);
+    const struct sim_block *content =
+        TABLE_FIND(&world->numbers, cid_bytes(cid), struct sim_block, entry);
     cr_assert_not_null(content);
     return (size_t)(content - world->contents);
 }
@@ -128,7 +128,7 @@ struct sim_node *world_add_node(struct world *world, struct sim_options options)
     node->served = memory_zeroed(world->block_count, sizeof *node->served);
     node->uplink.bytes_per_second = options.upload_rate;
     engine_init(&node->engine, world->runtime, &sim_transport,
-                (struct engine_shelf){ stat_held, get_held, node });
+                (struct block_reader){ stat_held, get_held, node });
     timer_init(&node->transmit, world->runtime, sim_transmit);
     cr_assert_lt(world->node_count, WORLD_MAX_NODES);
     world->nodes[world->node_count++] = node;

@@ -28,9 +28,9 @@ struct sim_node {
     struct engine engine;
     struct scheduler *scheduler;
     struct async_mutex store_mutex;
-    bool *holds;     // by block number
-    size_t *served;  // likewise: how often it was read for a peer
-    size_t hang_ups; // on peers whose links seemed jammed
+    bool *holds;        // by block number
+    size_t *served;     // likewise: how often it was read for a peer
+    size_t disconnects; // on peers whose links seemed too slow
     bool is_down, is_stalled, is_deaf;
     bool has_banned[WORLD_MAX_NODES];
     struct link_end *ends[WORLD_MAX_NODES];
@@ -42,7 +42,7 @@ struct sim_node {
 struct world {
     struct runtime *runtime;
     struct random random;
-    struct content *contents;
+    struct sim_block *contents;
     size_t block_count;
     struct table numbers;
     struct sim_node *nodes[WORLD_MAX_NODES];

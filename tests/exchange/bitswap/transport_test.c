@@ -29,7 +29,7 @@ static void tear_down(void)
 
 TestSuite(bitswap_transport, .init = set_up, .fini = tear_down, .timeout = 60);
 
-static void crawl_until_thin(void)
+static void crawl_until_slow(void)
 {
     static const uint8_t start_of_256_kib[16 * KIB] = { 0x80, 0x80, 0x10 };
     struct recorder *blocks = test_open(peer, &ours->id, current);
@@ -40,16 +40,16 @@ static void crawl_until_thin(void)
     cr_assert_eq(source->limits.max_bytes, 128 * KIB);
 }
 
-Test(bitswap_transport, a_blockfetch_peer_on_a_thin_link_stays_connected)
+Test(bitswap_transport, a_blockfetch_peer_on_a_slow_link_stays_connected)
 {
-    crawl_until_thin();
+    crawl_until_slow();
     cr_assert_eq(ours->host->connections.count, 1);
 }
 
-Test(bitswap_transport, any_other_peer_on_a_thin_link_is_hung_up_on)
+Test(bitswap_transport, any_other_peer_on_a_slow_link_is_hung_up_on)
 {
     test_claim_agent(peer, &ours->id, "kubo/0.40.1");
-    crawl_until_thin();
+    crawl_until_slow();
     cr_assert_eq(ours->host->connections.count, 0);
 }
 

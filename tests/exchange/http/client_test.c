@@ -1,6 +1,6 @@
 #include "exchange/http/libcurl.h"
 #include "runtime/base/file.h"
-#include "tests/exchange/http/rig.h"
+#include "tests/exchange/http/fixture.h"
 #include "tests/support/network_namespace.h"
 #include "tests/support/samples.h"
 
@@ -11,7 +11,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-TestSuite(http_client, .init = http_rig_start, .fini = http_rig_stop, .timeout = 60);
+TestSuite(http_client, .init = http_fixture_start, .fini = http_fixture_stop, .timeout = 60);
 
 enum { MAX_BODY_BYTES = 4000 };
 
@@ -56,7 +56,7 @@ static void begin(struct result *result, struct http_options options,
                   const struct http_events *events)
 {
     *result = (struct result){ 0 };
-    result->request = http_get(http_rig.client, &options, events, result);
+    result->request = http_get(http_fixture.client, &options, events, result);
 }
 
 static struct result get_with(struct http_options options)
@@ -64,7 +64,7 @@ static struct result get_with(struct http_options options)
     struct result result;
     begin(&result, options, &collecting);
     cr_assert_not(result.done);
-    http_rig_run();
+    http_fixture_run();
     cr_assert(result.done);
     return result;
 }
@@ -120,7 +120,7 @@ static void obey(void *context, struct http_call *call)
 
 static struct http_server *serve(void)
 {
-    return http_rig_serve((struct http_server_options){ .script = obey });
+    return http_fixture_serve((struct http_server_options){ .script = obey });
 }
 
 static const char *at(const struct http_server *server, const char *path)
@@ -145,14 +145,14 @@ Test(http_client, requests_share_a_connection_and_a_lookup)
     assert_body(first, "Accept: text/x-wanted\r\n");
     cr_assert_str_eq(first.content_type, "text/plain");
     cr_assert_eq(first.response.content_length, first.length);
-    const unsigned queries = dns_server_query_count(http_rig.names);
+    const unsigned queries = dns_server_query_count(http_fixture.names);
 
     assert_body(get(by_name("inside.test", server), REACH_ANYWHERE), "Host: inside.test:");
     cr_assert_eq(http_server_connections(server), 1);
     assert_body(get(by_name("bafy.ipfs.localhost", server), REACH_ANYWHERE), "Host: bafy.");
     assert_body(get(by_name("[::ffff:127.0.0.1]", server), REACH_ANYWHERE), "Host: [");
     assert_body(get(at(server, "/"), REACH_ANYWHERE), "GET / ");
-    cr_assert_eq(dns_server_query_count(http_rig.names), queries);
+    cr_assert_eq(dns_server_query_count(http_fixture.names), queries);
 }
 
 Test(http_client, a_refusal_gives_its_status_and_no_body)
@@ -180,7 +180,7 @@ Test(http_client, the_deadline_covers_dns_and_the_body)
     struct http_options options = options_for(at(server, "/stall"), REACH_ANYWHERE);
     options.timeout_ms = 300;
     assert_failed(get_with(options), STATUS_NOT_FOUND, "timed out after 300ms");
-    dns_server_ignore(http_rig.names, 2);
+    dns_server_ignore(http_fixture.names, 2);
     options.url = by_name("inside.test", server);
     assert_failed(get_with(options), STATUS_NOT_FOUND, "timed out after 300ms");
 }
@@ -232,7 +232,7 @@ Test(http_client, a_public_server_cannot_redirect_inwards)
     network_namespace_add_address(public_ip);
     const struct http_server *inner = serve();
     const struct http_server *outer =
-        http_rig_serve((struct http_server_options){ .script = obey, .ip = public_ip });
+        http_fixture_serve((struct http_server_options){ .script = obey, .ip = public_ip });
     assert_body(get(redirect(outer, "/itself"), REACH_PUBLIC_ONLY), "GET /itself ");
 
     const char *inwards = redirect(outer, at(inner, "/"));
@@ -244,7 +244,7 @@ Test(http_client, a_public_server_cannot_redirect_inwards)
 
 Test(http_client, certificates_are_verified)
 {
-    const struct http_server *server = http_rig_serve(
+    const struct http_server *server = http_fixture_serve(
         (struct http_server_options){ .script = obey, .certificate_path = "root.pem" });
     assert_failed(get(at(server, "/"), REACH_ANYWHERE), STATUS_NOT_FOUND, "certificate");
     setenv("SSL_CERT_FILE", "root.pem", 1);
@@ -264,7 +264,7 @@ Test(http_client, uses_the_users_proxy_but_not_to_reach_inwards)
     setenv("http_proxy", http_server_url(proxy), 1);
     setenv("HTTPS_PROXY", http_server_url(proxy), 1);
     assert_body(get("http://far.test/a", REACH_ANYWHERE), "GET http://far.test/a ");
-    cr_assert_eq(dns_server_query_count(http_rig.names), 0);
+    cr_assert_eq(dns_server_query_count(http_fixture.names), 0);
     assert_body(get("http://far.test/b", REACH_PUBLIC_ONLY), "GET http://far.test/b ");
     assert_failed(get("https://far.test/", REACH_ANYWHERE), STATUS_NOT_FOUND, "through the proxy");
     cr_assert_eq(http_server_requests(proxy), 3);
@@ -281,7 +281,7 @@ Test(http_client, uses_the_users_proxy_but_not_to_reach_inwards)
 
 Test(http_client, a_proxys_certificate_is_checked_against_the_users_roots)
 {
-    const struct http_server *proxy = http_rig_serve((struct http_server_options){
+    const struct http_server *proxy = http_fixture_serve((struct http_server_options){
         .script = obey, .certificate_path = "root.pem", .name = "localhost" });
     setenv("http_proxy", sandbox_printf("https://localhost:%u", http_server_port(proxy)), 1);
     assert_failed(get("http://far.test/", REACH_ANYWHERE), STATUS_NOT_FOUND, "certificate");
@@ -324,8 +324,8 @@ static void *serve_socks(void *listener)
 Test(http_client, a_socks_proxy_is_given_the_addresses_from_our_dns)
 {
     network_namespace_enter();
-    http_rig_stop(); // its DNS server is outside
-    http_rig_start();
+    http_fixture_stop(); // its DNS server is outside
+    http_fixture_start();
     struct sockaddr_un address = { .sun_family = AF_UNIX, .sun_path = "socks" };
     int listener = socket(AF_UNIX, SOCK_STREAM, 0);
     cr_assert(bind(listener, (struct sockaddr *)&address, sizeof address) == 0 &&
@@ -406,7 +406,7 @@ Test(http_client, a_failure_of_libcurl_ends_every_transfer_and_later_ones_work)
     static struct result results[2];
     for (size_t i = 0; i < COUNT_OF(results); i++)
         begin(&results[i], options_for("http://far.test/", REACH_ANYWHERE), &collecting);
-    http_rig_run();
+    http_fixture_run();
     for (size_t i = 0; i < COUNT_OF(results); i++)
         assert_failed(results[i], STATUS_FAILED, "libcurl: Internal error");
     assert_body(get("http://far.test/", REACH_ANYWHERE), "GET");
@@ -416,8 +416,8 @@ static void cancel_and_close(void *context, const struct http_response *response
 {
     (void)response, (void)bytes;
     http_cancel(((struct result *)context)->request);
-    http_client_close(http_rig.client);
-    http_rig.client = NULL;
+    http_client_close(http_fixture.client);
+    http_fixture.client = NULL;
 }
 
 Test(http_client, a_callback_may_cancel_and_close)
@@ -425,8 +425,8 @@ Test(http_client, a_callback_may_cancel_and_close)
     struct result result;
     begin(&result, options_for(at(serve(), "/stall"), REACH_ANYWHERE),
           &(struct http_events){ cancel_and_close, record });
-    http_rig_run();
-    cr_assert_null(http_rig.client);
+    http_fixture_run();
+    cr_assert_null(http_fixture.client);
     cr_assert_not(result.done);
 }
 
@@ -454,10 +454,10 @@ Test(http_client, can_be_cancelled_at_any_turn)
     struct canceller canceller = { 0 };
     for (unsigned turns = 0; !canceller.result.done; turns += 1 + turns / 8) {
         canceller.turns_left = turns;
-        task_init(&canceller.task, http_rig.runtime, cancel_when_due);
+        task_init(&canceller.task, http_fixture.runtime, cancel_when_due);
         task_wake(&canceller.task);
         begin(&canceller.result, options_for(url, REACH_ANYWHERE), &collecting);
-        http_rig_run();
+        http_fixture_run();
     }
     assert_body(canceller.result, "Host: inside.test");
 }
@@ -472,7 +472,7 @@ Test(http_client, a_burst_shares_one_http2_connection)
     static struct result results[50];
     for (size_t i = 0; i < COUNT_OF(results); i++)
         begin(&results[i], options_for(url, REACH_ANYWHERE), &collecting);
-    http_rig_run();
+    http_fixture_run();
     for (size_t i = 0; i < COUNT_OF(results); i++) {
         assert_body(results[i], "1 connection");
         cr_assert(results[i].response.multiplexed);

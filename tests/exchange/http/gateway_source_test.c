@@ -1,10 +1,10 @@
 #include "exchange/http/gateway_source.h"
-#include "tests/exchange/http/rig.h"
+#include "tests/exchange/http/fixture.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-TestSuite(gateway_source, .init = http_rig_start, .fini = http_rig_stop, .timeout = 60);
+TestSuite(gateway_source, .init = http_fixture_start, .fini = http_fixture_stop, .timeout = 60);
 
 static struct heard {
     struct source_observer observer;
@@ -27,7 +27,7 @@ static bool hear(struct source_observer *observer, const struct source_report *r
 static struct source *observed_source(const char *url, enum reach reach)
 {
     heard = (struct heard){ .observer = { hear } };
-    struct source *source = http_gateway_source(http_rig.client, url, reach);
+    struct source *source = http_gateway_source(http_fixture.client, url, reach);
     source->observer = &heard.observer;
     return source;
 }
@@ -77,13 +77,13 @@ Test(gateway_source, each_answer_becomes_one_report)
         { "SSH-2.0-something else\r\n", SOURCE_RETRY, 0, "" },
     };
     const struct http_server *server =
-        http_rig_serve((struct http_server_options){ .script = say_and_hang_up });
+        http_fixture_serve((struct http_server_options){ .script = say_and_hang_up });
     const struct cid cid = cid_of("hello");
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         raw_reply = cases[i].reply;
         struct source *source = observed_source(http_server_url(server), REACH_ANYWHERE);
         source->kind->ask(source, &cid, QUESTION_BLOCK);
-        http_rig_run();
+        http_fixture_run();
         cr_assert_eq(heard.count, 1, "case %zu", i);
         cr_assert_eq(heard.news, cases[i].news, "case %zu: %s", i, heard.reason);
         cr_assert_eq(heard.delay_ms, cases[i].delay_ms, "case %zu", i);
@@ -121,26 +121,26 @@ static void ask_numbers(struct source *source, unsigned from, unsigned to)
 Test(gateway_source, asks_many_at_once_and_each_only_once)
 {
     const struct http_server *server =
-        http_rig_serve((struct http_server_options){ .script = serve_numbers });
+        http_fixture_serve((struct http_server_options){ .script = serve_numbers });
     struct source *source = observed_source(
         sandbox_printf(" %s/base/ipfs/bafkqaaa ", http_server_url(server)), REACH_ANYWHERE);
     ask_numbers(source, 10, 31);
     ask_numbers(source, 10, 31);
     const struct cid unwanted = cid_of("30");
     source->kind->cancel(source, &unwanted);
-    http_rig_run();
+    http_fixture_run();
     cr_assert(heard.count == 20 && heard.news == SOURCE_BLOCK);
     const unsigned connections = http_server_connections(server);
     cr_assert_gt(connections, 1);
 
     ask_numbers(source, 40, 40 + connections);
-    http_rig_run();
+    http_fixture_run();
     cr_assert_eq(http_server_requests(server), 20 + connections);
     cr_assert_eq(http_server_connections(server), connections);
 
     ask_numbers(source, 0, 5);
     source_release(source);
-    http_rig_run();
+    http_fixture_run();
     cr_assert_eq(heard.count, 20 + connections);
 }
 
@@ -148,7 +148,7 @@ Test(gateway_source, an_unreachable_gateway_is_down_once)
 {
     struct source *source = observed_source("http://nowhere.test", REACH_ANYWHERE);
     ask_numbers(source, 0, 10);
-    http_rig_run();
+    http_fixture_run();
     cr_assert_eq(heard.count, 1);
     cr_assert_eq(heard.news, SOURCE_DOWN);
     assert_contains(heard.reason, "no such name");
@@ -157,7 +157,7 @@ Test(gateway_source, an_unreachable_gateway_is_down_once)
 
 Test(gateway_source, there_is_one_for_each_url_and_reach)
 {
-    struct http_client *client = http_rig.client;
+    struct http_client *client = http_fixture.client;
     struct source *named = http_gateway_source(client, "https://me:secret@a.test/", REACH_ANYWHERE);
     struct source *again = http_gateway_source(client, "https://me:secret@a.test", REACH_ANYWHERE);
     struct source *told =
@@ -178,14 +178,15 @@ Test(gateway_source, takes_32_requests_and_12_mib_or_96_requests_once_it_speaks_
     start("%s $SOURCE_DIR/tests/exchange/http/http2_server.js >port", node);
     setenv("SSL_CERT_FILE", "root.pem", 1);
     const char *const urls[] = {
-        http_server_url(http_rig_serve((struct http_server_options){ .script = serve_numbers })),
+        http_server_url(
+            http_fixture_serve((struct http_server_options){ .script = serve_numbers })),
         sandbox_printf("https://secure.test:%s/", run_until_ok("grep . port")),
     };
     for (size_t i = 0; i < COUNT_OF(urls); i++) {
         struct source *source = observed_source(urls[i], REACH_ANYWHERE);
         cr_assert_eq(source->limits.max_wants, 32);
         ask_numbers(source, 0, 1);
-        http_rig_run();
+        http_fixture_run();
         cr_assert_eq(source->limits.max_wants, i == 0 ? 32 : 96);
         cr_assert_eq(source->limits.max_bytes, 12 * MIB);
         source_release(source);
