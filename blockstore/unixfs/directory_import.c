@@ -7,13 +7,13 @@
 
 enum { MAX_UNSHARDED_BYTES = 256 << 10, FANOUT = 256 };
 
-struct entry {
+struct named_link {
     struct view name, cid;
     uint64_t dag_bytes;
 };
 
 // What is sorted: by hash for a HAMT, else by name, with every hash 0.
-struct place {
+struct sort_key {
     uint64_t hash;
     size_t offset; // in the builder's entries
 };
@@ -21,7 +21,7 @@ struct place {
 struct layout {
     struct importer *importer;
     const struct directory_builder *builder;
-    struct place *places;
+    struct sort_key *keys;
     struct hamt_shape shape;
     struct buffer link_name;
 };
@@ -44,48 +44,49 @@ void directory_builder_add(struct directory_builder *builder, struct view name,
     builder->link_bytes += dag_pb_link_length(cid, name, child->dag_bytes);
 }
 
-static bool take_entry(struct view *entries, struct entry *entry)
+static bool take_entry(struct view *entries, struct named_link *entry)
 {
     return view_take_prefixed(entries, &entry->name) && view_take_prefixed(entries, &entry->cid) &&
            view_take_varint(entries, &entry->dag_bytes);
 }
 
-static struct entry entry_at(const struct directory_builder *builder, const struct place *place)
+static struct named_link entry_at(const struct directory_builder *builder,
+                                  const struct sort_key *key)
 {
     struct view rest =
-        view_of(builder->entries.data + place->offset, builder->entries.length - place->offset);
-    struct entry entry = { 0 };
+        view_of(builder->entries.data + key->offset, builder->entries.length - key->offset);
+    struct named_link entry = { 0 };
     take_entry(&rest, &entry);
     return entry;
 }
 
-static int compare_places(const void *left, const void *right, void *builder)
+static int compare_keys(const void *left, const void *right, void *builder)
 {
-    const struct place *a = left;
-    const struct place *b = right;
+    const struct sort_key *a = left;
+    const struct sort_key *b = right;
     if (a->hash != b->hash)
         return a->hash < b->hash ? -1 : 1;
     return view_compare(entry_at(builder, a).name, entry_at(builder, b).name);
 }
 
-static struct place *sort_entries(const struct directory_builder *builder, bool by_hash)
+static struct sort_key *sort_entries(const struct directory_builder *builder, bool by_hash)
 {
-    struct place *places = memory_zeroed(builder->entry_count + 1, sizeof *places);
+    struct sort_key *keys = memory_zeroed(builder->entry_count + 1, sizeof *keys);
     struct view rest = buffer_view(&builder->entries);
-    struct entry entry;
+    struct named_link entry;
     for (size_t i = 0; take_entry(&rest, &entry); i++) {
-        places[i].hash = by_hash ? hamt_hash(entry.name) : 0;
-        places[i + 1].offset = builder->entries.length - rest.length;
+        keys[i].hash = by_hash ? hamt_hash(entry.name) : 0;
+        keys[i + 1].offset = builder->entries.length - rest.length;
     }
-    qsort_r(places, builder->entry_count, sizeof *places, compare_places, (void *)builder);
-    return places;
+    qsort_r(keys, builder->entry_count, sizeof *keys, compare_keys, (void *)builder);
+    return keys;
 }
 
 static bool check_distinct(const struct layout *layout, bool by_hash, struct error *error)
 {
     const struct directory_builder *builder = layout->builder;
     for (size_t i = 1; i < builder->entry_count; i++) {
-        const struct place *pair = &layout->places[i - 1];
+        const struct sort_key *pair = &layout->keys[i - 1];
         if (pair[0].hash != pair[1].hash)
             continue;
         const struct view first = entry_at(builder, &pair[0]).name;
@@ -107,7 +108,7 @@ static bool import_flat(const struct layout *layout, const struct unixfs_node *n
     struct buffer block = { 0 };
     uint64_t child_bytes = 0;
     for (size_t i = 0; i < layout->builder->entry_count; i++) {
-        const struct entry entry = entry_at(layout->builder, &layout->places[i]);
+        const struct named_link entry = entry_at(layout->builder, &layout->keys[i]);
         dag_pb_append_link(&block, entry.cid, entry.name, entry.dag_bytes);
         child_bytes += entry.dag_bytes;
     }
@@ -131,13 +132,13 @@ static bool import_shard(struct layout *layout, uint32_t level, size_t begin, si
 static bool fill_slot(struct layout *layout, struct shard *shard, uint32_t slot, size_t begin,
                       size_t end, struct error *error)
 {
-    struct entry entry = entry_at(layout->builder, &layout->places[begin]);
+    struct named_link entry = entry_at(layout->builder, &layout->keys[begin]);
     struct imported below;
     if (end - begin > 1) {
         if (!import_shard(layout, shard->level + 1, begin, end, (struct unixfs_metadata){ 0 },
                           &below, error))
             return false;
-        entry = (struct entry){ .cid = cid_bytes(&below.cid), .dag_bytes = below.dag_bytes };
+        entry = (struct named_link){ .cid = cid_bytes(&below.cid), .dag_bytes = below.dag_bytes };
     }
     layout->link_name.length = 0;
     buffer_append(&layout->link_name, view_of_string(hamt_label(&layout->shape, slot).text));
@@ -156,9 +157,9 @@ static bool import_shard(struct layout *layout, uint32_t level, size_t begin, si
     bool imported = true;
     uint32_t slot = 0;
     while (imported && begin < end) {
-        slot = hamt_slot(&layout->shape, layout->places[begin].hash, level);
+        slot = hamt_slot(&layout->shape, layout->keys[begin].hash, level);
         size_t next = begin + 1;
-        while (next < end && hamt_slot(&layout->shape, layout->places[next].hash, level) == slot)
+        while (next < end && hamt_slot(&layout->shape, layout->keys[next].hash, level) == slot)
             next++;
         imported = fill_slot(layout, &shard, slot, begin, next, error);
         begin = next;
@@ -196,13 +197,13 @@ bool import_directory(struct importer *importer, const struct directory_builder 
     const bool sharded = measure(importer, builder, &flat) > MAX_UNSHARDED_BYTES;
     struct layout layout = { .importer = importer,
                              .builder = builder,
-                             .places = sort_entries(builder, sharded),
+                             .keys = sort_entries(builder, sharded),
                              .shape = hamt_shape_of(FANOUT) };
     const bool imported =
         check_distinct(&layout, sharded, error) &&
         (sharded ? import_shard(&layout, 0, 0, builder->entry_count, metadata, result, error)
                  : import_flat(&layout, &flat, result, error));
     buffer_fini(&layout.link_name);
-    free(layout.places);
+    free(layout.keys);
     return imported;
 }

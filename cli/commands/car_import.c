@@ -77,7 +77,7 @@ static bool store_blocks(struct car_import *import, int fd, struct error *error)
     for (size_t length = READ_BYTES; length == READ_BYTES;) {
         const bool is_first = import->reader.position + import->reader.input.length == 0;
         uint8_t *room = car_reader_reserve(&import->reader, READ_BYTES);
-        if (!file.reader.read(&file.reader, room, READ_BYTES, &length, error))
+        if (!local_file_read(&file, room, READ_BYTES, &length, error))
             return false;
         if (is_first && !check_not_compressed(view_of(room, length), error))
             return false;

@@ -3,41 +3,6 @@
 #include "cli/ui/output.h"
 
 #include <inttypes.h>
-#include <string.h>
-
-static bool is_given(const struct invocation *invocation, const char *option)
-{
-    return option_values(invocation, option)->count > 0;
-}
-
-static bool apply_cid_version(const struct invocation *invocation, struct import_profile *profile,
-                              struct error *error)
-{
-    const char *version = option_value(invocation, "cid-version");
-    if (version == NULL)
-        return true;
-    if (strcmp(version, "0") != 0 && strcmp(version, "1") != 0)
-        return FAIL(error, STATUS_USAGE, "--cid-version is 0 or 1, not \"%s\"", version);
-    profile->cid_version = version[0] == '1';
-    if (!is_given(invocation, "profile"))
-        profile->raw_leaves = profile->cid_version == 1;
-    return true;
-}
-
-static bool apply_chunker(const char *chunker, struct import_profile *profile, struct error *error)
-{
-    static const char prefix[] = "size-";
-    if (chunker == NULL)
-        return true;
-    uint64_t bytes = 0;
-    if (strncmp(chunker, prefix, strlen(prefix)) != 0 ||
-        !text_to_size(chunker + strlen(prefix), &bytes, error) || bytes == 0 ||
-        bytes > IMPORT_MAX_CHUNK_BYTES)
-        return FAIL(error, STATUS_USAGE, "--chunker is size-N, with N from 1 to %d, not \"%s\"",
-                    IMPORT_MAX_CHUNK_BYTES, chunker);
-    profile->chunk_bytes = (uint32_t)bytes;
-    return true;
-}
 
 static bool read_options(const struct invocation *invocation, struct path_import *import,
                          struct error *error)
@@ -49,18 +14,15 @@ static bool read_options(const struct invocation *invocation, struct path_import
         .preserve_mtime = option_is_on(invocation, "preserve-mtime"),
         .wrap = option_is_on(invocation, "wrap"),
     };
-    struct import_profile *profile = &import->importer.profile;
-    if (!import_profile_by_name(option_value(invocation, "profile"), profile, error) ||
-        !apply_cid_version(invocation, profile, error) ||
-        !apply_chunker(option_value(invocation, "chunker"), profile, error))
-        return false;
-    const bool preserves = import->preserve_mode || import->preserve_mtime;
-    if (preserves || is_given(invocation, "raw-leaves"))
-        profile->raw_leaves = option_is_on(invocation, "raw-leaves");
-    return !(preserves && profile->raw_leaves) ||
-           FAIL(error, STATUS_USAGE,
-                "--raw-leaves cannot go with --preserve-mode or --preserve-mtime: a raw block has "
-                "no place for them");
+    const struct import_options options = {
+        .profile = option_value(invocation, "profile"),
+        .cid_version = option_value(invocation, "cid-version"),
+        .chunker = option_value(invocation, "chunker"),
+        .has_raw_leaves = option_values(invocation, "raw-leaves")->count > 0,
+        .raw_leaves = option_is_on(invocation, "raw-leaves"),
+        .preserves_metadata = import->preserve_mode || import->preserve_mtime,
+    };
+    return import_profile_choose(&options, &import->importer.profile, error);
 }
 
 static void report(const struct path_import *import, bool pinned)
@@ -101,7 +63,6 @@ static bool run_put(struct invocation *invocation, struct error *error)
             client_sink(client, (struct sink_options){ .for_cache = !pins, .is_hashed = true });
     }
     const bool imported = import_path(&import, invocation->arguments.items[0], error);
-    importer_fini(&import.importer);
     pin.root = import.root.cid;
     if (!imported || (stores && !destination_commit(client, pins, &pin, error)))
         return false;

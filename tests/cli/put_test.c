@@ -88,9 +88,9 @@ Test(put, a_file_that_changes_while_it_is_read_is_an_error)
         uint8_t chunk[8];
         size_t length = 0;
         cr_assert(local_file_open(&file, AT_FDCWD, "f", &progress, &error));
-        cr_assert(file.reader.read(&file.reader, chunk, sizeof chunk, &length, &error));
+        cr_assert(local_file_read(&file, chunk, sizeof chunk, &length, &error));
         run_ok("%s", changes[i]);
-        cr_assert_not(file.reader.read(&file.reader, chunk, sizeof chunk, &length, &error));
+        cr_assert_not(local_file_read(&file, chunk, sizeof chunk, &length, &error));
         assert_contains(error.message, "changed while it was being read");
         close(file.fd);
     }

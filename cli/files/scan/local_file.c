@@ -2,7 +2,6 @@
 
 #include "cli/ui/output.h"
 #include "runtime/base/file.h"
-#include "runtime/base/memory.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -43,10 +42,9 @@ static size_t bytes_to_ask(const struct local_file *file, size_t capacity)
     return file->is_stream ? capacity : MIN(capacity, size - file->read_bytes);
 }
 
-static bool read_chunk(struct chunk_reader *reader, uint8_t *out, size_t capacity, size_t *length,
-                       struct error *error)
+bool local_file_read(struct local_file *file, uint8_t *out, size_t capacity, size_t *length,
+                     struct error *error)
 {
-    struct local_file *file = CONTAINER_OF(reader, struct local_file, reader);
     if (!file_read(file->fd, out, bytes_to_ask(file, capacity), length))
         return FAIL_ERRNO(error, STATUS_FAILED, "cannot read it");
     file->read_bytes += *length;
@@ -58,9 +56,7 @@ static bool read_chunk(struct chunk_reader *reader, uint8_t *out, size_t capacit
 bool local_file_of_stream(struct local_file *file, int fd, struct read_progress *progress,
                           struct error *error)
 {
-    *file = (struct local_file){
-        .reader.read = read_chunk, .fd = fd, .is_stream = true, .progress = progress
-    };
+    *file = (struct local_file){ .fd = fd, .is_stream = true, .progress = progress };
     return fstat(fd, &file->status) == 0 || FAIL_ERRNO(error, STATUS_FAILED, "cannot examine it");
 }
 

@@ -1,7 +1,7 @@
 // Reading a user's file for import, noticing if it changes meanwhile.
 #pragma once
 
-#include "blockstore/unixfs/file_import.h"
+#include "runtime/base/bytes.h"
 
 #include <sys/stat.h>
 
@@ -11,7 +11,6 @@ struct read_progress {
 };
 
 struct local_file {
-    struct chunk_reader reader; // its last read fails if a regular file has changed
     int fd;
     struct stat status;
     bool is_stream; // read to its end, whatever size it claims
@@ -25,6 +24,9 @@ MUST_CHECK bool local_file_open(struct local_file *file, int parent_fd, const ch
 // Reads on from wherever `fd` is.
 MUST_CHECK bool local_file_of_stream(struct local_file *file, int fd,
                                      struct read_progress *progress, struct error *error);
+// Fewer than `capacity` bytes mean the end; that read fails if a regular file has changed.
+MUST_CHECK bool local_file_read(struct local_file *file, uint8_t *out, size_t capacity,
+                                size_t *length, struct error *error);
 
 // A FILE|- argument, opened for reading; -1 on failure. The caller closes it.
 MUST_CHECK int input_open(const char *argument, struct error *error);

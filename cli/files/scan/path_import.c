@@ -30,7 +30,7 @@ static bool import_file_at(struct path_import *import, int parent_fd, const char
     if (!local_file_open(&file, parent_fd, name, &import->progress, error))
         return false;
     import->file_count++;
-    const bool imported = import_file(&import->importer, &file.reader,
+    const bool imported = import_file(&import->files, &import->importer, &file,
                                       metadata_of(import, &file.status), result, error);
     close(file.fd);
     return imported;
@@ -149,7 +149,7 @@ static bool import_stream(struct path_import *import, const char *path, struct e
     bool imported = local_file_of_stream(&file, fd, &import->progress, error);
     import->progress.total_bytes = (uint64_t)file.status.st_size;
     import->file_count = 1;
-    imported = imported && import_file(&import->importer, &file.reader,
+    imported = imported && import_file(&import->files, &import->importer, &file,
                                        (struct unixfs_metadata){ 0 }, &import->root, error);
     close(fd);
     return imported || FAIL_WITHIN(error, "%s", input_name(path));
@@ -218,6 +218,7 @@ bool import_path(struct path_import *import, const char *path, struct error *err
 {
     if (strcmp(path, "/dev/stdin") == 0) // a symlink that nobody means to store
         path = "-";
-    return import_unwrapped(import, path, error) &&
-           (!import->wrap || wrap_root(import, path, error));
+    const bool imported = import_unwrapped(import, path, error);
+    file_import_fini(&import->files);
+    return imported && (!import->wrap || wrap_root(import, path, error));
 }

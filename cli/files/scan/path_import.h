@@ -1,7 +1,7 @@
 // Imports what `put` is pointed at: a file, a symlink, a tree, a pipe or standard input.
 #pragma once
 
-#include "cli/files/scan/local_file.h"
+#include "cli/files/scan/file_import.h"
 #include "cli/files/scan/tree_scan.h"
 
 struct path_import {
@@ -9,6 +9,7 @@ struct path_import {
     struct tree_filter filter;
     bool preserve_mode, preserve_mtime;
     bool wrap;
+    struct file_import files;
 
     // Results.
     struct imported root;

@@ -1,6 +1,6 @@
 // The vectors are those of IPIP-499, whose inputs are ChaCha20 key streams.
 #include "blockstore/unixfs/directory_import.h"
-#include "blockstore/unixfs/file_import.h"
+#include "blockstore/unixfs/file_builder.h"
 #include "tests/support/codecs.h"
 #include "tests/support/memory_blocks.h"
 #include "tests/support/samples.h"
@@ -14,63 +14,88 @@
 #define NO_METADATA ((struct unixfs_metadata){ 0 })
 
 static struct importer importer;
+static struct leaf_batch batch;
 static struct error error;
 
 static void clean_up(void)
 {
-    importer_fini(&importer);
+    leaf_batch_fini(&batch);
 }
 
 TestSuite(unixfs_import, .fini = clean_up, .timeout = 120);
 
 static void use_profile(const char *name)
 {
-    cr_assert(import_profile_by_name(name, &importer.profile, &error));
+    cr_assert(import_profile_choose(&(struct import_options){ .profile = name }, &importer.profile,
+                                    &error));
 }
 
 struct input {
-    struct chunk_reader reader;
     uint64_t left;
     const char *text; // or NULL for the key stream
     EVP_CIPHER_CTX *cipher;
 };
 
-static bool read_input(struct chunk_reader *reader, uint8_t *out, size_t capacity, size_t *length,
-                       struct error *unused)
+static size_t read_input(struct input *input, uint8_t *out, size_t capacity)
 {
-    (void)unused;
-    struct input *input = CONTAINER_OF(reader, struct input, reader);
-    *length = MIN(capacity, input->left);
-    input->left -= *length;
+    const size_t length = MIN(capacity, input->left);
+    input->left -= length;
     if (input->text != NULL) {
-        memcpy(out, input->text, *length);
-        input->text += *length;
-        return true;
+        memcpy(out, input->text, length);
+        input->text += length;
+    } else {
+        memset(out, 0, length);
+        cr_assert(EVP_EncryptUpdate(input->cipher, out, &(int){ 0 }, out, (int)length));
     }
-    int written = 0;
-    memset(out, 0, *length);
-    return EVP_EncryptUpdate(input->cipher, out, &written, out, (int)*length);
+    return length;
+}
+
+// Pushes the bytes in pieces that have nothing to do with the chunks, as a socket gives them.
+static bool import_input(struct input *input, struct imported *root)
+{
+    struct file_builder builder = { .importer = &importer };
+    bool imported = true;
+    uint64_t offset = 0;
+    for (leaf_batch_start(&batch, &importer.profile, NO_METADATA);;
+         leaf_batch_follow(&batch, &batch)) {
+        for (struct span room; (room = leaf_batch_room(&batch)).length > 0;) {
+            const size_t length = read_input(input, room.data, MIN(room.length, 100003));
+            leaf_batch_fill(&batch, length, input->left == 0);
+        }
+        for (size_t i = 0; imported && i < batch.count; i++) {
+            const struct file_leaf *leaf = &batch.leaves[i];
+            leaf_batch_hash(&batch, i);
+            cr_assert_eq(leaf->offset, offset);
+            offset += leaf->data.length;
+            imported = import_emit(&importer, &leaf->imported.cid, leaf->block, &error);
+        }
+        imported = imported && file_builder_add(&builder, &batch, &error);
+        if (!imported || batch.is_last)
+            break;
+    }
+    *root = builder.root;
+    file_builder_fini(&builder);
+    return imported;
 }
 
 static struct input key_stream(const char *seed, uint64_t length)
 {
     uint8_t key[HASH_MAX_DIGEST_BYTES];
     hash_compute(HASH_SHA2_256, view_of_string(seed), key);
-    const struct input input = { { read_input }, length, NULL, EVP_CIPHER_CTX_new() };
+    const struct input input = { length, NULL, EVP_CIPHER_CTX_new() };
     cr_assert(EVP_EncryptInit(input.cipher, EVP_chacha20(), key, (const uint8_t[16]){ 0 }));
     return input;
 }
 
 static struct input text(const char *content)
 {
-    return (struct input){ { read_input }, strlen(content), content, NULL };
+    return (struct input){ strlen(content), content, NULL };
 }
 
 static struct imported file_of(struct input input)
 {
     struct imported file;
-    cr_assert(import_file(&importer, &input.reader, NO_METADATA, &file, &error), "%s",
-              error.message);
+    cr_assert(import_input(&input, &file), "%s", error.message);
     EVP_CIPHER_CTX_free(input.cipher);
     return file;
 }
@@ -85,7 +110,7 @@ static struct imported directory_of(const char *seed, size_t count, size_t name_
     for (size_t i = 1; i <= count; i++) {
         uint8_t name[32];
         size_t length = i < count ? name_length : last_name_length;
-        read_input(&stream.reader, name, length, &length, &error);
+        read_input(&stream, name, length);
         for (size_t j = 0; j < length; j++)
             name[j] = alphabet[name[j] % strlen(alphabet)];
         directory_builder_add(&builder, view_of(name, length), &child);
@@ -243,7 +268,7 @@ Test(unixfs_import, a_failure_of_the_sink_at_any_block_ends_the_import)
         struct input input = text("eleven byte");
         puts_until_failure = allowed;
         importer.block_count = 0;
-        if (import_file(&importer, &input.reader, NO_METADATA, &root, &error) &&
+        if (import_input(&input, &root) &&
             import_directory(&importer, &builder, NO_METADATA, &root, &error)) {
             cr_assert(importer.block_count == allowed && allowed > 50);
             break;
