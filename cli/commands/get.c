@@ -14,7 +14,8 @@ static bool check_options(const struct invocation *invocation, const struct down
                           struct error *error)
 {
     const bool pin = option_is_on(invocation, "pin");
-    const bool filtered = !filter_is_empty(&download->filter);
+    const bool filtered =
+        option_value(invocation, "include") != NULL || option_value(invocation, "exclude") != NULL;
     if (download->path != NULL && download->path[0] == '\0')
         return FAIL(error, STATUS_USAGE, "--output is empty");
     if (download->delete &&!download->update)
@@ -75,6 +76,10 @@ static bool fetch(struct invocation *invocation, struct download *download, stru
     download->cid = cid_format(&target->cid);
     if (download->path == NULL)
         download->path = path->count > 0 ? path->items[path->count - 1] : download->cid.text;
+    path_globs_init(&download->filter.include, option_values(invocation, "include"),
+                    download->path);
+    path_globs_init(&download->filter.exclude, option_values(invocation, "exclude"),
+                    download->path);
     if (download->delete &&!check_repository_is_outside(invocation->config.repo, download->path,
                                                         error))
         return false;
@@ -93,9 +98,7 @@ static bool run_get(struct invocation *invocation, struct error *error)
                                  .update = option_is_on(invocation, "update"),
                                  .delete = option_is_on(invocation, "delete"),
                                  .keep_going = option_is_on(invocation, "keep-going"),
-                                 .max_size = UINT64_MAX,
-                                 .filter = { .include = *option_values(invocation, "include"),
-                                             .exclude = *option_values(invocation, "exclude") } };
+                                 .max_size = UINT64_MAX };
     struct target target = { 0 };
     const bool done = option_size(invocation, "max-size", &download.max_size, error) &&
                       check_options(invocation, &download, error) &&

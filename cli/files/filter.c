@@ -1,10 +1,5 @@
 #include "cli/files/filter.h"
 
-#include "cli/files/path_glob.h"
-
-#include <fnmatch.h>
-#include <string.h>
-
 bool filter_is_empty(const struct filter *filter)
 {
     return filter->include.count == 0 && filter->exclude.count == 0;
@@ -12,23 +7,9 @@ bool filter_is_empty(const struct filter *filter)
 
 void filter_fini(struct filter *filter)
 {
+    path_globs_fini(&filter->include);
+    path_globs_fini(&filter->exclude);
     buffer_fini(&filter->path);
-}
-
-// Whether the glob could match below `path`: it has no steps, or its first ones match that path.
-static bool leads_through(const char *glob, const char *path)
-{
-    const char *slash = strchr(glob, '/');
-    bool found = slash == NULL || slash[1] == '\0';
-    glob += strncmp(glob, "./", 2) == 0 ? 2 : glob[0] == '/';
-    struct buffer start = { 0 };
-    for (const char *end = glob; !found && (end = strchr(end, '/')) != NULL; end++) {
-        start.length = 0;
-        buffer_append(&start, view_of(glob, (size_t)(end - glob)));
-        found = fnmatch(buffer_string(&start), path, FNM_PATHNAME) == 0;
-    }
-    buffer_fini(&start);
-    return found;
 }
 
 static const char *path_below_root(struct filter *filter, const struct entry *directory,
@@ -43,17 +24,14 @@ static const char *path_below_root(struct filter *filter, const struct entry *di
     return buffer_string(&filter->path) + root->name.length + 1;
 }
 
-static enum selection select_path(const struct filter *filter, const char *path,
-                                  enum selection inherited, bool is_directory)
+static enum selection select_path(struct filter *filter, const char *path, enum selection inherited,
+                                  bool is_directory)
 {
     if (path_globs_match(&filter->exclude, path, is_directory))
         return EXCLUDED;
     if (inherited == SELECTED || path_globs_match(&filter->include, path, is_directory))
         return SELECTED;
-    for (size_t i = 0; is_directory && i < filter->include.count; i++)
-        if (leads_through(filter->include.items[i], path))
-            return UNSELECTED;
-    return EXCLUDED;
+    return is_directory && path_globs_lead_through(&filter->include, path) ? UNSELECTED : EXCLUDED;
 }
 
 enum selection filter_select_name(struct filter *filter, const struct entry *directory,

@@ -3,11 +3,11 @@
 #pragma once
 
 #include "blockstore/unixfs/reader.h"
-#include "runtime/base/string_list.h"
+#include "cli/files/path_glob.h"
 
 // All zeroes selects everything.
 struct filter {
-    struct string_list include, exclude; // borrowed
+    struct path_globs include, exclude;
     struct buffer path;
 };
 

@@ -1,35 +1,234 @@
 #include "cli/files/path_glob.h"
 
+#include "cli/files/wildcard.h"
 #include "runtime/base/memory.h"
+#include "runtime/base/text.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
-static bool matches(const char *glob, const char *path)
+// One way to understand a glob.
+struct glob_reading {
+    char *pattern;
+    struct wildcard wildcard;
+    bool is_for_names; // else for the whole path
+    bool is_for_directories;
+};
+
+// Appends the names of `path`, each after a slash, and applies `.` and `..`. False if it leads
+// above the start of `out`.
+static bool append_names(struct buffer *out, const char *path)
 {
-    if (strchr(glob, '/') == NULL)
-        return fnmatch(glob, basename(path), 0) == 0;
-    glob += strncmp(glob, "./", 2) == 0;
-    return fnmatch(glob + (glob[0] == '/'), path, FNM_PATHNAME) == 0;
+    bool is_inside = true;
+    for (size_t length = 0; *path != '\0'; path += length + (path[length] == '/')) {
+        length = strcspn(path, "/");
+        const struct view name = view_of(path, length);
+        if (view_equal(name, view_of_string(".."))) {
+            is_inside &= out->length > 0;
+            while (out->length > 0 && out->data[--out->length] != '/')
+                continue;
+        } else if (length > 0 && !view_equal(name, view_of_string("."))) {
+            buffer_printf(out, "/%.*s", VIEW_PRINTF(name));
+        }
+    }
+    return is_inside;
 }
 
-static bool matches_directory(const char *glob, const char *path)
+// The absolute path, with a slash at the end, and with the symlinks resolved as far as it exists.
+static char *resolve(const char *path)
 {
-    char *trimmed = memory_copy_string(glob);
-    char *last_slash = strrchr(trimmed, '/');
-    if (last_slash != NULL && last_slash[1] == '\0')
-        *last_slash = '\0';
-    const bool matched = matches(trimmed, path);
+    const char *home = getenv("HOME");
+    // A shell leaves the ~ of --exclude=~/x as it is.
+    char *whole = strncmp(path, "~/", 2) == 0 && home != NULL
+                      ? memory_printf("%s/%s", home, path + 2)
+                      : memory_printf("%s%s/", path[0] == '/' ? "" : "./", path);
+    char *real = NULL;
+    size_t known = strlen(whole);
+    for (; known > 0; known--) {
+        char *start = view_copy_string(view_of(whole, known));
+        real = whole[known - 1] == '/' ? realpath(start, NULL) : NULL;
+        free(start);
+        if (real != NULL)
+            break;
+    }
+    struct buffer out = { 0 };
+    append_names(&out, real != NULL ? real : "");
+    append_names(&out, whole + known);
+    char *resolved = memory_printf("%s/", buffer_string(&out));
+    buffer_fini(&out);
+    free(real);
+    free(whole);
+    return resolved;
+}
+
+static void add_reading(struct path_glob *glob, const char *text, bool is_anchored, bool is_literal)
+{
+    struct buffer names = { 0 };
+    const size_t length = strlen(text);
+    const bool has_contents = !is_literal && length > 4 && strcmp(text + length - 4, "/***") == 0;
+    if (append_names(&names, text) && names.length > (has_contents ? 4 : 0)) {
+        names.length -= has_contents ? 4 : 0;
+        const char *pattern = buffer_string(&names) + 1;
+        is_anchored |= text[0] == '/' || strncmp(text, "./", 2) == 0;
+        is_anchored |= strchr(pattern, '/') != NULL;
+        const bool crosses = !is_anchored && !is_literal && strstr(pattern, "**") != NULL;
+        glob->readings = memory_grow(glob->readings, glob->reading_count, sizeof *glob->readings);
+        struct glob_reading *reading = &glob->readings[glob->reading_count++];
+        reading->pattern = memory_printf("%s%s", crosses ? "**/" : "", pattern);
+        reading->is_for_names = !is_anchored && !crosses;
+        reading->is_for_directories = has_contents || text[length - 1] == '/';
+        wildcard_init(&reading->wildcard, view_of_string(reading->pattern), is_literal);
+        if (reading->wildcard.is_malformed)
+            glob->unsupported = "it has an unfinished [class] or \\ escape";
+    }
+    buffer_fini(&names);
+}
+
+static void add_readings(struct path_glob *glob, const char *text, bool is_anchored)
+{
+    // As in gitignore, white space at the end does not count unless it is escaped.
+    size_t length = strlen(text);
+    while (length > 0 && strchr(" \t\r\n", text[length - 1]) != NULL &&
+           (length == 1 || text[length - 2] != '\\'))
+        length--;
+    char *trimmed = view_copy_string(view_of(text, length));
+    add_reading(glob, trimmed, is_anchored, false);
+    if (text[length] != '\0' || strpbrk(text, "*?[\\") != NULL)
+        add_reading(glob, text, is_anchored, true);
     free(trimmed);
-    return matched;
 }
 
-bool path_globs_match(const struct string_list *globs, const char *path, bool is_directory)
+// If the text up to `rest` is a local path to the root or into it, reads the rest from there.
+static bool add_local_readings(struct path_glob *glob, const char *rest, const char *root)
+{
+    const size_t count = glob->reading_count;
+    char *start = view_copy_string(view_of(glob->text, (size_t)(rest - glob->text)));
+    char *resolved = resolve(start);
+    if (strncmp(resolved, root, strlen(root)) == 0) {
+        char *below = memory_printf("%s%s", resolved + strlen(root), rest);
+        if (strcmp(below, glob->text) != 0)
+            add_readings(glob, below, true);
+        free(below);
+    }
+    free(resolved);
+    free(start);
+    return glob->reading_count > count;
+}
+
+// As in rsync, the text may start with the root's own name, wherever the root is.
+static void add_named_readings(struct path_glob *glob, const char *root)
+{
+    struct buffer names = { 0 };
+    append_names(&names, root);
+    const char *last = strrchr(buffer_string(&names), '/');
+    const char *text = glob->text + (glob->text[0] == '/');
+    const size_t length = last != NULL ? strlen(last + 1) : 0;
+    if (length > 0 && strncmp(text, last + 1, length) == 0 && text[length] == '/')
+        add_readings(glob, text + length + 1, true);
+    buffer_fini(&names);
+}
+
+static const char *find_unescaped(const char *text, const char *part)
+{
+    for (; *text != '\0'; text += 1 + (text[0] == '\\' && text[1] != '\0'))
+        if (strncmp(text, part, strlen(part)) == 0)
+            return text;
+    return NULL;
+}
+
+static const char *unsupported_syntax(const char *text)
+{
+    const char *brace = find_unescaped(text, "{");
+    if (brace != NULL && find_unescaped(brace, "}") != NULL)
+        return "braces are not supported; repeat the option for each alternative";
+    if (text[0] == '!')
+        return "negation with ! is not supported";
+    if (find_unescaped(text, "|") || find_unescaped(text, ",*") || find_unescaped(text, ";*"))
+        return "lists are not supported; repeat the option for each alternative";
+    if (find_unescaped(text, "@(") || find_unescaped(text, "!(") || find_unescaped(text, "+("))
+        return "extended globs are not supported";
+    if (text[0] == '^' || find_unescaped(text, ".*\\.") ||
+        text_ends_with(view_of_string(text), "$"))
+        return "regular expressions are not supported";
+    if (strncmp(text, "- ", 2) == 0 || strncmp(text, "+ ", 2) == 0)
+        return "filter rules are not supported; give the glob alone";
+    return text[0] == ' ' || text[0] == '\t' ? "it starts with white space" : NULL;
+}
+
+void path_globs_init(struct path_globs *globs, const struct string_list *texts, const char *root)
+{
+    *globs = (struct path_globs){ 0 };
+    if (texts->count == 0)
+        return;
+    globs->items = memory_zeroed(texts->count, sizeof *globs->items);
+    char *resolved = resolve(root);
+    for (; globs->count < texts->count; globs->count++) {
+        struct path_glob *glob = &globs->items[globs->count];
+        glob->text = texts->items[globs->count];
+        glob->unsupported = unsupported_syntax(glob->text);
+        add_readings(glob, glob->text, false);
+        for (const char *slash = strchr(glob->text, '/');
+             slash != NULL && !add_local_readings(glob, slash + 1, resolved);)
+            slash = strchr(slash + 1, '/');
+        add_named_readings(glob, root);
+    }
+    free(resolved);
+}
+
+void path_globs_fini(struct path_globs *globs)
 {
     for (size_t i = 0; i < globs->count; i++) {
-        if ((is_directory ? matches_directory : matches)(globs->items[i], path))
+        struct path_glob *glob = &globs->items[i];
+        for (size_t j = 0; j < glob->reading_count; j++) {
+            wildcard_fini(&glob->readings[j].wildcard);
+            free(glob->readings[j].pattern);
+        }
+        free(glob->readings);
+    }
+    free(globs->items);
+}
+
+static bool glob_matches(struct path_glob *glob, const char *path, bool is_directory)
+{
+    for (size_t i = 0; i < glob->reading_count; i++) {
+        struct glob_reading *reading = &glob->readings[i];
+        if ((is_directory || !reading->is_for_directories) &&
+            wildcard_matches(&reading->wildcard, reading->is_for_names ? basename(path) : path))
             return true;
     }
     return false;
+}
+
+bool path_globs_match(struct path_globs *globs, const char *path, bool is_directory)
+{
+    bool matched = false;
+    for (size_t i = 0; i < globs->count; i++) {
+        struct path_glob *glob = &globs->items[i];
+        if (!(matched && glob->has_matched) && glob_matches(glob, path, is_directory))
+            matched = glob->has_matched = true;
+    }
+    return matched;
+}
+
+bool path_globs_lead_through(struct path_globs *globs, const char *directory)
+{
+    for (size_t i = 0; i < globs->count; i++) {
+        for (size_t j = 0; j < globs->items[i].reading_count; j++) {
+            struct glob_reading *reading = &globs->items[i].readings[j];
+            if (reading->is_for_names || wildcard_leads_through(&reading->wildcard, directory))
+                return true;
+        }
+    }
+    return false;
+}
+
+bool path_globs_check(const struct path_globs *globs, const char *option, struct error *error)
+{
+    for (size_t i = 0; i < globs->count; i++) {
+        const struct path_glob *glob = &globs->items[i];
+        if (glob->unsupported != NULL && !glob->has_matched)
+            return FAIL(error, STATUS_USAGE, "%s '%s' names nothing, and %s", option, glob->text,
+                        glob->unsupported);
+    }
+    return true;
 }

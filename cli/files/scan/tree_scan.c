@@ -15,6 +15,7 @@ struct scan {
     const struct tree_filter *filter;
     struct tree_visitor *visitor;
     struct tree_skips *skips;
+    struct path_globs excludes;
     struct buffer path; // of the entry in hand, and so of the one that failed
     size_t root_length;
     uint8_t *listing;
@@ -47,7 +48,7 @@ static size_t push_name(struct scan *scan, const char *name)
 static bool is_left_out(struct scan *scan, const char *name, mode_t mode)
 {
     const char *relative = buffer_string(&scan->path) + scan->root_length + 1;
-    if (path_globs_match(scan->filter->excludes, relative, S_ISDIR(mode))) {
+    if (path_globs_match(&scan->excludes, relative, S_ISDIR(mode))) {
         scan->skips->excluded++;
         return true;
     }
@@ -177,12 +178,14 @@ bool tree_scan(const char *path, const struct tree_filter *filter, struct tree_v
                          .skips = skips,
                          .root_length = strlen(path),
                          .listing = memory_allocate(LISTING_BYTES) };
+    path_globs_init(&scan.excludes, filter->excludes, path);
     while (scan.root_length > 0 && path[scan.root_length - 1] == '/')
         scan.root_length--;
     buffer_append(&scan.path, view_of(path, scan.root_length));
     const bool scanned = scan_directory(&scan, NULL, path, error) ||
                          FAIL_WITHIN(error, "%s", buffer_string(&scan.path));
     buffer_fini(&scan.path);
+    path_globs_fini(&scan.excludes);
     free(scan.listing);
     return scanned;
 }
