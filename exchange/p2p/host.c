@@ -16,7 +16,7 @@ static void free_once_empty(struct task *task)
     send_scheduler_fini(host);
     admission_fini(host);
     free(host->listening);
-    upgrader_context_fini(&host->tunnels);
+    upgrader_context_fini(&host->upgraders);
     free(host->input);
     free(host);
 }
@@ -32,7 +32,7 @@ struct host *host_new(struct runtime *runtime, const struct host_options *option
     host->upload_limit = options->upload_limit;
     host->listening = listening_new();
     task_init(&host->close_task, runtime, free_once_empty);
-    upgrader_context_init(&host->tunnels, options);
+    upgrader_context_init(&host->upgraders, options);
     send_scheduler_init(host);
     identify_init(host);
     ping_init(host);
@@ -53,7 +53,7 @@ void host_close(struct host *host)
 
 const struct peer_id *host_id(const struct host *host)
 {
-    return &host->tunnels.identity.id;
+    return &host->upgraders.identity.id;
 }
 
 void host_handle(struct host *host, struct protocol_handler *handler)

@@ -15,7 +15,7 @@ enum {
     QUERY_TIMEOUT_MS = 10 * 1000,
     FIRST_TRY_MS = 1000, // doubles with each try
     TRIES = 4,
-    IP6_PATIENCE_MS = FIRST_TRY_MS * 3 / 2,
+    IP6_TIMEOUT_MS = FIRST_TRY_MS * 3 / 2,
     UDP_PAYLOAD_BYTES = 1232,
     MAX_ADDRESSES = 16, // the rest of an answer is dropped
 };
@@ -34,7 +34,7 @@ struct dns_query {
     dns_callback *done; // NULL once the caller has let go
     void *context;
     unsigned held_by_ares;
-    bool is_settled;
+    bool has_outcome;
     int status;
     struct timer deliver; // at the deadline, or as soon as there is an answer
     struct timer ask_for_ip4;
@@ -174,17 +174,17 @@ static void deliver(struct timer *timer)
     dns_cancel(query);
 }
 
-static void let_go(struct dns_query *query)
+static void release_from_ares(struct dns_query *query)
 {
     query->held_by_ares--;
     free_if_unheld(query);
 }
 
-static void settle(struct dns_query *query, int status)
+static void set_outcome(struct dns_query *query, int status)
 {
     const bool is_empty = query->answer.address_count == 0 && query->answer.texts.count == 0;
     query->status = status == ARES_SUCCESS && is_empty ? ARES_ENODATA : status;
-    query->is_settled = true;
+    query->has_outcome = true;
     timer_stop(&query->ask_for_ip4);
     if (query->done != NULL)
         timer_start(&query->deliver, 0);
@@ -194,25 +194,25 @@ static void on_addresses(void *context, int status, int timeouts, struct ares_ad
 {
     (void)timeouts;
     struct dns_query *query = context;
-    if (!query->is_settled) {
+    if (!query->has_outcome) {
         size_t *count = &query->answer.address_count;
         for (const struct ares_addrinfo_node *node = found != NULL ? found->nodes : NULL;
              node != NULL && *count < MAX_ADDRESSES; node = node->ai_next)
             memcpy(&query->addresses[(*count)++], node->ai_addr, node->ai_addrlen);
-        settle(query, status);
+        set_outcome(query, status);
     }
     if (found != NULL)
         ares_freeaddrinfo(found);
-    let_go(query);
+    release_from_ares(query);
 }
 
-// That there is no IPv4 address settles nothing.
+// That there is no IPv4 address decides nothing.
 static void on_ip4_addresses(void *query, int status, int timeouts, struct ares_addrinfo *found)
 {
     if (found != NULL)
         on_addresses(query, status, timeouts, found);
     else
-        let_go(query);
+        release_from_ares(query);
 }
 
 static void ask_for_addresses(struct dns_query *query, int family, ares_addrinfo_callback answered)
@@ -255,8 +255,8 @@ static void on_texts(void *context, int status, int timeouts, unsigned char *rep
     struct dns_query *query = context;
     if (status == ARES_SUCCESS)
         status = dns_texts_decode(view_of(reply, (size_t)length), &query->answer.texts);
-    settle(query, status);
-    let_go(query);
+    set_outcome(query, status);
+    release_from_ares(query);
 }
 
 static bool is_ascii(const char *name)
@@ -296,7 +296,7 @@ struct dns_query *dns_find_addresses(struct dns *dns, const char *name, int fami
     struct dns_query *query = query_new(dns, name, done, context);
     if (query->held_by_ares) {
         if (family == AF_UNSPEC)
-            timer_start(&query->ask_for_ip4, IP6_PATIENCE_MS);
+            timer_start(&query->ask_for_ip4, IP6_TIMEOUT_MS);
         ask_for_addresses(query, family, on_addresses);
     }
     return query;

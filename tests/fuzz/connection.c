@@ -4,7 +4,7 @@
 #include "exchange/p2p/protocols/identify.h"
 #include "exchange/p2p/protocols/identify.pb.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/fuzz/stage.h"
+#include "tests/fuzz/host_fixture.h"
 
 #include <stdlib.h>
 
@@ -16,7 +16,7 @@ enum step {
     STEP_FINISH,
     STEP_REMOVE,
     STEP_PAUSE,
-    STEP_DEAFEN,
+    STEP_TOGGLE_READING,
     STEP_WAIT,
     STEP_FORGE,
     STEP_HOST_OPENS,
@@ -32,8 +32,8 @@ static const char *const protocols[] = { "/ipfs/ping/1.0.0", "/ipfs/id/1.0.0",
                                          "/ipfs/id/push/1.0.0", "/echo", NULL };
 static const char loopback_address[] = "/ip4/127.0.0.1/tcp/4101";
 
-struct scene {
-    struct stage stage;
+struct fuzz_case {
+    struct host_fixture fixture;
     struct far_peer peer;
     struct protocol_handler handler;
     struct host_observer observer;
@@ -44,11 +44,11 @@ struct scene {
 // Freed with its stream's last event, so that the sanitizer reports a later one.
 struct echo {
     struct link link;
-    struct scene *scene;
+    struct fuzz_case *state;
     bool is_open, has_finished;
 };
 
-static void open_echo(struct scene *scene);
+static void open_echo(struct fuzz_case *state);
 
 static void echo_free(struct echo *echo)
 {
@@ -75,10 +75,10 @@ static void on_message(void *context, struct stream *stream, struct blob *messag
     if (order == 'f') {
         stream_finish(stream);
     } else if (order == 'o') {
-        open_echo(echo->scene);
+        open_echo(echo->state);
     } else if (order == 'b') {
-        echo->scene->gave_cause = true;
-        host_ban(echo->scene->stage.host, stream_peer(stream), 1, "it asked for that");
+        echo->state->gave_cause = true;
+        host_ban(echo->state->fixture.host, stream_peer(stream), 1, "it asked for that");
     } else if (order == 'r' || order == 'x') {
         (order == 'r' ? stream_release : stream_reset)(stream);
         echo_free(echo);
@@ -102,47 +102,47 @@ static void on_closed(void *context, struct stream *stream, const struct error *
 }
 
 // Every other one is a bulk stream.
-static const struct stream_events *events_for(const struct scene *scene)
+static const struct stream_events *events_for(const struct fuzz_case *state)
 {
     static const struct stream_events events[] = {
         { on_opened, on_message, on_finished, NULL, on_closed, MAX_MESSAGE_BYTES, false, false },
         { on_opened, on_message, on_finished, NULL, on_closed, MAX_MESSAGE_BYTES, true, true },
     };
-    return &events[scene->echoes.count % 2];
+    return &events[state->echoes.count % 2];
 }
 
-static struct echo *echo_new(struct scene *scene, bool is_open)
+static struct echo *echo_new(struct fuzz_case *state, bool is_open)
 {
     struct echo *echo = NEW(struct echo);
-    *echo = (struct echo){ .scene = scene, .is_open = is_open };
-    list_append(&scene->echoes, &echo->link);
+    *echo = (struct echo){ .state = state, .is_open = is_open };
+    list_append(&state->echoes, &echo->link);
     return echo;
 }
 
-static void open_echo(struct scene *scene)
+static void open_echo(struct fuzz_case *state)
 {
     static const char *const proposals[] = { "/unknown", "/echo", NULL };
-    if (scene->is_connected && scene->echoes.count < MAX_ECHOES)
-        REQUIRE(stream_open(scene->stage.host, &example_identity(1)->id, proposals,
-                            events_for(scene), echo_new(scene, false)) != NULL);
+    if (state->is_connected && state->echoes.count < MAX_ECHOES)
+        REQUIRE(stream_open(state->fixture.host, &example_identity(1)->id, proposals,
+                            events_for(state), echo_new(state, false)) != NULL);
 }
 
 static void accept_echo(struct protocol_handler *handler, struct stream *stream)
 {
-    struct scene *scene = CONTAINER_OF(handler, struct scene, handler);
-    stream_attach(stream, events_for(scene), echo_new(scene, true));
+    struct fuzz_case *state = CONTAINER_OF(handler, struct fuzz_case, handler);
+    stream_attach(stream, events_for(state), echo_new(state, true));
 }
 
 static void on_connected(struct host_observer *observer, const struct peer_info *peer)
 {
-    struct scene *scene = CONTAINER_OF(observer, struct scene, observer);
-    REQUIRE(!scene->is_connected && !peer->identified);
-    scene->is_connected = true;
+    struct fuzz_case *state = CONTAINER_OF(observer, struct fuzz_case, observer);
+    REQUIRE(!state->is_connected && !peer->identified);
+    state->is_connected = true;
 }
 
 static void on_identified(struct host_observer *observer, const struct peer_info *peer)
 {
-    REQUIRE(CONTAINER_OF(observer, struct scene, observer)->is_connected && peer->identified);
+    REQUIRE(CONTAINER_OF(observer, struct fuzz_case, observer)->is_connected && peer->identified);
     REQUIRE(peer_id_equal(&peer->id, &example_identity(1)->id));
     for (size_t i = 0; i < peer->listen_address_count; i++)
         REQUIRE(multiaddr_missing_transport(&peer->listen_addresses[i]) == NULL);
@@ -152,10 +152,10 @@ static void on_disconnected(struct host_observer *observer, const struct peer_id
                             const struct error *why)
 {
     (void)id;
-    struct scene *scene = CONTAINER_OF(observer, struct scene, observer);
-    REQUIRE(scene->is_connected && scene->gave_cause && why->message[0] != '\0');
-    REQUIRE(scene->echoes.count == 0);
-    scene->is_connected = false;
+    struct fuzz_case *state = CONTAINER_OF(observer, struct fuzz_case, observer);
+    REQUIRE(state->is_connected && state->gave_cause && why->message[0] != '\0');
+    REQUIRE(state->echoes.count == 0);
+    state->is_connected = false;
 }
 
 static const char *find_protocol(void *context, struct view proposed)
@@ -167,21 +167,21 @@ static const char *find_protocol(void *context, struct view proposed)
     return *protocol;
 }
 
-static void check_description(const struct scene *scene, struct view received)
+static void check_description(const struct fuzz_case *state, struct view received)
 {
     struct view message;
     struct description description;
     REQUIRE(view_take_prefixed(&received, &message) && received.length == 0);
     REQUIRE(description_decode(message, &description));
     REQUIRE(description.protocols.count == COUNT_OF(protocols) - 1);
-    REQUIRE(description.address_count == (scene->is_remote ? 0 : 1));
+    REQUIRE(description.address_count == (state->is_remote ? 0 : 1));
     string_list_fini(&description.protocols);
 }
 
 // What the host has said on a stream follows from what the peer said there.
-static void check_transcript(const struct scene *scene, const struct far_stream *stream)
+static void check_transcript(const struct fuzz_case *state, const struct far_stream *stream)
 {
-    if (stream == NULL || !stream->is_ours || scene->peer.has_forged)
+    if (stream == NULL || !stream->is_ours || state->peer.sent_raw_frames)
         return;
     struct multistream select = { 0 };
     struct buffer expected = { 0 };
@@ -200,7 +200,7 @@ static void check_transcript(const struct scene *scene, const struct far_stream 
     if (select.agreed == protocols[IDENTIFY] && received.length > expected.length) {
         REQUIRE(view_equal(take_up_to(&received, expected.length), buffer_view(&expected)));
         if (stream->has_ended)
-            check_description(scene, received);
+            check_description(state, received);
     } else {
         REQUIRE(view_starts_with(buffer_view(&expected), received));
         if (select.agreed == protocols[PING] && stream->has_ended)
@@ -227,40 +227,40 @@ static void change_stream(struct far_stream *stream, enum step step, struct view
     }
 }
 
-static void take_step(struct scene *scene, struct view bytes)
+static void take_step(struct fuzz_case *state, struct view bytes)
 {
-    struct far_peer *peer = &scene->peer;
+    struct far_peer *peer = &state->peer;
     const uint8_t what = take_byte(&bytes), place = take_byte(&bytes) % FAR_STREAMS;
     const enum step step = what % STEP_HURRIES % STEP_KINDS;
     if (step == STEP_OPEN || step == STEP_REMOVE) {
-        check_transcript(scene, peer->streams[place]);
+        check_transcript(state, peer->streams[place]);
         far_stream_remove(peer, place);
         if (step == STEP_OPEN)
             far_stream_open(peer, place, protocols[take_byte(&bytes) % COUNT_OF(protocols)]);
-    } else if (step == STEP_DEAFEN) {
-        peer->is_deaf ^= true;
-        scene->gave_cause = true;
+    } else if (step == STEP_TOGGLE_READING) {
+        peer->stopped_reading ^= true;
+        state->gave_cause = true;
     } else if (step == STEP_WAIT) {
-        stage_run(&scene->stage, 200U * take_byte(&bytes));
+        host_fixture_run(&state->fixture, 200U * take_byte(&bytes));
     } else if (step == STEP_FORGE) {
         buffer_append(&peer->yamux.control, bytes);
-        peer->has_forged = scene->gave_cause = true;
+        peer->sent_raw_frames = state->gave_cause = true;
     } else if (step == STEP_HOST_OPENS) {
-        open_echo(scene);
+        open_echo(state);
     } else if (step == STEP_HOST_PUSHES) {
-        identify_push_soon(scene->stage.host);
+        identify_push_soon(state->fixture.host);
     } else {
         change_stream(peer->streams[place], step, bytes);
     }
     if (what < STEP_HURRIES)
-        stage_run(&scene->stage, 0);
+        host_fixture_run(&state->fixture, 0);
 }
 
 // The first part says who dialled and from where. Each other one is a step.
 static bool run_connection(struct view input)
 {
     const uint8_t flags = take_byte(&input);
-    struct scene scene = {
+    struct fuzz_case state = {
         .handler = { .protocol = protocols[ECHO_PROTOCOL],
                      .accept = accept_echo,
                      .max_streams_per_peer = 3 },
@@ -269,39 +269,39 @@ static bool run_connection(struct view input)
                       .disconnected = on_disconnected },
         .is_remote = flags & 2,
     };
-    stage_init(&scene.stage);
-    struct host *host = scene.stage.host;
+    host_fixture_init(&state.fixture);
+    struct host *host = state.fixture.host;
     const struct multiaddr own_address = example_address(loopback_address);
     host_add_announced_address(host, &own_address);
-    host_handle(host, &scene.handler);
-    host_observe(host, &scene.observer);
-    far_peer_connect(&scene.peer, &scene.stage, 1,
-                     scene.is_remote ? "/ip4/10.0.0.1/tcp/4001" : loopback_address, flags & 1);
+    host_handle(host, &state.handler);
+    host_observe(host, &state.observer);
+    far_peer_connect(&state.peer, &state.fixture, 1,
+                     state.is_remote ? "/ip4/10.0.0.1/tcp/4001" : loopback_address, flags & 1);
     struct parts parts = parts_of(input);
     for (size_t i = 1; i < parts.count; i++)
-        take_step(&scene, parts_at(&parts, i));
+        take_step(&state, parts_at(&parts, i));
     parts_fini(&parts);
 
     // In time the host lets go of every stream that has no user. After a forged frame, even an
     // answer to a ping might open another.
-    stage_run(&scene.stage, 0);
-    scene.peer.is_deaf |= scene.peer.has_forged;
-    stage_run(&scene.stage, STREAM_TIMEOUT_MS + 1);
+    host_fixture_run(&state.fixture, 0);
+    state.peer.stopped_reading |= state.peer.sent_raw_frames;
+    host_fixture_run(&state.fixture, STREAM_TIMEOUT_MS + 1);
     const struct peer *peer = peer_find(host, &example_identity(1)->id);
-    REQUIRE((peer != NULL) == scene.is_connected);
+    REQUIRE((peer != NULL) == state.is_connected);
     REQUIRE(peer == NULL ||
-            table_count(&peer_newest_connection(peer)->yamux.streams) == scene.echoes.count);
+            table_count(&peer_newest_connection(peer)->yamux.streams) == state.echoes.count);
     const bool valid = peer != NULL && peer->info.identified;
     for (size_t i = 0; i < FAR_STREAMS; i++)
-        check_transcript(&scene, scene.peer.streams[i]);
+        check_transcript(&state, state.peer.streams[i]);
 
-    scene.gave_cause = true;
-    far_peer_leave(&scene.peer);
-    stage_run(&scene.stage, 0);
-    REQUIRE(!scene.is_connected);
-    list_remove(&scene.handler.link);
-    list_remove(&scene.observer.link);
-    stage_fini(&scene.stage);
+    state.gave_cause = true;
+    far_peer_leave(&state.peer);
+    host_fixture_run(&state.fixture, 0);
+    REQUIRE(!state.is_connected);
+    list_remove(&state.handler.link);
+    list_remove(&state.observer.link);
+    host_fixture_fini(&state.fixture);
     return valid;
 }
 

@@ -6,8 +6,8 @@
 #include "exchange/routing/dht/record_store.h"
 #include "exchange/routing/names/ipns_record.h"
 #include "tests/fuzz/dht_samples.h"
+#include "tests/fuzz/host_fixture.h"
 #include "tests/fuzz/scratch_store.h"
-#include "tests/fuzz/stage.h"
 
 #include <sys/param.h>
 
@@ -36,8 +36,8 @@ struct asker {
     struct buffer announced_keys;
 };
 
-struct scene {
-    struct stage stage;
+struct fuzz_case {
+    struct host_fixture fixture;
     uint8_t flags;
     struct asker askers[PEERS];
     uint64_t stored_sequence, acknowledged_sequence; // before and in the replies being read
@@ -54,22 +54,22 @@ static bool has_announced(const struct asker *asker, struct view key)
 }
 
 // A provider has announced itself, or is the server with the block.
-static void check_provider(const struct scene *scene, struct view key,
+static void check_provider(const struct fuzz_case *state, struct view key,
                            const struct peer_record *record)
 {
     for (size_t i = 0; i < PEERS; i++) {
-        if (peer_id_equal(&record->id, scene->askers[i].id)) {
-            REQUIRE(has_announced(&scene->askers[i], key));
+        if (peer_id_equal(&record->id, state->askers[i].id)) {
+            REQUIRE(has_announced(&state->askers[i], key));
             return;
         }
     }
     const struct cid stored = example_cid(1, CODEC_RAW);
-    REQUIRE(peer_id_equal(&record->id, host_id(scene->stage.host)));
-    REQUIRE((scene->flags & PROVIDES_ALL) && view_equal(key, cid_multihash(&stored)));
+    REQUIRE(peer_id_equal(&record->id, host_id(state->fixture.host)));
+    REQUIRE((state->flags & PROVIDES_ALL) && view_equal(key, cid_multihash(&stored)));
 }
 
 // Nobody is listed twice, and the public peer sends nobody to a local address or a name.
-static void check_listed(const struct scene *scene, const struct view *records, size_t index,
+static void check_listed(const struct fuzz_case *state, const struct view *records, size_t index,
                          struct peer_record *record)
 {
     REQUIRE(peer_record_decode(records[index], record));
@@ -78,9 +78,9 @@ static void check_listed(const struct scene *scene, const struct view *records, 
         REQUIRE(peer_record_decode(records[i], &earlier) &&
                 !peer_id_equal(&earlier.id, &record->id));
     }
-    if (!peer_id_equal(&record->id, scene->askers[PUBLIC_PEER].id))
+    if (!peer_id_equal(&record->id, state->askers[PUBLIC_PEER].id))
         return;
-    REQUIRE(!(scene->flags & LOCAL_ONLY));
+    REQUIRE(!(state->flags & LOCAL_ONLY));
     for (size_t i = 0; i < record->address_count; i++) {
         struct multiaddr address;
         struct sockaddr_storage socket;
@@ -91,7 +91,7 @@ static void check_listed(const struct scene *scene, const struct view *records, 
 }
 
 // A name's record is valid, and never older than one that was acknowledged.
-static void check_value(struct scene *scene, const struct dht_message *reply)
+static void check_value(struct fuzz_case *state, const struct dht_message *reply)
 {
     struct peer_id name;
     struct ipns_record record = { 0 };
@@ -101,33 +101,33 @@ static void check_value(struct scene *scene, const struct dht_message *reply)
         REQUIRE(is_name && ipns_record_verify(reply->value, &name, ipns_now(), &record, &error));
     if (!is_name || !peer_id_equal(&name, &example_identity(NAME_OWNER)->id))
         return;
-    REQUIRE(record.sequence >= scene->stored_sequence);
-    scene->acknowledged_sequence = MAX(scene->acknowledged_sequence, record.sequence);
+    REQUIRE(record.sequence >= state->stored_sequence);
+    state->acknowledged_sequence = MAX(state->acknowledged_sequence, record.sequence);
 }
 
-static void check_reply(struct scene *scene, const struct asker *asker, struct view request_bytes,
-                        struct view reply_bytes)
+static void check_reply(struct fuzz_case *state, const struct asker *asker,
+                        struct view request_bytes, struct view reply_bytes)
 {
     struct dht_message request, reply;
     struct peer_record record;
     REQUIRE(dht_message_decode(request_bytes, &request) && dht_message_decode(reply_bytes, &reply));
     REQUIRE(reply.type == request.type && view_equal(reply.key, request.key));
-    REQUIRE(asker != &scene->askers[PUBLIC_PEER] || !(scene->flags & LOCAL_ONLY));
+    REQUIRE(asker != &state->askers[PUBLIC_PEER] || !(state->flags & LOCAL_ONLY));
     for (size_t i = 0; i < reply.closer_count; i++) {
-        check_listed(scene, reply.closer, i, &record);
+        check_listed(state, reply.closer, i, &record);
         REQUIRE(!peer_id_equal(&record.id, asker->id));
     }
     for (size_t i = 0; i < reply.provider_count; i++) {
-        check_listed(scene, reply.providers, i, &record);
-        check_provider(scene, reply.key, &record);
+        check_listed(state, reply.providers, i, &record);
+        check_provider(state, reply.key, &record);
     }
     if (reply.type == DHT_GET_VALUE || reply.type == DHT_PUT_VALUE)
-        check_value(scene, &reply);
-    scene->replies++;
+        check_value(state, &reply);
+    state->replies++;
 }
 
 // Requests are answered in order and at once, unless the server has ended the stream.
-static void read_replies(struct scene *scene, struct asker *asker, size_t place)
+static void read_replies(struct fuzz_case *state, struct asker *asker, size_t place)
 {
     const struct far_stream *stream = asker->peer.streams[place];
     if (stream == NULL || !stream->is_ours)
@@ -137,23 +137,23 @@ static void read_replies(struct scene *scene, struct asker *asker, size_t place)
     take_up_to(&received, asker->read_bytes[place]);
     while (view_take_prefixed(&received, &reply)) {
         REQUIRE(view_take_prefixed(&requests, &request));
-        check_reply(scene, asker, request, reply);
+        check_reply(state, asker, request, reply);
     }
-    const bool is_turned_away = asker == &scene->askers[PUBLIC_PEER] && (scene->flags & LOCAL_ONLY);
+    const bool is_turned_away = asker == &state->askers[PUBLIC_PEER] && (state->flags & LOCAL_ONLY);
     REQUIRE(requests.length == 0 || stream->yamux.session == NULL || is_turned_away);
     asker->requests[place].length = 0;
     asker->read_bytes[place] = MAX(asker->read_bytes[place], stream->received.length);
 }
 
-static void run_and_check(struct scene *scene, uint64_t duration_ms)
+static void run_and_check(struct fuzz_case *state, uint64_t duration_ms)
 {
-    stage_run(&scene->stage, duration_ms);
-    for (struct asker *asker = scene->askers; asker < scene->askers + PEERS; asker++) {
+    host_fixture_run(&state->fixture, duration_ms);
+    for (struct asker *asker = state->askers; asker < state->askers + PEERS; asker++) {
         REQUIRE(!asker->peer.was_dropped);
         for (size_t place = 0; place < PLACES; place++)
-            read_replies(scene, asker, place);
+            read_replies(state, asker, place);
     }
-    scene->stored_sequence = scene->acknowledged_sequence;
+    state->stored_sequence = state->acknowledged_sequence;
 }
 
 static void send_request(struct asker *asker, size_t place, struct view bytes)
@@ -172,11 +172,11 @@ static void send_request(struct asker *asker, size_t place, struct view bytes)
         buffer_append_prefixed(&asker->requests[place], bytes);
 }
 
-static void take_step(struct scene *scene, struct view bytes)
+static void take_step(struct fuzz_case *state, struct view bytes)
 {
     const uint8_t what = take_byte(&bytes), where = take_byte(&bytes);
     const enum step step = what % STEP_HURRIES % STEP_KINDS;
-    struct asker *asker = &scene->askers[where % PEERS];
+    struct asker *asker = &state->askers[where % PEERS];
     const size_t place = where / PEERS % PLACES;
     if (step == STEP_REQUEST) {
         send_request(asker, place, bytes);
@@ -196,22 +196,22 @@ static void take_step(struct scene *scene, struct view bytes)
         far_stream_remove(&asker->peer, place);
     }
     if (what < STEP_HURRIES)
-        run_and_check(scene, step == STEP_WAIT ? 400U * take_byte(&bytes) : 0);
+        run_and_check(state, step == STEP_WAIT ? 400U * take_byte(&bytes) : 0);
 }
 
-static void play(struct scene *scene, struct view input)
+static void play(struct fuzz_case *state, struct view input)
 {
     for (size_t i = 0; i < PEERS; i++) {
-        scene->askers[i].id = &example_identity(1 + i)->id;
-        far_peer_connect(&scene->askers[i].peer, &scene->stage, 1 + i, addresses[i], i == 0);
+        state->askers[i].id = &example_identity(1 + i)->id;
+        far_peer_connect(&state->askers[i].peer, &state->fixture, 1 + i, addresses[i], i == 0);
     }
     struct parts parts = parts_of(input);
     for (size_t i = 1; i < parts.count; i++)
-        take_step(scene, parts_at(&parts, i));
+        take_step(state, parts_at(&parts, i));
     parts_fini(&parts);
-    run_and_check(scene, LONGEST_IDLE_MS + 1);
-    REQUIRE(scene->stage.host->inbound_streams == 0);
-    for (struct asker *asker = scene->askers; asker < scene->askers + PEERS; asker++) {
+    run_and_check(state, LONGEST_IDLE_MS + 1);
+    REQUIRE(state->fixture.host->inbound_streams == 0);
+    for (struct asker *asker = state->askers; asker < state->askers + PEERS; asker++) {
         far_peer_leave(&asker->peer);
         buffer_fini(&asker->announced_keys);
         for (size_t place = 0; place < PLACES; place++)
@@ -222,35 +222,35 @@ static void play(struct scene *scene, struct view input)
 // The first part has the flags. Each other one is a step.
 static bool run_dht_server(struct view input)
 {
-    struct scene scene = { .flags = take_byte(&input) };
-    stage_init(&scene.stage);
-    struct routing_options options = { .host = scene.stage.host, .provide = PROVIDE_OFF };
+    struct fuzz_case state = { .flags = take_byte(&input) };
+    host_fixture_init(&state.fixture);
+    struct routing_options options = { .host = state.fixture.host, .provide = PROVIDE_OFF };
     struct scratch_store scratch;
-    if (scene.flags & HAS_STORE) {
+    if (state.flags & HAS_STORE) {
         const struct cid cid = example_cid(1, CODEC_RAW);
         struct block *block = block_new(&cid, LITERAL("sample"), NULL);
-        scratch_store_open(&scratch, scene.stage.runtime, MIB);
+        scratch_store_open(&scratch, state.fixture.runtime, MIB);
         scratch_store_put(&scratch, block);
         block_release(block);
         options.store = scratch.store;
-        options.provide = scene.flags & PROVIDES_ALL ? PROVIDE_ALL : PROVIDE_ROOTS;
+        options.provide = state.flags & PROVIDES_ALL ? PROVIDE_ALL : PROVIDE_ROOTS;
     }
     struct dht dht;
-    dht_init(&dht, scene.stage.runtime, NULL, DHT_LAN, host_id(options.host));
-    for (uint32_t i = 0; i < CROWD && (scene.flags & IS_CROWDED); i++) {
+    dht_init(&dht, state.fixture.runtime, NULL, DHT_LAN, host_id(options.host));
+    for (uint32_t i = 0; i < CROWD && (state.flags & IS_CROWDED); i++) {
         const struct contact contact = invented_contact(i);
         dht_add_peer(&dht, &contact);
     }
-    struct dht_server *server = dht_server_new(&dht, &options, scene.flags & LOCAL_ONLY);
-    play(&scene, input);
-    stage_run(&scene.stage, RECORD_LIFETIME_MS);
+    struct dht_server *server = dht_server_new(&dht, &options, state.flags & LOCAL_ONLY);
+    play(&state, input);
+    host_fixture_run(&state.fixture, RECORD_LIFETIME_MS);
     REQUIRE(dht_server_record_count(server) == 0);
     dht_server_free(server);
     dht_fini(&dht);
     if (options.store != NULL)
         scratch_store_close(&scratch);
-    stage_fini(&scene.stage);
-    return scene.replies > 0;
+    host_fixture_fini(&state.fixture);
+    return state.replies > 0;
 }
 
 static void append_request(struct buffer *out, uint8_t where, const struct dht_message *request)

@@ -154,7 +154,7 @@ static bool answer(struct party *party, struct secure *dialer, struct view paylo
 static bool receive(struct secure *secure, struct view wire, size_t piece_bytes, struct buffer *out)
 {
     static uint8_t scratch[SECURE_SCRATCH_BYTES];
-    struct blob *landing = blob_new(piece_bytes);
+    struct blob *read_target = blob_new(piece_bytes);
     struct buffer replies = { 0 };
     struct error error;
     bool ok = true;
@@ -163,13 +163,14 @@ static bool receive(struct secure *secure, struct view wire, size_t piece_bytes,
         ok = secure->established || secure->methods->handshake(secure, &piece, &replies, &error);
         while (ok && piece.length > 0) {
             REQUIRE(secure->established);
-            ok = secure->methods->open(secure, &piece, (struct span){ landing->data, piece_bytes },
-                                       scratch, &plain, &replies, &error);
+            ok = secure->methods->open(secure, &piece,
+                                       (struct span){ read_target->data, piece_bytes }, scratch,
+                                       &plain, &replies, &error);
             buffer_append(out, plain);
         }
     }
     buffer_fini(&replies);
-    blob_release(landing);
+    blob_release(read_target);
     return ok;
 }
 

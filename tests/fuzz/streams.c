@@ -95,7 +95,7 @@ enum step {
 
 enum { MAX_STEPS = 128, MAX_STREAMS = 4, WRITE_UNIT_BYTES = 2 * KIB };
 
-struct lane {
+struct tracked_stream {
     struct yamux_stream stream;
     uint64_t written, received;
     bool saw_end;
@@ -104,7 +104,7 @@ struct lane {
 struct end {
     struct yamux session;
     struct end *other;
-    struct lane *lanes[MAX_STREAMS];
+    struct tracked_stream *streams[MAX_STREAMS];
     struct buffer wire; // produced, and not yet delivered
     bool was_lied_to;
 };
@@ -116,39 +116,39 @@ static struct end *end_of(struct yamux *session)
 
 static struct yamux_stream *on_accept(struct yamux *session)
 {
-    struct lane **lanes = end_of(session)->lanes;
+    struct tracked_stream **streams = end_of(session)->streams;
     for (size_t i = 0; i < MAX_STREAMS; i++)
-        if (lanes[i] == NULL)
-            return &(lanes[i] = NEW(struct lane))->stream;
+        if (streams[i] == NULL)
+            return &(streams[i] = NEW(struct tracked_stream))->stream;
     return NULL;
 }
 
 // NULL if it is gone, or if what was sent is no guide to what arrives.
-static const struct lane *far_side_of(const struct yamux_stream *stream)
+static const struct tracked_stream *far_side_of(const struct yamux_stream *stream)
 {
     const struct end *end = end_of(stream->session);
     for (size_t i = 0; i < MAX_STREAMS && !end->was_lied_to; i++)
-        if (end->other->lanes[i] != NULL && end->other->lanes[i]->stream.id == stream->id)
-            return end->other->lanes[i];
+        if (end->other->streams[i] != NULL && end->other->streams[i]->stream.id == stream->id)
+            return end->other->streams[i];
     return NULL;
 }
 
 static void on_data(struct yamux_stream *stream, struct view bytes)
 {
-    struct lane *lane = CONTAINER_OF(stream, struct lane, stream);
-    const struct lane *sender = far_side_of(stream);
-    lane->received += bytes.length;
-    REQUIRE(!lane->saw_end && (sender == NULL || lane->received <= sender->written));
+    struct tracked_stream *tracked = CONTAINER_OF(stream, struct tracked_stream, stream);
+    const struct tracked_stream *sender = far_side_of(stream);
+    tracked->received += bytes.length;
+    REQUIRE(!tracked->saw_end && (sender == NULL || tracked->received <= sender->written));
     REQUIRE(stream->receive_window <= stream->window_size);
     REQUIRE(stream->window_size <= YAMUX_MAX_WINDOW);
 }
 
 static void on_finished(struct yamux_stream *stream)
 {
-    struct lane *lane = CONTAINER_OF(stream, struct lane, stream);
-    const struct lane *sender = far_side_of(stream);
-    REQUIRE(!lane->saw_end && (sender == NULL || lane->received == sender->written));
-    lane->saw_end = true;
+    struct tracked_stream *tracked = CONTAINER_OF(stream, struct tracked_stream, stream);
+    const struct tracked_stream *sender = far_side_of(stream);
+    REQUIRE(!tracked->saw_end && (sender == NULL || tracked->received == sender->written));
+    tracked->saw_end = true;
 }
 
 static void on_reset(struct yamux_stream *stream, uint32_t code)
@@ -162,21 +162,22 @@ static void on_write(struct yamux *session, struct view bytes)
     buffer_append(&end_of(session)->wire, bytes);
 }
 
-static void remove_lane(struct lane **lane)
+static void remove_stream(struct tracked_stream **tracked)
 {
-    if (*lane != NULL)
-        yamux_remove(&(*lane)->stream, YAMUX_NO_REASON);
-    free(*lane);
-    *lane = NULL;
+    if (*tracked != NULL)
+        yamux_remove(&(*tracked)->stream, YAMUX_NO_REASON);
+    free(*tracked);
+    *tracked = NULL;
 }
 
-static void change_lane(struct lane *lane, enum step step, uint8_t amount, struct blob *zeroes)
+static void change_stream(struct tracked_stream *tracked, enum step step, uint8_t amount,
+                          struct blob *zeroes)
 {
-    struct yamux_stream *stream = &lane->stream;
+    struct yamux_stream *stream = &tracked->stream;
     if (step == STEP_WRITE && !stream->finishing && amount > 0) {
         const size_t length = amount % 2 ? amount : (size_t)amount * WRITE_UNIT_BYTES;
         send_queue_share(&stream->queue, view_of(zeroes->data, length), zeroes);
-        lane->written += length;
+        tracked->written += length;
     }
     stream->finishing |= step == STEP_FINISH;
     stream->paused ^= step == STEP_PAUSE;
@@ -208,7 +209,7 @@ static bool take_step(struct end ends[static 2], struct view *input, uint64_t no
     const enum step step = take_byte(input) % STEP_KINDS;
     const uint8_t where = take_byte(input), amount = take_byte(input);
     struct end *end = &ends[where % 2];
-    struct lane **lane = &end->lanes[where / 2 % MAX_STREAMS];
+    struct tracked_stream **tracked = &end->streams[where / 2 % MAX_STREAMS];
     if (step == STEP_DELIVER)
         return deliver(end, amount, now_us);
     if (step == STEP_FORGE) {
@@ -217,12 +218,12 @@ static bool take_step(struct end ends[static 2], struct view *input, uint64_t no
     } else if (step == STEP_PING) {
         yamux_ping(&end->session, now_us);
     } else if (step == STEP_REMOVE) {
-        remove_lane(lane);
-    } else if (step == STEP_OPEN && *lane == NULL) {
-        *lane = NEW(struct lane);
-        REQUIRE(yamux_open(&end->session, &(*lane)->stream));
-    } else if (*lane != NULL && (*lane)->stream.session != NULL) {
-        change_lane(*lane, step, amount, zeroes);
+        remove_stream(tracked);
+    } else if (step == STEP_OPEN && *tracked == NULL) {
+        *tracked = NEW(struct tracked_stream);
+        REQUIRE(yamux_open(&end->session, &(*tracked)->stream));
+    } else if (*tracked != NULL && (*tracked)->stream.session != NULL) {
+        change_stream(*tracked, step, amount, zeroes);
     }
     return true;
 }
@@ -243,7 +244,7 @@ static bool run_yamux(struct view input)
         ok = take_step(ends, &input, now_us, zeroes);
     for (struct end *end = ends; end < ends + 2; end++) {
         for (size_t i = 0; i < MAX_STREAMS; i++)
-            remove_lane(&end->lanes[i]);
+            remove_stream(&end->streams[i]);
         REQUIRE(table_count(&end->session.streams) == 0 && end->session.progressed.count == 0);
         yamux_fini(&end->session);
         buffer_fini(&end->wire);

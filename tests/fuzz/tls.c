@@ -37,7 +37,7 @@ struct talk {
     struct secure *ours;
     SSL *peer;
     struct buffer wire; // from the peer, and not yet delivered
-    size_t landing_bytes;
+    size_t read_target_bytes;
     uint64_t peer_wrote, we_read, we_wrote, peer_read;
     bool may_fail, has_failed;
 };
@@ -129,21 +129,22 @@ static void deliver(struct talk *talk, size_t max_bytes, struct buffer *sent)
     struct secure *ours = talk->ours;
     struct view wire = buffer_view(&talk->wire);
     struct blob *read = blob_copy(take_up_to(&wire, max_bytes));
-    struct blob *landing = blob_new(talk->landing_bytes);
+    struct blob *read_target = blob_new(talk->read_target_bytes);
     struct view input = blob_view(read), plain;
     struct error error = { 0 };
     buffer_drop_front(&talk->wire, read->length);
     bool ok = ours->established || ours->methods->handshake(ours, &input, sent, &error);
     for (bool has_more = ok && ours->established; has_more; has_more = ok && plain.length > 0) {
-        ok = ours->methods->open(ours, &input, (struct span){ landing->data, landing->length },
-                                 scratch, &plain, sent, &error);
+        ok = ours->methods->open(ours, &input,
+                                 (struct span){ read_target->data, read_target->length }, scratch,
+                                 &plain, sent, &error);
         if (ok)
             check_plain(plain, &talk->we_read, talk->peer_wrote);
     }
     REQUIRE(ok ? input.length == 0 : talk->may_fail && error.message[0] != '\0');
     REQUIRE(ERR_peek_error() == 0); // or a failure went unnoticed
     talk->has_failed = !ok;
-    blob_release(landing);
+    blob_release(read_target);
     blob_release(read);
 }
 
@@ -181,7 +182,7 @@ static void take_step(struct talk *talk, struct view *input)
     if (step == STEP_DELIVER) {
         deliver(talk, amount, &sent);
     } else if (step == STEP_SET_LANDING) {
-        talk->landing_bytes = amount;
+        talk->read_target_bytes = amount;
     } else if (step == STEP_SET_PADDING) {
         SSL_set_block_padding(talk->peer, amount);
     } else if (step == STEP_FLIP && talk->wire.length > 0) {

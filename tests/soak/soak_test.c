@@ -1,10 +1,10 @@
 // One daemon with a small cache under every kind of work at once (work.sh), among peers that
-// misbehave (rogues.c). It lasts $SOAK_MINUTES, or else a few seconds.
+// misbehave (faulty_peers.c). It lasts $SOAK_MINUTES, or else a few seconds.
 #include "exchange/p2p/host/bounds.h"
 #include "runtime/base/file.h"
 #include "runtime/base/text.h"
 #include "tests/exchange/p2p/test_hosts.h"
-#include "tests/soak/rogues.h"
+#include "tests/soak/faulty_peers.h"
 #include "tests/support/nodes.h"
 
 #include <glob.h>
@@ -92,14 +92,14 @@ static void finish_work(pid_t pid, const char *role)
         fprintf(stderr, "%s rounds of %s\n", outcome.out, role);
 }
 
-static struct period endure(struct rogues *rogues, pid_t daemon, uint64_t duration_ms)
+static struct period endure(struct faulty_peers *faulty_peers, pid_t daemon, uint64_t duration_ms)
 {
     struct period period = { 0 };
     const uint64_t end_ms = runtime_now_ms(test_runtime) + duration_ms;
     while (runtime_now_ms(test_runtime) < end_ms && access("stop", F_OK) != 0) {
         span_add(&period.memory, memory_of(daemon));
         span_add(&period.descriptors, descriptors_of(daemon));
-        rogues_act(rogues);
+        faulty_peers_act(faulty_peers);
         const uint64_t next_ms = runtime_now_ms(test_runtime) + ACT_EVERY_MS;
         AWAIT(runtime_now_ms(test_runtime) >= next_ms);
     }
@@ -126,7 +126,7 @@ static void assert_flat(const struct period periods[static PERIODS])
         cr_expect_leq(periods[i].memory.most, MAX_MEMORY_BYTES);
 }
 
-Test(soak, mixed_work_among_rogues_stays_right_and_leaves_nothing_behind)
+Test(soak, mixed_work_among_faulty_peers_stays_right_and_leaves_nothing_behind)
 {
     const char *minutes = getenv("SOAK_MINUTES");
     const uint64_t duration_ms = minutes != NULL ? strtoull(minutes, NULL, 10) * 60000 : 5000;
@@ -150,14 +150,14 @@ Test(soak, mixed_work_among_rogues_stays_right_and_leaves_nothing_behind)
     struct buffer bait = { 0 };
     cr_assert(file_load("bait", 8 * MIB, &bait));
     // Some outlive each of the daemon's timeouts.
-    struct rogues *rogues =
-        rogues_new(daemon.address, buffer_view(&bait), MIN(duration_ms, 2 * STREAM_TIMEOUT_MS));
+    struct faulty_peers *faulty_peers = faulty_peers_new(daemon.address, buffer_view(&bait),
+                                                         MIN(duration_ms, 2 * STREAM_TIMEOUT_MS));
     buffer_fini(&bait);
     struct period periods[PERIODS] = { 0 };
     for (size_t i = 0; i < PERIODS && access("stop", F_OK) != 0; i++)
-        periods[i] = endure(rogues, daemon.pid, duration_ms / PERIODS);
-    const size_t rogue_count = rogues_free(rogues);
-    run_beside_hosts("sh -c 'touch stop; sleep 0.5'"); // the rogues' sockets linger
+        periods[i] = endure(faulty_peers, daemon.pid, duration_ms / PERIODS);
+    const size_t faulty_peer_count = faulty_peers_free(faulty_peers);
+    run_beside_hosts("sh -c 'touch stop; sleep 0.5'"); // the faulty_peers' sockets linger
 
     for (size_t i = 0; i < COUNT_OF(roles); i++)
         finish_work(workers[i], roles[i]);
@@ -171,9 +171,9 @@ Test(soak, mixed_work_among_rogues_stays_right_and_leaves_nothing_behind)
     cr_expect_eq(status_figure(&daemon, "damaged_blocks"), 0);
     run_ok("blockfetch fsck");
     if (minutes != NULL) {
-        fprintf(stderr, "%zu rogues; at the end %s and %ju descriptors, from %ju\n%s\n",
-                rogue_count, text_of_size(memory_of(daemon.pid)).text, descriptors_of(daemon.pid),
-                idle_descriptors, run_ok("blockfetch status"));
+        fprintf(stderr, "%zu faulty_peers; at the end %s and %ju descriptors, from %ju\n%s\n",
+                faulty_peer_count, text_of_size(memory_of(daemon.pid)).text,
+                descriptors_of(daemon.pid), idle_descriptors, run_ok("blockfetch status"));
         assert_flat(periods);
     }
     const struct outcome end = finish(daemon.pid, SIGTERM);

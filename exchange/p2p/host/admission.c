@@ -9,7 +9,7 @@
 enum { REASON_BYTES = 96, IP6_NETWORK_BYTES = 8 };
 
 // An entry of either table.
-struct standing {
+struct peer_entry {
     struct table_entry entry;
     struct peer_id id;
     size_t keeps;
@@ -17,46 +17,46 @@ struct standing {
     char ban_reason[REASON_BYTES];
 };
 
-static struct standing *find_standing(const struct table *table, const struct peer_id *id)
+static struct peer_entry *find_peer_entry(const struct table *table, const struct peer_id *id)
 {
-    return TABLE_FIND(table, peer_id_bytes(id), struct standing, entry);
+    return TABLE_FIND(table, peer_id_bytes(id), struct peer_entry, entry);
 }
 
-static struct standing *ensure_standing(struct table *table, const struct peer_id *id)
+static struct peer_entry *ensure_peer_entry(struct table *table, const struct peer_id *id)
 {
-    struct standing *standing = find_standing(table, id);
-    if (standing == NULL) {
-        standing = NEW(struct standing);
-        standing->id = *id;
-        table_add(table, &standing->entry, peer_id_bytes(&standing->id));
+    struct peer_entry *peer_entry = find_peer_entry(table, id);
+    if (peer_entry == NULL) {
+        peer_entry = NEW(struct peer_entry);
+        peer_entry->id = *id;
+        table_add(table, &peer_entry->entry, peer_id_bytes(&peer_entry->id));
     }
-    return standing;
+    return peer_entry;
 }
 
-static void drop_standing(struct table *table, struct standing *standing)
+static void drop_peer_entry(struct table *table, struct peer_entry *peer_entry)
 {
-    table_remove(table, &standing->entry);
-    free(standing);
+    table_remove(table, &peer_entry->entry);
+    free(peer_entry);
 }
 
 void admission_fini(struct host *host)
 {
-    TABLE_EACH (struct standing, standing, &host->kept, entry)
-        drop_standing(&host->kept, standing);
-    TABLE_EACH (struct standing, standing, &host->banned, entry)
-        drop_standing(&host->banned, standing);
+    TABLE_EACH (struct peer_entry, peer_entry, &host->kept, entry)
+        drop_peer_entry(&host->kept, peer_entry);
+    TABLE_EACH (struct peer_entry, peer_entry, &host->banned, entry)
+        drop_peer_entry(&host->banned, peer_entry);
 }
 
 void host_keep(struct host *host, const struct peer_id *id)
 {
-    ensure_standing(&host->kept, id)->keeps++;
+    ensure_peer_entry(&host->kept, id)->keeps++;
 }
 
 void host_unkeep(struct host *host, const struct peer_id *id)
 {
-    struct standing *standing = find_standing(&host->kept, id);
-    if (standing != NULL && --standing->keeps == 0)
-        drop_standing(&host->kept, standing);
+    struct peer_entry *peer_entry = find_peer_entry(&host->kept, id);
+    if (peer_entry != NULL && --peer_entry->keeps == 0)
+        drop_peer_entry(&host->kept, peer_entry);
 }
 
 void host_disconnect(struct host *host, const struct peer_id *id, const char *reason)
@@ -69,11 +69,11 @@ void host_disconnect(struct host *host, const struct peer_id *id, const char *re
 
 void host_ban(struct host *host, const struct peer_id *id, uint64_t duration_ms, const char *reason)
 {
-    struct standing *ban = ensure_standing(&host->banned, id);
+    struct peer_entry *ban = ensure_peer_entry(&host->banned, id);
     ban->banned_until_ms = runtime_now_ms(host->runtime) + duration_ms;
     snprintf(ban->ban_reason, sizeof ban->ban_reason, "%s", reason);
     if (table_count(&host->banned) > MAX_BANS)
-        drop_standing(&host->banned, TABLE_FIRST(&host->banned, struct standing, entry));
+        drop_peer_entry(&host->banned, TABLE_FIRST(&host->banned, struct peer_entry, entry));
     char *why = memory_printf("the peer is banned: %s", reason);
     host_disconnect(host, id, why);
     free(why);
@@ -83,12 +83,12 @@ bool admission_allows_id(struct host *host, const struct peer_id *id, struct err
 {
     if (peer_id_equal(id, host_id(host)))
         return FAIL(error, STATUS_NOT_FOUND, "that peer id is our own");
-    struct standing *ban = find_standing(&host->banned, id);
+    struct peer_entry *ban = find_peer_entry(&host->banned, id);
     if (ban == NULL)
         return true;
     if (runtime_now_ms(host->runtime) < ban->banned_until_ms)
         return FAIL(error, STATUS_NOT_FOUND, "the peer is banned: %s", ban->ban_reason);
-    drop_standing(&host->banned, ban);
+    drop_peer_entry(&host->banned, ban);
     return true;
 }
 
@@ -126,7 +126,7 @@ static bool is_trimmable(const struct connection *connection, uint64_t min_idle_
 {
     const struct host *host = connection->host;
     return runtime_now_ms(host->runtime) - connection->used_ms >= min_idle_ms &&
-           find_standing(&host->kept, &connection->tunnel.peer) == NULL;
+           find_peer_entry(&host->kept, &connection->upgrader.peer) == NULL;
 }
 
 bool admission_should_trim(const struct connection *connection)
@@ -153,7 +153,7 @@ bool admission_allows_peer(struct host *host, const struct peer_id *id, bool dia
 {
     if (!admission_allows_id(host, id, error))
         return false;
-    const bool kept = find_standing(&host->kept, id) != NULL;
+    const bool kept = find_peer_entry(&host->kept, id) != NULL;
     return host->connections.count < host->max_connections ||
            admission_trim_one(host, dialled || kept ? 0 : TRIM_GRACE_MS) || kept ||
            FAIL(error, STATUS_NOT_FOUND, "all %u connections are in use", host->max_connections);

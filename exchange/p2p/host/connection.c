@@ -40,7 +40,7 @@ void connection_fail(struct connection *connection, const char *format, ...)
     connection->failure.status = STATUS_NOT_FOUND;
     connection->state = CONNECTION_FAILED;
     list_append(&connection->host->failed, &connection->link);
-    list_remove(&connection->in_uplink);
+    list_remove(&connection->in_send_scheduler);
     timer_stop(&connection->timer);
     task_wake(&connection->task);
 }
@@ -94,12 +94,12 @@ size_t connection_send(struct connection *connection, size_t bulk_bytes)
     }
     struct error error;
     struct view wire;
-    upgrader_begin_batch(&connection->tunnel, &error);
+    upgrader_begin_batch(&connection->upgrader, &error);
     const size_t ordinary_bytes =
         yamux_produce(&connection->yamux, YAMUX_ORDINARY, connection->batch_bytes);
     bulk_bytes = yamux_produce(&connection->yamux, YAMUX_BULK,
                                MIN(bulk_bytes, connection->batch_bytes - ordinary_bytes));
-    if (!upgrader_end_batch(&connection->tunnel, &wire)) {
+    if (!upgrader_end_batch(&connection->upgrader, &wire)) {
         connection_fail(connection, "%s", error.message);
         return 0;
     }
@@ -147,7 +147,7 @@ static bool has_unsent_bytes(const struct connection *connection)
     return connection->backlog != NULL;
 }
 
-void connection_settle(struct connection *connection)
+void connection_end_pass(struct connection *connection)
 {
     if (connection->state == CONNECTION_FAILED)
         return;
@@ -161,11 +161,12 @@ void connection_settle(struct connection *connection)
 
 static void open_if_upgraded(struct connection *connection)
 {
-    if (connection->state != CONNECTION_UPGRADING || connection->tunnel.state != UPGRADER_OPEN)
+    if (connection->state != CONNECTION_UPGRADING || connection->upgrader.state != UPGRADER_OPEN)
         return;
     struct host *host = connection->host;
     struct error error;
-    if (!admission_allows_peer(host, &connection->tunnel.peer, connection->tunnel.dialer, &error)) {
+    if (!admission_allows_peer(host, &connection->upgrader.peer, connection->upgrader.dialer,
+                               &error)) {
         connection_fail(connection, "%s", error.message);
         return;
     }
@@ -179,10 +180,11 @@ static void open_if_upgraded(struct connection *connection)
 static bool take_in(struct connection *connection, struct span wire, struct error *error)
 {
     const uint64_t now_us = runtime_now_us(connection->host->runtime);
-    struct view input = upgrader_receive(&connection->tunnel, wire);
+    struct view input = upgrader_receive(&connection->upgrader, wire);
     struct view plain;
     do {
-        if (!upgrader_read(&connection->tunnel, &input, streams_landing(connection), &plain, error))
+        if (!upgrader_read(&connection->upgrader, &input, streams_read_target(connection), &plain,
+                           error))
             return false;
         open_if_upgraded(connection);
         if (connection->state == CONNECTION_FAILED)
@@ -208,7 +210,7 @@ static void receive(struct connection *connection)
         if (!take_in(connection, (struct span){ input, (size_t)length }, &error))
             connection_fail(connection, "%s", error.message);
     } else if (length == 0 || errno != EAGAIN) {
-        const bool unanswered = connection->tunnel.state == UPGRADER_CHOOSING_SECURITY;
+        const bool unanswered = connection->upgrader.state == UPGRADER_CHOOSING_SECURITY;
         connection_fail(
             connection, "%s%s", length == 0 ? "the peer closed the connection" : strerror(errno),
             unanswered ? " (not a libp2p peer, too busy, or its swarm key differs)" : "");
@@ -242,7 +244,7 @@ static void on_socket_ready(struct socket_watcher *socket, int fd, bool readable
     if (writable && connection->backlog != NULL)
         send_backlog(connection);
     connection_send(connection, 0);
-    connection_settle(connection);
+    connection_end_pass(connection);
 }
 
 static void take_down(struct connection *connection)
@@ -261,7 +263,7 @@ static void take_down(struct connection *connection)
         peer_remove_connection(connection);
     streams_free_closed(connection);
     yamux_fini(&connection->yamux);
-    upgrader_fini(&connection->tunnel);
+    upgrader_fini(&connection->upgrader);
     blob_release(connection->backlog);
     list_remove(&connection->link);
     task_cancel(&connection->task);
@@ -278,7 +280,7 @@ static void step(struct task *task)
         return;
     }
     connection_send(connection, 0);
-    connection_settle(connection);
+    connection_end_pass(connection);
 }
 
 void connection_ping(struct connection *connection)
@@ -335,7 +337,7 @@ struct connection *connection_new(struct host *host, int fd, const struct sockad
     connection->remote = *remote;
     connection->batch_bytes = MIN_BATCH_BYTES;
     list_append(dialer ? &host->outbound_handshakes : &host->inbound_handshakes, &connection->link);
-    upgrader_init(&connection->tunnel, &host->tunnels, dialled);
+    upgrader_init(&connection->upgrader, &host->upgraders, dialled);
     yamux_init(&connection->yamux, &streams_yamux_events, dialer);
     task_init(&connection->task, host->runtime, step);
     timer_init(&connection->timer, host->runtime, on_timer);

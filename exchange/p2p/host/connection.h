@@ -1,4 +1,4 @@
-// One TCP connection: the socket under a tunnel and a yamux session.
+// One TCP connection: the socket under an upgrader and a yamux session.
 #pragma once
 
 #include "exchange/p2p/host/host_state.h"
@@ -32,7 +32,7 @@ struct connection {
     int fd;
     struct socket_watcher socket;
     struct sockaddr_storage remote;
-    struct upgrader tunnel;
+    struct upgrader upgrader;
     struct yamux yamux;
 
     struct peer *peer; // once open
@@ -46,7 +46,7 @@ struct connection {
     size_t unsent_bytes; // the most that the kernel may keep
     size_t sample_bytes; // sent since `sample_since_us`
     uint64_t sample_since_us;
-    struct link in_uplink;
+    struct link in_send_scheduler;
 
     size_t inbound_streams, partial_bytes;
     struct list partial_readers; // oldest first
@@ -67,4 +67,4 @@ PRINTF_LIKE(2) void connection_fail(struct connection *connection, const char *f
 // Sends one batch, with at most `bulk_bytes` of bulk data, and returns how much of that it held.
 size_t connection_send(struct connection *connection, size_t bulk_bytes);
 // Tells streams of their progress and schedules the rest. Never inside a callback.
-void connection_settle(struct connection *connection);
+void connection_end_pass(struct connection *connection);

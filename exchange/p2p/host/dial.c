@@ -1,4 +1,4 @@
-// Everyone who dials one peer waits on one campaign, which has an attempt for each address. Names
+// Everyone who dials one peer waits on one peer_dial, which has an attempt for each address. Names
 // resolve to further attempts. The next starts when the last has failed or has had a head start.
 #include "exchange/p2p/host/dial.h"
 
@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-struct campaign {
+struct peer_dial {
     struct host *host;
     struct table_entry entry;
     struct peer_id id;
@@ -24,7 +24,7 @@ struct campaign {
 };
 
 struct attempt {
-    struct campaign *campaign;
+    struct peer_dial *peer_dial;
     struct link link;
     struct multiaddr address;
     enum reach reach;
@@ -36,18 +36,18 @@ struct attempt {
 };
 
 struct dial {
-    struct campaign *campaign; // NULL while it is being told the outcome
+    struct peer_dial *peer_dial; // NULL while it is being told the outcome
     struct link link;
     struct timer deadline;
     dial_callback *done;
     void *context;
 };
 
-static void note_failure(struct campaign *campaign, const struct multiaddr *address,
+static void note_failure(struct peer_dial *peer_dial, const struct multiaddr *address,
                          const char *reason)
 {
-    if (campaign->failures.length < ERROR_MESSAGE_BYTES)
-        buffer_printf(&campaign->failures, "%s%s: %s", campaign->failures.length > 0 ? "; " : "",
+    if (peer_dial->failures.length < ERROR_MESSAGE_BYTES)
+        buffer_printf(&peer_dial->failures, "%s%s: %s", peer_dial->failures.length > 0 ? "; " : "",
                       multiaddr_format(address).text, reason);
 }
 
@@ -68,12 +68,12 @@ static void free_attempt(struct attempt *attempt)
 // `failure` is NULL for a name that has resolved.
 static void end_attempt(struct attempt *attempt, const char *failure)
 {
-    struct campaign *campaign = attempt->campaign;
+    struct peer_dial *peer_dial = attempt->peer_dial;
     if (failure != NULL)
-        note_failure(campaign, &attempt->address, failure);
+        note_failure(peer_dial, &attempt->address, failure);
     free_attempt(attempt);
-    timer_stop(&campaign->stagger);
-    task_wake(&campaign->task);
+    timer_stop(&peer_dial->stagger);
+    task_wake(&peer_dial->task);
 }
 
 static bool has_attempt(const struct list *attempts, const struct attempt *wanted)
@@ -86,27 +86,27 @@ static bool has_attempt(const struct list *attempts, const struct attempt *wante
 }
 
 // Returns false for an address of another peer.
-static bool add_attempt(struct campaign *campaign, struct multiaddr address, enum reach reach,
+static bool add_attempt(struct peer_dial *peer_dial, struct multiaddr address, enum reach reach,
                         unsigned depth)
 {
     struct peer_id named;
-    if (multiaddr_take_peer(&address, &named) && !peer_id_equal(&named, &campaign->id))
+    if (multiaddr_take_peer(&address, &named) && !peer_id_equal(&named, &peer_dial->id))
         return false;
     const struct attempt wanted = {
-        .campaign = campaign, .address = address, .reach = reach, .depth = depth
+        .peer_dial = peer_dial, .address = address, .reach = reach, .depth = depth
     };
     const char *missing = multiaddr_missing_transport(&address);
     if (missing != NULL) {
         char *reason = memory_printf("the transport %s is not supported", missing);
-        note_failure(campaign, &address, reason);
+        note_failure(peer_dial, &address, reason);
         free(reason);
-    } else if (campaign->attempts_made < MAX_ADDRESSES_PER_DIAL &&
-               !has_attempt(&campaign->waiting, &wanted) &&
-               !has_attempt(&campaign->running, &wanted)) {
+    } else if (peer_dial->attempts_made < MAX_ADDRESSES_PER_DIAL &&
+               !has_attempt(&peer_dial->waiting, &wanted) &&
+               !has_attempt(&peer_dial->running, &wanted)) {
         struct attempt *attempt = NEW(struct attempt);
         *attempt = wanted;
-        list_append(&campaign->waiting, &attempt->link);
-        campaign->attempts_made++;
+        list_append(&peer_dial->waiting, &attempt->link);
+        peer_dial->attempts_made++;
     }
     return true;
 }
@@ -121,7 +121,7 @@ static void on_addresses(void *context, const struct dns_answer *answer)
             ((struct sockaddr_in *)&socket)->sin_port = htons(attempt->port);
         else
             ((struct sockaddr_in6 *)&socket)->sin6_port = htons(attempt->port);
-        add_attempt(attempt->campaign, multiaddr_of_socket((const struct sockaddr *)&socket),
+        add_attempt(attempt->peer_dial, multiaddr_of_socket((const struct sockaddr *)&socket),
                     attempt->reach, attempt->depth);
     }
     end_attempt(attempt, answer->error != NULL ? answer->error->message : NULL);
@@ -135,7 +135,7 @@ static void on_dnsaddr_records(void *context, const struct dns_answer *answer)
     for (size_t i = 0; i < answer->texts.count; i++) {
         struct multiaddr address;
         if (multiaddr_parse_dnsaddr(view_of_string(answer->texts.items[i]), &address) &&
-            add_attempt(attempt->campaign, address, attempt->reach, attempt->depth + 1))
+            add_attempt(attempt->peer_dial, address, attempt->reach, attempt->depth + 1))
             failure = NULL;
     }
     end_attempt(attempt, answer->error != NULL ? answer->error->message : failure);
@@ -150,7 +150,7 @@ static void on_connection_lost(struct connection_watcher *watcher, const struct 
 
 static void connect_to(struct attempt *attempt, const struct sockaddr_storage *remote)
 {
-    struct campaign *campaign = attempt->campaign;
+    struct peer_dial *peer_dial = attempt->peer_dial;
     const struct sockaddr *address = (const struct sockaddr *)remote;
     if (!reach_allows(attempt->reach, address)) {
         end_attempt(attempt, "not a public address, and it came from a public source");
@@ -165,15 +165,15 @@ static void connect_to(struct attempt *attempt, const struct sockaddr_storage *r
         return;
     }
     attempt->watcher.lost = on_connection_lost;
-    attempt->connection = connection_new(campaign->host, fd, remote, &campaign->id);
+    attempt->connection = connection_new(peer_dial->host, fd, remote, &peer_dial->id);
     attempt->connection->watcher = &attempt->watcher;
 }
 
 static void start_attempt(struct attempt *attempt)
 {
-    struct dns *dns = attempt->campaign->host->dns;
+    struct dns *dns = attempt->peer_dial->host->dns;
     struct endpoint endpoint;
-    list_append(&attempt->campaign->running, &attempt->link);
+    list_append(&attempt->peer_dial->running, &attempt->link);
     if (!multiaddr_endpoint(&attempt->address, &endpoint)) {
         end_attempt(attempt, "it names no host");
     } else if (endpoint.kind == ENDPOINT_IP) {
@@ -191,25 +191,25 @@ static void start_attempt(struct attempt *attempt)
     }
 }
 
-static void free_campaign(struct campaign *campaign)
+static void free_peer_dial(struct peer_dial *peer_dial)
 {
-    LIST_EACH (struct attempt, attempt, &campaign->waiting, link)
+    LIST_EACH (struct attempt, attempt, &peer_dial->waiting, link)
         free_attempt(attempt);
-    LIST_EACH (struct attempt, attempt, &campaign->running, link)
+    LIST_EACH (struct attempt, attempt, &peer_dial->running, link)
         free_attempt(attempt);
-    table_remove(&campaign->host->dials, &campaign->entry);
-    task_cancel(&campaign->task);
-    timer_stop(&campaign->stagger);
-    buffer_fini(&campaign->failures);
-    free(campaign);
+    table_remove(&peer_dial->host->dials, &peer_dial->entry);
+    task_cancel(&peer_dial->task);
+    timer_stop(&peer_dial->stagger);
+    buffer_fini(&peer_dial->failures);
+    free(peer_dial);
 }
 
 void dial_cancel(struct dial *dial)
 {
     list_remove(&dial->link);
     timer_stop(&dial->deadline);
-    if (dial->campaign != NULL && dial->campaign->dials.count == 0)
-        free_campaign(dial->campaign);
+    if (dial->peer_dial != NULL && dial->peer_dial->dials.count == 0)
+        free_peer_dial(dial->peer_dial);
     free(dial);
 }
 
@@ -221,95 +221,95 @@ static void end_dial(struct dial *dial, const struct error *error)
     done(context, error);
 }
 
-// The campaign goes first, since a callback may dial again or cancel another dial.
-static void end_campaign(struct campaign *campaign, const struct error *error)
+// The peer_dial goes first, since a callback may dial again or cancel another dial.
+static void end_peer_dial(struct peer_dial *peer_dial, const struct error *error)
 {
     struct list dials = { 0 };
-    LIST_EACH (struct dial, dial, &campaign->dials, link) {
-        dial->campaign = NULL;
+    LIST_EACH (struct dial, dial, &peer_dial->dials, link) {
+        dial->peer_dial = NULL;
         list_append(&dials, &dial->link);
     }
-    free_campaign(campaign);
+    free_peer_dial(peer_dial);
     while (dials.count > 0)
         end_dial(LIST_POP(&dials, struct dial, link), error);
 }
 
 static void advance(struct task *task)
 {
-    struct campaign *campaign = CONTAINER_OF(task, struct campaign, task);
-    struct host *host = campaign->host;
+    struct peer_dial *peer_dial = CONTAINER_OF(task, struct peer_dial, task);
+    struct host *host = peer_dial->host;
     struct error error;
-    if (!admission_allows_id(host, &campaign->id, &error)) {
-        end_campaign(campaign, &error);
-    } else if (host_peer(host, &campaign->id) != NULL) {
-        end_campaign(campaign, NULL);
-    } else if (campaign->waiting.count == 0 && campaign->running.count == 0) {
+    if (!admission_allows_id(host, &peer_dial->id, &error)) {
+        end_peer_dial(peer_dial, &error);
+    } else if (host_peer(host, &peer_dial->id) != NULL) {
+        end_peer_dial(peer_dial, NULL);
+    } else if (peer_dial->waiting.count == 0 && peer_dial->running.count == 0) {
         error_set(&error, STATUS_NOT_FOUND, "%s",
-                  campaign->failures.length > 0 ? buffer_string(&campaign->failures)
-                                                : "no address is known for the peer");
-        end_campaign(campaign, &error);
-    } else if (campaign->waiting.count > 0 && !timer_is_running(&campaign->stagger)) {
-        timer_start(&campaign->stagger, DIAL_STAGGER_MS);
+                  peer_dial->failures.length > 0 ? buffer_string(&peer_dial->failures)
+                                                 : "no address is known for the peer");
+        end_peer_dial(peer_dial, &error);
+    } else if (peer_dial->waiting.count > 0 && !timer_is_running(&peer_dial->stagger)) {
+        timer_start(&peer_dial->stagger, DIAL_STAGGER_MS);
         if (host->outbound_handshakes.count < MAX_OUTBOUND_HANDSHAKES)
-            start_attempt(LIST_FIRST_OF(&campaign->waiting, struct attempt, link));
+            start_attempt(LIST_FIRST_OF(&peer_dial->waiting, struct attempt, link));
     }
 }
 
 static void on_stagger(struct timer *timer)
 {
-    task_wake(&CONTAINER_OF(timer, struct campaign, stagger)->task);
+    task_wake(&CONTAINER_OF(timer, struct peer_dial, stagger)->task);
 }
 
 static void on_deadline(struct timer *timer)
 {
     struct dial *dial = CONTAINER_OF(timer, struct dial, deadline);
-    struct campaign *campaign = dial->campaign;
-    const size_t settled = campaign->failures.length;
-    LIST_EACH (struct attempt, attempt, &campaign->running, link)
-        note_failure(campaign, &attempt->address, "timed out");
-    LIST_EACH (struct attempt, attempt, &campaign->waiting, link)
-        note_failure(campaign, &attempt->address, "timed out behind other dials");
+    struct peer_dial *peer_dial = dial->peer_dial;
+    const size_t lasting_length = peer_dial->failures.length;
+    LIST_EACH (struct attempt, attempt, &peer_dial->running, link)
+        note_failure(peer_dial, &attempt->address, "timed out");
+    LIST_EACH (struct attempt, attempt, &peer_dial->waiting, link)
+        note_failure(peer_dial, &attempt->address, "timed out behind other dials");
     struct error error;
     error_set(&error, STATUS_NOT_FOUND, "%s",
-              campaign->failures.length > 0 ? buffer_string(&campaign->failures) : "timed out");
-    campaign->failures.length = settled;
+              peer_dial->failures.length > 0 ? buffer_string(&peer_dial->failures) : "timed out");
+    peer_dial->failures.length = lasting_length;
     end_dial(dial, &error);
 }
 
-static struct campaign *find_campaign(const struct host *host, const struct peer_id *id)
+static struct peer_dial *find_peer_dial(const struct host *host, const struct peer_id *id)
 {
-    return TABLE_FIND(&host->dials, peer_id_bytes(id), struct campaign, entry);
+    return TABLE_FIND(&host->dials, peer_id_bytes(id), struct peer_dial, entry);
 }
 
 void dials_notice_peer(struct host *host, const struct peer_id *id)
 {
-    struct campaign *campaign = find_campaign(host, id);
-    if (campaign != NULL)
-        task_wake(&campaign->task);
+    struct peer_dial *peer_dial = find_peer_dial(host, id);
+    if (peer_dial != NULL)
+        task_wake(&peer_dial->task);
 }
 
 struct dial *host_dial(struct host *host, const struct peer_id *id,
                        const struct multiaddr *addresses, size_t address_count, enum reach reach,
                        dial_callback *done, void *context)
 {
-    struct campaign *campaign = find_campaign(host, id);
-    if (campaign == NULL) {
-        campaign = NEW(struct campaign);
-        *campaign = (struct campaign){ .host = host, .id = *id };
-        task_init(&campaign->task, host->runtime, advance);
-        timer_init(&campaign->stagger, host->runtime, on_stagger);
-        table_add(&host->dials, &campaign->entry, peer_id_bytes(&campaign->id));
+    struct peer_dial *peer_dial = find_peer_dial(host, id);
+    if (peer_dial == NULL) {
+        peer_dial = NEW(struct peer_dial);
+        *peer_dial = (struct peer_dial){ .host = host, .id = *id };
+        task_init(&peer_dial->task, host->runtime, advance);
+        timer_init(&peer_dial->stagger, host->runtime, on_stagger);
+        table_add(&host->dials, &peer_dial->entry, peer_id_bytes(&peer_dial->id));
     }
     // The bound starts over, so that one source's useless addresses cannot shut out the next's.
-    campaign->attempts_made = 0;
+    peer_dial->attempts_made = 0;
     for (size_t i = 0; i < address_count; i++)
-        if (!add_attempt(campaign, addresses[i], reach, 0))
-            note_failure(campaign, &addresses[i], "the address names another peer");
-    task_wake(&campaign->task);
+        if (!add_attempt(peer_dial, addresses[i], reach, 0))
+            note_failure(peer_dial, &addresses[i], "the address names another peer");
+    task_wake(&peer_dial->task);
 
     struct dial *dial = NEW(struct dial);
-    *dial = (struct dial){ .campaign = campaign, .done = done, .context = context };
-    list_append(&campaign->dials, &dial->link);
+    *dial = (struct dial){ .peer_dial = peer_dial, .done = done, .context = context };
+    list_append(&peer_dial->dials, &dial->link);
     timer_init(&dial->deadline, host->runtime, on_deadline);
     timer_start(&dial->deadline, DIAL_TIMEOUT_MS);
     return dial;

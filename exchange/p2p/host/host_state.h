@@ -11,7 +11,7 @@
 struct host {
     struct runtime *runtime;
     struct dns *dns;
-    struct upgrader_context tunnels;
+    struct upgrader_context upgraders;
     uint8_t *input; // every connection reads into this
     uint32_t max_connections;
 
@@ -25,7 +25,7 @@ struct host {
     size_t inbound_streams, partial_bytes;
 
     // Connections take turns at sending bulk data.
-    struct list uplink;
+    struct list bulk_senders;
     struct task send_scheduler_task;
     struct timer send_scheduler_timer;
     struct rate_limit *upload_limit;

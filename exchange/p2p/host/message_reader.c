@@ -37,7 +37,7 @@ bool message_reader_take(struct message_reader *reader, struct view *input, size
         reader->partial = blob_new(length);
         reader->filled = 0;
     }
-    const struct span rest = message_reader_landing(reader);
+    const struct span rest = message_reader_read_target(reader);
     struct view bytes = { 0 };
     if (view_take(input, MIN(rest.length, input->length), &bytes) && bytes.length > 0 &&
         bytes.data != rest.data)
@@ -50,7 +50,7 @@ bool message_reader_take(struct message_reader *reader, struct view *input, size
     return true;
 }
 
-struct span message_reader_landing(const struct message_reader *reader)
+struct span message_reader_read_target(const struct message_reader *reader)
 {
     const struct blob *partial = reader->partial;
     if (partial == NULL)

@@ -14,11 +14,11 @@ struct message_reader {
 };
 
 // Consumes `input` up to the end of one message, which the caller then owns; else `message` is
-// NULL. Bytes that already lie at the landing place are not copied.
+// NULL. Bytes that already lie at the read target are not copied.
 MUST_CHECK bool message_reader_take(struct message_reader *reader, struct view *input,
                                     size_t max_bytes, struct blob **message, struct error *error);
 // Where the rest of the current message goes; empty between messages.
-struct span message_reader_landing(const struct message_reader *reader);
+struct span message_reader_read_target(const struct message_reader *reader);
 bool message_reader_is_midway(const struct message_reader *reader);
 // Drops the current message.
 void message_reader_fini(struct message_reader *reader);

@@ -66,18 +66,18 @@ static void describe_newest_connection(struct peer *peer)
 {
     const struct connection *connection = peer_newest_connection(peer);
     peer->info.address = multiaddr_of_socket((const struct sockaddr *)&connection->remote);
-    peer->info.inbound = !connection->tunnel.dialer;
-    peer->info.security = connection->tunnel.security;
+    peer->info.inbound = !connection->upgrader.dialer;
+    peer->info.security = connection->upgrader.security;
 }
 
 void peer_add_connection(struct connection *connection)
 {
     struct host *host = connection->host;
-    struct peer *peer = peer_find(host, &connection->tunnel.peer);
+    struct peer *peer = peer_find(host, &connection->upgrader.peer);
     const bool is_new = peer == NULL;
     if (is_new) {
         peer = NEW(struct peer);
-        peer->info = (struct peer_info){ .id = connection->tunnel.peer, .agent = "" };
+        peer->info = (struct peer_info){ .id = connection->upgrader.peer, .agent = "" };
         table_add(&host->peers, &peer->entry, peer_id_bytes(&peer->info.id));
     }
     connection->peer = peer;

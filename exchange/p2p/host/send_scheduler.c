@@ -20,8 +20,8 @@ static void take_turns(struct task *task)
 {
     struct host *host = CONTAINER_OF(task, struct host, send_scheduler_task);
     size_t sent = 0;
-    for (size_t left = host->uplink.count; left > 0 && host->uplink.count > 0 && sent < TURN_BYTES;
-         left--) {
+    for (size_t left = host->bulk_senders.count;
+         left > 0 && host->bulk_senders.count > 0 && sent < TURN_BYTES; left--) {
         struct rate_limit *limit = host->upload_limit;
         const uint64_t now_us = runtime_now_us(host->runtime);
         const uint64_t wait_ms = limit != NULL ? rate_limit_wait_ms(limit, now_us) : 0;
@@ -29,14 +29,15 @@ static void take_turns(struct task *task)
             timer_start(&host->send_scheduler_timer, wait_ms);
             return;
         }
-        struct connection *connection = LIST_POP(&host->uplink, struct connection, in_uplink);
+        struct connection *connection =
+            LIST_POP(&host->bulk_senders, struct connection, in_send_scheduler);
         const size_t share = connection_send(connection, share_bytes(limit));
         if (limit != NULL)
             rate_limit_spend(limit, share, now_us);
         sent += share;
-        connection_settle(connection);
+        connection_end_pass(connection);
     }
-    if (host->uplink.count > 0)
+    if (host->bulk_senders.count > 0)
         task_yield(task);
 }
 
@@ -60,9 +61,9 @@ void send_scheduler_fini(struct host *host)
 void send_scheduler_join(struct connection *connection)
 {
     struct host *host = connection->host;
-    if (connection->in_uplink.list != NULL)
+    if (connection->in_send_scheduler.list != NULL)
         return;
-    list_append(&host->uplink, &connection->in_uplink);
+    list_append(&host->bulk_senders, &connection->in_send_scheduler);
     if (!timer_is_running(&host->send_scheduler_timer))
         task_wake(&host->send_scheduler_task);
 }

@@ -1,5 +1,5 @@
-// A closed stream stays allocated until its connection settles, so after any callback it is enough
-// to look at the state again.
+// A closed stream stays allocated until its connection ends the pass, so after any callback it is
+// enough to look at the state again.
 #include "exchange/p2p/host/stream.h"
 
 #include "exchange/p2p/host/message_reader.h"
@@ -235,13 +235,13 @@ static void on_data(struct yamux_stream *yamux, struct view input)
         read_message(stream, &input);
 }
 
-struct span streams_landing(const struct connection *connection)
+struct span streams_read_target(const struct connection *connection)
 {
     size_t length = 0;
     struct yamux_stream *yamux = yamux_expected(&connection->yamux, &length);
     if (yamux == NULL)
         return (struct span){ NULL, 0 };
-    const struct span rest = message_reader_landing(&stream_of(yamux)->reader);
+    const struct span rest = message_reader_read_target(&stream_of(yamux)->reader);
     return (struct span){ rest.data, MIN(rest.length, length) };
 }
 
@@ -269,7 +269,7 @@ static void on_reset(struct yamux_stream *yamux, uint32_t code)
 
 static void on_write(struct yamux *session, struct view bytes)
 {
-    upgrader_write(&CONTAINER_OF(session, struct connection, yamux)->tunnel, bytes);
+    upgrader_write(&CONTAINER_OF(session, struct connection, yamux)->upgrader, bytes);
 }
 
 const struct yamux_events streams_yamux_events = { on_accept, on_data, on_finished, on_reset,
@@ -351,7 +351,7 @@ struct connection *stream_connection(const struct stream *stream)
 
 const struct peer_id *stream_peer(const struct stream *stream)
 {
-    return &stream->connection->tunnel.peer;
+    return &stream->connection->upgrader.peer;
 }
 
 const char *stream_protocol(const struct stream *stream)

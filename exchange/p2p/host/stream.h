@@ -6,7 +6,7 @@
 extern const struct yamux_events streams_yamux_events;
 
 // Where the connection's next plain bytes belong, if they continue a message.
-struct span streams_landing(const struct connection *connection);
+struct span streams_read_target(const struct connection *connection);
 // These two run callbacks.
 void streams_report_progress(struct connection *connection);
 void streams_close_all(struct connection *connection);

@@ -53,7 +53,7 @@ static bool put_addresses(pb_ostream_t *out, const pb_field_t *field,
 static bool encode_field(pb_ostream_t *out, const pb_field_t *field, void *const *argument)
 {
     const struct connection *connection = *argument;
-    const struct identity *identity = &connection->host->tunnels.identity;
+    const struct identity *identity = &connection->host->upgraders.identity;
     switch (field->tag) {
     case identify_message_public_key_tag:
         return put_field(out, field, view_of(identity->public_key, sizeof identity->public_key));

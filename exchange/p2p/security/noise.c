@@ -324,7 +324,7 @@ static bool shake_hands(struct secure *secure, struct view *input, struct buffer
     return ok;
 }
 
-static bool open_record(struct secure *secure, struct view *input, struct span landing,
+static bool open_record(struct secure *secure, struct view *input, struct span read_target,
                         uint8_t *scratch, struct view *plain, struct buffer *out,
                         struct error *error)
 {
@@ -333,8 +333,8 @@ static bool open_record(struct secure *secure, struct view *input, struct span l
     struct view sealed;
     *plain = view_of(NULL, 0);
     while (plain->length == 0 && next_message(noise, input, &sealed)) {
-        const bool fits = landing.length > 0 && sealed.length <= landing.length + TAG_BYTES;
-        uint8_t *place = fits ? landing.data : scratch;
+        const bool fits = read_target.length > 0 && sealed.length <= read_target.length + TAG_BYTES;
+        uint8_t *place = fits ? read_target.data : scratch;
         if (!decrypt(&noise->receiving, view_of(NULL, 0), sealed, place, error))
             return false;
         *plain = view_of(place, sealed.length - TAG_BYTES);

@@ -16,10 +16,10 @@ struct secure_methods {
     // Consumes `input` until `established`. The dialer first calls it with none.
     bool (*handshake)(struct secure *secure, struct view *input, struct buffer *out,
                       struct error *error);
-    // Decrypts the next bytes: straight into `landing` where that is possible, else into `scratch`,
-    // which holds SECURE_SCRATCH_BYTES. `plain` is empty only once `input` is used up.
-    bool (*open)(struct secure *secure, struct view *input, struct span landing, uint8_t *scratch,
-                 struct view *plain, struct buffer *out, struct error *error);
+    // Decrypts the next bytes: straight into `read_target` where that is possible, else into
+    // `scratch`, which holds SECURE_SCRATCH_BYTES. `plain` is empty only once `input` is used up.
+    bool (*open)(struct secure *secure, struct view *input, struct span read_target,
+                 uint8_t *scratch, struct view *plain, struct buffer *out, struct error *error);
     bool (*seal)(struct secure *secure, struct view plain, struct buffer *out, struct error *error);
     void (*free)(struct secure *secure);
 };

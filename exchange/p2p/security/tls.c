@@ -11,7 +11,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-// Enough for the headers before a message, so that nearly all of it can go to its landing place.
+// Enough for the headers before a message, so that nearly all of it can go to its read target.
 enum { LOOK_AHEAD_BYTES = 512, MAX_CERTIFICATE_BYTES = 16 * KIB };
 
 // Go picks AES-GCM, its fastest, only if the client lists it first.
@@ -182,17 +182,17 @@ static bool shake_hands(struct secure *secure, struct view *input, struct buffer
     return true;
 }
 
-static bool open_record(struct secure *secure, struct view *input, struct span landing,
+static bool open_record(struct secure *secure, struct view *input, struct span read_target,
                         uint8_t *scratch, struct view *plain, struct buffer *out,
                         struct error *error)
 {
     struct tls *tls = begin_call(secure, input, out, error);
-    if (landing.length == 0) {
-        landing.data = scratch;
-        landing.length = LOOK_AHEAD_BYTES;
+    if (read_target.length == 0) {
+        read_target.data = scratch;
+        read_target.length = LOOK_AHEAD_BYTES;
     }
-    *plain = view_of(landing.data, 0);
-    return SSL_read_ex(tls->ssl, landing.data, landing.length, &plain->length) ||
+    *plain = view_of(read_target.data, 0);
+    return SSL_read_ex(tls->ssl, read_target.data, read_target.length, &plain->length) ||
            only_needs_input(tls);
 }
 

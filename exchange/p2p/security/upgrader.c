@@ -55,165 +55,169 @@ static const char *find_among(void *protocols, struct view proposed)
     return *protocol;
 }
 
-void upgrader_init(struct upgrader *tunnel, struct upgrader_context *context,
+void upgrader_init(struct upgrader *upgrader, struct upgrader_context *context,
                    const struct peer_id *dialled)
 {
-    *tunnel = (struct upgrader){ .context = context, .dialer = dialled != NULL };
+    *upgrader = (struct upgrader){ .context = context, .dialer = dialled != NULL };
     if (context->private_swarm)
-        pnet_init(&tunnel->pnet, context->swarm_key);
+        pnet_init(&upgrader->pnet, context->swarm_key);
     if (dialled != NULL) {
-        tunnel->peer = *dialled;
-        multistream_propose(&tunnel->select, security_protocols(context), false, &tunnel->replies);
+        upgrader->peer = *dialled;
+        multistream_propose(&upgrader->select, security_protocols(context), false,
+                            &upgrader->replies);
     }
 }
 
-void upgrader_fini(struct upgrader *tunnel)
+void upgrader_fini(struct upgrader *upgrader)
 {
-    multistream_fini(&tunnel->select);
-    buffer_fini(&tunnel->replies);
-    if (tunnel->secure != NULL)
-        tunnel->secure->methods->free(tunnel->secure);
+    multistream_fini(&upgrader->select);
+    buffer_fini(&upgrader->replies);
+    if (upgrader->secure != NULL)
+        upgrader->secure->methods->free(upgrader->secure);
 }
 
-struct view upgrader_receive(struct upgrader *tunnel, struct span wire)
+struct view upgrader_receive(struct upgrader *upgrader, struct span wire)
 {
-    return tunnel->context->private_swarm ? pnet_decrypt(&tunnel->pnet, wire)
-                                          : view_of(wire.data, wire.length);
+    return upgrader->context->private_swarm ? pnet_decrypt(&upgrader->pnet, wire)
+                                            : view_of(wire.data, wire.length);
 }
 
-static bool choose_security(struct upgrader *tunnel, struct view *input, struct error *error)
+static bool choose_security(struct upgrader *upgrader, struct view *input, struct error *error)
 {
-    struct upgrader_context *context = tunnel->context;
-    if (!multistream_receive(&tunnel->select, input, find_among,
-                             (void *)security_protocols(context), &tunnel->replies, error)) {
-        if (!tunnel->select.header_seen)
+    struct upgrader_context *context = upgrader->context;
+    if (!multistream_receive(&upgrader->select, input, find_among,
+                             (void *)security_protocols(context), &upgrader->replies, error)) {
+        if (!upgrader->select.header_seen)
             error_prefix(error, "not a libp2p peer, or its swarm key differs");
         return false;
     }
-    if (tunnel->select.agreed == NULL)
+    if (upgrader->select.agreed == NULL)
         return true;
 
-    const struct peer_id *dialled = tunnel->dialer ? &tunnel->peer : NULL;
-    tunnel->security = tunnel->select.agreed == tls_protocol ? SECURITY_TLS : SECURITY_NOISE;
-    if (tunnel->security == SECURITY_NOISE) {
-        tunnel->secure = noise_new(&context->identity, dialled);
+    const struct peer_id *dialled = upgrader->dialer ? &upgrader->peer : NULL;
+    upgrader->security = upgrader->select.agreed == tls_protocol ? SECURITY_TLS : SECURITY_NOISE;
+    if (upgrader->security == SECURITY_NOISE) {
+        upgrader->secure = noise_new(&context->identity, dialled);
     } else {
         if (context->tls == NULL)
             context->tls = tls_context_new(&context->identity, error);
         if (context->tls == NULL)
             return false;
-        tunnel->secure = tls_new(context->tls, dialled);
+        upgrader->secure = tls_new(context->tls, dialled);
     }
-    tunnel->state = UPGRADER_SHAKING_HANDS;
+    upgrader->state = UPGRADER_SHAKING_HANDS;
     return true;
 }
 
 // Consumes `text`.
-static bool seal_reply(struct upgrader *tunnel, struct buffer *text, struct error *error)
+static bool seal_reply(struct upgrader *upgrader, struct buffer *text, struct error *error)
 {
     const bool ok =
-        text->length == 0 ||
-        tunnel->secure->methods->seal(tunnel->secure, buffer_view(text), &tunnel->replies, error);
+        text->length == 0 || upgrader->secure->methods->seal(upgrader->secure, buffer_view(text),
+                                                             &upgrader->replies, error);
     buffer_fini(text);
     return ok;
 }
 
-static bool shake_hands(struct upgrader *tunnel, struct view *input, struct error *error)
+static bool shake_hands(struct upgrader *upgrader, struct view *input, struct error *error)
 {
-    struct secure *secure = tunnel->secure;
-    if (!secure->methods->handshake(secure, input, &tunnel->replies, error))
+    struct secure *secure = upgrader->secure;
+    if (!secure->methods->handshake(secure, input, &upgrader->replies, error))
         return false;
     if (!secure->established)
         return true;
-    tunnel->peer = secure->peer;
-    tunnel->state = secure->yamux_agreed ? UPGRADER_OPEN : UPGRADER_CHOOSING_MUXER;
-    tunnel->select = (struct multistream){ 0 };
+    upgrader->peer = secure->peer;
+    upgrader->state = secure->yamux_agreed ? UPGRADER_OPEN : UPGRADER_CHOOSING_MUXER;
+    upgrader->select = (struct multistream){ 0 };
     struct buffer proposal = { 0 };
-    if (tunnel->dialer && !secure->yamux_agreed)
-        multistream_propose(&tunnel->select, muxers, false, &proposal);
-    return seal_reply(tunnel, &proposal, error);
+    if (upgrader->dialer && !secure->yamux_agreed)
+        multistream_propose(&upgrader->select, muxers, false, &proposal);
+    return seal_reply(upgrader, &proposal, error);
 }
 
-static bool choose_muxer(struct upgrader *tunnel, struct view *plain, struct error *error)
+static bool choose_muxer(struct upgrader *upgrader, struct view *plain, struct error *error)
 {
     struct buffer answer = { 0 };
-    if (!multistream_receive(&tunnel->select, plain, find_among, (void *)muxers, &answer, error)) {
+    if (!multistream_receive(&upgrader->select, plain, find_among, (void *)muxers, &answer,
+                             error)) {
         buffer_fini(&answer);
         return false;
     }
-    if (tunnel->select.agreed != NULL)
-        tunnel->state = UPGRADER_OPEN;
-    return seal_reply(tunnel, &answer, error);
+    if (upgrader->select.agreed != NULL)
+        upgrader->state = UPGRADER_OPEN;
+    return seal_reply(upgrader, &answer, error);
 }
 
-bool upgrader_read(struct upgrader *tunnel, struct view *input, struct span landing,
+bool upgrader_read(struct upgrader *upgrader, struct view *input, struct span read_target,
                    struct view *plain, struct error *error)
 {
     *plain = view_of(NULL, 0);
-    if (tunnel->state == UPGRADER_CHOOSING_SECURITY && !choose_security(tunnel, input, error))
+    if (upgrader->state == UPGRADER_CHOOSING_SECURITY && !choose_security(upgrader, input, error))
         return false;
-    if (tunnel->state == UPGRADER_SHAKING_HANDS && !shake_hands(tunnel, input, error))
+    if (upgrader->state == UPGRADER_SHAKING_HANDS && !shake_hands(upgrader, input, error))
         return false;
-    while (tunnel->state >= UPGRADER_CHOOSING_MUXER && plain->length == 0) {
-        if (!tunnel->secure->methods->open(tunnel->secure, input, landing, tunnel->context->scratch,
-                                           plain, &tunnel->replies, error))
+    while (upgrader->state >= UPGRADER_CHOOSING_MUXER && plain->length == 0) {
+        if (!upgrader->secure->methods->open(upgrader->secure, input, read_target,
+                                             upgrader->context->scratch, plain, &upgrader->replies,
+                                             error))
             return false;
         if (plain->length == 0)
             break;
-        if (tunnel->state == UPGRADER_CHOOSING_MUXER && !choose_muxer(tunnel, plain, error))
+        if (upgrader->state == UPGRADER_CHOOSING_MUXER && !choose_muxer(upgrader, plain, error))
             return false;
     }
     return true;
 }
 
-static size_t unsent_nonce_bytes(const struct upgrader *tunnel)
+static size_t unsent_nonce_bytes(const struct upgrader *upgrader)
 {
-    return tunnel->context->private_swarm && !tunnel->nonce_sent ? PNET_NONCE_BYTES : 0;
+    return upgrader->context->private_swarm && !upgrader->nonce_sent ? PNET_NONCE_BYTES : 0;
 }
 
-void upgrader_begin_batch(struct upgrader *tunnel, struct error *error)
+void upgrader_begin_batch(struct upgrader *upgrader, struct error *error)
 {
-    struct buffer *output = &tunnel->context->output;
-    tunnel->write_error = error;
+    struct buffer *output = &upgrader->context->output;
+    upgrader->write_error = error;
     output->length = 0;
-    buffer_append(output, view_of(tunnel->pnet.sending.nonce, unsent_nonce_bytes(tunnel)));
-    buffer_append(output, buffer_view(&tunnel->replies));
-    buffer_fini(&tunnel->replies);
+    buffer_append(output, view_of(upgrader->pnet.sending.nonce, unsent_nonce_bytes(upgrader)));
+    buffer_append(output, buffer_view(&upgrader->replies));
+    buffer_fini(&upgrader->replies);
 }
 
-static void seal(struct upgrader *tunnel, struct view plain)
+static void seal(struct upgrader *upgrader, struct view plain)
 {
-    if (plain.length > 0 && tunnel->write_error != NULL &&
-        !tunnel->secure->methods->seal(tunnel->secure, plain, &tunnel->context->output,
-                                       tunnel->write_error))
-        tunnel->write_error = NULL;
+    if (plain.length > 0 && upgrader->write_error != NULL &&
+        !upgrader->secure->methods->seal(upgrader->secure, plain, &upgrader->context->output,
+                                         upgrader->write_error))
+        upgrader->write_error = NULL;
 }
 
-static void seal_gathered(struct upgrader *tunnel)
+static void seal_gathered(struct upgrader *upgrader)
 {
-    seal(tunnel, buffer_view(&tunnel->context->gathered));
-    tunnel->context->gathered.length = 0;
+    seal(upgrader, buffer_view(&upgrader->context->gathered));
+    upgrader->context->gathered.length = 0;
 }
 
-void upgrader_write(struct upgrader *tunnel, struct view plain)
+void upgrader_write(struct upgrader *upgrader, struct view plain)
 {
     if (plain.length < GATHER_BYTES) {
-        buffer_append(&tunnel->context->gathered, plain);
+        buffer_append(&upgrader->context->gathered, plain);
         return;
     }
-    seal_gathered(tunnel);
-    seal(tunnel, plain);
+    seal_gathered(upgrader);
+    seal(upgrader, plain);
 }
 
-bool upgrader_end_batch(struct upgrader *tunnel, struct view *wire)
+bool upgrader_end_batch(struct upgrader *upgrader, struct view *wire)
 {
-    const struct buffer *output = &tunnel->context->output;
-    seal_gathered(tunnel);
-    if (tunnel->context->private_swarm && output->length > 0) {
-        const size_t clear = unsent_nonce_bytes(tunnel);
-        pnet_encrypt(&tunnel->pnet, (struct span){ output->data + clear, output->length - clear });
-        tunnel->nonce_sent = true;
+    const struct buffer *output = &upgrader->context->output;
+    seal_gathered(upgrader);
+    if (upgrader->context->private_swarm && output->length > 0) {
+        const size_t clear = unsent_nonce_bytes(upgrader);
+        pnet_encrypt(&upgrader->pnet,
+                     (struct span){ output->data + clear, output->length - clear });
+        upgrader->nonce_sent = true;
     }
     *wire = buffer_view(output);
-    return tunnel->write_error != NULL;
+    return upgrader->write_error != NULL;
 }

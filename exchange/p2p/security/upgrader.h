@@ -6,7 +6,7 @@
 #include "exchange/p2p/security/pnet.h"
 #include "exchange/p2p/security/secure.h"
 
-// What a host's tunnels share. They take turns at the buffers, so an idle one holds none.
+// What a host's upgraders share. They take turns at the buffers, so an idle one holds none.
 struct upgrader_context {
     struct identity identity;
     unsigned security; // a set of enum security
@@ -42,19 +42,19 @@ struct upgrader {
 };
 
 // `dialled` is NULL for the listening side.
-void upgrader_init(struct upgrader *tunnel, struct upgrader_context *context,
+void upgrader_init(struct upgrader *upgrader, struct upgrader_context *context,
                    const struct peer_id *dialled);
-void upgrader_fini(struct upgrader *tunnel);
+void upgrader_fini(struct upgrader *upgrader);
 
 // Takes bytes from the wire, changing them in place, and returns the input for upgrader_read.
-struct view upgrader_receive(struct upgrader *tunnel, struct span wire);
-// The next plain bytes, valid until any tunnel reads again; empty once `input` is used up. They
-// are put straight at `landing` where that is possible.
-MUST_CHECK bool upgrader_read(struct upgrader *tunnel, struct view *input, struct span landing,
-                              struct view *plain, struct error *error);
+struct view upgrader_receive(struct upgrader *upgrader, struct span wire);
+// The next plain bytes, valid until any upgrader reads again; empty once `input` is used up. They
+// are put straight at `read_target` where that is possible.
+MUST_CHECK bool upgrader_read(struct upgrader *upgrader, struct view *input,
+                              struct span read_target, struct view *plain, struct error *error);
 
-// A batch: begin, any number of writes if the tunnel is open, end. `error` is filled if the end
-// returns false. `wire` is valid until any tunnel begins another.
-void upgrader_begin_batch(struct upgrader *tunnel, struct error *error);
-void upgrader_write(struct upgrader *tunnel, struct view plain);
-MUST_CHECK bool upgrader_end_batch(struct upgrader *tunnel, struct view *wire);
+// A batch: begin, any number of writes if the upgrader is open, end. `error` is filled if the end
+// returns false. `wire` is valid until any upgrader begins another.
+void upgrader_begin_batch(struct upgrader *upgrader, struct error *error);
+void upgrader_write(struct upgrader *upgrader, struct view plain);
+MUST_CHECK bool upgrader_end_batch(struct upgrader *upgrader, struct view *wire);

@@ -98,7 +98,7 @@ Test(connection, a_peer_is_pinged_every_10_s_and_dropped_after_at_most_40_s_of_s
     assert_contains(server->last_disconnect.message, "stopped answering");
 }
 
-static void jam(struct test_host *server, struct test_host *client)
+static void fill_socket(struct test_host *server, struct test_host *client)
 {
     fill(open_wide(server, client, true));
     test_stop_reading(client);
@@ -109,7 +109,7 @@ Test(connection, a_peer_that_talks_but_takes_nothing_is_dropped_after_at_most_40
 {
     static const uint8_t pong[YAMUX_HEADER_BYTES] = { 0, 2, 0, 2 };
     struct test_host *server = new_host(), *client = test_paired_client_of(server, NARROW);
-    jam(server, client);
+    fill_socket(server, client);
     for (size_t second = 0; second < 40; second++) {
         cr_assert_eq(server->disconnects, 0);
         buffer_append(&test_connection_of(client)->yamux.control, view_of(pong, sizeof pong));
@@ -122,7 +122,7 @@ Test(connection, a_peer_that_talks_but_takes_nothing_is_dropped_after_at_most_40
 Test(connection, closing_waits_250_ms_for_a_peer_that_takes_nothing)
 {
     struct test_host *server = new_host();
-    jam(server, test_paired_client_of(server, NARROW));
+    fill_socket(server, test_paired_client_of(server, NARROW));
     const int fd = test_connection_of(server)->fd;
     test_host_close(server);
     hosts_skip_time(249);
@@ -137,7 +137,7 @@ Test(connection, a_peer_may_leave_128_kib_of_replies_unread)
 {
     static const uint8_t ping[YAMUX_HEADER_BYTES] = { 0, 2, 0, 1 };
     struct test_host *server = new_host(), *client = test_paired_client_of(server, NARROW);
-    jam(server, client);
+    fill_socket(server, client);
     size_t most = 0;
     while (server->host->connections.count > 0) {
         most = test_connection_of(server)->yamux.control.length;

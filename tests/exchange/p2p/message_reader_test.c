@@ -32,15 +32,15 @@ Test(message_reader, finds_the_same_messages_wherever_the_input_is_cut)
     }
 }
 
-Test(message_reader, takes_bytes_that_were_put_at_the_landing_place)
+Test(message_reader, takes_bytes_that_were_put_at_the_read_target_place)
 {
     struct message_reader reader = { .fixed_bytes = 3 };
     struct buffer seen = { 0 };
     read_all(&reader, view_of_string("abcd"), &seen);
-    const struct span landing = message_reader_landing(&reader);
-    cr_assert_eq(landing.length, 2);
-    memset(landing.data, 'z', landing.length);
-    read_all(&reader, view_of(landing.data, landing.length), &seen);
+    const struct span read_target = message_reader_read_target(&reader);
+    cr_assert_eq(read_target.length, 2);
+    memset(read_target.data, 'z', read_target.length);
+    read_all(&reader, view_of(read_target.data, read_target.length), &seen);
     cr_assert_str_eq(buffer_string(&seen), "3c 3z ");
     buffer_fini(&seen);
 }

@@ -1,4 +1,4 @@
-// Two tunnels joined in memory, which takes in Noise, TLS and the certificates.
+// Two upgraders joined in memory, which takes in Noise, TLS and the certificates.
 #include "exchange/p2p/security/upgrader.h"
 
 #include "exchange/p2p/security/certificate.h"
@@ -13,7 +13,7 @@
 struct end {
     struct identity identity;
     struct upgrader_context context;
-    struct upgrader tunnel;
+    struct upgrader upgrader;
     struct buffer received;
     bool failed;
     struct error error;
@@ -25,20 +25,20 @@ static size_t wire_position, damaged_position;
 static void free_ends(void)
 {
     for (size_t i = 0; i < 2; i++) {
-        upgrader_fini(&ends[i].tunnel);
+        upgrader_fini(&ends[i].upgrader);
         upgrader_context_fini(&ends[i].context);
         buffer_fini(&ends[i].received);
         ends[i] = (struct end){ 0 };
     }
 }
 
-TestSuite(tunnel, .fini = free_ends, .timeout = 60);
+TestSuite(upgrader, .fini = free_ends, .timeout = 60);
 
-static void restart_tunnels(void)
+static void restart_upgraders(void)
 {
     for (size_t i = 0; i < 2; i++) {
-        upgrader_fini(&ends[i].tunnel);
-        upgrader_init(&ends[i].tunnel, &ends[i].context, i == 0 ? &ends[1].identity.id : NULL);
+        upgrader_fini(&ends[i].upgrader);
+        upgrader_init(&ends[i].upgrader, &ends[i].context, i == 0 ? &ends[1].identity.id : NULL);
         ends[i].received.length = 0;
         ends[i].failed = false;
     }
@@ -56,21 +56,22 @@ static void make_ends(unsigned security, const uint8_t *swarm_key)
                                                       .security = security,
                                                       .swarm_key = swarm_key });
     }
-    restart_tunnels();
+    restart_upgraders();
 }
 
 static void deliver(struct end *to, struct span wire)
 {
-    struct view input = upgrader_receive(&to->tunnel, wire), plain;
+    struct view input = upgrader_receive(&to->upgrader, wire), plain;
     do {
-        // A landing place of changing size, and sometimes none.
+        // A read target of changing size, and sometimes none.
         const size_t room = to->received.length % 3 * 40000;
-        const struct span landing = { buffer_reserve(&to->received, room + SECURE_SCRATCH_BYTES),
-                                      room };
-        to->failed = !upgrader_read(&to->tunnel, &input, landing, &plain, &to->error);
+        const struct span read_target = {
+            buffer_reserve(&to->received, room + SECURE_SCRATCH_BYTES), room
+        };
+        to->failed = !upgrader_read(&to->upgrader, &input, read_target, &plain, &to->error);
         if (to->failed)
             return;
-        if (plain.data == landing.data)
+        if (plain.data == read_target.data)
             to->received.length += plain.length;
         else
             buffer_append(&to->received, plain);
@@ -85,10 +86,10 @@ static bool transfer(size_t from, struct view plain, size_t piece_bytes)
     struct view wire;
     if (ends[from].failed)
         return false;
-    upgrader_begin_batch(&ends[from].tunnel, &ends[from].error);
-    if (ends[from].tunnel.state == UPGRADER_OPEN)
-        upgrader_write(&ends[from].tunnel, plain);
-    cr_assert(upgrader_end_batch(&ends[from].tunnel, &wire));
+    upgrader_begin_batch(&ends[from].upgrader, &ends[from].error);
+    if (ends[from].upgrader.state == UPGRADER_OPEN)
+        upgrader_write(&ends[from].upgrader, plain);
+    cr_assert(upgrader_end_batch(&ends[from].upgrader, &wire));
     struct blob *copy = blob_copy(wire);
     if (damaged_position - wire_position < wire.length)
         copy->data[damaged_position - wire_position] ^= 0x10;
@@ -108,7 +109,7 @@ static void shake_hands(size_t piece_bytes)
     }
 }
 
-Test(tunnel, opens_and_carries_bytes_however_they_are_cut)
+Test(upgrader, opens_and_carries_bytes_however_they_are_cut)
 {
     static const uint8_t key[SWARM_KEY_BYTES] = { 9 };
     static const size_t pieces[] = { 1, 2, 3, 1000, 65537, MIB };
@@ -118,12 +119,12 @@ Test(tunnel, opens_and_carries_bytes_however_they_are_cut)
         make_ends(variant % 2 ? SECURITY_TLS : SECURITY_NOISE, variant / 2 ? key : NULL);
         for (size_t i = 0; i < COUNT_OF(pieces); i++) {
             const struct view plain = view_of(data, pieces[i] < 1000 ? 20000 : sizeof data);
-            restart_tunnels();
+            restart_upgraders();
             shake_hands(pieces[i]);
             for (size_t from = 0; from < 2; from++) {
-                cr_assert_eq(ends[from].tunnel.state, UPGRADER_OPEN, "%s",
+                cr_assert_eq(ends[from].upgrader.state, UPGRADER_OPEN, "%s",
                              ends[from].error.message);
-                cr_assert(peer_id_equal(&ends[from].tunnel.peer, &ends[1 - from].identity.id));
+                cr_assert(peer_id_equal(&ends[from].upgrader.peer, &ends[1 - from].identity.id));
                 transfer(from, view_of(plain.data, i + 1), pieces[i]);
                 transfer(from, view_of(plain.data + i + 1, plain.length - i - 1), pieces[i]);
                 cr_assert(view_equal(buffer_view(&ends[1 - from].received), plain));
@@ -132,7 +133,7 @@ Test(tunnel, opens_and_carries_bytes_however_they_are_cut)
     }
 }
 
-Test(tunnel, damage_anywhere_never_yields_wrong_bytes_or_a_wrong_peer)
+Test(upgrader, damage_anywhere_never_yields_wrong_bytes_or_a_wrong_peer)
 {
     const struct view secret = view_of_string("a short message");
     for (unsigned security = SECURITY_TLS; security <= SECURITY_NOISE; security++) {
@@ -140,7 +141,7 @@ Test(tunnel, damage_anywhere_never_yields_wrong_bytes_or_a_wrong_peer)
         size_t delivered = 0, tried = 0, total = SIZE_MAX;
         // The first round damages nothing, and measures the exchange.
         for (size_t at = 0; at < total; at += security == SECURITY_TLS ? 13 : 3) {
-            restart_tunnels();
+            restart_upgraders();
             damaged_position = at - 1;
             shake_hands(MIB);
             transfer(0, secret, MIB);
@@ -150,7 +151,7 @@ Test(tunnel, damage_anywhere_never_yields_wrong_bytes_or_a_wrong_peer)
                 continue;
             delivered++;
             cr_assert(view_equal(buffer_view(&ends[1].received), secret));
-            cr_assert(peer_id_equal(&ends[1].tunnel.peer, &ends[0].identity.id));
+            cr_assert(peer_id_equal(&ends[1].upgrader.peer, &ends[0].identity.id));
         }
         // TLS ignores a few bytes of its first records' headers.
         cr_assert(delivered >= 1 && delivered <= (security == SECURITY_TLS ? 4U : 1U) &&
@@ -158,7 +159,7 @@ Test(tunnel, damage_anywhere_never_yields_wrong_bytes_or_a_wrong_peer)
     }
 }
 
-Test(tunnel, a_peer_cannot_claim_an_identity_whose_secret_it_lacks)
+Test(upgrader, a_peer_cannot_claim_an_identity_whose_secret_it_lacks)
 {
     for (unsigned security = SECURITY_TLS; security <= SECURITY_NOISE; security++) {
         for (size_t liar = 0; liar < 2; liar++) {
@@ -174,13 +175,13 @@ Test(tunnel, a_peer_cannot_claim_an_identity_whose_secret_it_lacks)
     }
 }
 
-Test(tunnel, garbage_in_place_of_a_handshake_is_refused)
+Test(upgrader, garbage_in_place_of_a_handshake_is_refused)
 {
     for (unsigned security = SECURITY_TLS; security <= SECURITY_NOISE; security++) {
         make_ends(security, NULL);
         for (uint64_t seed = 0; seed < 100; seed++) {
             static uint8_t garbage[140000];
-            restart_tunnels();
+            restart_upgraders();
             transfer(0, view_of(NULL, 0), MIB);
             transfer(1, view_of(NULL, 0), MIB);
             random_fill(&(struct random){ seed }, garbage, sizeof garbage);
@@ -228,7 +229,7 @@ static void swap_key(X509 *certificate)
     EVP_PKEY_free(other);
 }
 
-Test(tunnel, a_flawed_certificate_is_refused)
+Test(upgrader, a_flawed_certificate_is_refused)
 {
     static const struct {
         void (*spoil)(X509 *certificate);
@@ -284,7 +285,7 @@ static bool listener_takes_hello(const char *alpn_offer)
     return goes_on;
 }
 
-Test(tunnel, tls_refuses_a_client_that_offers_only_other_protocols)
+Test(upgrader, tls_refuses_a_client_that_offers_only_other_protocols)
 {
     cr_assert(listener_takes_hello("\002h2\006libp2p"));
     cr_assert_not(listener_takes_hello("\002h2"));

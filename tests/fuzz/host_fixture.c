@@ -1,4 +1,4 @@
-#include "tests/fuzz/stage.h"
+#include "tests/fuzz/host_fixture.h"
 
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/virtual_runtime.h"
@@ -10,35 +10,36 @@
 // The host's socket is small, so that its writes are often cut short.
 enum { HOST_SOCKET_BYTES = 8 * KIB, BATCH_BYTES = 32 * KIB };
 
-void stage_init(struct stage *stage)
+void host_fixture_init(struct host_fixture *fixture)
 {
-    *stage = (struct stage){ .runtime = virtual_runtime_new() };
-    REQUIRE(uv_loop_init(&stage->sockets) == 0);
-    stage->runtime->uv = &stage->sockets;
-    stage->host = host_new(stage->runtime, &(struct host_options){ .identity = example_identity(0),
-                                                                   .security = SECURITY_NOISE });
+    *fixture = (struct host_fixture){ .runtime = virtual_runtime_new() };
+    REQUIRE(uv_loop_init(&fixture->sockets) == 0);
+    fixture->runtime->uv = &fixture->sockets;
+    fixture->host =
+        host_new(fixture->runtime, &(struct host_options){ .identity = example_identity(0),
+                                                           .security = SECURITY_NOISE });
 }
 
-void stage_fini(struct stage *stage)
+void host_fixture_fini(struct host_fixture *fixture)
 {
-    stage_run(stage, 0);
-    const struct host *host = stage->host;
+    host_fixture_run(fixture, 0);
+    const struct host *host = fixture->host;
     REQUIRE(host->connections.count == 0 && host_next_peer(host, NULL) == NULL);
     REQUIRE(host->inbound_streams == 0 && host->partial_bytes == 0);
-    host_close(stage->host);
-    stage_run(stage, 0);
-    REQUIRE(!virtual_runtime_step(stage->runtime) && uv_loop_close(&stage->sockets) == 0);
-    virtual_runtime_free(stage->runtime);
+    host_close(fixture->host);
+    host_fixture_run(fixture, 0);
+    REQUIRE(!virtual_runtime_step(fixture->runtime) && uv_loop_close(&fixture->sockets) == 0);
+    virtual_runtime_free(fixture->runtime);
 }
 
 static bool speak(struct far_peer *peer)
 {
     struct error error;
     struct view wire;
-    upgrader_begin_batch(&peer->tunnel, &error);
-    if (peer->tunnel.state == UPGRADER_OPEN)
+    upgrader_begin_batch(&peer->upgrader, &error);
+    if (peer->upgrader.state == UPGRADER_OPEN)
         yamux_produce(&peer->yamux, YAMUX_ORDINARY, BATCH_BYTES);
-    REQUIRE(upgrader_end_batch(&peer->tunnel, &wire));
+    REQUIRE(upgrader_end_batch(&peer->upgrader, &wire));
     if (wire.length == 0)
         return false;
     const ssize_t sent = send(peer->fd, wire.data, wire.length, MSG_NOSIGNAL);
@@ -50,42 +51,42 @@ static bool speak(struct far_peer *peer)
 static bool listen_to_host(struct far_peer *peer)
 {
     static uint8_t wire[BATCH_BYTES];
-    const ssize_t length = peer->is_deaf ? -1 : recv(peer->fd, wire, sizeof wire, 0);
+    const ssize_t length = peer->stopped_reading ? -1 : recv(peer->fd, wire, sizeof wire, 0);
     peer->was_dropped = length == 0;
     if (length <= 0)
         return false;
-    struct view input = upgrader_receive(&peer->tunnel, (struct span){ wire, (size_t)length }),
+    struct view input = upgrader_receive(&peer->upgrader, (struct span){ wire, (size_t)length }),
                 plain;
     struct error error;
     do {
-        REQUIRE(upgrader_read(&peer->tunnel, &input, (struct span){ 0 }, &plain, &error));
+        REQUIRE(upgrader_read(&peer->upgrader, &input, (struct span){ 0 }, &plain, &error));
         peer->was_dropped = !yamux_receive(&peer->yamux, plain, 1, &error);
-        REQUIRE(!peer->was_dropped || peer->has_forged || error.status == STATUS_NOT_FOUND);
+        REQUIRE(!peer->was_dropped || peer->sent_raw_frames || error.status == STATUS_NOT_FOUND);
     } while (plain.length > 0 && !peer->was_dropped);
     return true;
 }
 
-static void carry_bytes(struct stage *stage)
+static void carry_bytes(struct host_fixture *fixture)
 {
     for (unsigned quiet_rounds = 0; quiet_rounds < 2; quiet_rounds++) {
-        LIST_EACH (struct far_peer, peer, &stage->peers, link) {
+        LIST_EACH (struct far_peer, peer, &fixture->peers, link) {
             if (!peer->was_dropped && (listen_to_host(peer) | speak(peer)))
                 quiet_rounds = 0;
         }
-        uv_run(&stage->sockets, UV_RUN_NOWAIT);
-        virtual_runtime_advance(stage->runtime, 0);
+        uv_run(&fixture->sockets, UV_RUN_NOWAIT);
+        virtual_runtime_advance(fixture->runtime, 0);
     }
 }
 
-void stage_run(struct stage *stage, uint64_t duration_ms)
+void host_fixture_run(struct host_fixture *fixture, uint64_t duration_ms)
 {
-    carry_bytes(stage);
+    carry_bytes(fixture);
     while (duration_ms > 0) {
         const uint64_t slice_ms =
-            stage->peers.count > 0 ? MIN(duration_ms, 2 * KEEP_ALIVE_MS) : duration_ms;
-        virtual_runtime_advance(stage->runtime, slice_ms);
+            fixture->peers.count > 0 ? MIN(duration_ms, 2 * KEEP_ALIVE_MS) : duration_ms;
+        virtual_runtime_advance(fixture->runtime, slice_ms);
         duration_ms -= slice_ms;
-        carry_bytes(stage);
+        carry_bytes(fixture);
     }
 }
 
@@ -120,10 +121,10 @@ static void on_reset(struct yamux_stream *stream, uint32_t code)
 
 static void on_write(struct yamux *session, struct view bytes)
 {
-    upgrader_write(&CONTAINER_OF(session, struct far_peer, yamux)->tunnel, bytes);
+    upgrader_write(&CONTAINER_OF(session, struct far_peer, yamux)->upgrader, bytes);
 }
 
-void far_peer_connect(struct far_peer *peer, struct stage *stage, size_t identity,
+void far_peer_connect(struct far_peer *peer, struct host_fixture *fixture, size_t identity,
                       const char *address, bool is_dialled)
 {
     static const struct yamux_events events = { on_accept, on_data, on_finished, on_reset,
@@ -136,15 +137,15 @@ void far_peer_connect(struct far_peer *peer, struct stage *stage, size_t identit
     REQUIRE(multiaddr_to_socket(&claimed, &remote));
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair) == 0);
     setsockopt(pair[0], SOL_SOCKET, SO_SNDBUF, &(int){ HOST_SOCKET_BYTES }, sizeof(int));
-    connection_new(stage->host, pair[0], &remote, is_dialled ? &options.identity->id : NULL);
+    connection_new(fixture->host, pair[0], &remote, is_dialled ? &options.identity->id : NULL);
 
     *peer = (struct far_peer){ .fd = pair[1] };
     upgrader_context_init(&peer->context, &options);
-    upgrader_init(&peer->tunnel, &peer->context, is_dialled ? NULL : host_id(stage->host));
+    upgrader_init(&peer->upgrader, &peer->context, is_dialled ? NULL : host_id(fixture->host));
     yamux_init(&peer->yamux, &events, !is_dialled);
-    list_append(&stage->peers, &peer->link);
-    stage_run(stage, 0);
-    REQUIRE(host_peer(stage->host, &options.identity->id) != NULL);
+    list_append(&fixture->peers, &peer->link);
+    host_fixture_run(fixture, 0);
+    REQUIRE(host_peer(fixture->host, &options.identity->id) != NULL);
 }
 
 void far_peer_leave(struct far_peer *peer)
@@ -153,7 +154,7 @@ void far_peer_leave(struct far_peer *peer)
         far_stream_remove(peer, i);
     list_remove(&peer->link);
     yamux_fini(&peer->yamux);
-    upgrader_fini(&peer->tunnel);
+    upgrader_fini(&peer->upgrader);
     upgrader_context_fini(&peer->context);
     close(peer->fd);
 }

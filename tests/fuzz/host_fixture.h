@@ -6,18 +6,18 @@
 
 #include <uv.h>
 
-struct stage {
+struct host_fixture {
     struct runtime *runtime;
     uv_loop_t sockets;
     struct host *host; // is example_identity(0)
     struct list peers;
 };
 
-void stage_init(struct stage *stage);
+void host_fixture_init(struct host_fixture *fixture);
 // Every peer must have left.
-void stage_fini(struct stage *stage);
+void host_fixture_fini(struct host_fixture *fixture);
 // Lets that time pass, and carries bytes both ways until nothing moves.
-void stage_run(struct stage *stage, uint64_t duration_ms);
+void host_fixture_run(struct host_fixture *fixture, uint64_t duration_ms);
 
 enum { FAR_STREAMS = 12 };
 
@@ -32,15 +32,15 @@ struct far_peer {
     struct link link;
     int fd;
     struct upgrader_context context;
-    struct upgrader tunnel;
+    struct upgrader upgrader;
     struct yamux yamux;
     struct far_stream *streams[FAR_STREAMS]; // the host's take the first free place
-    bool is_deaf;                            // it does not read
-    bool has_forged;                         // it has sent frames that its session knows nothing of
+    bool stopped_reading;
+    bool sent_raw_frames; // it has sent frames that its session knows nothing of
     bool was_dropped;
 };
 
-void far_peer_connect(struct far_peer *peer, struct stage *stage, size_t identity,
+void far_peer_connect(struct far_peer *peer, struct host_fixture *fixture, size_t identity,
                       const char *address, bool is_dialled);
 void far_peer_leave(struct far_peer *peer);
 
