@@ -1,6 +1,5 @@
 #include "runtime/net/acceptor.h"
 
-#include "exchange/p2p/address/multiaddr.h"
 #include "runtime/base/log.h"
 
 #include <errno.h>

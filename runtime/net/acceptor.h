@@ -1,9 +1,8 @@
 // Takes connections from a listening socket, and pauses when descriptors or memory run out.
 #pragma once
 
+#include "runtime/net/socket_address.h"
 #include "runtime/net/socket_watch.h"
-
-#include <sys/socket.h>
 
 struct acceptor;
 

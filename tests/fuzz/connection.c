@@ -175,6 +175,7 @@ static void check_description(const struct fuzz_case *state, struct view receive
     REQUIRE(description_decode(message, &description));
     REQUIRE(description.protocols.count == COUNT_OF(protocols) - 1);
     REQUIRE(description.address_count == (state->is_remote ? 0 : 1));
+    REQUIRE(description.has_addresses == !state->is_remote);
     string_list_fini(&description.protocols);
 }
 
@@ -272,7 +273,9 @@ static bool run_connection(struct view input)
     host_fixture_init(&state.fixture);
     struct host *host = state.fixture.host;
     const struct multiaddr own_address = example_address(loopback_address);
+    const struct multiaddr own_quic_address = example_address("/ip4/127.0.0.1/udp/4101/quic-v1");
     host_add_announced_address(host, &own_address);
+    host_add_announced_address(host, &own_quic_address);
     host_handle(host, &state.handler);
     host_observe(host, &state.observer);
     far_peer_connect(&state.peer, &state.fixture, 1,

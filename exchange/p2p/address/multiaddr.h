@@ -4,8 +4,7 @@
 
 #include "exchange/p2p/identity/identity.h"
 #include "runtime/net/ip_scope.h"
-
-#include <sys/socket.h>
+#include "runtime/net/socket_address.h"
 
 enum { MULTIADDR_MAX_BYTES = 320, PEER_MAX_ADDRESSES = 16 };
 
@@ -34,11 +33,17 @@ bool multiaddr_take_peer(struct multiaddr *address, struct peer_id *id);
 // NULL if we can dial it; else the transport that we lack, such as "quic-v1" or "p2p-circuit".
 const char *multiaddr_missing_transport(const struct multiaddr *address);
 
+// The IP that it starts with, whatever transport follows; the port is 0. Decide policy by this.
+MUST_CHECK bool multiaddr_ip(const struct multiaddr *address, struct sockaddr_storage *ip);
+// Of that IP. A name counts as public.
+enum ip_scope multiaddr_scope(const struct multiaddr *address);
+// Puts an IP in place of the first component, which is an IP or a name. False if it does not fit.
+MUST_CHECK bool multiaddr_set_ip(struct multiaddr *address, const struct sockaddr *ip);
+
 // For /ip4/../tcp/.. and /ip6/../tcp/.. alone.
 MUST_CHECK bool multiaddr_to_socket(const struct multiaddr *address,
                                     struct sockaddr_storage *socket);
 struct multiaddr multiaddr_of_socket(const struct sockaddr *socket);
-socklen_t socket_address_length(const struct sockaddr_storage *address);
 
 enum endpoint_kind { ENDPOINT_IP, ENDPOINT_DNS, ENDPOINT_DNSADDR };
 enum { DNS_NAME_MAX_BYTES = 253 };

@@ -8,6 +8,8 @@
 #include <stdio.h>
 #include <string.h>
 
+enum { TCP_COMPONENT_BYTES = 3 };
+
 // Takes the next component only if it is of that protocol.
 static bool take_protocol(struct view *input, enum protocol_code code, struct view *value)
 {
@@ -20,18 +22,48 @@ static bool take_protocol(struct view *input, enum protocol_code code, struct vi
     return true;
 }
 
-static void set_socket(struct endpoint *endpoint, struct view ip)
+static struct sockaddr_storage socket_of(struct view ip, uint16_t port)
 {
-    if (endpoint->family == AF_INET) {
-        struct sockaddr_in *socket = (struct sockaddr_in *)&endpoint->socket;
-        socket->sin_port = htons(endpoint->port);
-        memcpy(&socket->sin_addr, ip.data, sizeof socket->sin_addr);
+    struct sockaddr_storage socket = { .ss_family = ip.length == 4 ? AF_INET : AF_INET6 };
+    if (socket.ss_family == AF_INET) {
+        struct sockaddr_in *ip4 = (struct sockaddr_in *)&socket;
+        ip4->sin_port = htons(port);
+        memcpy(&ip4->sin_addr, ip.data, sizeof ip4->sin_addr);
     } else {
-        struct sockaddr_in6 *socket = (struct sockaddr_in6 *)&endpoint->socket;
-        socket->sin6_port = htons(endpoint->port);
-        memcpy(&socket->sin6_addr, ip.data, sizeof socket->sin6_addr);
+        struct sockaddr_in6 *ip6 = (struct sockaddr_in6 *)&socket;
+        ip6->sin6_port = htons(port);
+        memcpy(&ip6->sin6_addr, ip.data, sizeof ip6->sin6_addr);
     }
-    endpoint->socket.ss_family = (sa_family_t)endpoint->family;
+    return socket;
+}
+
+bool multiaddr_ip(const struct multiaddr *address, struct sockaddr_storage *ip)
+{
+    struct view rest = multiaddr_bytes(address), value;
+    if (!take_protocol(&rest, CODE_IP4, &value) && !take_protocol(&rest, CODE_IP6, &value))
+        return false;
+    *ip = socket_of(value, 0);
+    return true;
+}
+
+enum ip_scope multiaddr_scope(const struct multiaddr *address)
+{
+    struct sockaddr_storage ip;
+    return multiaddr_ip(address, &ip) ? ip_scope_of((const struct sockaddr *)&ip) : IP_PUBLIC;
+}
+
+bool multiaddr_set_ip(struct multiaddr *address, const struct sockaddr *ip)
+{
+    struct multiaddr result = multiaddr_of_socket(ip);
+    const size_t ip_length = result.length - TCP_COMPONENT_BYTES;
+    struct view rest = multiaddr_bytes(address);
+    struct component replaced;
+    if (!component_take(&rest, &replaced) || ip_length + rest.length > MULTIADDR_MAX_BYTES)
+        return false;
+    memcpy(result.bytes + ip_length, rest.data, rest.length);
+    result.length = (uint16_t)(ip_length + rest.length);
+    *address = result;
+    return true;
 }
 
 // Takes the host, and /tcp if that follows.
@@ -58,7 +90,7 @@ static bool take_endpoint(struct view *input, struct endpoint *endpoint, bool *h
         *has_port = take_protocol(input, CODE_TCP, &port);
         endpoint->port = *has_port ? port_of(port) : 0;
         if (endpoint->kind == ENDPOINT_IP)
-            set_socket(endpoint, host.value);
+            endpoint->socket = socket_of(host.value, endpoint->port);
         return true;
     }
     return false;
@@ -113,11 +145,6 @@ bool multiaddr_to_socket(const struct multiaddr *address, struct sockaddr_storag
     return true;
 }
 
-socklen_t socket_address_length(const struct sockaddr_storage *address)
-{
-    return address->ss_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
-}
-
 struct multiaddr multiaddr_of_socket(const struct sockaddr *socket)
 {
     struct view ip;
@@ -133,7 +160,7 @@ struct multiaddr multiaddr_of_socket(const struct sockaddr *socket)
         port = &ip6->sin6_port;
     }
     struct multiaddr address = {
-        .length = (uint16_t)(ip.length + 4),
+        .length = (uint16_t)(1 + ip.length + TCP_COMPONENT_BYTES),
         .bytes = { ip.length == 4 ? CODE_IP4 : CODE_IP6 },
     };
     memcpy(address.bytes + 1, ip.data, ip.length);

@@ -29,7 +29,6 @@ struct attempt {
     struct multiaddr address;
     enum reach reach;
     unsigned depth; // of /dnsaddr indirections
-    uint16_t port;
     struct dns_query *query;
     struct connection *connection;
     struct connection_watcher watcher;
@@ -116,13 +115,9 @@ static void on_addresses(void *context, const struct dns_answer *answer)
     struct attempt *attempt = context;
     attempt->query = NULL;
     for (size_t i = 0; i < answer->address_count; i++) {
-        struct sockaddr_storage socket = answer->addresses[i];
-        if (socket.ss_family == AF_INET)
-            ((struct sockaddr_in *)&socket)->sin_port = htons(attempt->port);
-        else
-            ((struct sockaddr_in6 *)&socket)->sin6_port = htons(attempt->port);
-        add_attempt(attempt->peer_dial, multiaddr_of_socket((const struct sockaddr *)&socket),
-                    attempt->reach, attempt->depth);
+        struct multiaddr address = attempt->address;
+        if (multiaddr_set_ip(&address, (const struct sockaddr *)&answer->addresses[i]))
+            add_attempt(attempt->peer_dial, address, attempt->reach, attempt->depth);
     }
     end_attempt(attempt, answer->error != NULL ? answer->error->message : NULL);
 }
@@ -179,7 +174,6 @@ static void start_attempt(struct attempt *attempt)
     } else if (endpoint.kind == ENDPOINT_IP) {
         connect_to(attempt, &endpoint.socket);
     } else if (endpoint.kind == ENDPOINT_DNS) {
-        attempt->port = endpoint.port;
         attempt->query =
             dns_find_addresses(dns, endpoint.name, endpoint.family, on_addresses, attempt);
     } else if (attempt->depth >= MAX_DNSADDR_DEPTH) {

@@ -29,10 +29,7 @@ static bool put_field(pb_ostream_t *out, const pb_field_t *field, struct view va
 // A peer learns no address that is more private than its own.
 static bool may_tell(const struct connection *connection, const struct multiaddr *address)
 {
-    struct sockaddr_storage socket;
-    if (!multiaddr_to_socket(address, &socket))
-        return true;
-    const enum ip_scope ours = ip_scope_of((const struct sockaddr *)&socket);
+    const enum ip_scope ours = multiaddr_scope(address);
     const enum ip_scope theirs = ip_scope_of((const struct sockaddr *)&connection->remote);
     return ours == IP_PUBLIC || theirs == IP_LOOPBACK ||
            (theirs != IP_PUBLIC && ours != IP_LOOPBACK);

@@ -62,7 +62,7 @@ static void pass_on(const struct contact *contact, struct buffer *out)
     struct peer_record record = { .id = contact->id };
     for (size_t i = 0; i < count; i++) {
         struct sockaddr_storage socket;
-        if (contact->reach == REACH_ANYWHERE || multiaddr_to_socket(&addresses[i], &socket))
+        if (contact->reach == REACH_ANYWHERE || multiaddr_ip(&addresses[i], &socket))
             record.addresses[record.address_count++] = multiaddr_bytes(&addresses[i]);
     }
     peer_record_encode(&record, out);

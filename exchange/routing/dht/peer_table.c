@@ -104,7 +104,7 @@ static struct ip_ranges ranges_of(const struct contact *contact)
     for (size_t i = 0; i < count; i++) {
         struct sockaddr_storage socket;
         if (!address_is_local(&addresses[i]))
-            ranges.items[ranges.count++] = multiaddr_to_socket(&addresses[i], &socket)
+            ranges.items[ranges.count++] = multiaddr_ip(&addresses[i], &socket)
                                                ? ip_range_of((const struct sockaddr *)&socket)
                                                : 0;
     }

@@ -97,6 +97,19 @@ Test(multiaddr, says_what_is_wrong)
     free(too_long);
 }
 
+Test(multiaddr, has_an_ip_and_a_scope_whatever_the_transport)
+{
+    const struct multiaddr quic = multiaddr_of("/ip4/10.0.0.1/udp/1/quic-v1");
+    struct multiaddr named = multiaddr_of("/dns/a.test/tcp/443/tls/ws");
+    struct sockaddr_storage ip;
+    cr_assert_eq(multiaddr_scope(&quic), IP_PRIVATE);
+    cr_assert_eq(multiaddr_scope(&named), IP_PUBLIC);
+    cr_assert_not(multiaddr_ip(&named, &ip));
+    cr_assert(multiaddr_ip(&quic, &ip));
+    cr_assert(multiaddr_set_ip(&named, (struct sockaddr *)&ip));
+    assert_text(named, "/ip4/10.0.0.1/tcp/443/tls/ws");
+}
+
 Test(multiaddr, converts_sockets_and_endpoints)
 {
     struct sockaddr_storage socket;
