@@ -3,6 +3,7 @@
 #include "runtime/base/bytes.h"
 #include "runtime/base/memory.h"
 
+#include <ctype.h>
 #include <netinet/in.h>
 #include <string.h>
 
@@ -104,4 +105,29 @@ uint64_t ip_range_of(const struct sockaddr *socket)
 bool reach_allows(enum reach reach, const struct sockaddr *socket)
 {
     return reach == REACH_ANYWHERE || ip_scope_of(socket) == IP_PUBLIC;
+}
+
+// No top-level domain starts with a digit, and the last part of an IPv4 address does in each of its
+// spellings.
+static bool is_domain_name(const char *name)
+{
+    size_t last_label = strlen(name);
+    while (last_label > 0 && name[last_label - 1] == '.')
+        last_label--;
+    while (last_label > 0 && name[last_label - 1] != '.')
+        last_label--;
+    return isalpha((uint8_t)name[last_label]) && strchr(name, ':') == NULL;
+}
+
+enum ip_scope ip_scope_of_named(const char *name, const struct sockaddr *socket)
+{
+    static const struct range fake_ips = { { 198, 18 }, 15, IP_PUBLIC };
+    const bool is_fake = socket->sa_family == AF_INET &&
+                         is_in_range(ip_of(socket).data, &fake_ips) && is_domain_name(name);
+    return is_fake ? fake_ips.scope : ip_scope_of(socket);
+}
+
+bool reach_allows_named(enum reach reach, const char *name, const struct sockaddr *socket)
+{
+    return reach == REACH_ANYWHERE || ip_scope_of_named(name, socket) == IP_PUBLIC;
 }

@@ -14,3 +14,9 @@ enum ip_scope ip_scope_of(const struct sockaddr *socket);
 // Never 0, and the same for all of an IPv4 /16 or an IPv6 /32.
 uint64_t ip_range_of(const struct sockaddr *socket);
 bool reach_allows(enum reach reach, const struct sockaddr *socket);
+
+// The same two for an address that DNS gave for `name`. A fake-IP proxy (Clash, mihomo, sing-box)
+// answers every name from 198.18.0.0/15 and connects by that name, so there such an answer stands
+// for a public host. An IP address in the place of the name is judged as it stands.
+enum ip_scope ip_scope_of_named(const char *name, const struct sockaddr *socket);
+bool reach_allows_named(enum reach reach, const char *name, const struct sockaddr *socket);

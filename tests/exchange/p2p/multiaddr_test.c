@@ -177,3 +177,29 @@ Test(multiaddr, knows_which_addresses_are_public)
         free(ips);
     }
 }
+
+Test(multiaddr, a_fake_ip_is_public_only_as_the_answer_for_a_name)
+{
+    static const struct {
+        const char *name, *address;
+        bool is_allowed;
+    } cases[] = {
+        { "a.example", "/ip4/198.18.0.5", true },
+        { "1-2.a.example.", "/ip4/198.19.9.9", true },
+        { "a.example", "/ip4/11.0.0.1", true },
+        { "a.example", "/ip4/10.0.0.1", false },
+        { "a.example", "/ip4/192.0.2.1", false },
+        { "198.18.0.5", "/ip4/198.18.0.5", false },
+        { "198.18.0.5.", "/ip4/198.18.0.5", false },
+        { "0xc6120005", "/ip4/198.18.0.5", false },
+        { "::ffff:c612:5", "/ip4/198.18.0.5", false },
+        { "", "/ip4/198.18.0.5", false },
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const struct multiaddr address = multiaddr_of(cases[i].address);
+        struct sockaddr_storage ip;
+        cr_assert(multiaddr_ip(&address, &ip));
+        cr_assert_eq(reach_allows_named(REACH_PUBLIC_ONLY, cases[i].name, (struct sockaddr *)&ip),
+                     cases[i].is_allowed, "%s as %s", cases[i].name, cases[i].address);
+    }
+}
