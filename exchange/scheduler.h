@@ -28,7 +28,7 @@ struct fetch_events {
     void (*needs_sources)(void *context, const struct cid *cid);
 };
 
-// `timeout_ms` is the lookup timeout, described in docs/internals/architecture.md.
+// `timeout_ms` is the lookup timeout, described in docs/reference/fetching.md.
 struct fetch *fetch_open(struct scheduler *scheduler, uint64_t timeout_ms,
                          const struct fetch_events *events, void *context);
 // Cancels its wants. No event follows.

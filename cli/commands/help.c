@@ -5,6 +5,22 @@
 
 enum { LEFT_COLUMNS = 28 };
 
+// docs/reference/globs.md repeats this, and a test compares the two.
+static const char glob_rules[] =
+    "\nGlobs:\n"
+    "  *.tmp                     With no slash, matches a name at any depth\n"
+    "  logs/*.gz, /logs          With a slash, matches the path from the root\n"
+    "  build/, build/***         Matches only directories\n"
+    "  ?, *                      One character, or any number, but never a slash\n"
+    "  [a-z], [!0-9]             One character of a set, or not of it\n"
+    "  **                        Like *, but also crosses slashes; a/**/b matches a/b\n"
+    "  \\*                        The character after the backslash, as it is\n"
+    "\n"
+    "Quote a glob, or the shell will expand it. What matches a directory covers all\n"
+    "in it. A glob also matches the name that it spells literally, and may be a local\n"
+    "path into the tree. Braces, negation with !, lists and regular expressions are\n"
+    "not supported, and exit 2 unless something has that very name.\n";
+
 static void print_row(struct buffer *left, const char *right, const char *default_value)
 {
     printf("  %-*s", LEFT_COLUMNS - 2, buffer_string(left));
@@ -68,9 +84,14 @@ static void print_command(const struct command *command)
         printf("\n%s%s", command->details, strrchr(command->details, '\0')[-1] == '\n' ? "" : "\n");
     if (command->options != NULL && command->options->name != NULL)
         puts("\nOptions:");
+    bool takes_globs = false;
     for (const struct command_option *option = command->options;
-         option != NULL && option->name != NULL; option++)
+         option != NULL && option->name != NULL; option++) {
         print_option(option->letter, option->name, option->value, option->help, NULL);
+        takes_globs |= option->value != NULL && strcmp(option->value, "GLOB") == 0;
+    }
+    if (takes_globs)
+        fputs(glob_rules, stdout);
     if (strcmp(command->name, "daemon") == 0)
         print_settings("Settings of the daemon", SCOPE_DAEMON);
     print_examples(command->examples);
@@ -86,6 +107,19 @@ static void print_program(void)
     puts("\nA setting is a flag, a variable such as BLOCKFETCH_CACHE_SIZE, or a line in\n"
          "REPO/blockfetch.conf; the first of these wins. A REF is a CID with an optional\n"
          "path, an /ipfs/ or /ipns/ path, an ipfs:// or ipns:// URL, or a gateway URL.");
+    puts("\nEnvironment:\n"
+         "  BLOCKFETCH_REPO           The repository, REPO; every setting has such a name\n"
+         "  XDG_DATA_HOME             Holds the default repository (~/.local/share)\n"
+         "  https_proxy, http_proxy, all_proxy, no_proxy\n"
+         "                            Proxies for gateways and routers, as in curl\n"
+         "  SSL_CERT_FILE             Replaces the system's CA certificates\n"
+         "  SSL_CERT_DIR              Adds to them\n"
+         "\nFiles:\n"
+         "  REPO/blockfetch.conf      Settings; the system service's is in /etc\n"
+         "  REPO/identity             The node's private key\n"
+         "  REPO/swarm.key            If present, only its holders can connect\n"
+         "  REPO/store/, REPO/run/    Blocks and pins; locks and the control socket\n"
+         "  .OUT.blockfetch-part      An unfinished output, from which `get` resumes");
     print_examples("blockfetch put weights/\n"
                    "blockfetch daemon\n"
                    "blockfetch get CID -o weights\n"

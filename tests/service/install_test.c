@@ -40,6 +40,8 @@ static void check_manual(const char *folder)
     const char *pages = run_ok("cat blockfetch.1 blockfetch-daemon.1");
     for (const struct setting *setting = settings; setting->name != NULL; setting++)
         assert_contains(pages, setting->help);
+    run_ok("grep -x FILES blockfetch.1 && grep -x ENVIRONMENT blockfetch.1 && "
+           "grep -x GLOBS blockfetch-get.1 && grep -x GLOBS blockfetch-put.1");
 }
 
 Test(install, from_the_debian_package)
@@ -65,6 +67,7 @@ Test(install, from_the_debian_package)
     run_ok("grep -q '^ExecStart=/usr/bin/blockfetch ' root/usr/lib/systemd/system/*.service");
     assert_contains(run_ok("blockfetch config --repo root/etc"), "\ncontrol-group = blockfetch ");
     check_manual("root/usr/share/man");
+    run_ok("test -s root/usr/share/doc/blockfetch/guide/tutorial.md");
     run_main_job_unprivileged("root/usr/bin/blockfetch");
 }
 

@@ -1,4 +1,4 @@
-// Every bound on what peers can make a host hold or wait for. docs/reference/security.md says what
+// Every bound on what peers can make a host hold or wait for. docs/internals/bounds.md says what
 // happens past each.
 #pragma once
 
