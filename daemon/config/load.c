@@ -6,7 +6,6 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <ini.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -16,14 +15,14 @@
 
 enum { MAX_FILE_BYTES = 1 << 20, MAX_NAME_BYTES = 64, MAX_TYPO_EDITS = 2 };
 
-struct name {
+struct setting_name {
     char text[MAX_NAME_BYTES];
 };
 
 // CACHE_SIZE and --cache-size both mean cache-size.
-static struct name normal_name(const char *typed)
+static struct setting_name normal_name(const char *typed)
 {
-    struct name name = { 0 };
+    struct setting_name name = { 0 };
     typed += strspn(typed, "-");
     for (size_t i = 0; i < sizeof name.text - 1 && typed[i] != '\0' && typed[i] != '='; i++)
         name.text[i] = (char)(typed[i] == '_' ? '-' : tolower((unsigned char)typed[i]));
@@ -62,7 +61,7 @@ static bool read_variable(struct config *config, const char *variable, struct er
         value[1] == '\0')
         return true;
     const int name_length = (int)(value - variable);
-    const struct name name = normal_name(variable + strlen(VARIABLE_PREFIX));
+    const struct setting_name name = normal_name(variable + strlen(VARIABLE_PREFIX));
     const struct nearest nearest = nearest_setting(name.text);
     if (nearest.distance > MAX_TYPO_EDITS)
         return true; // some script's own variable
@@ -74,30 +73,6 @@ static bool read_variable(struct config *config, const char *variable, struct er
            FAIL_WITHIN(error, "%.*s", name_length, variable);
 }
 
-struct file_reader {
-    struct config *config;
-    struct view unread;
-    int line;
-    int first_lines[MAX_SETTINGS];
-    struct error *error;
-};
-
-static char *read_line(char *out, int capacity, void *context)
-{
-    struct file_reader *reader = context;
-    size_t length = 0;
-    while (length < reader->unread.length && length + 1 < (size_t)capacity &&
-           reader->unread.data[length++] != '\n') {
-    }
-    struct view line;
-    if (length == 0 || !view_take(&reader->unread, length, &line))
-        return NULL;
-    memcpy(out, line.data, length);
-    out[length] = '\0';
-    reader->line++;
-    return out;
-}
-
 static struct view unquote(struct view text)
 {
     const bool quoted = text.length >= 2 && (text.data[0] == '"' || text.data[0] == '\'') &&
@@ -105,26 +80,44 @@ static struct view unquote(struct view text)
     return quoted ? view_of(text.data + 1, text.length - 2) : text;
 }
 
-static int take_pair(void *context, const char *section, const char *typed, const char *value)
+// `set_on` has, for each setting, the line that set it, or 0.
+static bool take_pair(struct config *config, const char *typed, struct view value, int line,
+                      int *set_on, struct error *error)
 {
-    (void)section;
-    struct file_reader *reader = context;
-    const struct name name = normal_name(typed);
+    const struct setting_name name = normal_name(typed);
     const struct setting *setting = setting_find(name.text);
     if (setting == NULL)
-        return FAIL(reader->error, STATUS_USAGE, "\"%s\" is not a setting; the nearest is %s",
-                    typed, nearest_setting(name.text).name);
+        return FAIL(error, STATUS_USAGE, "\"%s\" is not a setting; the nearest is %s", typed,
+                    nearest_setting(name.text).name);
     if (setting->offset == offsetof(struct config, repo))
-        return FAIL(reader->error, STATUS_USAGE, "repo cannot be set in a repository's own file");
+        return FAIL(error, STATUS_USAGE, "repo cannot be set in a repository's own file");
 
-    int *first_line = &reader->first_lines[setting - settings];
+    int *first_line = &set_on[setting - settings];
     if (*first_line != 0 && setting->kind != SETTING_LIST)
-        return FAIL(reader->error, STATUS_USAGE, "%s is already set on line %d", setting->name,
+        return FAIL(error, STATUS_USAGE, "%s is already set on line %d", setting->name,
                     *first_line);
-    *first_line = reader->line;
-    return set_all(reader->config, setting, unquote(view_of_string(value)), ORIGIN_FILE,
-                   reader->error) ||
-           FAIL_WITHIN(reader->error, "%s", setting->name);
+    *first_line = line;
+    return set_all(config, setting, unquote(text_trim(value)), ORIGIN_FILE, error) ||
+           FAIL_WITHIN(error, "%s", setting->name);
+}
+
+// Ignores a [section]. A comment starts with # or ; at the start of the line or after a space.
+static bool parse_line(struct config *config, char *text, int line, int *set_on,
+                       struct error *error)
+{
+    char *end = text;
+    while (*end != '\0' &&
+           !(strchr("#;", *end) && (end == text || isspace((unsigned char)end[-1]))))
+        end++;
+    *end = '\0';
+    text += strspn(text, " \t\r\v\f");
+    if (text[0] == '\0' || (text[0] == '[' && strchr(text, ']') != NULL))
+        return true;
+    const size_t length = strcspn(text, "=:");
+    if (text[0] == '[' || text[length] == '\0')
+        return FAIL(error, STATUS_USAGE, "expected NAME = VALUE");
+    text[text_trim(view_of(text, length)).length] = '\0';
+    return take_pair(config, text, view_of_string(text + length + 1), line, set_on, error);
 }
 
 static bool parse_file(struct config *config, const char *path, struct view text,
@@ -138,17 +131,14 @@ static bool parse_file(struct config *config, const char *path, struct view text
         return FAIL(error, STATUS_USAGE, "%s ends its lines with CR alone: save it with LF or CRLF",
                     path);
 
-    static char comment_starts[] = "#;";
-    ini_inline_comment_prefixes = comment_starts;
-    ini_allow_multiline = false;
-    ini_stop_on_first_error = true;
-    ini_use_stack = false;
-    ini_initial_alloc = ini_max_line = (int)text.length + 3;
-
-    struct file_reader reader = { .config = config, .unread = text, .error = error };
-    error_set(error, STATUS_USAGE, "expected NAME = VALUE");
-    const int bad_line = ini_parse_stream(read_line, &reader, take_pair, &reader);
-    return bad_line == 0 || FAIL_WITHIN(error, "%s:%d", path, bad_line);
+    int set_on[MAX_SETTINGS] = { 0 };
+    char *lines = view_copy_string(text_skip_bom(text)), *rest = lines;
+    bool valid = true;
+    for (int line = 1; valid && rest != NULL; line++)
+        valid = parse_line(config, strsep(&rest, "\n"), line, set_on, error) ||
+                FAIL_WITHIN(error, "%s:%d", path, line);
+    free(lines);
+    return valid;
 }
 
 static bool read_file(struct config *config, struct error *error)
