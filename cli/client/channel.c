@@ -18,34 +18,34 @@ enum {
     REPLY_SLICE_MS = 100,
     LEAVE_SLICE_US = 200,
     RESEND_AFTER_MS = 8 * CONTROL_ANSWER_WITHIN_MS,
-    MIN_PATIENCE_MS = 30000,
-    LEAVE_PATIENCE_MS = 2000,
+    MIN_TIMEOUT_MS = 30000,
+    LEAVE_TIMEOUT_MS = 2000,
 };
 
-static uint64_t patience_ms(const struct channel *channel)
+static uint64_t timeout_ms(const struct channel *channel)
 {
-    return MAX(channel->config->timeout_ms, MIN_PATIENCE_MS);
+    return MAX(channel->config->timeout_ms, MIN_TIMEOUT_MS);
 }
 
 static bool find_owner(struct channel *channel, struct error *error)
 {
     const struct repository *repository = &channel->repository;
-    struct poll_wait patience = { .slice_us = JOIN_SLICE_US, .limit_ms = patience_ms(channel) };
+    struct poll_wait wait = { .slice_us = JOIN_SLICE_US, .limit_ms = timeout_ms(channel) };
     do {
         // Joining comes first: from then on a helper cannot leave.
         if (channel->client == 0)
             channel->client = repository_try_join(repository);
         if (channel->client != 0 && repository_owner(repository).instance == 0 &&
             !repository_is_reserved(repository) &&
-            !helper_start(channel->config, repository, patience_ms(channel), error))
+            !helper_start(channel->config, repository, timeout_ms(channel), error))
             return false;
         channel->owner = repository_owner(repository);
         if (channel->client != 0 && channel->owner.instance != 0)
             return true;
-    } while (poll_wait_sleep(&patience));
+    } while (poll_wait_sleep(&wait));
     return FAIL(error, STATUS_NOT_FOUND,
                 "the process that owns %s has been starting or stopping for %s", repository->path,
-                text_of_duration(patience_ms(channel)).text);
+                text_of_duration(timeout_ms(channel)).text);
 }
 
 static bool set_option(const struct channel *channel, int level, int option, int value)
@@ -71,7 +71,7 @@ bool channel_open(struct channel *channel, const struct config *config, struct e
         return false;
     if (find_owner(channel, error) && connect_socket(channel, error))
         return true;
-    channel->is_unheeded = true;
+    channel->is_broken = true;
     channel_close(channel);
     return false;
 }
@@ -98,8 +98,9 @@ static json_t *make_hello(const struct config *config)
 void channel_send(struct channel *channel, const char *operation, json_t *arguments,
                   struct view records)
 {
-    // A node that was given up on may yet read the last request, so the tray must stay as it is.
-    channel->tray.is_shared &= !channel->is_unheeded;
+    // A node that was given up on may yet read the last request, so the shared memory must stay as
+    // it is.
+    channel->memory.is_shared &= !channel->is_broken;
     json_t *header =
         json_pack("{sI sI ss so*}", "client", (json_int_t)channel->client, "sequence",
                   (json_int_t)++channel->sequence, "operation", operation, "arguments", arguments);
@@ -111,7 +112,7 @@ void channel_send(struct channel *channel, const char *operation, json_t *argume
     channel->is_awaiting = true;
 
     // A REQ socket keeps the request until it can be sent; any other failure shows as silence.
-    void *message = shared_memory_encode(&channel->tray, header, &records, 1);
+    void *message = shared_memory_encode(&channel->memory, header, &records, 1);
     if (nn_send(channel->socket, &message, NN_MSG, NN_DONTWAIT) < 0)
         nn_freemsg(message);
     json_decref(header);
@@ -128,26 +129,26 @@ static bool await_reply(struct channel *channel, uint64_t slices, struct message
     const char *owner = channel->owner.is_daemon ? "daemon" : "helper process";
     *reply = (struct message){ 0 };
     channel->is_awaiting = false;
-    for (uint64_t slice = 0; slice < slices && !channel->is_unheeded; slice++) {
+    for (uint64_t slice = 0; slice < slices && !channel->is_broken; slice++) {
         void *received = NULL;
         const int length = nn_recv(channel->socket, &received, NN_MSG, 0);
         if (length >= 0)
             return message_decode(received, (size_t)length, reply, error) &&
-                   shared_memory_unload(&channel->tray, reply, error);
+                   shared_memory_unload(&channel->memory, reply, error);
         if (!owner_lives(channel) || (nn_errno() != ETIMEDOUT && nn_errno() != EINTR))
             break;
     }
-    channel->is_unheeded = true;
+    channel->is_broken = true;
     if (!owner_lives(channel))
         return FAIL(error, STATUS_FAILED, "the %s stopped before the command was done", owner);
     return FAIL(error, STATUS_NOT_FOUND, "the %s has not answered for %s", owner,
-                text_of_duration(patience_ms(channel)).text);
+                text_of_duration(timeout_ms(channel)).text);
 }
 
 bool channel_receive(struct channel *channel, struct message *reply, struct error *error)
 {
-    if (await_reply(channel, patience_ms(channel) / REPLY_SLICE_MS, reply, error)) {
-        shared_memory_accept(&channel->tray, channel->client, reply->header);
+    if (await_reply(channel, timeout_ms(channel) / REPLY_SLICE_MS, reply, error)) {
+        shared_memory_accept(&channel->memory, channel->client, reply->header);
         const json_t *failure = json_object_get(reply->header, "error");
         if (failure == NULL)
             return true;
@@ -159,34 +160,34 @@ bool channel_receive(struct channel *channel, struct message *reply, struct erro
 
 // Only a courtesy, since the node also sees the lock go. But this way the claim is released, and a
 // helper is gone, by the time the next command runs.
-static void take_leave(struct channel *channel)
+static void leave_node(struct channel *channel)
 {
     struct message reply = { 0 };
     struct error ignored;
     if (channel->is_awaiting && channel_receive(channel, &reply, &ignored))
         message_fini(&reply);
-    if (channel->is_unheeded)
+    if (channel->is_broken)
         return;
 
     repository_leave(&channel->repository, channel->client);
     set_option(channel, NN_SOL_SOCKET, NN_RCVTIMEO, 1); // a helper may exit before its reply is out
     channel_send(channel, "leave", NULL, view_of(NULL, 0));
-    const bool answered = await_reply(channel, LEAVE_PATIENCE_MS, &reply, &ignored);
+    const bool answered = await_reply(channel, LEAVE_TIMEOUT_MS, &reply, &ignored);
     const bool is_stopping =
         answered ? field_is_true(json_object_get(reply.header, "result"), "stopping")
                  : !channel->owner.is_daemon;
     message_fini(&reply);
-    struct poll_wait patience = { .slice_us = LEAVE_SLICE_US, .limit_ms = MIN_PATIENCE_MS };
-    while (is_stopping && owner_lives(channel) && poll_wait_sleep(&patience))
+    struct poll_wait wait = { .slice_us = LEAVE_SLICE_US, .limit_ms = MIN_TIMEOUT_MS };
+    while (is_stopping && owner_lives(channel) && poll_wait_sleep(&wait))
         continue;
 }
 
 void channel_close(struct channel *channel)
 {
-    if (!channel->is_unheeded)
-        take_leave(channel);
+    if (!channel->is_broken)
+        leave_node(channel);
     if (channel->socket >= 0)
         nn_close(channel->socket);
-    shared_memory_fini(&channel->tray);
+    shared_memory_fini(&channel->memory);
     repository_close(&channel->repository);
 }

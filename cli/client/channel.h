@@ -8,14 +8,14 @@
 struct channel {
     const struct config *config;
     struct repository repository;
-    struct owner owner;
+    struct repository_owner owner;
     uint64_t client;
     int socket;
-    struct shared_memory tray;
+    struct shared_memory memory;
     uint64_t sequence;
     bool is_awaiting; // a request has had no reply yet
     bool cancels;     // the next request also cancels the command's wants
-    bool is_unheeded; // the node is gone or silent
+    bool is_broken;   // the node is gone or silent
 };
 
 MUST_CHECK bool channel_open(struct channel *channel, const struct config *config,

@@ -205,7 +205,7 @@ static bool put_block(struct block_sink *sink, const struct cid *cid, struct vie
     if (data.length > BLOCK_MAX_BYTES)
         return block_check(cid, data, error);
     if (client->block_count == 0)
-        client->blocks = shared_memory_room(&client->channel.tray);
+        client->blocks = shared_memory_room(&client->channel.memory);
     if (client->blocks == NULL)
         client->blocks = buffer_reserve(&client->own_room, SHARED_MEMORY_SLOT_BYTES);
     client->head.length = 0;

@@ -53,9 +53,9 @@ static _Noreturn void run_helper(const struct config *config, const struct repos
 }
 
 // In slices, so that time spent suspended does not count.
-static bool await_report(int report, uint64_t patience_ms, struct error *error)
+static bool await_report(int report, uint64_t timeout_ms, struct error *error)
 {
-    for (uint64_t waited_ms = 0; waited_ms < patience_ms; waited_ms += REPORT_SLICE_MS) {
+    for (uint64_t waited_ms = 0; waited_ms < timeout_ms; waited_ms += REPORT_SLICE_MS) {
         if (poll(&(struct pollfd){ .fd = report, .events = POLLIN }, 1, REPORT_SLICE_MS) <= 0)
             continue;
         size_t length = 0;
@@ -65,12 +65,12 @@ static bool await_report(int report, uint64_t patience_ms, struct error *error)
                     "the helper process ended while starting; `blockfetch daemon` may say why");
     }
     return FAIL(error, STATUS_NOT_FOUND, "the helper process has been starting for %s",
-                text_of_duration(patience_ms).text);
+                text_of_duration(timeout_ms).text);
 }
 
 // It is a grandchild in a session of its own, so that Ctrl-C and Ctrl-Z reach the command alone.
 static bool fork_helper(const struct config *config, const struct repository *owned,
-                        uint64_t patience_ms, struct error *error)
+                        uint64_t timeout_ms, struct error *error)
 {
     int report[2];
     if (pipe2(report, O_CLOEXEC) != 0)
@@ -84,7 +84,7 @@ static bool fork_helper(const struct config *config, const struct repository *ow
         _exit(EXIT_SUCCESS);
     }
     close(report[1]);
-    const bool is_ready = child > 0 ? await_report(report[0], patience_ms, error)
+    const bool is_ready = child > 0 ? await_report(report[0], timeout_ms, error)
                                     : FAIL_ERRNO(error, STATUS_FAILED, "start the helper process");
     close(report[0]);
     if (child > 0 && !is_ready)
@@ -94,8 +94,8 @@ static bool fork_helper(const struct config *config, const struct repository *ow
     return is_ready;
 }
 
-bool helper_start(const struct config *config, const struct repository *joined,
-                  uint64_t patience_ms, struct error *error)
+bool helper_start(const struct config *config, const struct repository *joined, uint64_t timeout_ms,
+                  struct error *error)
 {
     if (!joined->is_ours)
         return FAIL(error, STATUS_USAGE,
@@ -104,7 +104,7 @@ bool helper_start(const struct config *config, const struct repository *joined,
     if (!repository_open(&owned, joined->path, error))
         return false;
     const bool started =
-        !repository_try_own(&owned) || fork_helper(config, &owned, patience_ms, error);
+        !repository_try_own(&owned) || fork_helper(config, &owned, timeout_ms, error);
     repository_close(&owned);
     return started;
 }

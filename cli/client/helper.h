@@ -5,6 +5,6 @@
 #include "daemon/config/repository.h"
 
 // Returns once it is ready, or at once if another process got the repository first. One that
-// is not ready within `patience_ms` is killed. Forks.
+// is not ready within `timeout_ms` is killed. Forks.
 MUST_CHECK bool helper_start(const struct config *config, const struct repository *joined,
-                             uint64_t patience_ms, struct error *error);
+                             uint64_t timeout_ms, struct error *error);

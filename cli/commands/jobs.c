@@ -1,5 +1,5 @@
 #include "cli/commands/command.h"
-#include "cli/commands/pins/tally.h"
+#include "cli/commands/failures.h"
 #include "cli/ui/output.h"
 #include "runtime/base/json_fields.h"
 
@@ -85,15 +85,15 @@ static bool await_each(struct invocation *invocation, bool cancels, struct error
     struct client *client = invocation_client(invocation, error);
     if (client == NULL)
         return false;
-    struct tally tally = { .total = invocation->arguments.count };
-    for (size_t i = 0; i < tally.total; i++) {
+    struct failures failures = { .total = invocation->arguments.count };
+    for (size_t i = 0; i < failures.total; i++) {
         char *subject = memory_printf("job %s", invocation->arguments.items[i]);
         if (!await_job(client, invocation->arguments.items[i], cancels, error))
-            tally_fail(&tally, subject, error);
+            failures_add(&failures, subject, error);
         free(subject);
     }
-    return tally_finish(&tally, cancels ? "jobs were not cancelled" : "jobs did not succeed",
-                        error);
+    return failures_finish(&failures, cancels ? "jobs were not cancelled" : "jobs did not succeed",
+                           error);
 }
 
 static bool run_wait(struct invocation *invocation, struct error *error)

@@ -4,21 +4,21 @@
 
 #include <inttypes.h>
 
-struct listing {
+struct ls {
     bool is_long;
     struct buffer line;
 };
 
-static void list_entry(struct listing *listing, const struct read_item *item)
+static void list_entry(struct ls *ls, const struct read_item *item)
 {
     const struct entry *entry = item->entry;
-    struct buffer *line = &listing->line;
+    struct buffer *line = &ls->line;
     json_t *object = NULL;
     line->length = 0;
     if (output_is_json()) {
         object = describe_entry(item);
         json_object_set_new(object, "name", text_to_json(entry->name));
-    } else if (listing->is_long) {
+    } else if (ls->is_long) {
         buffer_printf(line, "%s %-9s ", cid_format(entry->cid).text, entry_type_name(entry->type));
         if (entry->type == ENTRY_FILE)
             buffer_printf(line, "%12" PRIu64 " ", entry->size);
@@ -27,7 +27,7 @@ static void list_entry(struct listing *listing, const struct read_item *item)
     }
     // Escaped here, because a format would stop at a NUL.
     text_escape(line, entry->name);
-    if (listing->is_long && entry->type == ENTRY_SYMLINK) {
+    if (ls->is_long && entry->type == ENTRY_SYMLINK) {
         buffer_printf(line, " -> ");
         text_escape(line, item->data);
     }
@@ -38,30 +38,30 @@ static bool visit(void *context, struct reader *reader, const struct read_item *
                   struct error *error)
 {
     (void)reader;
-    struct listing *listing = context;
+    struct ls *ls = context;
     const struct entry *entry = item->entry;
     if (item->event != READ_ENTER)
         return true;
     if (entry->parent == NULL && entry->type == ENTRY_OTHER)
         return refuse_other_entry(entry, error);
     if (entry->parent != NULL || entry->type != ENTRY_DIRECTORY)
-        list_entry(listing, item);
+        list_entry(ls, item);
     return true;
 }
 
 static bool run_ls(struct invocation *invocation, struct error *error)
 {
     struct target target;
-    struct listing listing = { .is_long = option_is_on(invocation, "long") };
+    struct ls ls = { .is_long = option_is_on(invocation, "long") };
     const struct read_options options = {
-        .levels = 1, .names_only = !listing.is_long, .ordered = true, .context = &listing
+        .levels = 1, .names_only = !ls.is_long, .ordered = true, .context = &ls
     };
     const bool done =
         target_open_whole(&target, invocation, invocation->arguments.items[0], KEEP_CACHED,
                           error) &&
         target_read(&target, options, &(struct read_visitor){ .visit = visit }, error);
     target_close(&target);
-    buffer_fini(&listing.line);
+    buffer_fini(&ls.line);
     return done;
 }
 

@@ -1,6 +1,6 @@
+#include "cli/commands/failures.h"
 #include "cli/commands/pins/pin_list.h"
 #include "cli/commands/pins/selection.h"
-#include "cli/commands/pins/tally.h"
 #include "cli/ui/output.h"
 #include "runtime/base/json_fields.h"
 
@@ -11,7 +11,7 @@
 
 enum { BATCH_PINS = 8192 }; // fit in one control message, whatever their names
 
-struct adding {
+struct pin_add {
     struct invocation *invocation;
     struct pin_request common;
     bool in_background;
@@ -19,30 +19,30 @@ struct adding {
     struct pin_list list;
     json_t *batch;
     size_t answered_count; // pins of the list that came before this batch
-    struct tally tally;
+    struct failures failures;
 };
 
-static void fail_pin(struct adding *adding, const char *ref, const char *name,
+static void fail_pin(struct pin_add *add, const char *ref, const char *name,
                      const struct error *error)
 {
     char *subject =
         name != NULL ? memory_printf("pin %s \"%s\"", ref, name) : memory_printf("pin %s", ref);
-    tally_fail(&adding->tally, subject, error);
+    failures_add(&add->failures, subject, error);
     free(subject);
 }
 
 static void report_outcome(void *context, json_t *outcome)
 {
-    struct adding *adding = context;
-    const json_t *request = json_array_get(adding->batch, field_number(outcome, "index"));
+    struct pin_add *add = context;
+    const json_t *request = json_array_get(add->batch, field_number(outcome, "index"));
     const char *root = field_text(request, "root");
     const char *name = json_string_value(json_object_get(request, "name"));
     json_object_del(outcome, "index");
     if (json_object_get(outcome, "error") != NULL) {
         struct error error;
         error_of_json(outcome, &error);
-        fail_pin(adding, root, name, &error);
-    } else if (adding->in_background) {
+        fail_pin(add, root, name, &error);
+    } else if (add->in_background) {
         const uint64_t id = field_number(outcome, "id");
         output_result(json_pack("{sI ss ss?}", "id", (json_int_t)id, "cid", root, "name", name),
                       "%" PRIu64, id);
@@ -51,101 +51,100 @@ static void report_outcome(void *context, json_t *outcome)
     }
 }
 
-static bool send_batch(struct adding *adding, struct error *error)
+static bool send_batch(struct pin_add *add, struct error *error)
 {
-    if (json_array_size(adding->batch) == 0)
+    if (json_array_size(add->batch) == 0)
         return true;
-    struct client *client = invocation_client(adding->invocation, error);
-    const struct call_observer observer = { report_outcome, adding, true };
+    struct client *client = invocation_client(add->invocation, error);
+    const struct call_observer observer = { report_outcome, add, true };
     const bool sent =
-        client != NULL && client_do(client, adding->in_background ? "add_jobs" : "pin_many",
-                                    json_pack("{sO sI}", "pins", adding->batch, "attempts",
-                                              (json_int_t)MIN(adding->attempts, INT64_MAX)),
+        client != NULL && client_do(client, add->in_background ? "add_jobs" : "pin_many",
+                                    json_pack("{sO sI}", "pins", add->batch, "attempts",
+                                              (json_int_t)MIN(add->attempts, INT64_MAX)),
                                     &observer, error);
-    if (!sent && adding->in_background && adding->answered_count > 0)
-        error_prefix(error, "after the first %zu of %zu pins", adding->answered_count,
-                     adding->list.count);
-    json_array_clear(adding->batch);
+    if (!sent && add->in_background && add->answered_count > 0)
+        error_prefix(error, "after the first %zu of %zu pins", add->answered_count,
+                     add->list.count);
+    json_array_clear(add->batch);
     return sent;
 }
 
-static void add_to_batch(struct adding *adding, const struct pin_wish *wish)
+static void add_to_batch(struct pin_add *add, const struct listed_pin *pin)
 {
-    struct pin_request request = adding->common;
+    struct pin_request request = add->common;
     struct cid origin;
     struct error error;
-    if (wish->name != NULL)
-        request.name = wish->name;
-    if (wish->is_direct) {
+    if (pin->name != NULL)
+        request.name = pin->name;
+    if (pin->is_direct) {
         error_set(&error, STATUS_USAGE,
                   "a direct pin keeps one block, and every pin here a whole DAG: to pin that, give "
                   "the CID alone");
-    } else if (root_of_ref(adding->invocation, wish->ref, &request.root, &origin, &error)) {
+    } else if (root_of_ref(add->invocation, pin->ref, &request.root, &origin, &error)) {
         request.origin = cid_equal(&origin, &request.root) ? NULL : &origin;
-        json_array_append_new(adding->batch, pin_request_to_json(&request));
+        json_array_append_new(add->batch, pin_request_to_json(&request));
         return;
     }
-    fail_pin(adding, wish->ref, request.name, &error);
+    fail_pin(add, pin->ref, request.name, &error);
 }
 
-static bool read_list(struct adding *adding, struct error *error)
+static bool read_list(struct pin_add *add, struct error *error)
 {
-    struct invocation *invocation = adding->invocation;
+    struct invocation *invocation = add->invocation;
     const struct string_list *arguments = &invocation->arguments;
     const bool reads_input = string_list_contains(arguments, "-");
     const bool has_name = option_value(invocation, "name") != NULL;
     if (reads_input && arguments->count > 1)
         return FAIL(error, STATUS_USAGE, "give either REFs or -, not both");
     if (reads_input && !has_name)
-        adding->common.replace = option_is_on(invocation, "replace");
-    else if (!invocation_pin_request(invocation, &adding->common, error))
+        add->common.replace = option_is_on(invocation, "replace");
+    else if (!invocation_pin_request(invocation, &add->common, error))
         return false;
 
-    if (reads_input && !pin_list_read(&adding->list, stdin, error))
+    if (reads_input && !pin_list_read(&add->list, stdin, error))
         return false;
     for (size_t i = 0; !reads_input && i < arguments->count; i++)
-        pin_list_add(&adding->list, view_of_string(arguments->items[i]), view_of(NULL, 0));
-    if (adding->list.count == 0)
+        pin_list_add(&add->list, view_of_string(arguments->items[i]), view_of(NULL, 0));
+    if (add->list.count == 0)
         output_note(NULL, "the input lists no pins");
-    if (has_name && adding->list.count == 1) {
-        free(adding->list.items[0].name);
-        adding->list.items[0].name = NULL;
+    if (has_name && add->list.count == 1) {
+        free(add->list.items[0].name);
+        add->list.items[0].name = NULL;
     }
-    return !has_name || adding->list.count <= 1 ||
-           FAIL(error, STATUS_USAGE, "--name names one pin, and there are %zu", adding->list.count);
+    return !has_name || add->list.count <= 1 ||
+           FAIL(error, STATUS_USAGE, "--name names one pin, and there are %zu", add->list.count);
 }
 
-static bool read_limits(struct adding *adding, struct error *error)
+static bool read_limits(struct pin_add *add, struct error *error)
 {
-    const struct invocation *invocation = adding->invocation;
+    const struct invocation *invocation = add->invocation;
     const char *attempts = option_value(invocation, "attempts");
-    if (attempts != NULL && !adding->in_background)
+    if (attempts != NULL && !add->in_background)
         return FAIL(error, STATUS_USAGE, "--attempts needs --background");
-    if (attempts != NULL &&
-        (!text_to_count(attempts, &adding->attempts, error) || adding->attempts == 0))
+    if (attempts != NULL && (!text_to_count(attempts, &add->attempts, error) || add->attempts == 0))
         return FAIL(error, STATUS_USAGE, "--attempts is a number from 1, not \"%s\"", attempts);
-    return option_size(invocation, "max-size", &adding->common.max_bytes, error) &&
-           (adding->common.max_bytes > 0 || option_value(invocation, "max-size") == NULL ||
+    return option_size(invocation, "max-size", &add->common.max_bytes, error) &&
+           (add->common.max_bytes > 0 || option_value(invocation, "max-size") == NULL ||
             FAIL(error, STATUS_USAGE, "--max-size is at least 1 byte"));
 }
 
 static bool run(struct invocation *invocation, struct error *error)
 {
-    struct adding adding = { .invocation = invocation,
-                             .in_background = option_is_on(invocation, "background"),
-                             .batch = json_array() };
-    bool goes_on = read_list(&adding, error) && read_limits(&adding, error);
-    adding.tally.total = adding.list.count;
-    for (size_t i = 0; goes_on && i < adding.list.count; i++) {
-        add_to_batch(&adding, &adding.list.items[i]);
-        if (json_array_size(adding.batch) < BATCH_PINS && i + 1 < adding.list.count)
+    struct pin_add add = { .invocation = invocation,
+                           .in_background = option_is_on(invocation, "background"),
+                           .batch = json_array() };
+    bool goes_on = read_list(&add, error) && read_limits(&add, error);
+    add.failures.total = add.list.count;
+    for (size_t i = 0; goes_on && i < add.list.count; i++) {
+        add_to_batch(&add, &add.list.items[i]);
+        if (json_array_size(add.batch) < BATCH_PINS && i + 1 < add.list.count)
             continue;
-        goes_on = send_batch(&adding, error);
-        adding.answered_count = i + 1;
+        goes_on = send_batch(&add, error);
+        add.answered_count = i + 1;
     }
-    json_decref(adding.batch);
-    pin_list_fini(&adding.list);
-    return goes_on && tally_finish(&adding.tally, "pins failed", error);
+    json_decref(add.batch);
+    pin_list_fini(&add.list);
+    return goes_on && failures_finish(&add.failures, "pins failed", error);
 }
 
 static const struct command_option options[] = {

@@ -1,5 +1,5 @@
+#include "cli/commands/failures.h"
 #include "cli/commands/pins/selection.h"
-#include "cli/commands/pins/tally.h"
 #include "cli/ui/output.h"
 #include "runtime/base/json_fields.h"
 
@@ -61,14 +61,14 @@ static bool remove_selected(struct invocation *invocation, const struct pin_sele
 }
 
 static void remove_each(struct invocation *invocation, const struct string_list *texts,
-                        bool are_names, struct tally *tally)
+                        bool are_names, struct failures *failures)
 {
     for (size_t i = 0; i < texts->count; i++) {
         struct pin_selection selection;
         struct error error;
         if (!pins_select(invocation, texts->items[i], are_names, &selection, &error) ||
             !remove_selected(invocation, &selection, &error))
-            tally_fail(tally, texts->items[i], &error);
+            failures_add(failures, texts->items[i], &error);
         pin_selection_fini(&selection);
     }
 }
@@ -76,14 +76,14 @@ static void remove_each(struct invocation *invocation, const struct string_list 
 static bool run(struct invocation *invocation, struct error *error)
 {
     const struct string_list *names = option_values(invocation, "name");
-    struct tally tally = { .total = invocation->arguments.count + names->count };
-    if (tally.total == 0)
+    struct failures failures = { .total = invocation->arguments.count + names->count };
+    if (failures.total == 0)
         return FAIL(error, STATUS_USAGE, "too few arguments; usage: blockfetch pin rm NAME|REF...");
     if (invocation_client(invocation, error) == NULL)
         return false;
-    remove_each(invocation, names, true, &tally);
-    remove_each(invocation, &invocation->arguments, false, &tally);
-    return tally_finish(&tally, "were not removed", error);
+    remove_each(invocation, names, true, &failures);
+    remove_each(invocation, &invocation->arguments, false, &failures);
+    return failures_finish(&failures, "were not removed", error);
 }
 
 static const struct command_option options[] = {

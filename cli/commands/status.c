@@ -14,11 +14,11 @@ static bool wait_for_daemon(const struct config *config, struct error *error)
     struct repository repository;
     if (!repository_open(&repository, config->repo, error))
         return false;
-    struct poll_wait patience = { .slice_us = WAIT_SLICE_US, .limit_ms = config->timeout_ms };
+    struct poll_wait wait = { .slice_us = WAIT_SLICE_US, .limit_ms = config->timeout_ms };
     bool is_ready = false;
     do {
         is_ready = repository_owner(&repository).is_daemon;
-    } while (!is_ready && poll_wait_sleep(&patience));
+    } while (!is_ready && poll_wait_sleep(&wait));
     repository_close(&repository);
     return is_ready || FAIL(error, STATUS_NOT_FOUND, "no daemon was ready on %s within %s",
                             config->repo, text_of_duration(config->timeout_ms).text);

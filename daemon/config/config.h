@@ -8,7 +8,7 @@
 
 #include <jansson.h>
 
-enum network { NETWORK_PUBLIC, NETWORK_PRIVATE };
+enum network_setting { NETWORK_PUBLIC, NETWORK_PRIVATE };
 enum toggle { TOGGLE_AUTO, TOGGLE_ON, TOGGLE_OFF };
 enum security_choice { OFFER_BOTH, OFFER_TLS, OFFER_NOISE };
 enum origin { ORIGIN_DEFAULT, ORIGIN_FILE, ORIGIN_ENVIRONMENT, ORIGIN_FLAG };
@@ -19,7 +19,7 @@ enum { MAX_SETTINGS = 32, MAX_LIST_VALUES = 4096 };
 struct config {
     char *repo;
     bool json;
-    enum network network;
+    enum network_setting network;
     bool offline;
     uint64_t timeout_ms, deadline_ms;
     struct string_list peers, gateways, bootstrap, routers;

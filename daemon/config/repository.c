@@ -28,7 +28,7 @@
 #define DAEMONS_AT (2 * RANGE_BYTES)
 #define CLIENTS_AT (3 * RANGE_BYTES)
 
-enum { GUARD_SLICE_US = 1000, GUARD_PATIENCE_MS = 1000 };
+enum { GUARD_SLICE_US = 1000, GUARD_TIMEOUT_MS = 1000 };
 
 static bool try_lock(const struct repository *repository, short type, off_t start, off_t length)
 {
@@ -235,11 +235,11 @@ int repository_guard(const struct repository *repository, struct error *error)
         return -1;
     }
     // An owner that was killed loses its locks one after another.
-    struct poll_wait patience = { .slice_us = GUARD_SLICE_US, .limit_ms = GUARD_PATIENCE_MS };
+    struct poll_wait wait = { .slice_us = GUARD_SLICE_US, .limit_ms = GUARD_TIMEOUT_MS };
     do {
         if (flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
             return fd;
-    } while (poll_wait_sleep(&patience));
+    } while (poll_wait_sleep(&wait));
     close(fd);
     error_set(error, STATUS_STORAGE,
               "%s/run was removed while a blockfetch process was using it: stop that process first",
@@ -257,10 +257,11 @@ void repository_withdraw_daemon(const struct repository *repository)
     try_lock(repository, F_UNLCK, DAEMONS_AT, RANGE_BYTES);
 }
 
-struct owner repository_owner(const struct repository *repository)
+struct repository_owner repository_owner(const struct repository *repository)
 {
     const off_t at = find_lock(repository, F_RDLCK, HELPERS_AT, 2 * RANGE_BYTES);
-    return (struct owner){ .instance = at < 0 ? 0 : (uint64_t)at, .is_daemon = at >= DAEMONS_AT };
+    return (struct repository_owner){ .instance = at < 0 ? 0 : (uint64_t)at,
+                                      .is_daemon = at >= DAEMONS_AT };
 }
 
 uint64_t repository_try_join(const struct repository *repository)

@@ -46,7 +46,7 @@ bool repository_try_own(const struct repository *repository);
 MUST_CHECK int repository_guard(const struct repository *repository, struct error *error);
 
 // The node that is ready for clients. Another start has another instance; 0 means none.
-struct owner {
+struct repository_owner {
     uint64_t instance;
     bool is_daemon;
 };
@@ -54,7 +54,7 @@ struct owner {
 void repository_declare_ready(const struct repository *repository, bool is_daemon);
 // For a daemon that is stopping: new commands then wait for it to go, and start a helper.
 void repository_withdraw_daemon(const struct repository *repository);
-struct owner repository_owner(const struct repository *repository);
+struct repository_owner repository_owner(const struct repository *repository);
 
 // A client holds its id while it lives. Joining gives 0 while a helper is leaving.
 uint64_t repository_try_join(const struct repository *repository);

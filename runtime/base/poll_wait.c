@@ -2,11 +2,11 @@
 
 #include <unistd.h>
 
-bool poll_wait_sleep(struct poll_wait *patience)
+bool poll_wait_sleep(struct poll_wait *wait)
 {
-    if (patience->waited_us / 1000 >= patience->limit_ms)
+    if (wait->waited_us / 1000 >= wait->limit_ms)
         return false;
-    usleep(patience->slice_us);
-    patience->waited_us += patience->slice_us;
+    usleep(wait->slice_us);
+    wait->waited_us += wait->slice_us;
     return true;
 }

@@ -12,4 +12,4 @@ struct poll_wait {
 };
 
 // Sleeps for one slice; or returns false at once if the limit has been reached.
-bool poll_wait_sleep(struct poll_wait *patience);
+bool poll_wait_sleep(struct poll_wait *wait);

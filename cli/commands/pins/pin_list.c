@@ -13,8 +13,8 @@ void pin_list_add(struct pin_list *list, struct view ref, struct view name)
 {
     list->items = memory_grow(list->items, list->count, sizeof *list->items);
     list->items[list->count++] =
-        (struct pin_wish){ .ref = view_copy_string(ref),
-                           .name = name.length > 0 ? view_copy_string(name) : NULL };
+        (struct listed_pin){ .ref = view_copy_string(ref),
+                             .name = name.length > 0 ? view_copy_string(name) : NULL };
 }
 
 void pin_list_fini(struct pin_list *list)
@@ -64,59 +64,59 @@ static void add_line(struct pin_list *list, struct view line)
 }
 
 // Cuts the escaped name, between characters, to leave room for the suffix.
-static void rename_pin(struct pin_wish *wish, const char *suffix, const char *reason)
+static void rename_pin(struct listed_pin *pin, const char *suffix, const char *reason)
 {
     struct buffer name = { 0 };
-    text_escape(&name, view_of_string(wish->name));
+    text_escape(&name, view_of_string(pin->name));
     size_t length = MIN(name.length, PIN_MAX_NAME_BYTES - strlen(suffix));
     while (length < name.length && (name.data[length] & 0xc0) == 0x80)
         length--;
     char *renamed =
         memory_printf("%.*s%s", VIEW_PRINTF(text_trim(view_of(name.data, length))), suffix);
     buffer_fini(&name);
-    if (strcmp(renamed, wish->name) != 0)
-        output_note(json_pack("{ss}", "name", renamed), "%s is named \"%s\", since %s", wish->ref,
+    if (strcmp(renamed, pin->name) != 0)
+        output_note(json_pack("{ss}", "name", renamed), "%s is named \"%s\", since %s", pin->ref,
                     renamed, reason);
-    free(wish->name);
-    wish->name = renamed;
+    free(pin->name);
+    pin->name = renamed;
 }
 
 static int compare_names(const void *a, const void *b)
 {
-    return strcmp((*(struct pin_wish *const *)a)->name, (*(struct pin_wish *const *)b)->name);
+    return strcmp((*(struct listed_pin *const *)a)->name, (*(struct listed_pin *const *)b)->name);
 }
 
-// Every sharer is renamed, so that the outcome does not depend on the order of the lines.
-static void part_sharers(struct pin_wish **sharers, size_t count)
+// each is renamed, so that the outcome does not depend on the order of the lines.
+static void rename_duplicates(struct listed_pin **same_name, size_t count)
 {
     bool has_several_roots = false;
     for (size_t i = 1; i < count; i++)
-        has_several_roots |= strcmp(sharers[i]->ref, sharers[0]->ref) != 0;
+        has_several_roots |= strcmp(same_name[i]->ref, same_name[0]->ref) != 0;
     for (size_t i = 0; has_several_roots && i < count; i++) {
-        const size_t length = strlen(sharers[i]->ref);
+        const size_t length = strlen(same_name[i]->ref);
         char *end =
-            memory_printf(" (%s)", sharers[i]->ref + length - MIN(length, CID_SUFFIX_LENGTH));
-        rename_pin(sharers[i], end, "several pins have its name");
+            memory_printf(" (%s)", same_name[i]->ref + length - MIN(length, CID_SUFFIX_LENGTH));
+        rename_pin(same_name[i], end, "several pins have its name");
         free(end);
     }
 }
 
-static void settle_names(struct pin_list *list)
+static void make_names_unique(struct pin_list *list)
 {
-    struct pin_wish **named = memory_zeroed(list->count + 1, sizeof(struct pin_wish *));
+    struct listed_pin **named = memory_zeroed(list->count + 1, sizeof(struct listed_pin *));
     size_t count = 0;
-    for (struct pin_wish *wish = list->items; wish != NULL && wish < list->items + list->count;
-         wish++) {
-        if (wish->name == NULL || wish->is_direct)
+    for (struct listed_pin *pin = list->items; pin != NULL && pin < list->items + list->count;
+         pin++) {
+        if (pin->name == NULL || pin->is_direct)
             continue;
-        rename_pin(wish, "", "a name is printable and at most 255 bytes");
-        named[count++] = wish;
+        rename_pin(pin, "", "a name is printable and at most 255 bytes");
+        named[count++] = pin;
     }
-    qsort(named, count, sizeof(struct pin_wish *), compare_names);
+    qsort(named, count, sizeof(struct listed_pin *), compare_names);
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && compare_names(&named[first], &named[end]) == 0)
             end++;
-        part_sharers(named + first, end - first);
+        rename_duplicates(named + first, end - first);
     }
     free(named);
 }
@@ -139,6 +139,6 @@ bool pin_list_read(struct pin_list *list, FILE *input, struct error *error)
     }
     if (ferror(input))
         return FAIL_ERRNO(error, STATUS_FAILED, "read standard input");
-    settle_names(list);
+    make_names_unique(list);
     return true;
 }

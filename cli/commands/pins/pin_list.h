@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-struct pin_wish {
+struct listed_pin {
     char *ref;
     char *name;     // or NULL
     bool is_direct; // Kubo's pin of one block
@@ -14,7 +14,7 @@ struct pin_wish {
 
 // All zeroes is empty.
 struct pin_list {
-    struct pin_wish *items;
+    struct listed_pin *items;
     size_t count;
 };
 

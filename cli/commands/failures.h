@@ -5,12 +5,13 @@
 
 #include <stddef.h>
 
-struct tally {
+struct failures {
     size_t total, failed;
     struct error first;
 };
 
 // `subject` is put in front of the error. `total` must be set by now.
-void tally_fail(struct tally *tally, const char *subject, const struct error *error);
+void failures_add(struct failures *failures, const char *subject, const struct error *error);
 // A lone item's failure is passed on as it is; else it reads "2 of 5 " and then `what`.
-MUST_CHECK bool tally_finish(const struct tally *tally, const char *what, struct error *error);
+MUST_CHECK bool failures_finish(const struct failures *failures, const char *what,
+                                struct error *error);
