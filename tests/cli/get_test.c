@@ -1,5 +1,6 @@
 // The reading commands on ordinary content.
 #include "tests/support/nodes.h"
+#include "tests/support/skip.h"
 
 #include <signal.h>
 
@@ -262,7 +263,7 @@ Test(get, free_space_is_that_of_an_output_that_is_a_mount_point)
     const char *mount = "mount -t tmpfs -o size=1m none outer && mkdir outer/out && "
                         "mount -t tmpfs -o size=9m none outer/out";
     if (run("mkdir outer && unshare -rm sh -c '%s'", mount).status != 0)
-        cr_skip_test("this user cannot mount");
+        skip_test("this user cannot mount");
     run_ok("unshare -rm sh -c '%s && blockfetch get %s -o outer/out'", mount, put("tree"));
 }
 
@@ -272,7 +273,7 @@ Test(get, delete_stops_at_another_file_system)
     const char *mount = "mount -t tmpfs none out/extra/disk";
     run_ok("%s && mkdir -p out/extra/disk", get);
     if (run("unshare -rm %s", mount).status != 0)
-        cr_skip_test("this user cannot mount");
+        skip_test("this user cannot mount");
     run_failing(5, "cannot delete extra",
                 "unshare -rm sh -c '%s && touch out/extra/disk/precious; %s --update --delete; "
                 "status=$?; test -e out/extra/disk/precious && exit $status'",

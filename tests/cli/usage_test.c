@@ -11,9 +11,9 @@ Test(usage, every_command_has_help_with_examples_and_makes_no_repository)
     for (const struct command *const *command = commands; *command != NULL; command++) {
         assert_contains(overview, (*command)->summary);
         assert_contains(run_ok("blockfetch %s --help", (*command)->name), "Examples:\n");
-        run_ok("! blockfetch %s --help | grep '.\\{81\\}'", (*command)->name);
+        run_ok("blockfetch %s --help | awk 'length > 80 { exit 1 }'", (*command)->name);
     }
-    run_ok("! blockfetch --help | grep '.\\{81\\}'");
+    run_ok("blockfetch --help | awk 'length > 80 { exit 1 }'");
     cr_assert_str_eq(run_ok("blockfetch --version"), "blockfetch " BLOCKFETCH_VERSION);
     run_ok("test ! -e repo");
 }

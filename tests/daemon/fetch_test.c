@@ -1,6 +1,7 @@
 // Fetching between our own nodes, through the CLI.
 #include "tests/support/dag_builder.h"
 #include "tests/support/nodes.h"
+#include "tests/support/skip.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -46,7 +47,7 @@ Test(fetch, works_over_ipv6_a_dns_name_and_noise)
     cr_assert_str_eq(run_ok("blockfetch cat %s --peer %s", cid, by_name), "near");
 
     if (run("grep -q ' lo$' /proc/net/if_inet6").status != 0)
-        cr_skip_test("SKIPPED: this machine has no IPv6 loopback");
+        skip_test("this machine has no IPv6 loopback");
     const struct test_node six = blockfetch_start("six", "--listen /ip6/::1/tcp/0");
     cid = run_ok("echo six | %s put -", six.cli);
     cr_assert_str_eq(run_ok("blockfetch cat %s --peer %s", cid, six.address), "six");

@@ -129,7 +129,7 @@ Test(jobs, the_last_100_failed_ones_are_kept_and_an_older_id_is_unknown)
     run_failing(3, "not in the store", "blockfetch jobs wait $(%s %s)", add, absent);
     run_ok("printf '%s\\n%%.0s' {1..100} | %s -", absent, add);
     run_until_ok("test \"$(blockfetch jobs | awk '$2 == \"failed\" {print $1}')\" = \"$(seq 2 "
-                 "101)\" && ! blockfetch jobs --json | grep '\"id\":1,'");
+                 "101)\" && blockfetch jobs --json | awk '/\"id\":1,/ { exit 1 }'");
     run_failing(3, "no such job", "blockfetch jobs wait 1");
 }
 

@@ -42,7 +42,7 @@ static pid_t start_endless_put(void)
     run_ok("mkfifo input");
     const pid_t put = start("blockfetch put - <>input");
     run_ok("head -c 12M /dev/urandom >input");
-    run_until_ok("! blockfetch status --json | grep '\"claimed_bytes\":0,'");
+    run_until_ok("blockfetch status --json | grep -v '\"claimed_bytes\":0,'");
     return put;
 }
 
@@ -263,7 +263,7 @@ Test(lifecycle, a_node_that_stays_silent_starting_or_stopping_is_given_up)
 
     const struct test_node stopping = start_daemon_with_a_stuck_store();
     const pid_t put = start("blockfetch put small");
-    run_until_ok("! blockfetch status --json | grep '\"claimed_bytes\":0,'");
+    run_until_ok("blockfetch status --json | grep -v '\"claimed_bytes\":0,'");
     kill(stopping.pid, SIGTERM);
     assert_contains(finish(put, 0).err, "the daemon stopped");
 
@@ -285,7 +285,7 @@ Test(lifecycle, a_store_that_stands_still_fails_put_sync_pin_and_fetch)
                               start("blockfetch put small --timeout 31s --no-pin") };
     const pid_t pin = start("blockfetch put small");
     const pid_t sync = start("blockfetch put small --no-pin");
-    run_until_ok("! blockfetch status --json | grep '\"claimed_bytes\":0,'");
+    run_until_ok("blockfetch status --json | grep -v '\"claimed_bytes\":0,'");
     const pid_t commands[] = { pin, sync, start("blockfetch put large"),
                                start("blockfetch get %s --peer %s", remote, seeder.address) };
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
@@ -301,7 +301,7 @@ Test(lifecycle, a_command_that_finds_a_stopping_daemon_carries_on_after_it)
 {
     const struct test_node daemon = start_daemon_with_a_stuck_store();
     const pid_t put = start("blockfetch put small");
-    run_until_ok("! blockfetch status --json | grep '\"claimed_bytes\":0,'");
+    run_until_ok("blockfetch status --json | grep -v '\"claimed_bytes\":0,'");
     kill(daemon.pid, SIGTERM);
     assert_contains(finish(put, 0).err, "the daemon stopped");
 

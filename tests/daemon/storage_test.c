@@ -1,6 +1,7 @@
 // The cache's bound, claims, a full disk and damage, through the commands.
 #include "runtime/base/memory.h"
 #include "tests/support/nodes.h"
+#include "tests/support/skip.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -123,7 +124,7 @@ Test(storage, freed_space_returns_to_the_file_system)
 static void fill_the_disk(const char *owner)
 {
     if (run("unshare -rm mount -t tmpfs tmpfs .").status != 0)
-        cr_skip_test("SKIPPED: no tmpfs can be mounted here");
+        skip_test("no tmpfs can be mounted here");
     const struct test_node peer = blockfetch_start("peer", "");
     write_random_file("small", MIB, 1);
     write_random_file("large", 14 * MIB, 2);

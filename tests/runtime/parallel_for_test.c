@@ -2,8 +2,9 @@
 
 #include "runtime/base/memory.h"
 #include "tests/support/random.h"
+#include "tests/support/skip.h"
 
-#include <criterion/criterion.h>
+#include <sched.h>
 
 TestSuite(parallel_for, .timeout = 60);
 
@@ -26,4 +27,26 @@ Test(parallel_for, every_item_is_done_once_by_the_time_it_finishes)
             cr_assert_eq(visits[i], i < count, "round %u, item %zu", round, i);
     }
     parallel_for_fini(&threads);
+}
+
+static void meet(void *barrier, size_t item)
+{
+    (void)item;
+    pthread_barrier_wait(barrier);
+}
+
+Test(parallel_for, two_items_run_at_the_same_time)
+{
+    cpu_set_t cores;
+    cr_assert_eq(sched_getaffinity(0, sizeof cores, &cores), 0);
+    if (CPU_COUNT(&cores) < 2)
+        skip_test("there is one core");
+    struct parallel_for threads = { 0 };
+    pthread_barrier_t barrier;
+    pthread_barrier_init(&barrier, NULL, 2);
+    parallel_for_start(&threads, meet, &barrier, 2, MIB);
+    cr_assert_gt(threads.thread_count, 0);
+    parallel_for_finish(&threads); // would never return if one thread had to do both
+    parallel_for_fini(&threads);
+    pthread_barrier_destroy(&barrier);
 }

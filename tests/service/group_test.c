@@ -1,5 +1,6 @@
 #include "tests/service/users.h"
 #include "tests/support/shell.h"
+#include "tests/support/skip.h"
 
 #include <signal.h>
 #include <unistd.h>
@@ -13,7 +14,7 @@ TestSuite(control_group, .init = sandbox_enter, .fini = sandbox_leave, .timeout 
 static pid_t start_daemon(const char *options)
 {
     if (geteuid() != 0)
-        cr_skip_test("SKIPPED: only root can act as several users");
+        skip_test("only root can act as several users");
     owner = as_user(61001, GROUP);
     member = as_user(61002, GROUP);
     stranger = as_user(61003, "");

@@ -2,6 +2,7 @@
 #include "cli/commands/command.h"
 #include "tests/service/users.h"
 #include "tests/support/shell.h"
+#include "tests/support/skip.h"
 
 #include <signal.h>
 
@@ -47,7 +48,7 @@ static void check_manual(const char *folder)
 Test(install, from_the_debian_package)
 {
     if (run("command -v dpkg-deb").status != 0)
-        cr_skip_test("SKIPPED: this is not Debian or Ubuntu");
+        skip_test("this is not Debian or Ubuntu");
     run_ok(MAKE " -C $SOURCE_DIR deb && "
                 "cp $SOURCE_DIR/build/blockfetch_" BLOCKFETCH_VERSION "_*.deb package && "
                 "dpkg-deb -x package root");
@@ -75,7 +76,7 @@ Test(install, from_the_debian_package)
 Test(install, from_a_clone_that_is_then_removed)
 {
     if (run("test -e $SOURCE_DIR/.git").status != 0)
-        cr_skip_test("SKIPPED: this is not a git checkout");
+        skip_test("this is not a git checkout");
     run_ok("git clone -q --depth 1 file://$(realpath $SOURCE_DIR) clone");
     const char *make = MAKE " -C clone CFLAGS=-O0 PREFIX=/opt/b";
     run_ok("%s install DESTDIR=\"$PWD/a stage\" && %s uninstall DESTDIR=\"$PWD/a stage\"", make,

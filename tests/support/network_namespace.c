@@ -1,4 +1,5 @@
 #include "tests/support/network_namespace.h"
+#include "tests/support/skip.h"
 
 #include <arpa/inet.h>
 #include <criterion/criterion.h>
@@ -27,7 +28,7 @@ void network_namespace_allow_multicast(bool allowed)
 void network_namespace_enter(void)
 {
     if (unshare(CLONE_NEWNET) != 0)
-        cr_skip_test("this user cannot make a network namespace");
+        skip_test("this user cannot make a network namespace");
     network_namespace_allow_multicast(true);
 }
 
@@ -44,7 +45,7 @@ void network_namespace_use_resolv_conf(const char *path)
 {
     if (unshare(CLONE_NEWNS) != 0 || mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0 ||
         mount(path, "/etc/resolv.conf", NULL, MS_BIND, NULL) != 0)
-        cr_skip_test("this user cannot have a resolv.conf of the test's own");
+        skip_test("this user cannot have a resolv.conf of the test's own");
 }
 
 void network_namespace_add_address(const char *ipv4)

@@ -3,6 +3,7 @@
 #include "runtime/base/file.h"
 #include "runtime/base/list.h"
 #include "tests/support/random.h"
+#include "tests/support/skip.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -130,7 +131,7 @@ struct outcome run(const char *format, ...)
 const char *run_ok(const char *format, ...)
 {
     FORMAT_ARGUMENTS(command, format);
-    return run_failing(0, "", "%s", command).out;
+    return run_failing(0, "", "set -e; %s", command).out;
 }
 
 struct outcome run_failing(int status, const char *message, const char *format, ...)
@@ -149,7 +150,7 @@ const char *run_until_ok(const char *format, ...)
     useconds_t pause_us = 5000;
     for (const time_t end = time(NULL) + 60; time(NULL) < end;
          pause_us = MIN(2 * pause_us, 100000)) {
-        const struct outcome outcome = finish(spawn(command), 0);
+        const struct outcome outcome = run("set -e; %s", command);
         if (outcome.status == 0)
             return outcome.out;
         usleep(pause_us);
@@ -235,9 +236,7 @@ void write_random_file(const char *path, uint64_t size, uint64_t seed)
 const char *require_variable(const char *name)
 {
     const char *value = getenv(name);
-    if (value == NULL || value[0] == '\0') {
-        cr_assert_null(getenv("CI"), "%s is not set, and in CI a skip is a failure", name);
-        cr_skip_test("SKIPPED: %s is not set", name);
-    }
+    if (value == NULL || value[0] == '\0')
+        skip_test("%s is not set", name);
     return value;
 }

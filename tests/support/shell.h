@@ -25,7 +25,8 @@ struct outcome {
     const char *err;
 };
 
-// Commands are bash, with pipefail.
+// Commands are bash, with pipefail; those of run_ok and run_until_ok also with -e. Note that
+// `! a | grep b` passes when `a` fails.
 PRINTF_LIKE(1) struct outcome run(const char *format, ...);
 // Fails the test unless the command exits 0. Returns its output.
 PRINTF_LIKE(1) const char *run_ok(const char *format, ...);

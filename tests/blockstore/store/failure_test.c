@@ -6,6 +6,7 @@
 #include "blockstore/store/format.h"
 #include "runtime/base/file.h"
 #include "tests/support/random.h"
+#include "tests/support/skip.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -200,7 +201,7 @@ static void mount_small_disk(void)
     mkdir("repo", 0700);
     if (unshare(CLONE_NEWNS) != 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0 ||
         mount("tmpfs", "repo", "tmpfs", 0, "size=12m") != 0)
-        cr_skip_test("a tmpfs cannot be mounted here");
+        skip_test("a tmpfs cannot be mounted here");
 }
 
 static void fill_disk(void)

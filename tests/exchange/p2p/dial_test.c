@@ -2,6 +2,7 @@
 #include "exchange/p2p/host/host_state.h"
 #include "tests/exchange/p2p/test_hosts.h"
 #include "tests/support/dns_server.h"
+#include "tests/support/skip.h"
 
 #include <netinet/in.h>
 #include <unistd.h>
@@ -187,7 +188,7 @@ Test(dial, works_over_ipv6)
     struct error error;
     cr_assert(multiaddr_parse(view_of_string("/ip6/::1/tcp/0"), addresses, &error));
     if (!host_listen(peer->host, addresses, &error))
-        cr_skip_test("no IPv6 here: %s", error.message);
+        skip_test("no IPv6 here: %s", error.message);
     cr_assert_eq(host_addresses(peer->host, addresses, 2), 2);
     struct test_host *dialer = new_host();
     cr_assert_str_empty(test_dial(dialer, &peer->id, text_of(&addresses[1]), REACH_ANYWHERE));
