@@ -5,7 +5,8 @@
 #define DEFINE_ON_UNSIGNED(bits)                                                                   \
     static void on_uint##bits(void *item, uint##bits##_t value)                                    \
     {                                                                                              \
-        *(struct item *)item = (struct item){ .kind = ITEM_UNSIGNED, .value = value };             \
+        *(struct cbor_item_head *)item =                                                           \
+            (struct cbor_item_head){ .kind = ITEM_UNSIGNED, .value = value };                      \
     }
 DEFINE_ON_UNSIGNED(8)
 DEFINE_ON_UNSIGNED(16)
@@ -14,35 +15,37 @@ DEFINE_ON_UNSIGNED(64)
 
 static void on_text(void *item, cbor_data data, size_t length)
 {
-    *(struct item *)item = (struct item){ .kind = ITEM_TEXT, .bytes = view_of(data, length) };
+    *(struct cbor_item_head *)item =
+        (struct cbor_item_head){ .kind = ITEM_TEXT, .bytes = view_of(data, length) };
 }
 
 static void on_bytes(void *item, cbor_data data, size_t length)
 {
-    *(struct item *)item = (struct item){ .kind = ITEM_BYTES, .bytes = view_of(data, length) };
+    *(struct cbor_item_head *)item =
+        (struct cbor_item_head){ .kind = ITEM_BYTES, .bytes = view_of(data, length) };
 }
 
 static void on_list(void *item, size_t count)
 {
-    *(struct item *)item = (struct item){ .kind = ITEM_LIST, .number = count };
+    *(struct cbor_item_head *)item = (struct cbor_item_head){ .kind = ITEM_LIST, .number = count };
 }
 
 static void on_map(void *item, size_t count)
 {
-    *(struct item *)item = (struct item){ .kind = ITEM_MAP, .number = count };
+    *(struct cbor_item_head *)item = (struct cbor_item_head){ .kind = ITEM_MAP, .number = count };
 }
 
 static void on_tag(void *item, uint64_t tag)
 {
-    *(struct item *)item = (struct item){ .kind = ITEM_TAG, .number = tag };
+    *(struct cbor_item_head *)item = (struct cbor_item_head){ .kind = ITEM_TAG, .number = tag };
 }
 
 static void on_open_length(void *item)
 {
-    ((struct item *)item)->kind = ITEM_OPEN;
+    ((struct cbor_item_head *)item)->kind = ITEM_OPEN;
 }
 
-const char *cbor_take_item(struct view *input, struct item *item)
+const char *cbor_take_item(struct view *input, struct cbor_item_head *item)
 {
     struct cbor_callbacks on = cbor_empty_callbacks;
     on.uint8 = on_uint8;
@@ -57,7 +60,7 @@ const char *cbor_take_item(struct view *input, struct item *item)
     on.string_start = on.byte_string_start = on_open_length;
     on.indef_array_start = on.indef_map_start = on.indef_break = on_open_length;
 
-    *item = (struct item){ .kind = ITEM_SCALAR };
+    *item = (struct cbor_item_head){ .kind = ITEM_SCALAR };
     if (input->length == 0)
         return "it is cut short";
     const struct cbor_decoder_result result =

@@ -3,7 +3,7 @@
 
 #include "runtime/base/bytes.h"
 
-enum item_kind {
+enum cbor_item_kind {
     ITEM_SCALAR,
     ITEM_UNSIGNED,
     ITEM_TEXT,
@@ -14,8 +14,8 @@ enum item_kind {
     ITEM_OPEN
 };
 
-struct item {
-    enum item_kind kind;
+struct cbor_item_head {
+    enum cbor_item_kind kind;
     uint64_t number;   // of entries, or the tag
     uint64_t value;    // of an unsigned integer
     struct view bytes; // of a string
@@ -23,4 +23,4 @@ struct item {
 
 // Takes the next head, with a string's bytes. Returns NULL, or what is wrong with it, as with any
 // of indefinite length.
-MUST_CHECK const char *cbor_take_item(struct view *input, struct item *item);
+MUST_CHECK const char *cbor_take_item(struct view *input, struct cbor_item_head *item);

@@ -1,5 +1,5 @@
 // Content identifiers, versions 0 and 1 (https://github.com/multiformats/cid), as plain values.
-// Parsing accepts any codec and hash; cid_check says whether we would trust a block by that name.
+// Parsing accepts any codec and hash; cid_check says whether we would trust its hash.
 #pragma once
 
 #include "blockstore/ipld/codec.h"
@@ -18,7 +18,7 @@ struct cid {
     uint8_t bytes[CID_MAX_BYTES];
 };
 
-// A CID but for its digest: how to name some data.
+// A CID but for its digest: how to hash some data.
 struct cid_prefix {
     uint8_t version;
     uint64_t codec;

@@ -1,4 +1,4 @@
-// The hash functions that we trust to name content. Any thread may call these.
+// The hash functions that we trust to identify content. Any thread may call these.
 #pragma once
 
 #include "runtime/base/bytes.h"

@@ -9,7 +9,7 @@
 
 enum { LINK_TAG = 42 };
 
-struct reader {
+struct cbor_reader {
     struct view rest;
     link_visitor *visit; // NULL to pass over links
     void *context;
@@ -18,22 +18,22 @@ struct reader {
     struct error *error;
 };
 
-static bool malformed(const struct reader *reader, const char *fault)
+static bool malformed(const struct cbor_reader *reader, const char *fault)
 {
     return FAIL(reader->error, STATUS_INVALID, "malformed dag-cbor: %s", fault);
 }
 
-static bool take_item(struct reader *reader, struct item *item)
+static bool take_item(struct cbor_reader *reader, struct cbor_item_head *item)
 {
     const char *fault = cbor_take_item(&reader->rest, item);
     return fault == NULL || malformed(reader, fault);
 }
 
-static bool take_link(struct reader *reader, uint64_t tag)
+static bool take_link(struct cbor_reader *reader, uint64_t tag)
 {
     if (tag != LINK_TAG)
         return malformed(reader, "a tag other than 42");
-    struct item item;
+    struct cbor_item_head item;
     if (!take_item(reader, &item))
         return false;
     struct view prefix;
@@ -62,7 +62,7 @@ static const struct view *first_misplaced(const struct view *keys, size_t count)
     return NULL;
 }
 
-static bool check_distinct(const struct reader *reader, struct view *keys, size_t count)
+static bool check_distinct(const struct cbor_reader *reader, struct view *keys, size_t count)
 {
     if (first_misplaced(keys, count) == NULL)
         return true;
@@ -73,13 +73,13 @@ static bool check_distinct(const struct reader *reader, struct view *keys, size_
                 VIEW_PRINTF(*repeated));
 }
 
-static bool read_value(struct reader *reader, unsigned depth);
+static bool read_value(struct cbor_reader *reader, unsigned depth);
 
-static bool read_map(struct reader *reader, uint64_t count, unsigned depth)
+static bool read_map(struct cbor_reader *reader, uint64_t count, unsigned depth)
 {
     const size_t start = reader->keys.length;
     for (uint64_t i = 0; i < count; i++) {
-        struct item key;
+        struct cbor_item_head key;
         if (!take_item(reader, &key))
             return false;
         if (key.kind != ITEM_TEXT)
@@ -92,12 +92,12 @@ static bool read_map(struct reader *reader, uint64_t count, unsigned depth)
     return count == 0 || check_distinct(reader, (void *)(reader->keys.data + start), count);
 }
 
-static bool read_value(struct reader *reader, unsigned depth)
+static bool read_value(struct cbor_reader *reader, unsigned depth)
 {
     if (depth >= LINKS_MAX_NESTING)
         return FAIL(reader->error, STATUS_INVALID, "dag-cbor nested more than %d deep",
                     LINKS_MAX_NESTING);
-    struct item item;
+    struct cbor_item_head item;
     if (!take_item(reader, &item))
         return false;
     if (item.kind == ITEM_TAG)
@@ -114,7 +114,9 @@ static bool read_value(struct reader *reader, unsigned depth)
 
 bool dag_cbor_each_link(struct view data, link_visitor *visit, void *context, struct error *error)
 {
-    struct reader reader = { .rest = data, .visit = visit, .context = context, .error = error };
+    struct cbor_reader reader = {
+        .rest = data, .visit = visit, .context = context, .error = error
+    };
     const bool read = read_value(&reader, 0) &&
                       (reader.rest.length == 0 || malformed(&reader, "bytes follow its end"));
     buffer_fini(&reader.keys);
@@ -122,11 +124,11 @@ bool dag_cbor_each_link(struct view data, link_visitor *visit, void *context, st
 }
 
 // Moves to the value that the segment names in the item that was just taken.
-static bool enter(struct reader *reader, struct item parent, struct view segment)
+static bool enter(struct cbor_reader *reader, struct cbor_item_head parent, struct view segment)
 {
     const uint64_t index = parent.kind == ITEM_LIST ? path_segment_index(segment) : UINT64_MAX;
     for (uint64_t i = 0; i < parent.number; i++) {
-        struct item key = { 0 };
+        struct cbor_item_head key = { 0 };
         if (parent.kind == ITEM_MAP && !take_item(reader, &key))
             return false;
         if (parent.kind == ITEM_MAP ? view_equal(key.bytes, segment) : i == index)
@@ -137,9 +139,9 @@ static bool enter(struct reader *reader, struct item parent, struct view segment
     return path_segment_missing(segment, reader->error);
 }
 
-static bool follow(struct reader *reader, struct path_step *step)
+static bool follow(struct cbor_reader *reader, struct path_step *step)
 {
-    for (struct item item; take_item(reader, &item);) {
+    for (struct cbor_item_head item; take_item(reader, &item);) {
         if (item.kind == ITEM_TAG) {
             step->reached_link = take_link(reader, item.number);
             step->link = reader->link;
@@ -156,7 +158,7 @@ static bool follow(struct reader *reader, struct path_step *step)
 bool dag_cbor_follow(struct view data, struct path_step *step, struct error *error)
 {
     // All of it is checked first: with a repeated key, a path would have two meanings.
-    struct reader reader = { .rest = data, .error = error };
+    struct cbor_reader reader = { .rest = data, .error = error };
     const bool followed = dag_cbor_each_link(data, NULL, NULL, error) && follow(&reader, step);
     buffer_fini(&reader.keys);
     return followed;

@@ -137,7 +137,7 @@ static enum store_result store_next(struct block_writer *intake, struct batch *b
                           : store_put(core->store, batch->task, block, claim, &batch->error);
     if (result == STORE_DONE) {
         exchange_block_added(core->exchange, block);
-        dag_tally_add(&intake->stored, block);
+        dag_completeness_add(&intake->stored, block);
         batch->records = rest;
     }
     block_release(block);
@@ -167,5 +167,5 @@ enum store_result block_writer_store(struct block_writer *intake, struct core *c
 void block_writer_clear(struct block_writer *intake)
 {
     drop_batches(intake);
-    intake->stored = (struct dag_tally){ 0 };
+    intake->stored = (struct dag_completeness){ 0 };
 }

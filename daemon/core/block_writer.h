@@ -2,13 +2,13 @@
 // checked on the pool, and then stored in order. All zeroes is an empty intake.
 #pragma once
 
-#include "blockstore/ipld/dag_tally.h"
+#include "blockstore/ipld/dag_completeness.h"
 #include "daemon/control/wire.h"
 #include "daemon/core/core.h"
 
 struct block_writer {
     struct list batches;
-    struct dag_tally stored; // all that went into the claim, even before a failure
+    struct dag_completeness stored; // all that went into the claim, even before a failure
 };
 
 // Refuses malformed records, blocks over the limits, and a third batch. Unless `is_trusted`, starts

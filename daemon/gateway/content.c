@@ -12,19 +12,19 @@
 #include <string.h>
 #include <sys/param.h>
 
-struct content;
-typedef enum walk_step stage_function(struct content *content, struct error *error);
+struct content_request;
+typedef enum walk_step stage_function(struct content_request *content, struct error *error);
 
-struct content {
+struct content_request {
     struct content_service *service;
     struct server_request *request;
     stage_function *stage; // NULL once the response is ready
     uint64_t started_ms;
     struct query query;
-    struct feed feed;
-    struct path_walk trail;
-    struct subject subject;
-    size_t roots_length; // of the trail's, up to the end of the path that was asked for
+    struct request_source blocks;
+    struct path_walk walk;
+    struct resolved_content resolved;
+    size_t roots_length; // of the path walk's, up to the end of the path that was asked for
 
     struct routing_search *search;
     char *name_target;
@@ -35,30 +35,30 @@ struct content {
     struct buffer sample;
 };
 
-static stage_function follow_path, fetch_subject, look_for_index, take_sample, begin_body;
+static stage_function follow_path, fetch_resolved, look_for_index, take_sample, begin_body;
 
-static enum walk_step go_to(struct content *content, stage_function *stage)
+static enum walk_step go_to(struct content_request *content, stage_function *stage)
 {
     content->stage = stage;
     return WALK_DONE;
 }
 
-static struct server_response *response_of(const struct content *content)
+static struct server_response *response_of(const struct content_request *content)
 {
     return &content->request->response;
 }
 
-static bool may_fetch(const struct content *content)
+static bool may_fetch(const struct content_request *content)
 {
     return !content->service->scope.offline && !content->query.only_if_cached;
 }
 
-static uint64_t now_ms(const struct content *content)
+static uint64_t now_ms(const struct content_request *content)
 {
     return runtime_now_ms(content->service->core->runtime);
 }
 
-static void end_search(struct content *content, const struct error *error_or_null)
+static void end_search(struct content_request *content, const struct error *error_or_null)
 {
     content->search = NULL;
     if (error_or_null != NULL) {
@@ -70,7 +70,7 @@ static void end_search(struct content *content, const struct error *error_or_nul
 
 static void on_name(void *context, const char *path, const struct error *error)
 {
-    struct content *content = context;
+    struct content_request *content = context;
     if (path != NULL) {
         ttl_cache_add(&content->service->names, view_of_string(content->query.ref.name),
                       view_of(path, strlen(path) + 1), now_ms(content));
@@ -81,13 +81,13 @@ static void on_name(void *context, const char *path, const struct error *error)
 
 static void on_record(void *context, struct view record, const struct error *error)
 {
-    struct content *content = context;
+    struct content_request *content = context;
     buffer_append(&content->record, record);
     end_search(content, error);
 }
 
-// For a name without an answer so far. WALK_DONE if a search is to be started.
-static enum walk_step check_search(struct content *content, struct error *error)
+// For a name that is not resolved yet. WALK_DONE if a search is to be started.
+static enum walk_step check_search(struct content_request *content, struct error *error)
 {
     if (content->name_failure != NULL) {
         *error = *content->name_failure;
@@ -96,16 +96,16 @@ static enum walk_step check_search(struct content *content, struct error *error)
     if (may_fetch(content))
         return content->search != NULL ? WALK_WAITING : WALK_DONE;
     error_set(error, STATUS_NOT_FOUND, "resolving a name takes the network");
-    content->feed.has_failed = true;
+    content->blocks.has_failed = true;
     return WALK_FAILED;
 }
 
-static enum walk_step find_record(struct content *content, struct error *error)
+static enum walk_step find_record(struct content_request *content, struct error *error)
 {
     const struct content_service *service = content->service;
     const struct ref *ref = &content->query.ref;
     if (content->record.length > 0) {
-        answer_record(&content->subject, buffer_view(&content->record));
+        respond_with_record(&content->resolved, buffer_view(&content->record));
         return go_to(content, NULL);
     }
     struct peer_id key;
@@ -122,24 +122,24 @@ static enum walk_step find_record(struct content *content, struct error *error)
     return WALK_WAITING;
 }
 
-static enum walk_step set_out(struct content *content, const struct ref *start)
+static enum walk_step start_walk(struct content_request *content, const struct ref *start)
 {
     const struct string_list *steps = &content->query.ref.path;
-    path_walk_init(&content->trail, &start->root,
+    path_walk_init(&content->walk, &start->root,
                    content->query.format == FORMAT_CAR ? NULL : &content->service->steps,
                    now_ms(content));
     for (size_t i = 0; start != &content->query.ref && i < start->path.count; i++)
-        path_walk_add_step(&content->trail, start->path.items[i]);
+        path_walk_add_step(&content->walk, start->path.items[i]);
     for (size_t i = 0; i < steps->count; i++)
-        path_walk_add_step(&content->trail, steps->items[i]);
-    if (content->trail.path.count <= PATH_WALK_MAX_STEPS)
+        path_walk_add_step(&content->walk, steps->items[i]);
+    if (content->walk.path.count <= PATH_WALK_MAX_STEPS)
         return go_to(content, follow_path);
     response_message(response_of(content), HTTP_URI_TOO_LONG, "a path may have %d steps",
                      PATH_WALK_MAX_STEPS);
     return go_to(content, NULL);
 }
 
-static enum walk_step resolve_name(struct content *content, struct error *error)
+static enum walk_step resolve_name(struct content_request *content, struct error *error)
 {
     struct content_service *service = content->service;
     const char *name = content->query.ref.name;
@@ -159,72 +159,73 @@ static enum walk_step resolve_name(struct content *content, struct error *error)
     }
     struct ref start = { .name = memory_copy_string(name) };
     const enum walk_step step =
-        ref_follow_name(&start, target, error) ? set_out(content, &start) : WALK_FAILED;
+        ref_follow_name(&start, target, error) ? start_walk(content, &start) : WALK_FAILED;
     ref_fini(&start);
     return step;
 }
 
-static enum walk_step follow_path(struct content *content, struct error *error)
+static enum walk_step follow_path(struct content_request *content, struct error *error)
 {
-    const enum walk_step step = path_walk_follow(&content->trail, &content->feed.source, error);
-    content->roots_length = content->trail.roots.length;
-    content->subject.cid = content->trail.cid;
-    return step == WALK_DONE ? go_to(content, fetch_subject) : step;
+    const enum walk_step step = path_walk_follow(&content->walk, &content->blocks.source, error);
+    content->roots_length = content->walk.roots.length;
+    content->resolved.cid = content->walk.cid;
+    return step == WALK_DONE ? go_to(content, fetch_resolved) : step;
 }
 
-// The feed keeps the block, so this takes no waiting.
-static bool describe(struct content *content, struct error *error)
+// The source keeps the block, so this takes no waiting.
+static bool describe(struct content_request *content, struct error *error)
 {
-    struct subject *subject = &content->subject;
+    struct resolved_content *resolved = &content->resolved;
     struct reader *reader =
-        reader_new(subject->source, &subject->block->cid, &(struct read_options){ 0 });
+        reader_new(resolved->source, &resolved->block->cid, &(struct read_options){ 0 });
     struct read_item item;
     const bool is_valid = reader_next(reader, &item, error) == WALK_ITEM;
     if (is_valid) {
         const struct unixfs_metadata *metadata = &item.entry->metadata;
-        subject->type = item.entry->type;
-        subject->size = item.entry->size;
-        subject->link_target = item.data;
+        resolved->type = item.entry->type;
+        resolved->size = item.entry->size;
+        resolved->link_target = item.data;
         // A name can move to content with an older date.
-        subject->modified = content->query.ref.name == NULL ? metadata->mtime_seconds : 0;
+        resolved->modified = content->query.ref.name == NULL ? metadata->mtime_seconds : 0;
     }
     reader_free(reader);
     return is_valid;
 }
 
-static enum walk_step answer(struct content *content, void (*fill_response)(const struct subject *))
+static enum walk_step respond(struct content_request *content,
+                              void (*fill_response)(const struct resolved_content *))
 {
     struct server_response *response = response_of(content);
-    fill_response(&content->subject);
+    fill_response(&content->resolved);
     if (response->status < HTTP_BAD_REQUEST) {
-        content->trail.roots.length = content->roots_length;
-        response_header(response, "X-Ipfs-Roots", buffer_string(&content->trail.roots));
+        content->walk.roots.length = content->roots_length;
+        response_header(response, "X-Ipfs-Roots", buffer_string(&content->walk.roots));
     }
     if (response->body == NULL || strcmp(content->request->method, "HEAD") == 0)
         return go_to(content, NULL);
-    feed_read_ahead(&content->feed);
+    request_source_read_ahead(&content->blocks);
     return go_to(content, begin_body);
 }
 
-static enum walk_step choose_for_file(struct content *content)
+static enum walk_step choose_for_file(struct content_request *content)
 {
-    struct subject *subject = &content->subject;
-    subject->media_type = subject->type == ENTRY_SYMLINK
-                              ? "inode/symlink"
-                              : media_type_of_name(subject_file_name(subject));
+    struct resolved_content *resolved = &content->resolved;
+    resolved->media_type = resolved->type == ENTRY_SYMLINK
+                               ? "inode/symlink"
+                               : media_type_of_name(resolved_file_name(resolved));
     // Only to tell the type, no block is fetched that the range does not need.
-    const bool is_one_block = subject->size <= subject->block->data.length;
-    if (subject->media_type != NULL || !(is_one_block || subject_is_read_from_start(subject)))
-        return answer(content, answer_file);
+    const bool is_one_block = resolved->size <= resolved->block->data.length;
+    if (resolved->media_type != NULL || !(is_one_block || resolved_is_read_from_start(resolved)))
+        return respond(content, respond_with_file);
     const struct byte_range start = { 0, MEDIA_TYPE_SAMPLE_BYTES };
-    content->sampler = file_body_new(subject->source, &subject->block->cid, start);
+    content->sampler = file_body_new(resolved->source, &resolved->block->cid, start);
     return go_to(content, take_sample);
 }
 
-static enum walk_step choose_for_directory(struct content *content)
+static enum walk_step choose_for_directory(struct content_request *content)
 {
     if (content->query.ends_in_slash) {
-        path_walk_add_step(&content->trail, "index.html");
+        path_walk_add_step(&content->walk, "index.html");
         return go_to(content, look_for_index);
     }
     struct buffer location = { 0 };
@@ -245,47 +246,47 @@ static bool has_foreign_data(const struct block *block)
            outer.has_data && !unixfs_decode(outer.data, &inner, &ignored);
 }
 
-static enum walk_step fetch_subject(struct content *content, struct error *error)
+static enum walk_step fetch_resolved(struct content_request *content, struct error *error)
 {
-    struct subject *subject = &content->subject;
+    struct resolved_content *resolved = &content->resolved;
     const enum format format = content->query.format;
-    const enum walk_step step = feed_keep(&content->feed, &content->trail.cid, error);
+    const enum walk_step step = request_source_keep(&content->blocks, &content->walk.cid, error);
     if (step != WALK_DONE)
         return step;
-    subject->block = content->feed.kept;
+    resolved->block = content->blocks.kept;
     if (format == FORMAT_RAW)
-        return answer(content, answer_raw);
+        return respond(content, respond_with_raw);
     if (format == FORMAT_CAR && content->query.car.scope != DAG_SCOPE_ENTITY)
-        return answer(content, answer_car);
-    if ((format == FORMAT_CAR || format == FORMAT_TAR) && has_foreign_data(subject->block))
-        subject->type = ENTRY_OTHER;
+        return respond(content, respond_with_car);
+    if ((format == FORMAT_CAR || format == FORMAT_TAR) && has_foreign_data(resolved->block))
+        resolved->type = ENTRY_OTHER;
     else if (!describe(content, error))
         return WALK_FAILED;
 
     if (format == FORMAT_CAR)
-        return answer(content, answer_car);
-    if (subject->type == ENTRY_OTHER || format == FORMAT_DAG_JSON || format == FORMAT_DAG_CBOR)
-        return answer(content, answer_document);
+        return respond(content, respond_with_car);
+    if (resolved->type == ENTRY_OTHER || format == FORMAT_DAG_JSON || format == FORMAT_DAG_CBOR)
+        return respond(content, respond_with_document);
     if (format == FORMAT_TAR)
-        return answer(content, answer_tar);
-    if (subject->type != ENTRY_DIRECTORY)
+        return respond(content, respond_with_tar);
+    if (resolved->type != ENTRY_DIRECTORY)
         return choose_for_file(content);
-    if (!subject->is_index)
+    if (!resolved->is_index)
         return choose_for_directory(content);
     error_set(error, STATUS_INVALID, "its index.html is a directory");
     return WALK_FAILED;
 }
 
-static enum walk_step look_for_index(struct content *content, struct error *error)
+static enum walk_step look_for_index(struct content_request *content, struct error *error)
 {
-    const enum walk_step step = path_walk_follow(&content->trail, &content->feed.source, error);
-    if (step == WALK_FAILED && error->status == STATUS_NOT_FOUND && !content->feed.has_failed)
-        return answer(content, answer_listing);
-    content->subject.is_index = step == WALK_DONE;
-    return step == WALK_DONE ? go_to(content, fetch_subject) : step;
+    const enum walk_step step = path_walk_follow(&content->walk, &content->blocks.source, error);
+    if (step == WALK_FAILED && error->status == STATUS_NOT_FOUND && !content->blocks.has_failed)
+        return respond(content, respond_with_listing);
+    content->resolved.is_index = step == WALK_DONE;
+    return step == WALK_DONE ? go_to(content, fetch_resolved) : step;
 }
 
-static enum walk_step take_sample(struct content *content, struct error *error)
+static enum walk_step take_sample(struct content_request *content, struct error *error)
 {
     struct view piece;
     enum walk_step step = WALK_ITEM;
@@ -295,31 +296,31 @@ static enum walk_step take_sample(struct content *content, struct error *error)
         return step;
     content->sampler->free(content->sampler);
     content->sampler = NULL;
-    content->subject.media_type = media_type_of_sample(buffer_view(&content->sample));
-    return answer(content, answer_file);
+    content->resolved.media_type = media_type_of_sample(buffer_view(&content->sample));
+    return respond(content, respond_with_file);
 }
 
 // The headers wait for the first piece, so that a failure to get it is still a status.
-static enum walk_step begin_body(struct content *content, struct error *error)
+static enum walk_step begin_body(struct content_request *content, struct error *error)
 {
     struct server_response *response = response_of(content);
     const enum walk_step step = response->body->next(response->body, &response->start, error);
     return step == WALK_ITEM || step == WALK_DONE ? go_to(content, NULL) : step;
 }
 
-static enum http_status status_of(const struct content *content, const struct error *error)
+static enum http_status status_of(const struct content_request *content, const struct error *error)
 {
     if (error->status == STATUS_USAGE)
         return HTTP_BAD_REQUEST;
     if (error->status == STATUS_INVALID)
-        return content->feed.has_failed ? HTTP_BAD_REQUEST : HTTP_UNPROCESSABLE_CONTENT;
+        return content->blocks.has_failed ? HTTP_BAD_REQUEST : HTTP_UNPROCESSABLE_CONTENT;
     if (error->status != STATUS_NOT_FOUND)
         return HTTP_INTERNAL_ERROR;
     if (content->name_failure != NULL)
         return now_ms(content) - content->started_ms >= content->service->scope.timeout_ms
                    ? HTTP_GATEWAY_TIMEOUT
                    : HTTP_NOT_FOUND;
-    if (!content->feed.has_failed)
+    if (!content->blocks.has_failed)
         return HTTP_NOT_FOUND;
     if (content->query.only_if_cached)
         return HTTP_PRECONDITION_FAILED;
@@ -327,7 +328,7 @@ static enum http_status status_of(const struct content *content, const struct er
 }
 
 // Completes every response about content. Scripts of any origin may read it: a CID is no secret.
-static bool finish(struct content *content, const struct error *error_or_null)
+static bool finish(struct content_request *content, const struct error *error_or_null)
 {
     struct server_response *response = response_of(content);
     struct buffer path = { 0 };
@@ -351,7 +352,7 @@ static bool finish(struct content *content, const struct error *error_or_null)
 
 bool content_continue(struct server_request *request)
 {
-    struct content *content = request->state;
+    struct content_request *content = request->state;
     struct error error;
     enum walk_step step = WALK_DONE;
     while (step == WALK_DONE && content->stage != NULL)
@@ -363,7 +364,7 @@ bool content_continue(struct server_request *request)
 }
 
 // A browser is sent to the site's own origin. Programs are not, since many cannot resolve it.
-static bool redirect_to_site(struct content *content, struct http_host host)
+static bool redirect_to_site(struct content_request *content, struct http_host host)
 {
     const char *accept = request_header(content->request, "Accept");
     // Behind a reverse proxy, these say what the browser asked for.
@@ -393,19 +394,19 @@ static bool redirect_to_site(struct content *content, struct http_host host)
 bool content_start(struct content_service *service, struct server_request *request,
                    struct http_host host)
 {
-    struct content *content = request->state = NEW(struct content);
+    struct content_request *content = request->state = NEW(struct content_request);
     content->service = service;
     content->request = request;
     content->started_ms = now_ms(content);
-    content->subject = (struct subject){ .request = request,
-                                         .query = &content->query,
-                                         .trail = &content->trail,
-                                         .source = &content->feed.source };
+    content->resolved = (struct resolved_content){ .request = request,
+                                                   .query = &content->query,
+                                                   .walk = &content->walk,
+                                                   .source = &content->blocks.source };
     struct error error;
     const bool is_valid = query_parse(request, host, &content->query, &error);
     struct fetch_scope scope = service->scope;
     scope.offline = !may_fetch(content);
-    feed_init(&content->feed, &service->feeds, &scope, &request->task);
+    request_source_init(&content->blocks, &service->read_ahead, &scope, &request->task);
     if (!is_valid)
         return finish(content, &error);
 
@@ -416,19 +417,19 @@ bool content_start(struct content_service *service, struct server_request *reque
     else if (content->query.ref.name != NULL)
         content->stage = resolve_name;
     else
-        set_out(content, &content->query.ref);
+        start_walk(content, &content->query.ref);
     return content_continue(request);
 }
 
 void content_release(struct server_request *request)
 {
-    struct content *content = request->state;
+    struct content_request *content = request->state;
     if (content->search != NULL)
         routing_cancel(content->search);
     if (content->sampler != NULL)
         content->sampler->free(content->sampler);
-    path_walk_fini(&content->trail);
-    feed_fini(&content->feed);
+    path_walk_fini(&content->walk);
+    request_source_fini(&content->blocks);
     query_fini(&content->query);
     buffer_fini(&content->sample);
     buffer_fini(&content->record);
@@ -439,7 +440,7 @@ void content_release(struct server_request *request)
 
 void content_service_init(struct content_service *service, struct core *core, bool fetches)
 {
-    *service = (struct content_service){ .core = core, .feeds.core = core };
+    *service = (struct content_service){ .core = core, .read_ahead.core = core };
     fetch_scope_copy(&service->scope, &core->scope);
     service->scope.offline |= !fetches;
     exchange_settle_scope(core->exchange, &service->scope);

@@ -10,7 +10,7 @@
 struct content_service {
     struct core *core;
     struct fetch_scope scope; // offline unless the gateway fetches
-    struct feed_pool feeds;
+    struct read_ahead_pool read_ahead;
     struct ttl_cache names, steps;
 };
 

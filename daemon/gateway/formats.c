@@ -26,11 +26,11 @@ static struct label label_of(const char *before, const struct cid *cid, const ch
     return label;
 }
 
-static struct label etag_of(const struct subject *subject, const char *format_name)
+static struct label etag_of(const struct resolved_content *resolved, const char *format_name)
 {
     char after[32];
     snprintf(after, sizeof after, "%s%s\"", format_name[0] != '\0' ? "." : "", format_name);
-    return label_of("\"", &subject->cid, after);
+    return label_of("\"", &resolved->cid, after);
 }
 
 static struct conditions conditions_of(const struct server_request *request)
@@ -60,11 +60,11 @@ static void add_content_location(const struct query *query, struct server_respon
 }
 
 // Begins the response with what every format has. False if the conditions have decided it.
-static bool begin(const struct subject *subject, struct validators validators, uint64_t size,
-                  const char *cache_control)
+static bool begin(const struct resolved_content *resolved, struct validators validators,
+                  uint64_t size, const char *cache_control)
 {
-    struct server_response *response = &subject->request->response;
-    const struct conditions conditions = conditions_of(subject->request);
+    struct server_response *response = &resolved->request->response;
+    const struct conditions conditions = conditions_of(resolved->request);
     response->status = conditions_check(&conditions, validators);
     if (response->status == HTTP_PRECONDITION_FAILED) {
         response_message(response, response->status, "the precondition failed: the ETag is %s",
@@ -74,18 +74,18 @@ static bool begin(const struct subject *subject, struct validators validators, u
     response->size = size;
     response_header(response, "ETag", validators.etag);
     response_header(response, "Cache-Control",
-                    subject->query->ref.name != NULL ? "no-cache" : cache_control);
-    if (subject->query->is_negotiated)
-        add_content_location(subject->query, response);
+                    resolved->query->ref.name != NULL ? "no-cache" : cache_control);
+    if (resolved->query->is_negotiated)
+        add_content_location(resolved->query, response);
     return response->status == HTTP_OK;
 }
 
 // Continues with the part that is asked for. False if there is none to send.
-static bool choose_range(const struct subject *subject, struct validators validators,
+static bool choose_range(const struct resolved_content *resolved, struct validators validators,
                          struct byte_range *range)
 {
-    struct server_response *response = &subject->request->response;
-    const struct conditions conditions = conditions_of(subject->request);
+    struct server_response *response = &resolved->request->response;
+    const struct conditions conditions = conditions_of(resolved->request);
     const uint64_t size = response->size;
     response->status = conditions_range(&conditions, validators, size, range);
     if (response->status == HTTP_BAD_REQUEST) {
@@ -114,47 +114,47 @@ static void send_part_of(struct server_response *response, struct view content,
         response->start = view_of(content.data + range.offset, range.length);
 }
 
-static void describe_download(const struct subject *subject, const char *media_type,
+static void describe_download(const struct resolved_content *resolved, const char *media_type,
                               const char *disposition, const char *default_name)
 {
-    struct server_response *response = &subject->request->response;
-    const char *name = subject->query->file_name;
+    struct server_response *response = &resolved->request->response;
+    const char *name = resolved->query->file_name;
     response_header(response, "Content-Type", media_type);
     response_header(response, "X-Content-Type-Options", "nosniff");
     response_file_name(response, disposition, name != NULL ? name : default_name);
 }
 
-static void answer_block(const struct subject *subject, enum format format)
+static void respond_with_block(const struct resolved_content *resolved, enum format format)
 {
-    const struct block *block = subject->block;
-    const struct label etag = etag_of(subject, formats[format].name);
+    const struct block *block = resolved->block;
+    const struct label etag = etag_of(resolved, formats[format].name);
     const struct validators validators = { .etag = etag.text };
     struct byte_range range;
-    if (!begin(subject, validators, block->data.length, IMMUTABLE) ||
-        !choose_range(subject, validators, &range))
+    if (!begin(resolved, validators, block->data.length, IMMUTABLE) ||
+        !choose_range(resolved, validators, &range))
         return;
     const bool is_json = format == FORMAT_JSON || format == FORMAT_DAG_JSON;
     const char *extension = format == FORMAT_RAW ? ".bin" : is_json ? ".json" : ".cbor";
-    describe_download(subject, formats[format].media_type,
-                      is_json && !subject->query->download ? "inline" : "attachment",
+    describe_download(resolved, formats[format].media_type,
+                      is_json && !resolved->query->download ? "inline" : "attachment",
                       label_of("", &block->cid, extension).text);
-    send_part_of(&subject->request->response, block->data, range);
+    send_part_of(&resolved->request->response, block->data, range);
 }
 
-void answer_raw(const struct subject *subject)
+void respond_with_raw(const struct resolved_content *resolved)
 {
-    answer_block(subject, FORMAT_RAW);
+    respond_with_block(resolved, FORMAT_RAW);
 }
 
-void answer_record(const struct subject *subject, struct view record)
+void respond_with_record(const struct resolved_content *resolved, struct view record)
 {
     char etag[32];
     snprintf(etag, sizeof etag, "\"%" PRIx64 "\"", (uint64_t)XXH64(record.data, record.length, 0));
-    if (!begin(subject, (struct validators){ .etag = etag }, record.length, "no-cache"))
+    if (!begin(resolved, (struct validators){ .etag = etag }, record.length, "no-cache"))
         return;
-    char *name = memory_printf("%s.ipns-record", subject->query->ref.name);
-    describe_download(subject, formats[FORMAT_IPNS_RECORD].media_type, "attachment", name);
-    subject->request->response.start = record;
+    char *name = memory_printf("%s.ipns-record", resolved->query->ref.name);
+    describe_download(resolved, formats[FORMAT_IPNS_RECORD].media_type, "attachment", name);
+    resolved->request->response.start = record;
     free(name);
 }
 
@@ -175,16 +175,16 @@ static enum format format_of_codec(uint64_t codec)
     }
 }
 
-void answer_document(const struct subject *subject)
+void respond_with_document(const struct resolved_content *resolved)
 {
-    struct server_response *response = &subject->request->response;
-    const struct cid *cid = &subject->block->cid;
+    struct server_response *response = &resolved->request->response;
+    const struct cid *cid = &resolved->block->cid;
     const enum format own = format_of_codec(cid->codec);
-    const enum format asked = subject->query->format;
+    const enum format asked = resolved->query->format;
     const bool needs_no_conversion = asked == FORMAT_DEFAULT || asked == own ||
                                      (asked == FORMAT_JSON && own == FORMAT_DAG_JSON) ||
                                      (asked == FORMAT_CBOR && own == FORMAT_DAG_CBOR);
-    if (subject->trail->is_inside)
+    if (resolved->walk->is_inside)
         response_message(response, HTTP_NOT_IMPLEMENTED,
                          "the path ends inside a block: ask for /ipfs/%s itself",
                          cid_format(cid).text);
@@ -193,7 +193,7 @@ void answer_document(const struct subject *subject)
                          "%s is not UnixFS, JSON or CBOR: ask for ?format=raw",
                          cid_format(cid).text);
     else if (needs_no_conversion)
-        answer_block(subject, asked != FORMAT_DEFAULT ? asked : own);
+        respond_with_block(resolved, asked != FORMAT_DEFAULT ? asked : own);
     else
         response_message(response, HTTP_NOT_ACCEPTABLE,
                          "%s cannot be given as %s: ask for ?format=raw", cid_format(cid).text,
@@ -206,101 +206,102 @@ static const char *last_step(const struct query *query)
     return path->count > 0 ? path->items[path->count - 1] : "";
 }
 
-const char *subject_file_name(const struct subject *subject)
+const char *resolved_file_name(const struct resolved_content *resolved)
 {
-    if (subject->query->file_name != NULL)
-        return subject->query->file_name;
-    return subject->is_index ? "index.html" : last_step(subject->query);
+    if (resolved->query->file_name != NULL)
+        return resolved->query->file_name;
+    return resolved->is_index ? "index.html" : last_step(resolved->query);
 }
 
-bool subject_is_read_from_start(const struct subject *subject)
+bool resolved_is_read_from_start(const struct resolved_content *resolved)
 {
-    const struct conditions conditions = conditions_of(subject->request);
-    const struct label etag = etag_of(subject, "");
+    const struct conditions conditions = conditions_of(resolved->request);
+    const struct label etag = etag_of(resolved, "");
     struct byte_range range;
-    conditions_range(&conditions, (struct validators){ etag.text, subject->modified },
-                     subject->size, &range);
+    conditions_range(&conditions, (struct validators){ etag.text, resolved->modified },
+                     resolved->size, &range);
     return range.offset == 0;
 }
 
-static void describe_file(const struct subject *subject)
+static void describe_file(const struct resolved_content *resolved)
 {
-    const struct query *query = subject->query;
-    struct server_response *response = &subject->request->response;
-    const char *name = subject_file_name(subject);
+    const struct query *query = resolved->query;
+    struct server_response *response = &resolved->request->response;
+    const char *name = resolved_file_name(resolved);
     if (query->file_name != NULL || query->download)
         response_file_name(response, query->download ? "attachment" : "inline",
-                           name[0] != '\0' ? name : cid_format(&subject->block->cid).text);
-    if (subject->media_type != NULL)
-        response_header(response, "Content-Type", subject->media_type);
-    const struct http_date modified = http_date_of(subject->modified);
+                           name[0] != '\0' ? name : cid_format(&resolved->block->cid).text);
+    if (resolved->media_type != NULL)
+        response_header(response, "Content-Type", resolved->media_type);
+    const struct http_date modified = http_date_of(resolved->modified);
     if (modified.text[0] != '\0')
         response_header(response, "Last-Modified", modified.text);
     if (query->has_own_origin)
         return;
     response_header(response, "X-Content-Type-Options", "nosniff");
-    if (media_type_is_active(subject->media_type))
+    if (media_type_is_active(resolved->media_type))
         response_header(response, "Content-Security-Policy", SANDBOX);
 }
 
-void answer_file(const struct subject *subject)
+void respond_with_file(const struct resolved_content *resolved)
 {
-    struct server_response *response = &subject->request->response;
-    const struct label etag = etag_of(subject, "");
-    const struct validators validators = { etag.text, subject->modified };
+    struct server_response *response = &resolved->request->response;
+    const struct label etag = etag_of(resolved, "");
+    const struct validators validators = { etag.text, resolved->modified };
     struct byte_range range;
-    if (!begin(subject, validators, subject->size, IMMUTABLE) ||
-        !choose_range(subject, validators, &range))
+    if (!begin(resolved, validators, resolved->size, IMMUTABLE) ||
+        !choose_range(resolved, validators, &range))
         return;
-    describe_file(subject);
-    if (subject->type == ENTRY_SYMLINK)
-        send_part_of(response, subject->link_target, range);
+    describe_file(resolved);
+    if (resolved->type == ENTRY_SYMLINK)
+        send_part_of(response, resolved->link_target, range);
     else if (range.length > 0)
-        response->body = file_body_new(subject->source, &subject->block->cid, range);
+        response->body = file_body_new(resolved->source, &resolved->block->cid, range);
 }
 
-void answer_listing(const struct subject *subject)
+void respond_with_listing(const struct resolved_content *resolved)
 {
-    struct server_response *response = &subject->request->response;
-    const struct cid *cid = &subject->block->cid;
+    struct server_response *response = &resolved->request->response;
+    const struct cid *cid = &resolved->block->cid;
     const struct label etag = label_of("\"DirIndex-" LISTING_VERSION "_CID-", cid, "\"");
-    if (!begin(subject, (struct validators){ .etag = etag.text }, RESPONSE_SIZE_UNKNOWN,
+    if (!begin(resolved, (struct validators){ .etag = etag.text }, RESPONSE_SIZE_UNKNOWN,
                "public, max-age=604800, stale-while-revalidate=2678400"))
         return;
     response_header(response, "Content-Type", "text/html");
-    const char *name = subject->query->file_name;
-    if (subject->query->download)
+    const char *name = resolved->query->file_name;
+    if (resolved->query->download)
         response_file_name(response, "attachment", name != NULL ? name : "index.html");
     response_header(response, "Content-Security-Policy",
                     "default-src 'none'; style-src 'unsafe-inline'; img-src data:");
-    response->body = listing_body_new(subject->source, cid, subject->query);
+    response->body = listing_body_new(resolved->source, cid, resolved->query);
 }
 
-void answer_tar(const struct subject *subject)
+void respond_with_tar(const struct resolved_content *resolved)
 {
-    const struct cid *cid = &subject->block->cid;
+    const struct cid *cid = &resolved->block->cid;
     const struct label etag = label_of("W/\"", cid, ".x-tar\"");
-    if (!begin(subject, (struct validators){ .etag = etag.text }, RESPONSE_SIZE_UNKNOWN, IMMUTABLE))
+    if (!begin(resolved, (struct validators){ .etag = etag.text }, RESPONSE_SIZE_UNKNOWN,
+               IMMUTABLE))
         return;
-    describe_download(subject, formats[FORMAT_TAR].media_type, "attachment",
+    describe_download(resolved, formats[FORMAT_TAR].media_type, "attachment",
                       label_of("", cid, ".tar").text);
-    subject->request->response.body = tar_body_new(subject->source, cid);
+    resolved->request->response.body = tar_body_new(resolved->source, cid);
 }
 
 // An entity of one block, like a range outside the file, is the same as its block.
-static struct car_plan plan_car(const struct subject *subject)
+static struct car_plan plan_car(const struct resolved_content *resolved)
 {
-    const struct car_query *car = &subject->query->car;
-    struct car_plan plan = { .root = &subject->block->cid,
-                             .proof = buffer_view(&subject->trail->proof),
+    const struct car_query *car = &resolved->query->car;
+    struct car_plan plan = { .root = &resolved->block->cid,
+                             .proof = buffer_view(&resolved->walk->proof),
                              .scope = car->scope,
                              .duplicates = car->duplicates };
-    if (plan.scope != DAG_SCOPE_ENTITY || subject->type == ENTRY_DIRECTORY)
+    if (plan.scope != DAG_SCOPE_ENTITY || resolved->type == ENTRY_DIRECTORY)
         return plan;
-    const int64_t size = (int64_t)subject->size;
+    const int64_t size = (int64_t)resolved->size;
     const int64_t first = car->from < 0 ? MAX(size + car->from, 0) : car->from;
     const int64_t last = MIN(car->to < 0 ? size + car->to : car->to, size - 1);
-    if (subject->type == ENTRY_FILE && first <= last)
+    if (resolved->type == ENTRY_FILE && first <= last)
         plan.range = (struct byte_range){ (uint64_t)first, (uint64_t)(last - first) + 1 };
     else
         plan.scope = DAG_SCOPE_BLOCK;
@@ -318,21 +319,22 @@ static struct label etag_of_car(const struct car_plan *plan)
     return label_of("W/\"", plan->root, after);
 }
 
-void answer_car(const struct subject *subject)
+void respond_with_car(const struct resolved_content *resolved)
 {
-    const struct query *query = subject->query;
-    struct server_response *response = &subject->request->response;
-    const struct car_plan plan = plan_car(subject);
+    const struct query *query = resolved->query;
+    struct server_response *response = &resolved->request->response;
+    const struct car_plan plan = plan_car(resolved);
     const struct label etag = etag_of_car(&plan);
-    if (!begin(subject, (struct validators){ .etag = etag.text }, RESPONSE_SIZE_UNKNOWN, IMMUTABLE))
+    if (!begin(resolved, (struct validators){ .etag = etag.text }, RESPONSE_SIZE_UNKNOWN,
+               IMMUTABLE))
         return;
     char *type = memory_printf("%s; version=1; order=%s; dups=%s", formats[FORMAT_CAR].media_type,
                                query->car.any_order ? "unk" : "dfs", plan.duplicates ? "y" : "n");
     char *name = memory_printf("%s%s%s.car", query->root + strlen("/ipfs/"),
                                query->ref.path.count > 0 ? "_" : "", last_step(query));
-    describe_download(subject, type, "attachment", name);
+    describe_download(resolved, type, "attachment", name);
     response_header(response, "Accept-Ranges", "none");
-    response->body = car_body_new(subject->source, &plan);
+    response->body = car_body_new(resolved->source, &plan);
     free(name);
     free(type);
 }

@@ -6,10 +6,10 @@
 #include "daemon/gateway/path_walk.h"
 
 // What a request's path led to.
-struct subject {
+struct resolved_content {
     struct server_request *request;
     const struct query *query;
-    const struct path_walk *trail;
+    const struct path_walk *walk;
     struct block_source *source;
     struct cid cid;
     const struct block *block; // of that CID or its index.html; valid as long as the response
@@ -24,18 +24,18 @@ struct subject {
 };
 
 // Each fills the request's response.
-void answer_raw(const struct subject *subject);
-void answer_car(const struct subject *subject);
-void answer_tar(const struct subject *subject);
+void respond_with_raw(const struct resolved_content *resolved);
+void respond_with_car(const struct resolved_content *resolved);
+void respond_with_tar(const struct resolved_content *resolved);
 // A JSON or CBOR block, or the reason why the format cannot be had.
-void answer_document(const struct subject *subject);
+void respond_with_document(const struct resolved_content *resolved);
 // Also a symlink.
-void answer_file(const struct subject *subject);
-void answer_listing(const struct subject *subject);
+void respond_with_file(const struct resolved_content *resolved);
+void respond_with_listing(const struct resolved_content *resolved);
 // Needs only the request and the query. The record is borrowed as long as the response.
-void answer_record(const struct subject *subject, struct view record);
+void respond_with_record(const struct resolved_content *resolved, struct view record);
 
 // The name by which a file's type is told; "" if it has none.
-const char *subject_file_name(const struct subject *subject);
+const char *resolved_file_name(const struct resolved_content *resolved);
 // Whether the response would start at the file's first byte.
-bool subject_is_read_from_start(const struct subject *subject);
+bool resolved_is_read_from_start(const struct resolved_content *resolved);

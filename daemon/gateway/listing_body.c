@@ -33,7 +33,7 @@ static const char style[] =
     "td:nth-child(3){font:.85rem ui-monospace,monospace}"
     "@media(max-width:34rem){tr>:nth-child(3){display:none}}";
 
-struct listing {
+struct html_listing {
     struct response_body body;
     struct reader *reader;
     const struct query *query;
@@ -43,12 +43,12 @@ struct listing {
     struct error failure; // given once the page has said so
 };
 
-static void add(struct listing *listing, const char *html)
+static void add(struct html_listing *listing, const char *html)
 {
     buffer_append(&listing->html, view_of_string(html));
 }
 
-static void add_text(struct listing *listing, struct view raw)
+static void add_text(struct html_listing *listing, struct view raw)
 {
     listing->escaped.length = 0;
     text_escape(&listing->escaped, view_of(raw.data, MIN(raw.length, MAX_NAME_BYTES)));
@@ -64,14 +64,14 @@ static void add_text(struct listing *listing, struct view raw)
 }
 
 // <bdi> keeps a right-to-left name from reordering what is around it.
-static void add_name(struct listing *listing, struct view raw)
+static void add_name(struct html_listing *listing, struct view raw)
 {
     add(listing, "<bdi>");
     add_text(listing, raw);
     add(listing, "</bdi>");
 }
 
-static void add_title(struct listing *listing)
+static void add_title(struct html_listing *listing)
 {
     const struct string_list *path = &listing->query->ref.path;
     const char *root = listing->query->root;
@@ -89,7 +89,7 @@ static void add_title(struct listing *listing)
     add(listing, "</h1>\n");
 }
 
-static void add_top(struct listing *listing, const struct entry *directory)
+static void add_top(struct html_listing *listing, const struct entry *directory)
 {
     add(listing, "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
                  "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">"
@@ -115,7 +115,7 @@ static bool has_url(struct view name)
            strcspn((const char *)name.data, "/") == name.length;
 }
 
-static void add_row(struct listing *listing, const struct entry *entry)
+static void add_row(struct html_listing *listing, const struct entry *entry)
 {
     const struct cid_text cid = cid_format(entry->cid);
     const size_t cid_length = strlen(cid.text);
@@ -136,12 +136,12 @@ static void add_row(struct listing *listing, const struct entry *entry)
                   cid.text + cid_length - MIN(cid_length, CID_END_CHARACTERS));
 }
 
-static uint64_t entries_before_page(const struct listing *listing)
+static uint64_t entries_before_page(const struct html_listing *listing)
 {
     return (listing->query->page - 1) * LISTING_PAGE_ENTRIES;
 }
 
-static void add_count(struct listing *listing, bool has_more)
+static void add_count(struct html_listing *listing, bool has_more)
 {
     const uint64_t page = listing->query->page;
     const uint64_t before = entries_before_page(listing);
@@ -158,7 +158,7 @@ static void add_count(struct listing *listing, bool has_more)
         buffer_printf(html, " <a href=\"?page=%" PRIu64 "\" rel=\"next\">Next page</a>", page + 1);
 }
 
-static void add_bottom(struct listing *listing, enum walk_step step)
+static void add_bottom(struct html_listing *listing, enum walk_step step)
 {
     add(listing, "</tbody></table>\n<p>");
     if (step == WALK_FAILED) {
@@ -173,7 +173,7 @@ static void add_bottom(struct listing *listing, enum walk_step step)
     listing->reader = NULL;
 }
 
-static void add_entry(struct listing *listing, const struct entry *entry)
+static void add_entry(struct html_listing *listing, const struct entry *entry)
 {
     if (entry->level == 0)
         add_top(listing, entry);
@@ -186,7 +186,7 @@ static void add_entry(struct listing *listing, const struct entry *entry)
 static enum walk_step next_piece(struct response_body *body, struct view *piece,
                                  struct error *error)
 {
-    struct listing *listing = CONTAINER_OF(body, struct listing, body);
+    struct html_listing *listing = CONTAINER_OF(body, struct html_listing, body);
     if (listing->has_ended) {
         *error = listing->failure;
         return error->status == STATUS_OK ? WALK_DONE : WALK_FAILED;
@@ -209,7 +209,7 @@ static enum walk_step next_piece(struct response_body *body, struct view *piece,
 
 static void free_body(struct response_body *body)
 {
-    struct listing *listing = CONTAINER_OF(body, struct listing, body);
+    struct html_listing *listing = CONTAINER_OF(body, struct html_listing, body);
     reader_free(listing->reader);
     buffer_fini(&listing->html);
     buffer_fini(&listing->escaped);
@@ -220,7 +220,7 @@ struct response_body *listing_body_new(struct block_source *source, const struct
                                        const struct query *query)
 {
     const struct read_options options = { .ordered = true, .levels = 1, .names_only = true };
-    struct listing *listing = NEW(struct listing);
+    struct html_listing *listing = NEW(struct html_listing);
     listing->body = (struct response_body){ next_piece, free_body };
     listing->reader = reader_new(source, directory, &options);
     listing->query = query;

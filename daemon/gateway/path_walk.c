@@ -1,83 +1,83 @@
 #include "daemon/gateway/path_walk.h"
 
-void path_walk_init(struct path_walk *trail, const struct cid *root, struct ttl_cache *steps,
+void path_walk_init(struct path_walk *walk, const struct cid *root, struct ttl_cache *steps,
                     uint64_t now_ms)
 {
-    *trail = (struct path_walk){ .cid = *root, .steps = steps, .started_ms = now_ms };
-    buffer_append(&trail->roots, view_of_string(cid_format(root).text));
+    *walk = (struct path_walk){ .cid = *root, .steps = steps, .started_ms = now_ms };
+    buffer_append(&walk->roots, view_of_string(cid_format(root).text));
 }
 
-void path_walk_fini(struct path_walk *trail)
+void path_walk_fini(struct path_walk *walk)
 {
-    resolver_free(trail->resolver);
-    string_list_fini(&trail->path);
-    buffer_fini(&trail->key);
-    buffer_fini(&trail->roots);
-    buffer_fini(&trail->proof);
+    resolver_free(walk->resolver);
+    string_list_fini(&walk->path);
+    buffer_fini(&walk->key);
+    buffer_fini(&walk->roots);
+    buffer_fini(&walk->proof);
 }
 
-void path_walk_add_step(struct path_walk *trail, const char *name)
+void path_walk_add_step(struct path_walk *walk, const char *name)
 {
-    string_list_add(&trail->path, view_of_string(name));
+    string_list_add(&walk->path, view_of_string(name));
 }
 
-static void arrive(struct path_walk *trail, const struct resolution *resolution)
+static void arrive(struct path_walk *walk, const struct resolution *resolution)
 {
-    trail->cid = resolution->cid;
-    trail->is_inside = resolution->rest[0] != '\0';
-    trail->followed++;
-    if (trail->is_inside)
-        trail->proof.length = trail->proof_length;
+    walk->cid = resolution->cid;
+    walk->is_inside = resolution->rest[0] != '\0';
+    walk->followed++;
+    if (walk->is_inside)
+        walk->proof.length = walk->proof_length;
     else
-        trail->entered_at = trail->followed;
-    buffer_append_byte(&trail->roots, ',');
-    buffer_append(&trail->roots, view_of_string(cid_format(&trail->cid).text));
+        walk->entered_at = walk->followed;
+    buffer_append_byte(&walk->roots, ',');
+    buffer_append(&walk->roots, view_of_string(cid_format(&walk->cid).text));
 }
 
-static bool leaf_cache_step(struct path_walk *trail)
+static bool take_cached_step(struct path_walk *walk)
 {
-    trail->key.length = 0;
-    if (trail->steps == NULL || trail->cid.codec != CODEC_DAG_PB)
+    walk->key.length = 0;
+    if (walk->steps == NULL || walk->cid.codec != CODEC_DAG_PB)
         return false;
-    buffer_append(&trail->key, cid_bytes(&trail->cid));
-    buffer_append(&trail->key, view_of_string(trail->path.items[trail->followed]));
+    buffer_append(&walk->key, cid_bytes(&walk->cid));
+    buffer_append(&walk->key, view_of_string(walk->path.items[walk->followed]));
     struct view known;
     struct resolution resolution = { .rest = "" };
     struct error impossible;
-    if (!ttl_cache_find(trail->steps, buffer_view(&trail->key), trail->started_ms, &known) ||
+    if (!ttl_cache_find(walk->steps, buffer_view(&walk->key), walk->started_ms, &known) ||
         !cid_decode(known, &resolution.cid, &impossible))
         return false;
-    arrive(trail, &resolution);
+    arrive(walk, &resolution);
     return true;
 }
 
-enum walk_step path_walk_follow(struct path_walk *trail, struct block_source *source,
+enum walk_step path_walk_follow(struct path_walk *walk, struct block_source *source,
                                 struct error *error)
 {
-    while (trail->followed < trail->path.count) {
-        if (trail->resolver == NULL) {
-            if (leaf_cache_step(trail))
+    while (walk->followed < walk->path.count) {
+        if (walk->resolver == NULL) {
+            if (take_cached_step(walk))
                 continue;
-            const struct string_list steps = { trail->path.items + trail->entered_at,
-                                               trail->followed + 1 - trail->entered_at };
-            trail->resolver = resolver_new(source, &trail->cid, &steps);
-            trail->proof_length = trail->proof.length;
+            const struct string_list steps = { walk->path.items + walk->entered_at,
+                                               walk->followed + 1 - walk->entered_at };
+            walk->resolver = resolver_new(source, &walk->cid, &steps);
+            walk->proof_length = walk->proof.length;
         }
         struct block *passed = NULL;
-        const enum walk_step step = resolver_next(trail->resolver, &passed, error);
+        const enum walk_step step = resolver_next(walk->resolver, &passed, error);
         if (step == WALK_WAITING || step == WALK_BUSY)
             return step;
         if (step == WALK_ITEM) {
-            buffer_append(&trail->proof, cid_bytes(&passed->cid));
+            buffer_append(&walk->proof, cid_bytes(&passed->cid));
             continue;
         }
         if (step == WALK_DONE)
-            arrive(trail, resolver_result(trail->resolver));
-        if (step == WALK_DONE && trail->key.length > 0)
-            ttl_cache_add(trail->steps, buffer_view(&trail->key), cid_bytes(&trail->cid),
-                          trail->started_ms);
-        resolver_free(trail->resolver);
-        trail->resolver = NULL;
+            arrive(walk, resolver_result(walk->resolver));
+        if (step == WALK_DONE && walk->key.length > 0)
+            ttl_cache_add(walk->steps, buffer_view(&walk->key), cid_bytes(&walk->cid),
+                          walk->started_ms);
+        resolver_free(walk->resolver);
+        walk->resolver = NULL;
         if (step == WALK_FAILED)
             return step;
     }

@@ -14,20 +14,20 @@ struct path_walk {
 
     struct ttl_cache *steps;
     uint64_t started_ms;
-    struct buffer key; // of this step, in the memo
+    struct buffer key; // of this step, in the cache
     struct string_list path;
     size_t entered_at, followed; // steps: to `cid`, and in all
     struct resolver *resolver;
     size_t proof_length; // before this step
 };
 
-// A memo of steps saves reading and decoding a directory for each file in it. With one, the proof
+// A cache of steps saves reading and decoding a directory for each file in it. With one, the proof
 // is incomplete.
-void path_walk_init(struct path_walk *trail, const struct cid *root,
-                    struct ttl_cache *steps_or_null, uint64_t now_ms);
+void path_walk_init(struct path_walk *walk, const struct cid *root, struct ttl_cache *steps_or_null,
+                    uint64_t now_ms);
 // Also takes all zeroes.
-void path_walk_fini(struct path_walk *trail);
-void path_walk_add_step(struct path_walk *trail, const char *name);
+void path_walk_fini(struct path_walk *walk);
+void path_walk_add_step(struct path_walk *walk, const char *name);
 // Follows the steps added so far. Never gives WALK_ITEM. After WALK_FAILED, it stays where it was.
-MUST_CHECK enum walk_step path_walk_follow(struct path_walk *trail, struct block_source *source,
+MUST_CHECK enum walk_step path_walk_follow(struct path_walk *walk, struct block_source *source,
                                            struct error *error);

@@ -3,97 +3,98 @@
 #include <string.h>
 #include <sys/param.h>
 
-static void set_share(struct feed *feed, size_t bytes)
+static void set_share(struct request_source *self, size_t bytes)
 {
-    feed->pool->shared_bytes = feed->pool->shared_bytes - feed->share_bytes + bytes;
-    feed->share_bytes = bytes;
-    feed->source.window_bytes = FEED_MIN_WINDOW_BYTES + bytes;
-    fetcher_source(feed->lookup)->window_bytes = feed->source.window_bytes;
+    self->pool->shared_bytes = self->pool->shared_bytes - self->share_bytes + bytes;
+    self->share_bytes = bytes;
+    self->source.window_bytes = REQUEST_MIN_WINDOW_BYTES + bytes;
+    fetcher_source(self->fetcher)->window_bytes = self->source.window_bytes;
 }
 
 // A quarter of what the others leave: requests that move end up with equal shares, and those that
 // stall never have it all. A share shrinks no faster than it is taken, since it may be in use.
-static void renew_share(struct feed *feed, size_t taken_bytes)
+static void renew_share(struct request_source *self, size_t taken_bytes)
 {
-    const size_t left = FEED_READ_AHEAD_BYTES - (feed->pool->shared_bytes - feed->share_bytes);
-    if (feed->reads_ahead)
-        set_share(feed, MAX(left / 4, feed->share_bytes - MIN(feed->share_bytes, taken_bytes)));
+    const size_t left = READ_AHEAD_POOL_BYTES - (self->pool->shared_bytes - self->share_bytes);
+    if (self->reads_ahead)
+        set_share(self, MAX(left / 4, self->share_bytes - MIN(self->share_bytes, taken_bytes)));
 }
 
-void feed_read_ahead(struct feed *feed)
+void request_source_read_ahead(struct request_source *self)
 {
-    feed->reads_ahead = true;
-    renew_share(feed, 0);
+    self->reads_ahead = true;
+    renew_share(self, 0);
 }
 
 static void want_block(struct block_source *source, const struct want *want)
 {
-    struct feed *feed = CONTAINER_OF(source, struct feed, source);
-    struct block_source *lookup = fetcher_source(feed->lookup);
-    if (feed->kept != NULL && cid_equal(&feed->kept->cid, &want->cid))
-        buffer_append(&feed->kept_tags, view_of(&want->tag, sizeof want->tag));
+    struct request_source *self = CONTAINER_OF(source, struct request_source, source);
+    struct block_source *fetcher = fetcher_source(self->fetcher);
+    if (self->kept != NULL && cid_equal(&self->kept->cid, &want->cid))
+        buffer_append(&self->kept_tags, view_of(&want->tag, sizeof want->tag));
     else
-        lookup->want(lookup, want);
+        fetcher->want(fetcher, want);
 }
 
 static bool take_delivery(struct block_source *source, struct delivery *delivery)
 {
-    struct feed *feed = CONTAINER_OF(source, struct feed, source);
-    struct block_source *lookup = fetcher_source(feed->lookup);
-    struct buffer *tags = &feed->kept_tags;
+    struct request_source *self = CONTAINER_OF(source, struct request_source, source);
+    struct block_source *fetcher = fetcher_source(self->fetcher);
+    struct buffer *tags = &self->kept_tags;
     if (tags->length > 0) {
-        *delivery = (struct delivery){ .size = (uint32_t)feed->kept->data.length,
-                                       .block = block_retain(feed->kept) };
+        *delivery = (struct delivery){ .size = (uint32_t)self->kept->data.length,
+                                       .block = block_retain(self->kept) };
         tags->length -= sizeof delivery->tag;
         memcpy(&delivery->tag, tags->data + tags->length, sizeof delivery->tag);
         return true;
     }
-    if (!lookup->take(lookup, delivery))
+    if (!fetcher->take(fetcher, delivery))
         return false;
-    feed->has_failed |= delivery->error != NULL;
-    renew_share(feed, delivery->size);
+    self->has_failed |= delivery->error != NULL;
+    renew_share(self, delivery->size);
     return true;
 }
 
 static void cancel_wants(struct block_source *source)
 {
-    struct feed *feed = CONTAINER_OF(source, struct feed, source);
-    struct block_source *lookup = fetcher_source(feed->lookup);
-    lookup->cancel(lookup);
-    feed->kept_tags.length = 0;
+    struct request_source *self = CONTAINER_OF(source, struct request_source, source);
+    struct block_source *fetcher = fetcher_source(self->fetcher);
+    fetcher->cancel(fetcher);
+    self->kept_tags.length = 0;
 }
 
-enum walk_step feed_keep(struct feed *feed, const struct cid *cid, struct error *error)
+enum walk_step request_source_keep(struct request_source *self, const struct cid *cid,
+                                   struct error *error)
 {
-    if (fetcher_want_count(feed->lookup) == 0)
-        want_block(&feed->source, &(struct want){ .cid = *cid, .urgent = true });
+    if (fetcher_want_count(self->fetcher) == 0)
+        want_block(&self->source, &(struct want){ .cid = *cid, .urgent = true });
     struct delivery delivery;
-    if (!take_delivery(&feed->source, &delivery))
+    if (!take_delivery(&self->source, &delivery))
         return WALK_WAITING;
     if (delivery.error != NULL) {
         *error = *delivery.error;
         return WALK_FAILED;
     }
-    block_release(feed->kept);
-    feed->kept = delivery.block;
+    block_release(self->kept);
+    self->kept = delivery.block;
     return WALK_DONE;
 }
 
-void feed_init(struct feed *feed, struct feed_pool *pool, const struct fetch_scope *scope,
-               struct task *reader)
+void request_source_init(struct request_source *self, struct read_ahead_pool *pool,
+                         const struct fetch_scope *scope, struct task *reader)
 {
-    *feed = (struct feed){
+    *self = (struct request_source){
         .source = { .want = want_block, .take = take_delivery, .cancel = cancel_wants },
         .pool = pool,
-        .lookup = fetcher_open(pool->core, &(struct fetcher_options){ .scope = scope }, reader),
+        .fetcher = fetcher_open(pool->core, &(struct fetcher_options){ .scope = scope }, reader),
     };
-    set_share(feed, 0);
+    set_share(self, 0);
 }
 
-void feed_fini(struct feed *feed)
+void request_source_fini(struct request_source *self)
 {
-    set_share(feed, 0);
-    fetcher_close(feed->lookup);
-    buffer_fini(&feed->kept_tags);
-    block_release(feed->kept);
+    set_share(self, 0);
+    fetcher_close(self->fetcher);
+    buffer_fini(&self->kept_tags);
+    block_release(self->kept);
 }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct note {
+struct cached_value {
     struct table_entry entry;
     uint64_t expires_ms;
     size_t size;
@@ -11,48 +11,49 @@ struct note {
     uint8_t bytes[]; // the key, and then the value
 };
 
-static void forget(struct ttl_cache *memo, struct note *note)
+static void forget(struct ttl_cache *cache, struct cached_value *cached)
 {
-    table_remove(&memo->notes, &note->entry);
-    memo->bytes -= note->size;
-    free(note);
+    table_remove(&cache->values, &cached->entry);
+    cache->bytes -= cached->size;
+    free(cached);
 }
 
-void ttl_cache_fini(struct ttl_cache *memo)
+void ttl_cache_fini(struct ttl_cache *cache)
 {
-    TABLE_EACH (struct note, note, &memo->notes, entry)
-        forget(memo, note);
+    TABLE_EACH (struct cached_value, cached, &cache->values, entry)
+        forget(cache, cached);
 }
 
-static void forget_oldest(struct ttl_cache *memo, uint64_t now_ms)
+static void forget_oldest(struct ttl_cache *cache, uint64_t now_ms)
 {
-    TABLE_EACH (struct note, oldest, &memo->notes, entry) {
-        if (oldest->expires_ms > now_ms && memo->bytes <= TTL_CACHE_MAX_BYTES)
+    TABLE_EACH (struct cached_value, oldest, &cache->values, entry) {
+        if (oldest->expires_ms > now_ms && cache->bytes <= TTL_CACHE_MAX_BYTES)
             break;
-        forget(memo, oldest);
+        forget(cache, oldest);
     }
 }
 
-bool ttl_cache_find(struct ttl_cache *memo, struct view key, uint64_t now_ms, struct view *value)
+bool ttl_cache_find(struct ttl_cache *cache, struct view key, uint64_t now_ms, struct view *value)
 {
-    forget_oldest(memo, now_ms);
-    const struct note *note = TABLE_FIND(&memo->notes, key, struct note, entry);
-    if (note != NULL)
-        *value = note->value;
-    return note != NULL;
+    forget_oldest(cache, now_ms);
+    const struct cached_value *cached = TABLE_FIND(&cache->values, key, struct cached_value, entry);
+    if (cached != NULL)
+        *value = cached->value;
+    return cached != NULL;
 }
 
-void ttl_cache_add(struct ttl_cache *memo, struct view key, struct view value, uint64_t now_ms)
+void ttl_cache_add(struct ttl_cache *cache, struct view key, struct view value, uint64_t now_ms)
 {
     struct view known;
-    if (ttl_cache_find(memo, key, now_ms, &known))
+    if (ttl_cache_find(cache, key, now_ms, &known))
         return;
-    const size_t size = sizeof(struct note) + key.length + value.length;
-    struct note *note = memory_zeroed(1, size);
-    note->expires_ms = now_ms + TTL_CACHE_LIFETIME_MS;
-    note->size = size;
-    memcpy(note->bytes, key.data, key.length);
-    note->value = view_of(memcpy(note->bytes + key.length, value.data, value.length), value.length);
-    table_add(&memo->notes, &note->entry, view_of(note->bytes, key.length));
-    memo->bytes += size;
+    const size_t size = sizeof(struct cached_value) + key.length + value.length;
+    struct cached_value *cached = memory_zeroed(1, size);
+    cached->expires_ms = now_ms + TTL_CACHE_LIFETIME_MS;
+    cached->size = size;
+    memcpy(cached->bytes, key.data, key.length);
+    cached->value =
+        view_of(memcpy(cached->bytes + key.length, value.data, value.length), value.length);
+    table_add(&cache->values, &cached->entry, view_of(cached->bytes, key.length));
+    cache->bytes += size;
 }

@@ -1,4 +1,4 @@
-// Answers that were costly to find, kept for a while. The oldest make way for new ones.
+// Values that were costly to find, kept for a while. The oldest make way for new ones.
 #pragma once
 
 #include "runtime/base/table.h"
@@ -7,13 +7,13 @@ enum { TTL_CACHE_LIFETIME_MS = 60000, TTL_CACHE_MAX_BYTES = 2 << 20 };
 
 // All zeroes is empty.
 struct ttl_cache {
-    struct table notes;
+    struct table values;
     size_t bytes;
 };
 
-void ttl_cache_fini(struct ttl_cache *memo);
+void ttl_cache_fini(struct ttl_cache *cache);
 // The value is borrowed until the next call.
-MUST_CHECK bool ttl_cache_find(struct ttl_cache *memo, struct view key, uint64_t now_ms,
+MUST_CHECK bool ttl_cache_find(struct ttl_cache *cache, struct view key, uint64_t now_ms,
                                struct view *value);
 // Copies both, unless it has the key.
-void ttl_cache_add(struct ttl_cache *memo, struct view key, struct view value, uint64_t now_ms);
+void ttl_cache_add(struct ttl_cache *cache, struct view key, struct view value, uint64_t now_ms);

@@ -23,8 +23,8 @@ static bool start(struct session *session, const json_t *arguments, struct error
     // Only a walk finds the depth, but `put` has its own limit, and few inner blocks cannot be
     // deep.
     const bool is_only_root = field_is_true(arguments, "only_root");
-    const struct dag_tally *tally = &session->intake.stored;
-    options.is_claim_whole = dag_tally_is_whole(tally, &options.pin.root) &&
+    const struct dag_completeness *tally = &session->intake.stored;
+    options.is_claim_whole = dag_completeness_is_whole(tally, &options.pin.root) &&
                              (is_only_root || tally->inner_blocks < DAG_MAX_DEPTH) &&
                              options.max_bytes == 0;
     pinning->spends_claim = is_only_root || options.is_claim_whole;

@@ -16,23 +16,23 @@ struct signed_fields {
     uint64_t validity_type, sequence, ttl;
 };
 
-static bool take_head(struct view *input, struct item *item)
+static bool take_head(struct view *input, struct cbor_item_head *item)
 {
     return cbor_take_item(input, item) == NULL &&
            (item->kind == ITEM_TAG || item->number <= input->length);
 }
 
-static uint64_t children_of(const struct item *item)
+static uint64_t children_of(const struct cbor_item_head *item)
 {
     return item->kind == ITEM_TAG ? 1 : item->number * (item->kind == ITEM_MAP ? 2 : 1);
 }
 
 // Passes over whatever is nested in it.
-static bool take_item(struct view *input, struct item *item)
+static bool take_item(struct view *input, struct cbor_item_head *item)
 {
     if (!take_head(input, item))
         return false;
-    struct item nested;
+    struct cbor_item_head nested;
     for (uint64_t left = children_of(item); left > 0; left = left - 1 + children_of(&nested)) {
         if (!take_head(input, &nested))
             return false;
@@ -42,11 +42,11 @@ static bool take_item(struct view *input, struct item *item)
 
 static bool decode_signed_fields(struct view data, struct signed_fields *fields)
 {
-    struct item map;
+    struct cbor_item_head map;
     if (!take_head(&data, &map) || map.kind != ITEM_MAP)
         return false;
     for (uint64_t i = 0; i < map.number; i++) {
-        struct item key, value;
+        struct cbor_item_head key, value;
         if (!take_item(&data, &key) || !take_item(&data, &value))
             return false;
         if (view_equal(key.bytes, view_of_string("Value")))

@@ -211,8 +211,8 @@ Test(gateway_server, all_requests_share_one_read_ahead)
     }
     cr_assert_eq(ask(gateway.url, "", "/metrics"), 200);
     const uint64_t wants = strtoull(run_ok("sed -n 's/^blockfetch_wants //p' body"), NULL, 10);
-    cr_assert_gt(wants, FEED_READ_AHEAD_BYTES / LEAF_BYTES / 2);
-    cr_assert_leq(wants, FEED_READ_AHEAD_BYTES / LEAF_BYTES + CLIENTS);
+    cr_assert_gt(wants, READ_AHEAD_POOL_BYTES / LEAF_BYTES / 2);
+    cr_assert_leq(wants, READ_AHEAD_POOL_BYTES / LEAF_BYTES + CLIENTS);
     gateway_stop(&gateway);
     for (size_t i = 0; i < CLIENTS; i++)
         close(waiting[i]);

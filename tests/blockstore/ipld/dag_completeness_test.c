@@ -1,11 +1,11 @@
-#include "blockstore/ipld/dag_tally.h"
+#include "blockstore/ipld/dag_completeness.h"
 
 #include "blockstore/ipld/dag_pb.h"
 #include "tests/support/random.h"
 
 #include <criterion/criterion.h>
 
-TestSuite(dag_tally, .timeout = 60);
+TestSuite(dag_completeness, .timeout = 60);
 
 enum { BLOCKS = 40 };
 
@@ -29,7 +29,7 @@ static void grow_tree(struct random *random, struct block *blocks[static BLOCKS]
     }
 }
 
-Test(dag_tally, only_each_block_of_a_tree_once_is_whole)
+Test(dag_completeness, only_each_block_of_a_tree_once_is_whole)
 {
     for (uint64_t seed = 1; seed <= 200; seed++) {
         struct random random = { seed };
@@ -37,28 +37,30 @@ Test(dag_tally, only_each_block_of_a_tree_once_is_whole)
         grow_tree(&random, blocks);
         const struct cid *root = &blocks[BLOCKS - 1]->cid;
         const size_t start = random_below(&random, BLOCKS);
-        struct dag_tally tally = { 0 };
+        struct dag_completeness sums = { 0 };
         for (size_t i = 1; i < BLOCKS; i++)
-            dag_tally_add(&tally, blocks[(start + i) % BLOCKS]);
-        cr_assert_not(dag_tally_is_whole(&tally, root), "seed %lu", seed);
+            dag_completeness_add(&sums, blocks[(start + i) % BLOCKS]);
+        cr_assert_not(dag_completeness_is_whole(&sums, root), "seed %lu", seed);
 
         for (size_t last = 0; last < BLOCKS; last++) {
-            struct dag_tally completed = tally;
-            dag_tally_add(&completed, blocks[last]);
-            cr_assert_eq(dag_tally_is_whole(&completed, root), last == start, "seed %lu", seed);
+            struct dag_completeness completed = sums;
+            dag_completeness_add(&completed, blocks[last]);
+            cr_assert_eq(dag_completeness_is_whole(&completed, root), last == start, "seed %lu",
+                         seed);
             if (last == start)
-                cr_assert_not(dag_tally_is_whole(&completed, &blocks[0]->cid), "seed %lu", seed);
+                cr_assert_not(dag_completeness_is_whole(&completed, &blocks[0]->cid), "seed %lu",
+                              seed);
         }
         for (size_t i = 0; i < BLOCKS; i++)
             block_release(blocks[i]);
     }
 }
 
-Test(dag_tally, a_block_whose_links_cannot_be_read_is_not_whole)
+Test(dag_completeness, a_block_whose_links_cannot_be_read_is_not_whole)
 {
     struct block *block = block_of(CODEC_DAG_PB, view_of_string("not protobuf"));
-    struct dag_tally tally = { 0 };
-    dag_tally_add(&tally, block);
-    cr_assert_not(dag_tally_is_whole(&tally, &block->cid));
+    struct dag_completeness sums = { 0 };
+    dag_completeness_add(&sums, block);
+    cr_assert_not(dag_completeness_is_whole(&sums, &block->cid));
     block_release(block);
 }
