@@ -176,17 +176,15 @@ bool ref_parse(const char *text, struct ref *ref, struct error *error)
     return false;
 }
 
-bool ref_follow_name(struct ref *ref, const char *target, struct error *error)
+bool ref_follow_name(const struct ref *ref, const char *target, struct ref *followed,
+                     struct error *error)
 {
-    struct ref followed;
-    if (!ref_parse(target, &followed, error)) {
+    if (!ref_parse(target, followed, error)) {
         error->status = STATUS_INVALID;
         return FAIL_WITHIN(error, "/ipns/%s leads to \"%s\"", ref->name, target);
     }
     for (size_t i = 0; i < ref->path.count; i++)
-        string_list_add(&followed.path, view_of_string(ref->path.items[i]));
-    ref_fini(ref);
-    *ref = followed;
+        string_list_add(&followed->path, view_of_string(ref->path.items[i]));
     return true;
 }
 

@@ -14,8 +14,9 @@ struct ref {
 // path or subdomain form. Only URLs are percent-decoded and lose their query and fragment. Fails
 // with STATUS_USAGE, and then leaves nothing to free.
 MUST_CHECK bool ref_parse(const char *text, struct ref *ref, struct error *error);
-// Replaces the name by what it resolved to, such as "/ipfs/CID/path", and keeps the path below it.
-MUST_CHECK bool ref_follow_name(struct ref *ref, const char *target, struct error *error);
+// Sets `followed` to what the name resolved to, such as "/ipfs/CID/path", and the path below it.
+MUST_CHECK bool ref_follow_name(const struct ref *ref, const char *target, struct ref *followed,
+                                struct error *error);
 // Appends "CID/path" or "/ipns/NAME/path".
 void ref_format(const struct ref *ref, struct buffer *out);
 void ref_fini(struct ref *ref);

@@ -1,5 +1,4 @@
-#include "blockstore/ipld/car.h"
-#include "blockstore/ipld/dag_walk.h"
+#include "blockstore/unixfs/streams.h"
 #include "cli/files/extract/ordered_output.h"
 #include "cli/files/extract/output_file.h"
 #include "cli/ui/output.h"
@@ -8,31 +7,22 @@
 #include <string.h>
 #include <unistd.h>
 
-static bool write_section(struct target *target, struct outlet *outlet, const struct block *block,
-                          const struct cid *cid, struct error *error)
-{
-    // The header waits for the root, so that a missing root leaves no output at all.
-    if (cid_equal(cid, &target->cid))
-        car_append_header(&outlet->pending, cid, 1);
-    car_append_section_start(&outlet->pending, cid, block->data.length);
-    target_advance(target, block->data.length);
-    return outlet_write(outlet, block->data, error);
-}
-
 static bool write_car(struct target *target, int fd, struct error *error)
 {
     struct outlet outlet = outlet_open(fd, target);
-    struct dag_walk *walk =
-        dag_walk_new(target->source, &target->cid, (struct dag_walk_options){ .ordered = true });
-    struct dag_item item;
+    struct byte_stream *car = car_stream_new(
+        target->source, &(struct car_plan){ .root = &target->cid, .identity_blocks = true });
+    struct view piece;
     enum walk_step step = WALK_BUSY;
     while (step != WALK_DONE && target_pause(target, step, error)) {
-        step = dag_walk_next(walk, &item, error);
-        if ((step == WALK_ITEM && !write_section(target, &outlet, item.block, item.cid, error)) ||
+        step = car->next(car, &piece, error);
+        if ((step == WALK_ITEM && !outlet_write(&outlet, piece, error)) ||
             (step == WALK_WAITING && !outlet_flush(&outlet, error)))
             break;
+        if (step == WALK_ITEM)
+            target_advance(target, piece.length);
     }
-    dag_walk_free(walk);
+    car->free(car);
     return outlet_finish(&outlet, step == WALK_DONE, error);
 }
 

@@ -45,13 +45,11 @@ static bool follow_path(struct target *target, const struct ref *ref, struct err
     return step == WALK_DONE;
 }
 
-static bool follow_name(struct target *target, const char *text, struct error *error)
+static bool follow_name(struct target *target, struct error *error)
 {
-    struct ref followed;
-    if (!ref_parse(text, &followed, error))
-        return false;
-    char *path = client_resolve_name(target->client, followed.name, error);
-    const bool found = path != NULL && ref_follow_name(&followed, path, error) &&
+    struct ref followed = { 0 };
+    char *path = client_resolve_name(target->client, target->ref.name, error);
+    const bool found = path != NULL && ref_follow_name(&target->ref, path, &followed, error) &&
                        follow_path(target, &followed, error);
     free(path);
     ref_fini(&followed);
@@ -77,7 +75,7 @@ bool target_open(struct target *target, struct invocation *invocation, const cha
         target->recall = leaf_cache_new(target->source);
         target->source = leaf_cache_source(target->recall);
     }
-    return target->ref.name != NULL ? follow_name(target, text, error)
+    return target->ref.name != NULL ? follow_name(target, error)
                                     : follow_path(target, &target->ref, error);
 }
 

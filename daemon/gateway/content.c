@@ -31,7 +31,7 @@ struct content_request {
     struct buffer record;
     struct error *name_failure;
 
-    struct response_body *sampler;
+    struct byte_stream *sampler;
     struct buffer sample;
 };
 
@@ -124,14 +124,9 @@ static enum walk_step find_record(struct content_request *content, struct error 
 
 static enum walk_step start_walk(struct content_request *content, const struct ref *start)
 {
-    const struct string_list *steps = &content->query.ref.path;
-    path_walk_init(&content->walk, &start->root,
+    path_walk_init(&content->walk, start,
                    content->query.format == FORMAT_CAR ? NULL : &content->service->steps,
                    now_ms(content));
-    for (size_t i = 0; start != &content->query.ref && i < start->path.count; i++)
-        path_walk_add_step(&content->walk, start->path.items[i]);
-    for (size_t i = 0; i < steps->count; i++)
-        path_walk_add_step(&content->walk, steps->items[i]);
     if (content->walk.path.count <= PATH_WALK_MAX_STEPS)
         return go_to(content, follow_path);
     response_message(response_of(content), HTTP_URI_TOO_LONG, "a path may have %d steps",
@@ -157,9 +152,10 @@ static enum walk_step resolve_name(struct content_request *content, struct error
                                  service->scope.timeout_ms, on_name, content);
         return WALK_WAITING;
     }
-    struct ref start = { .name = memory_copy_string(name) };
-    const enum walk_step step =
-        ref_follow_name(&start, target, error) ? start_walk(content, &start) : WALK_FAILED;
+    struct ref start;
+    const enum walk_step step = ref_follow_name(&content->query.ref, target, &start, error)
+                                    ? start_walk(content, &start)
+                                    : WALK_FAILED;
     ref_fini(&start);
     return step;
 }
@@ -218,7 +214,7 @@ static enum walk_step choose_for_file(struct content_request *content)
     if (resolved->media_type != NULL || !(is_one_block || resolved_is_read_from_start(resolved)))
         return respond(content, respond_with_file);
     const struct byte_range start = { 0, MEDIA_TYPE_SAMPLE_BYTES };
-    content->sampler = file_body_new(resolved->source, &resolved->block->cid, start);
+    content->sampler = file_stream_new(resolved->source, &resolved->block->cid, start);
     return go_to(content, take_sample);
 }
 

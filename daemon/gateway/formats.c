@@ -256,7 +256,7 @@ void respond_with_file(const struct resolved_content *resolved)
     if (resolved->type == ENTRY_SYMLINK)
         send_part_of(response, resolved->link_target, range);
     else if (range.length > 0)
-        response->body = file_body_new(resolved->source, &resolved->block->cid, range);
+        response->body = file_stream_new(resolved->source, &resolved->block->cid, range);
 }
 
 void respond_with_listing(const struct resolved_content *resolved)
@@ -285,7 +285,7 @@ void respond_with_tar(const struct resolved_content *resolved)
         return;
     describe_download(resolved, formats[FORMAT_TAR].media_type, "attachment",
                       label_of("", cid, ".tar").text);
-    resolved->request->response.body = tar_body_new(resolved->source, cid);
+    resolved->request->response.body = tar_stream_new(resolved->source, cid);
 }
 
 // An entity of one block, like a range outside the file, is the same as its block.
@@ -334,7 +334,7 @@ void respond_with_car(const struct resolved_content *resolved)
                                query->ref.path.count > 0 ? "_" : "", last_step(query));
     describe_download(resolved, type, "attachment", name);
     response_header(response, "Accept-Ranges", "none");
-    response->body = car_body_new(resolved->source, &plan);
+    response->body = car_stream_new(resolved->source, &plan);
     free(name);
     free(type);
 }

@@ -2,8 +2,9 @@
 // (https://specs.ipfs.tech/http-gateways/path-gateway/). Nothing here waits.
 #pragma once
 
-#include "daemon/gateway/bodies.h"
+#include "daemon/gateway/listing_body.h"
 #include "daemon/gateway/path_walk.h"
+#include "daemon/http/conditions.h"
 
 // What a request's path led to.
 struct resolved_content {

@@ -1,6 +1,7 @@
 // A directory as a page of HTML. Only the directory's own blocks are read, so a row shows what its
 // link says. Names are the publisher's bytes: they are escaped as text and encoded in links.
-#include "daemon/gateway/bodies.h"
+#include "daemon/gateway/listing_body.h"
+
 #include "runtime/base/text.h"
 
 #include <inttypes.h>
@@ -34,7 +35,7 @@ static const char style[] =
     "@media(max-width:34rem){tr>:nth-child(3){display:none}}";
 
 struct html_listing {
-    struct response_body body;
+    struct byte_stream body;
     struct reader *reader;
     const struct query *query;
     struct buffer html, escaped;
@@ -183,8 +184,7 @@ static void add_entry(struct html_listing *listing, const struct entry *entry)
         add_row(listing, entry);
 }
 
-static enum walk_step next_piece(struct response_body *body, struct view *piece,
-                                 struct error *error)
+static enum walk_step next_piece(struct byte_stream *body, struct view *piece, struct error *error)
 {
     struct html_listing *listing = CONTAINER_OF(body, struct html_listing, body);
     if (listing->has_ended) {
@@ -207,7 +207,7 @@ static enum walk_step next_piece(struct response_body *body, struct view *piece,
     return WALK_ITEM;
 }
 
-static void free_body(struct response_body *body)
+static void free_body(struct byte_stream *body)
 {
     struct html_listing *listing = CONTAINER_OF(body, struct html_listing, body);
     reader_free(listing->reader);
@@ -216,12 +216,12 @@ static void free_body(struct response_body *body)
     free(listing);
 }
 
-struct response_body *listing_body_new(struct block_source *source, const struct cid *directory,
-                                       const struct query *query)
+struct byte_stream *listing_body_new(struct block_source *source, const struct cid *directory,
+                                     const struct query *query)
 {
     const struct read_options options = { .ordered = true, .levels = 1, .names_only = true };
     struct html_listing *listing = NEW(struct html_listing);
-    listing->body = (struct response_body){ next_piece, free_body };
+    listing->body = (struct byte_stream){ next_piece, free_body };
     listing->reader = reader_new(source, directory, &options);
     listing->query = query;
     return &listing->body;

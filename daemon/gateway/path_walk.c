@@ -1,10 +1,12 @@
 #include "daemon/gateway/path_walk.h"
 
-void path_walk_init(struct path_walk *walk, const struct cid *root, struct ttl_cache *steps,
+void path_walk_init(struct path_walk *walk, const struct ref *start, struct ttl_cache *steps,
                     uint64_t now_ms)
 {
-    *walk = (struct path_walk){ .cid = *root, .steps = steps, .started_ms = now_ms };
-    buffer_append(&walk->roots, view_of_string(cid_format(root).text));
+    *walk = (struct path_walk){ .cid = start->root, .steps = steps, .started_ms = now_ms };
+    buffer_append(&walk->roots, view_of_string(cid_format(&start->root).text));
+    for (size_t i = 0; i < start->path.count; i++)
+        path_walk_add_step(walk, start->path.items[i]);
 }
 
 void path_walk_fini(struct path_walk *walk)

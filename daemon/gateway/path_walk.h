@@ -1,6 +1,7 @@
 // Follows a path one step at a time, and keeps what a response says about the way it took.
 #pragma once
 
+#include "blockstore/unixfs/ref.h"
 #include "blockstore/unixfs/resolver.h"
 #include "daemon/gateway/ttl_cache.h"
 
@@ -23,8 +24,8 @@ struct path_walk {
 
 // A cache of steps saves reading and decoding a directory for each file in it. With one, the proof
 // is incomplete.
-void path_walk_init(struct path_walk *walk, const struct cid *root, struct ttl_cache *steps_or_null,
-                    uint64_t now_ms);
+void path_walk_init(struct path_walk *walk, const struct ref *start,
+                    struct ttl_cache *steps_or_null, uint64_t now_ms);
 // Also takes all zeroes.
 void path_walk_fini(struct path_walk *walk);
 void path_walk_add_step(struct path_walk *walk, const char *name);

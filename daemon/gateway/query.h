@@ -24,8 +24,6 @@ struct format_names {
 
 extern const struct format_names formats[FORMAT_COUNT];
 
-enum dag_scope { DAG_SCOPE_ALL, DAG_SCOPE_ENTITY, DAG_SCOPE_BLOCK };
-
 struct car_query {
     enum dag_scope scope;
     bool duplicates, any_order;

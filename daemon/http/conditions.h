@@ -16,10 +16,6 @@ struct validators {
     time_t modified;  // 0 if unknown
 };
 
-struct byte_range {
-    uint64_t offset, length;
-};
-
 // HTTP_OK, HTTP_NOT_MODIFIED or HTTP_PRECONDITION_FAILED.
 enum http_status conditions_check(const struct conditions *conditions,
                                   struct validators validators);

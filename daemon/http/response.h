@@ -1,7 +1,7 @@
 // An HTTP response, as it is handed to the server.
 #pragma once
 
-#include "blockstore/ipld/walker.h"
+#include "blockstore/unixfs/streams.h"
 
 enum http_status {
     HTTP_UNDECIDED = 0,
@@ -23,22 +23,15 @@ enum http_status {
     HTTP_GATEWAY_TIMEOUT = 504,
 };
 
-// Bytes that are made only as fast as the client takes them.
-struct response_body {
-    // A piece may be empty, and is valid until the next call.
-    enum walk_step (*next)(struct response_body *body, struct view *piece, struct error *error);
-    void (*free)(struct response_body *body);
-};
-
 #define RESPONSE_SIZE_UNKNOWN UINT64_MAX
 
 // All zeroes is a response not yet begun.
 struct server_response {
     enum http_status status;
-    struct buffer headers;      // names and values in turn, each ended by a NUL
-    uint64_t size;              // of the content, even if that is not sent
-    struct view start;          // of the content; borrowed from `text`, `body` or the handler
-    struct response_body *body; // the rest of it, or NULL
+    struct buffer headers;    // names and values in turn, each ended by a NUL
+    uint64_t size;            // of the content, even if that is not sent
+    struct view start;        // of the content; borrowed from `text`, `body` or the handler
+    struct byte_stream *body; // the rest of it, or NULL
     struct buffer text;
 };
 

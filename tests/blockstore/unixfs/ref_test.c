@@ -82,8 +82,10 @@ Test(ref, a_followed_name_keeps_both_paths)
     struct ref ref;
     struct error error;
     cr_assert(ref_parse("/ipns/example.org/b", &ref, &error));
-    cr_assert_not(ref_follow_name(&ref, "/ipfs/nonsense", &error));
-    cr_assert(ref_follow_name(&ref, "/ipfs/" V0 "/a", &error));
+    struct ref named = ref;
+    cr_assert_not(ref_follow_name(&named, "/ipfs/nonsense", &ref, &error));
+    cr_assert(ref_follow_name(&named, "/ipfs/" V0 "/a", &ref, &error));
+    ref_fini(&named);
     assert_means(&ref, V0 "/a/b");
 }
 

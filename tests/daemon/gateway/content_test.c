@@ -1,5 +1,5 @@
 // What the gateway serves, and to whom. The comparison with Kubo is in tests/interop.
-#include "daemon/gateway/bodies.h"
+#include "daemon/gateway/listing_body.h"
 #include "runtime/base/file.h"
 #include "tests/daemon/gateway/rig.h"
 #include "tests/exchange/routing/signed_name.h"

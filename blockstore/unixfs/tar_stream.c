@@ -1,6 +1,6 @@
 // GNU's tar format, which takes names of any length and any bytes, and sizes over 8 GiB. The same
 // CID always gives the same archive.
-#include "daemon/gateway/bodies.h"
+#include "blockstore/unixfs/streams.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,8 +14,8 @@ struct tar_header {
     char type, target[100], magic[8], unused[247];
 };
 
-struct tar_body {
-    struct response_body body;
+struct tar_stream {
+    struct byte_stream stream;
     struct reader *reader;
     struct buffer records, path;
     bool has_ended;
@@ -71,7 +71,7 @@ static void set_text(struct buffer *out, char *field, size_t width, char long_ty
     buffer_append(out, padding_after(text.length + 1));
 }
 
-static bool append_entry(struct tar_body *tar, const struct read_item *item, struct error *error)
+static bool append_entry(struct tar_stream *tar, const struct read_item *item, struct error *error)
 {
     static const struct {
         char type;
@@ -98,10 +98,10 @@ static bool append_entry(struct tar_body *tar, const struct read_item *item, str
     return true;
 }
 
-static enum walk_step next_piece(struct response_body *body, struct view *piece,
+static enum walk_step next_piece(struct byte_stream *stream, struct view *piece,
                                  struct error *error)
 {
-    struct tar_body *tar = CONTAINER_OF(body, struct tar_body, body);
+    struct tar_stream *tar = CONTAINER_OF(stream, struct tar_stream, stream);
     if (tar->has_ended)
         return WALK_DONE;
     struct read_item item;
@@ -124,23 +124,23 @@ static enum walk_step next_piece(struct response_body *body, struct view *piece,
     return WALK_ITEM;
 }
 
-static void free_body(struct response_body *body)
+static void free_stream(struct byte_stream *stream)
 {
-    struct tar_body *tar = CONTAINER_OF(body, struct tar_body, body);
+    struct tar_stream *tar = CONTAINER_OF(stream, struct tar_stream, stream);
     reader_free(tar->reader);
     buffer_fini(&tar->records);
     buffer_fini(&tar->path);
     free(tar);
 }
 
-struct response_body *tar_body_new(struct block_source *source, const struct cid *root)
+struct byte_stream *tar_stream_new(struct block_source *source, const struct cid *root)
 {
     const struct cid_text name = cid_format(root);
     const struct read_options options = {
         .name = name.text, .ordered = true, .contents = true, .levels = READ_ALL_LEVELS
     };
-    struct tar_body *tar = NEW(struct tar_body);
-    tar->body = (struct response_body){ next_piece, free_body };
+    struct tar_stream *tar = NEW(struct tar_stream);
+    tar->stream = (struct byte_stream){ next_piece, free_stream };
     tar->reader = reader_new(source, root, &options);
-    return &tar->body;
+    return &tar->stream;
 }

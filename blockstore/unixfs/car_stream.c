@@ -3,12 +3,12 @@
 #include "blockstore/ipld/car.h"
 #include "blockstore/ipld/dag_walk.h"
 #include "blockstore/ipld/fingerprint_set.h"
-#include "daemon/gateway/bodies.h"
+#include "blockstore/unixfs/streams.h"
 
 #include <stdlib.h>
 
-struct car_body {
-    struct response_body body;
+struct car_stream {
+    struct byte_stream stream;
     struct block_source *source;
     struct cid root;
     struct car_plan plan;
@@ -25,7 +25,7 @@ struct car_body {
     struct view data; // of the section whose start was the last piece
 };
 
-static enum walk_step next_single(struct car_body *car, struct block **block, struct error *error)
+static enum walk_step next_single(struct car_stream *car, struct block **block, struct error *error)
 {
     if (!car->wants_single) {
         struct want want = { .urgent = true };
@@ -45,7 +45,7 @@ static enum walk_step next_single(struct car_body *car, struct block **block, st
     return WALK_ITEM;
 }
 
-static enum walk_step next_of_dag(struct car_body *car, struct block **block, struct error *error)
+static enum walk_step next_of_dag(struct car_stream *car, struct block **block, struct error *error)
 {
     const struct dag_walk_options options = { .ordered = true, .duplicates = car->plan.duplicates };
     if (car->walk == NULL)
@@ -57,7 +57,7 @@ static enum walk_step next_of_dag(struct car_body *car, struct block **block, st
     return step;
 }
 
-static enum walk_step next_of_entity(struct car_body *car, struct block **block,
+static enum walk_step next_of_entity(struct car_stream *car, struct block **block,
                                      struct error *error)
 {
     const struct read_options options = { .ordered = true,
@@ -78,7 +78,7 @@ static enum walk_step next_of_entity(struct car_body *car, struct block **block,
 }
 
 // An item may come without a block.
-static enum walk_step next_block(struct car_body *car, struct block **block, struct error *error)
+static enum walk_step next_block(struct car_stream *car, struct block **block, struct error *error)
 {
     block_release(car->single);
     car->single = NULL;
@@ -90,28 +90,32 @@ static enum walk_step next_block(struct car_body *car, struct block **block, str
                                             : next_of_entity(car, block, error);
 }
 
-static enum walk_step next_piece(struct response_body *body, struct view *piece,
+static enum walk_step next_piece(struct byte_stream *stream, struct view *piece,
                                  struct error *error)
 {
-    struct car_body *car = CONTAINER_OF(body, struct car_body, body);
+    struct car_stream *car = CONTAINER_OF(stream, struct car_stream, stream);
     *piece = car->data;
     car->data.length = 0;
     if (piece->length > 0)
         return WALK_ITEM;
     struct block *block = NULL;
     const enum walk_step step = next_block(car, &block, error);
-    if (block != NULL && block->cid.hash != HASH_IDENTITY) {
-        car->framing.length = 0;
+    if (block == NULL)
+        return step;
+    car->framing.length = 0;
+    if (car->framing.capacity == 0)
+        car_append_header(&car->framing, &car->root, 1);
+    if (block->cid.hash != HASH_IDENTITY || car->plan.identity_blocks) {
         car_append_section_start(&car->framing, &block->cid, block->data.length);
-        *piece = buffer_view(&car->framing);
         car->data = block->data;
     }
+    *piece = buffer_view(&car->framing);
     return step;
 }
 
-static void free_body(struct response_body *body)
+static void free_stream(struct byte_stream *stream)
 {
-    struct car_body *car = CONTAINER_OF(body, struct car_body, body);
+    struct car_stream *car = CONTAINER_OF(stream, struct car_stream, stream);
     if (car->wants_single)
         car->source->cancel(car->source);
     dag_walk_free(car->walk);
@@ -123,17 +127,15 @@ static void free_body(struct response_body *body)
     free(car);
 }
 
-struct response_body *car_body_new(struct block_source *source, const struct car_plan *plan)
+struct byte_stream *car_stream_new(struct block_source *source, const struct car_plan *plan)
 {
-    struct car_body *car = NEW(struct car_body);
-    *car = (struct car_body){
-        .body = { next_piece, free_body }, .source = source, .root = *plan->root, .plan = *plan
+    struct car_stream *car = NEW(struct car_stream);
+    *car = (struct car_stream){
+        .stream = { next_piece, free_stream }, .source = source, .root = *plan->root, .plan = *plan
     };
     buffer_append(&car->singles, plan->proof);
     if (plan->scope == DAG_SCOPE_BLOCK)
         buffer_append(&car->singles, cid_bytes(plan->root));
     car->singles_left = buffer_view(&car->singles);
-    car_append_header(&car->framing, plan->root, 1);
-    car->data = buffer_view(&car->framing);
-    return &car->body;
+    return &car->stream;
 }
