@@ -6,6 +6,8 @@
 struct observer {
     // Cheap enough for every block; call it while waiting too. `total_bytes` is 0 if unknown.
     void (*progress)(uint64_t done_bytes, uint64_t total_bytes, uint32_t sources);
+    // One result. Takes `fields`, its form for programs.
+    PRINTF_LIKE(2) void (*result)(json_t *fields, const char *format, ...);
     // What is no result and no failure. Takes `fields`, its form for programs, which may be NULL.
     PRINTF_LIKE(2) void (*note)(json_t *fields, const char *format, ...);
     // A failure that the work goes on after.

@@ -1,6 +1,6 @@
 #include "blockstore/ipld/links.h"
 #include "cli/commands/destination.h"
-#include "cli/files/resolved_ref.h"
+#include "cli/commands/reference.h"
 #include "cli/files/scan/local_file.h"
 #include "cli/ui/output.h"
 #include "runtime/base/file.h"
@@ -25,12 +25,12 @@ static json_t *describe_block(const struct block *block)
                      codec_text(block->cid.codec).text, "size", (json_int_t)block->data.length);
 }
 
-static struct block *await_block(struct target *target, struct error *error)
+static struct block *await_block(struct resolved_ref *content, struct error *error)
 {
-    target->source->want(target->source, &(struct want){ .cid = target->cid });
+    content->source->want(content->source, &(struct want){ .cid = content->cid });
     struct delivery delivery;
-    while (!target->source->take(target->source, &delivery)) {
-        if (!target_pause(target, WALK_WAITING, error))
+    while (!content->source->take(content->source, &delivery)) {
+        if (!resolved_ref_pause(content, WALK_WAITING, error))
             return NULL;
     }
     if (delivery.error != NULL)
@@ -40,11 +40,11 @@ static struct block *await_block(struct target *target, struct error *error)
 
 static struct block *fetch_argument(struct invocation *invocation, struct error *error)
 {
-    struct target target;
-    const bool found =
-        target_open_whole(&target, invocation, invocation->arguments.items[0], KEEP_CACHED, error);
-    struct block *block = found ? await_block(&target, error) : NULL;
-    target_close(&target);
+    struct resolved_ref content;
+    const bool found = reference_open_whole(&content, invocation, invocation->arguments.items[0],
+                                            KEEP_CACHED, error);
+    struct block *block = found ? await_block(&content, error) : NULL;
+    resolved_ref_close(&content);
     return block;
 }
 

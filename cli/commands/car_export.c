@@ -1,4 +1,5 @@
 #include "blockstore/unixfs/streams.h"
+#include "cli/commands/reference.h"
 #include "cli/files/extract/ordered_output.h"
 #include "cli/files/extract/output_file.h"
 #include "cli/ui/output.h"
@@ -7,30 +8,31 @@
 #include <string.h>
 #include <unistd.h>
 
-static bool write_car(struct target *target, int fd, struct error *error)
+static bool write_car(struct resolved_ref *content, int fd, struct error *error)
 {
-    struct outlet outlet = outlet_open(fd, target);
+    struct ordered_output output = ordered_output_open(fd, content);
     struct byte_stream *car = car_stream_new(
-        target->source, &(struct car_plan){ .root = &target->cid, .identity_blocks = true });
+        content->source, &(struct car_plan){ .root = &content->cid, .identity_blocks = true });
     struct view piece;
     enum walk_step step = WALK_BUSY;
-    while (step != WALK_DONE && target_pause(target, step, error)) {
+    while (step != WALK_DONE && resolved_ref_pause(content, step, error)) {
         step = car->next(car, &piece, error);
-        if ((step == WALK_ITEM && !outlet_write(&outlet, piece, error)) ||
-            (step == WALK_WAITING && !outlet_flush(&outlet, error)))
+        if ((step == WALK_ITEM && !ordered_output_write(&output, piece, error)) ||
+            (step == WALK_WAITING && !ordered_output_flush(&output, error)))
             break;
         if (step == WALK_ITEM)
-            target_advance(target, piece.length);
+            resolved_ref_advance(content, piece.length);
     }
     car->free(car);
-    return outlet_finish(&outlet, step == WALK_DONE, error);
+    return ordered_output_finish(&output, step == WALK_DONE, error);
 }
 
-static bool write_car_file(struct target *target, struct place *directory, const char *name,
-                           bool may_replace, struct error *error)
+static bool write_car_file(struct resolved_ref *content, struct safe_path *directory,
+                           const char *name, bool may_replace, struct error *error)
 {
     struct stat existing;
-    if (!place_claim(directory, name, error) || !place_stat(directory, name, &existing, error))
+    if (!safe_path_claim(directory, name, error) ||
+        !safe_path_stat(directory, name, &existing, error))
         return false;
     if (existing.st_mode != 0 && !S_ISREG(existing.st_mode))
         return FAIL(error, STATUS_USAGE,
@@ -40,45 +42,45 @@ static bool write_car_file(struct target *target, struct place *directory, const
     struct output_file file;
     output_file_init(&file, directory, name, DEFFILEMODE, false);
     const bool written =
-        output_file_create(&file, error) && write_car(target, place_fd(file.place), error) &&
+        output_file_create(&file, error) && write_car(content, safe_path_fd(file.path), error) &&
         output_file_finish(&file, 0, &(struct unixfs_metadata){ 0 }, existing.st_mode, error);
     if (!written && file.created)
-        (void)unlinkat(place_fd(directory), file.place->name, 0);
+        (void)unlinkat(safe_path_fd(directory), file.path->name, 0);
     output_file_fini(&file);
     return written;
 }
 
-static bool export_to(struct target *target, const char *path, bool may_replace,
+static bool export_to(struct resolved_ref *content, const char *path, bool may_replace,
                       struct error *error)
 {
     if (path == NULL || strcmp(path, "-") == 0)
         return isatty(STDOUT_FILENO)
                    ? FAIL(error, STATUS_USAGE, "a CAR is not for a terminal; use -o or a pipe")
-                   : write_car(target, STDOUT_FILENO, error);
+                   : write_car(content, STDOUT_FILENO, error);
     if (path[0] == '\0' || path[strlen(path) - 1] == '/')
         return FAIL(error, STATUS_USAGE, "-o takes the name of the CAR file, not \"%s\"", path);
     char *name = NULL;
-    struct place *directory = place_open_parent(path, &name, error);
+    struct safe_path *directory = safe_path_open_parent(path, &name, error);
     const bool written =
-        directory != NULL && (write_car_file(target, directory, name, may_replace, error) ||
+        directory != NULL && (write_car_file(content, directory, name, may_replace, error) ||
                               FAIL_WITHIN(error, "%s", path));
     if (written)
-        output_result(json_pack("{s:s, s:o}", "cid", cid_format(&target->cid).text, "path",
+        output_result(json_pack("{s:s, s:o}", "cid", cid_format(&content->cid).text, "path",
                                 text_to_json(view_of_string(path))),
                       "%s", path);
-    place_free(directory);
+    safe_path_free(directory);
     free(name);
     return written;
 }
 
 static bool run_car_export(struct invocation *invocation, struct error *error)
 {
-    struct target target;
-    const bool done = target_open_whole(&target, invocation, invocation->arguments.items[0],
-                                        KEEP_CACHED, error) &&
-                      export_to(&target, option_value(invocation, "output"),
+    struct resolved_ref content;
+    const bool done = reference_open_whole(&content, invocation, invocation->arguments.items[0],
+                                           KEEP_CACHED, error) &&
+                      export_to(&content, option_value(invocation, "output"),
                                 option_is_on(invocation, "update"), error);
-    target_close(&target);
+    resolved_ref_close(&content);
     return done;
 }
 

@@ -1,3 +1,4 @@
+#include "cli/commands/reference.h"
 #include "cli/files/extract/ordered_output.h"
 
 static bool run_cat(struct invocation *invocation, struct error *error)
@@ -5,13 +6,13 @@ static bool run_cat(struct invocation *invocation, struct error *error)
     uint64_t offset = 0;
     uint64_t length = UINT64_MAX;
     const enum keep keep = option_is_on(invocation, "no-store") ? KEEP_NOTHING : KEEP_CACHED;
-    struct target target = { 0 };
+    struct resolved_ref content = { 0 };
     const bool done =
         option_size(invocation, "offset", &offset, error) &&
         option_size(invocation, "length", &length, error) &&
-        target_open_whole(&target, invocation, invocation->arguments.items[0], keep, error) &&
-        outlet_send_file(&target, offset, length, UINT64_MAX, error);
-    target_close(&target);
+        reference_open_whole(&content, invocation, invocation->arguments.items[0], keep, error) &&
+        ordered_output_send_file(&content, offset, length, UINT64_MAX, error);
+    resolved_ref_close(&content);
     return done;
 }
 

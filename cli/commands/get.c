@@ -1,3 +1,4 @@
+#include "cli/commands/reference.h"
 #include "cli/files/extract/download.h"
 #include "cli/files/extract/ordered_output.h"
 #include "cli/ui/output.h"
@@ -5,12 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool is_stdout(const struct download *download)
+static bool is_stdout(const struct download_job *download)
 {
     return download->path != NULL && strcmp(download->path, "-") == 0;
 }
 
-static bool check_options(const struct invocation *invocation, const struct download *download,
+static bool check_options(const struct invocation *invocation, const struct download_job *download,
                           struct error *error)
 {
     const bool pin = option_is_on(invocation, "pin");
@@ -47,7 +48,7 @@ static bool check_repository_is_outside(const char *repository, const char *outp
                 output, repository);
 }
 
-static void report(const struct download *download)
+static void report(const struct download_job *download)
 {
     const bool changed = download->written_files > 0 || download->deleted_entries > 0;
     if (!changed && download->filter.include.count > 0)
@@ -60,20 +61,20 @@ static void report(const struct download *download)
                   "%s", download->path);
 }
 
-static bool fetch(struct invocation *invocation, struct download *download, struct target *target,
-                  struct error *error)
+static bool fetch(struct invocation *invocation, struct download_job *download,
+                  struct resolved_ref *content, struct error *error)
 {
     const bool pin = option_is_on(invocation, "pin");
     const enum keep unpinned = option_is_on(invocation, "no-store") ? KEEP_NOTHING : KEEP_CACHED;
     const bool streams = is_stdout(download);
     struct pin_request request;
     if (!invocation_pin_request(invocation, &request, error) ||
-        !target_open_whole(target, invocation, invocation->arguments.items[0],
-                           pin ? KEEP_CLAIMED : unpinned, error))
+        !reference_open_whole(content, invocation, invocation->arguments.items[0],
+                              pin ? KEEP_CLAIMED : unpinned, error))
         return false;
 
-    const struct string_list *path = &target->ref.path;
-    download->cid = cid_format(&target->cid);
+    const struct string_list *path = &content->ref.path;
+    download->cid = cid_format(&content->cid);
     if (download->path == NULL)
         download->path = path->count > 0 ? path->items[path->count - 1] : download->cid.text;
     path_globs_init(&download->filter.include, option_values(invocation, "include"),
@@ -83,10 +84,11 @@ static bool fetch(struct invocation *invocation, struct download *download, stru
     if (download->delete &&!check_repository_is_outside(invocation->config.repo, download->path,
                                                         error))
         return false;
-    bool done = streams ? outlet_send_file(target, 0, UINT64_MAX, download->max_size, error)
-                        : download_run(download, target, error);
-    request.root = target->cid;
-    done = done && (!pin || client_pin(target->client, &request, error));
+    bool done = streams
+                    ? ordered_output_send_file(content, 0, UINT64_MAX, download->max_size, error)
+                    : download_run(download, content, error);
+    request.root = content->cid;
+    done = done && (!pin || client_pin(content->client, &request, error));
     if (done && !streams)
         report(download);
     return done;
@@ -94,16 +96,16 @@ static bool fetch(struct invocation *invocation, struct download *download, stru
 
 static bool run_get(struct invocation *invocation, struct error *error)
 {
-    struct download download = { .path = option_value(invocation, "output"),
-                                 .update = option_is_on(invocation, "update"),
-                                 .delete = option_is_on(invocation, "delete"),
-                                 .keep_going = option_is_on(invocation, "keep-going"),
-                                 .max_size = UINT64_MAX };
-    struct target target = { 0 };
+    struct download_job download = { .path = option_value(invocation, "output"),
+                                     .update = option_is_on(invocation, "update"),
+                                     .delete = option_is_on(invocation, "delete"),
+                                     .keep_going = option_is_on(invocation, "keep-going"),
+                                     .max_size = UINT64_MAX };
+    struct resolved_ref content = { 0 };
     const bool done = option_size(invocation, "max-size", &download.max_size, error) &&
                       check_options(invocation, &download, error) &&
-                      fetch(invocation, &download, &target, error);
-    target_close(&target);
+                      fetch(invocation, &download, &content, error);
+    resolved_ref_close(&content);
     filter_fini(&download.filter);
     return done;
 }

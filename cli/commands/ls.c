@@ -1,4 +1,4 @@
-#include "cli/files/resolved_ref.h"
+#include "cli/commands/reference.h"
 #include "cli/ui/describe.h"
 #include "cli/ui/output.h"
 
@@ -51,16 +51,16 @@ static bool visit(void *context, struct reader *reader, const struct read_item *
 
 static bool run_ls(struct invocation *invocation, struct error *error)
 {
-    struct target target;
+    struct resolved_ref content;
     struct ls ls = { .is_long = option_is_on(invocation, "long") };
     const struct read_options options = {
         .levels = 1, .names_only = !ls.is_long, .ordered = true, .context = &ls
     };
     const bool done =
-        target_open_whole(&target, invocation, invocation->arguments.items[0], KEEP_CACHED,
-                          error) &&
-        target_read(&target, options, &(struct read_visitor){ .visit = visit }, error);
-    target_close(&target);
+        reference_open_whole(&content, invocation, invocation->arguments.items[0], KEEP_CACHED,
+                             error) &&
+        resolved_ref_read(&content, options, &(struct read_visitor){ .visit = visit }, error);
+    resolved_ref_close(&content);
     buffer_fini(&ls.line);
     return done;
 }

@@ -1,4 +1,4 @@
-#include "cli/files/resolved_ref.h"
+#include "cli/commands/reference.h"
 #include "cli/ui/output.h"
 #include "runtime/base/json_fields.h"
 
@@ -34,11 +34,11 @@ static bool list_providers(struct client *client, const struct cid *cid, struct 
 
 static bool run(struct invocation *invocation, struct error *error)
 {
-    struct target target;
+    struct resolved_ref content;
     const bool found =
-        target_open(&target, invocation, invocation->arguments.items[0], KEEP_CACHED, error) &&
-        list_providers(target.client, &target.cid, error);
-    target_close(&target);
+        reference_open(&content, invocation, invocation->arguments.items[0], KEEP_CACHED, error) &&
+        list_providers(content.client, &content.cid, error);
+    resolved_ref_close(&content);
     return found;
 }
 

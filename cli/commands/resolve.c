@@ -1,19 +1,19 @@
-#include "cli/files/resolved_ref.h"
+#include "cli/commands/reference.h"
 #include "cli/ui/output.h"
 
 static bool run_resolve(struct invocation *invocation, struct error *error)
 {
-    struct target target;
+    struct resolved_ref content;
     const bool found =
-        target_open(&target, invocation, invocation->arguments.items[0], KEEP_CACHED, error);
+        reference_open(&content, invocation, invocation->arguments.items[0], KEEP_CACHED, error);
     if (found) {
-        const struct cid_text cid = cid_format(&target.cid);
-        const bool is_inside = target.rest[0] != '\0';
+        const struct cid_text cid = cid_format(&content.cid);
+        const bool is_inside = content.rest[0] != '\0';
         output_result(json_pack("{s:s, s:o*}", "cid", cid.text, "rest",
-                                is_inside ? text_to_json(view_of_string(target.rest)) : NULL),
-                      "%s%s%s", cid.text, is_inside ? "/" : "", target.rest);
+                                is_inside ? text_to_json(view_of_string(content.rest)) : NULL),
+                      "%s%s%s", cid.text, is_inside ? "/" : "", content.rest);
     }
-    target_close(&target);
+    resolved_ref_close(&content);
     return found;
 }
 

@@ -1,4 +1,4 @@
-#include "cli/files/resolved_ref.h"
+#include "cli/commands/reference.h"
 #include "cli/ui/describe.h"
 #include "cli/ui/output.h"
 
@@ -44,12 +44,12 @@ static bool visit(void *context, struct reader *reader, const struct read_item *
 
 static bool run_stat(struct invocation *invocation, struct error *error)
 {
-    struct target target;
-    const bool done = target_open_whole(&target, invocation, invocation->arguments.items[0],
-                                        KEEP_CACHED, error) &&
-                      target_read(&target, (struct read_options){ 0 },
-                                  &(struct read_visitor){ .visit = visit }, error);
-    target_close(&target);
+    struct resolved_ref content;
+    const bool done = reference_open_whole(&content, invocation, invocation->arguments.items[0],
+                                           KEEP_CACHED, error) &&
+                      resolved_ref_read(&content, (struct read_options){ 0 },
+                                        &(struct read_visitor){ .visit = visit }, error);
+    resolved_ref_close(&content);
     return done;
 }
 

@@ -1,3 +1,4 @@
+#include "cli/commands/reference.h"
 #include "cli/files/compare/compare.h"
 #include "cli/files/compare/leaf_match.h"
 #include "cli/ui/output.h"
@@ -34,29 +35,30 @@ static bool list_difference(void *context, const struct difference *difference, 
 }
 
 // Where PATH leads, as `link` or `link/`. NULL if nowhere, or if the symlink is itself the content.
-static char *follow_symlink(const struct target *target, const char *path)
+static char *follow_symlink(const struct resolved_ref *content, const char *path)
 {
     struct stat status;
     struct leaf_matcher matcher = { 0 };
     struct error ignored;
     const bool is_content = lstat(path, &status) == 0 && S_ISLNK(status.st_mode) &&
                             leaf_load_symlink(&matcher, AT_FDCWD, path, &ignored) &&
-                            leaf_matches_entry(&matcher, &target->cid, &status);
+                            leaf_matches_entry(&matcher, &content->cid, &status);
     leaf_matcher_fini(&matcher);
     return is_content ? NULL : realpath(path, NULL);
 }
 
-static bool verify(struct target *target, const char *path, struct error *error)
+static bool verify(struct resolved_ref *content, const char *path, struct error *error)
 {
     char *name = NULL;
-    char *followed = follow_symlink(target, path);
-    struct place *directory = place_open_parent(followed != NULL ? followed : path, &name, error);
+    char *followed = follow_symlink(content, path);
+    struct safe_path *directory =
+        safe_path_open_parent(followed != NULL ? followed : path, &name, error);
     free(followed);
     struct filter everything = { 0 };
     uint64_t count = 0;
-    target->shows_progress = true;
+    content->shows_progress = true;
     const bool compared =
-        directory != NULL && compare(&(struct comparison){ .target = target,
+        directory != NULL && compare(&(struct comparison){ .content = content,
                                                            .directory = directory,
                                                            .name = name,
                                                            .label = path,
@@ -64,15 +66,15 @@ static bool verify(struct target *target, const char *path, struct error *error)
                                                            .found = list_difference,
                                                            .context = &count },
                                      error);
-    place_free(directory);
+    safe_path_free(directory);
     free(name);
     filter_fini(&everything);
     if (!compared)
         return false;
     if (count > 0)
         return FAIL(error, STATUS_INVALID, "%s does not match %s: %" PRIu64 " difference%s", path,
-                    target->name, count, count == 1 ? "" : "s");
-    const struct cid_text cid = cid_format(&target->cid);
+                    content->name, count, count == 1 ? "" : "s");
+    const struct cid_text cid = cid_format(&content->cid);
     output_result(
         json_pack("{s:o, s:s}", "matches", text_to_json(view_of_string(path)), "cid", cid.text),
         "%s matches %s", path, cid.text);
@@ -83,11 +85,11 @@ static bool run_verify(struct invocation *invocation, struct error *error)
 {
     if (invocation->arguments.items[1][0] == '\0')
         return FAIL(error, STATUS_USAGE, "PATH is empty");
-    struct target target;
-    const bool matches = target_open_whole(&target, invocation, invocation->arguments.items[0],
-                                           KEEP_CACHED, error) &&
-                         verify(&target, invocation->arguments.items[1], error);
-    target_close(&target);
+    struct resolved_ref content;
+    const bool matches = reference_open_whole(&content, invocation, invocation->arguments.items[0],
+                                              KEEP_CACHED, error) &&
+                         verify(&content, invocation->arguments.items[1], error);
+    resolved_ref_close(&content);
     return matches;
 }
 

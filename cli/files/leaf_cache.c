@@ -1,6 +1,7 @@
 #include "cli/files/leaf_cache.h"
 
 #include "runtime/base/file.h"
+#include "runtime/base/memory.h"
 #include "runtime/base/table.h"
 
 #include <stdlib.h>
@@ -20,13 +21,13 @@ struct leaf {
     uint8_t rest[]; // what the block has before and after the data, then the file's path
 };
 
-struct request {
+struct leaf_request {
     struct link link;
     struct want want;
 };
 
 // One want of the inner source, which answers all the requests for that CID.
-struct flight {
+struct merged_want {
     struct table_entry by_cid;
     struct cid cid;
     struct list requests;
@@ -37,60 +38,60 @@ struct leaf_cache {
     struct block_source *inner;
     struct table leaves; // least recently used first
     size_t cost;
-    struct table flights;
+    struct table merged_wants;
     struct list repeats;  // requests to answer from `leaves`
     struct list answered; // requests that get `answer`
     struct delivery answer;
     struct error failure;
-    struct place *top;
+    struct safe_path *top;
     struct buffer scratch;
 };
 
-static struct leaf *find_leaf(const struct leaf_cache *recall, const struct cid *cid)
+static struct leaf *find_leaf(const struct leaf_cache *cache, const struct cid *cid)
 {
-    return TABLE_FIND(&recall->leaves, cid_bytes(cid), struct leaf, by_cid);
+    return TABLE_FIND(&cache->leaves, cid_bytes(cid), struct leaf, by_cid);
 }
 
-static void forget(struct leaf_cache *recall, struct leaf *leaf)
+static void forget(struct leaf_cache *cache, struct leaf *leaf)
 {
-    table_remove(&recall->leaves, &leaf->by_cid);
-    recall->cost -= leaf->cost;
+    table_remove(&cache->leaves, &leaf->by_cid);
+    cache->cost -= leaf->cost;
     block_release(leaf->block);
     free(leaf);
 }
 
-static struct leaf *remember(struct leaf_cache *recall, const struct cid *cid, struct view rest,
+static struct leaf *remember(struct leaf_cache *cache, const struct cid *cid, struct view rest,
                              size_t held_bytes)
 {
     struct leaf *leaf = memory_zeroed(1, sizeof *leaf + rest.length + 1);
     leaf->cid = *cid;
     leaf->cost = sizeof *leaf + rest.length + held_bytes;
     memcpy(leaf->rest, rest.data, rest.length);
-    while (recall->cost + leaf->cost > LEAF_CACHE_BYTES)
-        forget(recall, TABLE_FIRST(&recall->leaves, struct leaf, by_cid));
-    recall->cost += leaf->cost;
-    table_add(&recall->leaves, &leaf->by_cid, cid_bytes(&leaf->cid));
+    while (cache->cost + leaf->cost > LEAF_CACHE_BYTES)
+        forget(cache, TABLE_FIRST(&cache->leaves, struct leaf, by_cid));
+    cache->cost += leaf->cost;
+    table_add(&cache->leaves, &leaf->by_cid, cid_bytes(&leaf->cid));
     return leaf;
 }
 
-void leaf_cache_note_written(struct leaf_cache *recall, const struct block *block, struct view data,
-                             const struct output_file *file, uint64_t offset)
+void leaf_cache_note_written(struct leaf_cache *cache, const struct block *block, struct view data,
+                             struct safe_path *directory, const char *name, uint64_t offset)
 {
-    struct leaf *leaf = recall != NULL ? find_leaf(recall, &block->cid) : NULL;
+    struct leaf *leaf = cache != NULL ? find_leaf(cache, &block->cid) : NULL;
     if (leaf == NULL || leaf->block == NULL)
         return;
     const size_t head_length = (size_t)(data.data - block->data.data);
     const size_t tail_length = block->data.length - head_length - data.length;
-    struct buffer *rest = &recall->scratch;
+    struct buffer *rest = &cache->scratch;
     rest->length = 0;
     buffer_append(rest, view_of(block->data.data, head_length));
     buffer_append(rest, view_of(data.data + data.length, tail_length));
-    for (recall->top = file->place; recall->top->parent != NULL;)
-        recall->top = recall->top->parent;
-    place_append_path(recall->top, file->place->parent, file->name, rest);
+    for (cache->top = directory; cache->top->parent != NULL;)
+        cache->top = cache->top->parent;
+    safe_path_append_path(cache->top, directory, name, rest);
 
-    forget(recall, leaf);
-    leaf = remember(recall, &block->cid, buffer_view(rest), 0);
+    forget(cache, leaf);
+    leaf = remember(cache, &block->cid, buffer_view(rest), 0);
     leaf->offset = offset;
     leaf->head_length = head_length;
     leaf->data_length = data.length;
@@ -98,38 +99,39 @@ void leaf_cache_note_written(struct leaf_cache *recall, const struct block *bloc
 }
 
 // The file has its partial name or its final one, and may have changed since.
-static bool read_data(struct place *directory, const char *path, const struct leaf *leaf,
+static bool read_data(struct safe_path *directory, const char *path, const struct leaf *leaf,
                       uint8_t *data)
 {
     const char *slash = strchr(path, '/');
     if (slash != NULL) {
         char *name = memory_printf("%.*s", (int)(slash - path), path);
-        struct place *inner = place_new(directory, name, OPEN_DIRECTORY);
+        struct safe_path *inner = safe_path_new(directory, name, OPEN_DIRECTORY);
         const bool found = read_data(inner, slash + 1, leaf, data);
-        place_free(inner);
+        safe_path_free(inner);
         free(name);
         return found;
     }
-    struct place *file = place_new(directory, partial_name_of(path).text, O_RDONLY);
-    if (place_fd(file) < 0) {
-        place_free(file);
-        file = place_new(directory, path, O_RDONLY);
+    struct safe_path *file = safe_path_new(directory, partial_name_of(path).text, O_RDONLY);
+    if (safe_path_fd(file) < 0) {
+        safe_path_free(file);
+        file = safe_path_new(directory, path, O_RDONLY);
     }
     size_t length = 0;
-    const bool found = file_read_at(place_fd(file), data, leaf->data_length, leaf->offset, &length);
-    place_free(file);
+    const bool found =
+        file_read_at(safe_path_fd(file), data, leaf->data_length, leaf->offset, &length);
+    safe_path_free(file);
     return found && length == leaf->data_length;
 }
 
-static struct block *read_back(struct leaf_cache *recall, const struct leaf *leaf)
+static struct block *read_back(struct leaf_cache *cache, const struct leaf *leaf)
 {
     const size_t length = leaf->head_length + leaf->data_length + leaf->tail_length;
     const uint8_t *tail = leaf->rest + leaf->head_length;
-    recall->scratch.length = 0;
-    uint8_t *bytes = buffer_reserve(&recall->scratch, length);
+    cache->scratch.length = 0;
+    uint8_t *bytes = buffer_reserve(&cache->scratch, length);
     memcpy(bytes, leaf->rest, leaf->head_length);
     memcpy(bytes + length - leaf->tail_length, tail, leaf->tail_length);
-    return read_data(recall->top, (const char *)tail + leaf->tail_length, leaf,
+    return read_data(cache->top, (const char *)tail + leaf->tail_length, leaf,
                      bytes + leaf->head_length) &&
                    cid_matches(&leaf->cid, view_of(bytes, length))
                ? block_new(&leaf->cid, view_of(bytes, length), NULL)
@@ -137,99 +139,99 @@ static struct block *read_back(struct leaf_cache *recall, const struct leaf *lea
 }
 
 // The caller's reference, or NULL.
-static struct block *leaf_cache_block(struct leaf_cache *recall, const struct cid *cid)
+static struct block *cached_block(struct leaf_cache *cache, const struct cid *cid)
 {
     // A run of one leaf, such as zeroes, is read back once.
-    if (recall->answer.block != NULL && cid_equal(&recall->answer.block->cid, cid))
-        return block_retain(recall->answer.block);
-    struct leaf *leaf = find_leaf(recall, cid);
+    if (cache->answer.block != NULL && cid_equal(&cache->answer.block->cid, cid))
+        return block_retain(cache->answer.block);
+    struct leaf *leaf = find_leaf(cache, cid);
     if (leaf == NULL)
         return NULL;
-    struct block *block = leaf->block != NULL ? block_retain(leaf->block) : read_back(recall, leaf);
+    struct block *block = leaf->block != NULL ? block_retain(leaf->block) : read_back(cache, leaf);
     if (block == NULL) {
-        forget(recall, leaf);
+        forget(cache, leaf);
         return NULL;
     }
-    table_remove(&recall->leaves, &leaf->by_cid);
-    table_add(&recall->leaves, &leaf->by_cid, cid_bytes(&leaf->cid));
+    table_remove(&cache->leaves, &leaf->by_cid);
+    table_add(&cache->leaves, &leaf->by_cid, cid_bytes(&leaf->cid));
     return block;
 }
 
-static void ask_inner(struct leaf_cache *recall, struct request *request)
+static void ask_inner(struct leaf_cache *cache, struct leaf_request *request)
 {
     struct want want = request->want;
-    struct flight *flight =
-        TABLE_FIND(&recall->flights, cid_bytes(&want.cid), struct flight, by_cid);
-    if (flight == NULL) {
-        flight = NEW(struct flight);
-        flight->cid = want.cid;
-        table_add(&recall->flights, &flight->by_cid, cid_bytes(&flight->cid));
-        want.tag = (uintptr_t)flight;
+    struct merged_want *merged =
+        TABLE_FIND(&cache->merged_wants, cid_bytes(&want.cid), struct merged_want, by_cid);
+    if (merged == NULL) {
+        merged = NEW(struct merged_want);
+        merged->cid = want.cid;
+        table_add(&cache->merged_wants, &merged->by_cid, cid_bytes(&merged->cid));
+        want.tag = (uintptr_t)merged;
         want.links_only = false;
-        recall->inner->want(recall->inner, &want);
+        cache->inner->want(cache->inner, &want);
     }
-    list_append(&flight->requests, &request->link);
+    list_append(&merged->requests, &request->link);
 }
 
-static void want_or_recall(struct block_source *source, const struct want *want)
+static void want_block(struct block_source *source, const struct want *want)
 {
-    struct leaf_cache *recall = CONTAINER_OF(source, struct leaf_cache, source);
-    struct request *request = NEW(struct request);
+    struct leaf_cache *cache = CONTAINER_OF(source, struct leaf_cache, source);
+    struct leaf_request *request = NEW(struct leaf_request);
     request->want = *want;
-    if (find_leaf(recall, &want->cid) != NULL)
-        list_append(&recall->repeats, &request->link);
+    if (find_leaf(cache, &want->cid) != NULL)
+        list_append(&cache->repeats, &request->link);
     else
-        ask_inner(recall, request);
+        ask_inner(cache, request);
 }
 
-static void end_flight(struct leaf_cache *recall, struct flight *flight)
+static void end_merged_want(struct leaf_cache *cache, struct merged_want *merged)
 {
-    while (flight->requests.head != NULL)
-        list_append(&recall->answered, flight->requests.head);
-    table_remove(&recall->flights, &flight->by_cid);
-    free(flight);
+    while (merged->requests.head != NULL)
+        list_append(&cache->answered, merged->requests.head);
+    table_remove(&cache->merged_wants, &merged->by_cid);
+    free(merged);
 }
 
-static bool find_next_answer(struct leaf_cache *recall)
+static bool find_next_answer(struct leaf_cache *cache)
 {
-    while (recall->repeats.head != NULL) {
-        struct request *request = LIST_FIRST_OF(&recall->repeats, struct request, link);
-        struct block *block = leaf_cache_block(recall, &request->want.cid);
+    while (cache->repeats.head != NULL) {
+        struct leaf_request *request = LIST_FIRST_OF(&cache->repeats, struct leaf_request, link);
+        struct block *block = cached_block(cache, &request->want.cid);
         if (block != NULL) {
-            block_release(recall->answer.block);
-            recall->answer =
+            block_release(cache->answer.block);
+            cache->answer =
                 (struct delivery){ .size = (uint32_t)block->data.length, .block = block };
-            list_append(&recall->answered, &request->link);
+            list_append(&cache->answered, &request->link);
             return true;
         }
-        ask_inner(recall, request);
+        ask_inner(cache, request);
     }
 
     struct delivery delivery;
-    if (!recall->inner->take(recall->inner, &delivery))
+    if (!cache->inner->take(cache->inner, &delivery))
         return false;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the tag is ours
-    end_flight(recall, (struct flight *)(uintptr_t)delivery.tag);
-    block_release(recall->answer.block);
-    recall->answer = delivery;
+    end_merged_want(cache, (struct merged_want *)(uintptr_t)delivery.tag);
+    block_release(cache->answer.block);
+    cache->answer = delivery;
     struct block *block = delivery.block;
     if (block == NULL) {
-        recall->failure = *delivery.error;
-        recall->answer.error = &recall->failure;
-    } else if (block->cid.codec == CODEC_RAW || block_is_dag_pb_leaf(block->data)) {
-        remember(recall, &block->cid, view_of("", 0), sizeof *block + block->data.length)->block =
+        cache->failure = *delivery.error;
+        cache->answer.error = &cache->failure;
+    } else if (block_is_leaf(&block->cid, block_is_dag_pb_leaf(block->data))) {
+        remember(cache, &block->cid, view_of("", 0), sizeof *block + block->data.length)->block =
             block_retain(block);
     }
     return true;
 }
 
-static bool take_or_recall(struct block_source *source, struct delivery *delivery)
+static bool take_delivery(struct block_source *source, struct delivery *delivery)
 {
-    struct leaf_cache *recall = CONTAINER_OF(source, struct leaf_cache, source);
-    if (recall->answered.head == NULL && !find_next_answer(recall))
+    struct leaf_cache *cache = CONTAINER_OF(source, struct leaf_cache, source);
+    if (cache->answered.head == NULL && !find_next_answer(cache))
         return false;
-    struct request *request = LIST_POP(&recall->answered, struct request, link);
-    *delivery = recall->answer;
+    struct leaf_request *request = LIST_POP(&cache->answered, struct leaf_request, link);
+    *delivery = cache->answer;
     delivery->tag = request->want.tag;
     if (delivery->block != NULL)
         block_retain(delivery->block);
@@ -237,21 +239,22 @@ static bool take_or_recall(struct block_source *source, struct delivery *deliver
     return true;
 }
 
-static void drop_requests(struct leaf_cache *recall)
+static void drop_requests(struct leaf_cache *cache)
 {
-    TABLE_EACH (struct flight, flight, &recall->flights, by_cid)
-        end_flight(recall, flight);
-    struct list *const lists[] = { &recall->repeats, &recall->answered };
+    TABLE_EACH (struct merged_want, merged, &cache->merged_wants, by_cid)
+        end_merged_want(cache, merged);
+    struct list *const lists[] = { &cache->repeats, &cache->answered };
     for (size_t i = 0; i < COUNT_OF(lists); i++)
-        for (struct request *request; (request = LIST_POP(lists[i], struct request, link)) != NULL;)
+        for (struct leaf_request *request;
+             (request = LIST_POP(lists[i], struct leaf_request, link)) != NULL;)
             free(request);
 }
 
 static void cancel_requests(struct block_source *source)
 {
-    struct leaf_cache *recall = CONTAINER_OF(source, struct leaf_cache, source);
-    drop_requests(recall);
-    recall->inner->cancel(recall->inner);
+    struct leaf_cache *cache = CONTAINER_OF(source, struct leaf_cache, source);
+    drop_requests(cache);
+    cache->inner->cancel(cache->inner);
 }
 
 static bool wait_for_inner(struct block_source *source, struct error *error)
@@ -262,26 +265,26 @@ static bool wait_for_inner(struct block_source *source, struct error *error)
 
 struct leaf_cache *leaf_cache_new(struct block_source *inner)
 {
-    struct leaf_cache *recall = NEW(struct leaf_cache);
-    recall->source =
-        (struct block_source){ want_or_recall, take_or_recall, cancel_requests, wait_for_inner, 0 };
-    recall->inner = inner;
-    return recall;
+    struct leaf_cache *cache = NEW(struct leaf_cache);
+    cache->source =
+        (struct block_source){ want_block, take_delivery, cancel_requests, wait_for_inner, 0 };
+    cache->inner = inner;
+    return cache;
 }
 
-void leaf_cache_free(struct leaf_cache *recall)
+void leaf_cache_free(struct leaf_cache *cache)
 {
-    if (recall == NULL)
+    if (cache == NULL)
         return;
-    drop_requests(recall);
-    block_release(recall->answer.block);
-    TABLE_EACH (struct leaf, leaf, &recall->leaves, by_cid)
-        forget(recall, leaf);
-    buffer_fini(&recall->scratch);
-    free(recall);
+    drop_requests(cache);
+    block_release(cache->answer.block);
+    TABLE_EACH (struct leaf, leaf, &cache->leaves, by_cid)
+        forget(cache, leaf);
+    buffer_fini(&cache->scratch);
+    free(cache);
 }
 
-struct block_source *leaf_cache_source(struct leaf_cache *recall)
+struct block_source *leaf_cache_source(struct leaf_cache *cache)
 {
-    return &recall->source;
+    return &cache->source;
 }

@@ -4,16 +4,16 @@
 #pragma once
 
 #include "blockstore/ipld/block_source.h"
-#include "cli/files/extract/output_file.h"
+#include "cli/files/safe_path.h"
 
 struct leaf_cache;
 
 struct leaf_cache *leaf_cache_new(struct block_source *inner);
 // Takes NULL.
-void leaf_cache_free(struct leaf_cache *recall);
-struct block_source *leaf_cache_source(struct leaf_cache *recall);
+void leaf_cache_free(struct leaf_cache *cache);
+struct block_source *leaf_cache_source(struct leaf_cache *cache);
 
-// `data`, which lies within `block`, is now at `offset` in `file`. The top of the file's place must
-// stay open for as long as blocks are wanted. Takes a NULL recall.
-void leaf_cache_note_written(struct leaf_cache *recall, const struct block *block, struct view data,
-                             const struct output_file *file, uint64_t offset);
+// `data`, which lies within `block`, is now at `offset` in that file. The directory's top must
+// stay open for as long as blocks are wanted. Takes a NULL cache.
+void leaf_cache_note_written(struct leaf_cache *cache, const struct block *block, struct view data,
+                             struct safe_path *directory, const char *name, uint64_t offset);

@@ -122,8 +122,9 @@ static void add_named_readings(struct path_glob *glob, const char *root)
     append_names(&names, root);
     const char *last = strrchr(buffer_string(&names), '/');
     const char *text = glob->text + (glob->text[0] == '/');
-    const size_t length = last != NULL ? strlen(last + 1) : 0;
-    if (length > 0 && strncmp(text, last + 1, length) == 0 && text[length] == '/')
+    const size_t length = strcspn(text, "/");
+    if (last != NULL && text[length] == '/' &&
+        view_equal(view_of(text, length), view_of_string(last + 1)))
         add_readings(glob, text + length + 1, true);
     buffer_fini(&names);
 }

@@ -2,7 +2,6 @@
 
 #include "blockstore/unixfs/resolver.h"
 #include "cli/files/leaf_cache.h"
-#include "cli/ui/output.h"
 
 #include <stdlib.h>
 #include <uv.h>
@@ -10,90 +9,77 @@
 // With --keep-going, wants that see no delivery for this long make room for others.
 enum { STALL_NS = 200 * 1000 * 1000 };
 
-void target_advance(struct target *target, uint64_t bytes)
+void resolved_ref_advance(struct resolved_ref *content, uint64_t bytes)
 {
-    target->done_bytes += bytes;
-    if (target->shows_progress)
-        progress_update(target->done_bytes,
-                        target->done_bytes <= target->total_bytes ? target->total_bytes : 0,
-                        client_active_sources(target->client));
+    content->done_bytes += bytes;
+    if (content->shows_progress)
+        client_observer(content->client)
+            ->progress(content->done_bytes,
+                       content->done_bytes <= content->total_bytes ? content->total_bytes : 0,
+                       client_active_sources(content->client));
 }
 
-bool target_pause(struct target *target, enum walk_step step, struct error *error)
+bool resolved_ref_pause(struct resolved_ref *content, enum walk_step step, struct error *error)
 {
     if (step != WALK_WAITING)
         return step != WALK_FAILED;
-    if (!output_flush(error))
+    if (!client_observer(content->client)->flush(error))
         return false;
-    target_advance(target, 0);
-    return target->source->wait(target->source, error);
+    resolved_ref_advance(content, 0);
+    return content->source->wait(content->source, error);
 }
 
-static bool follow_path(struct target *target, const struct ref *ref, struct error *error)
+static bool follow_path(struct resolved_ref *content, const struct ref *ref, struct error *error)
 {
-    struct resolver *resolver = resolver_new(target->source, &ref->root, &ref->path);
-    target->origin = ref->root;
+    struct resolver *resolver = resolver_new(content->source, &ref->root, &ref->path);
+    content->origin = ref->root;
     struct block *passed = NULL;
     enum walk_step step = WALK_BUSY;
-    while (step != WALK_DONE && target_pause(target, step, error))
+    while (step != WALK_DONE && resolved_ref_pause(content, step, error))
         step = resolver_next(resolver, &passed, error);
     if (step == WALK_DONE) {
-        target->cid = resolver_result(resolver)->cid;
-        target->rest = memory_copy_string(resolver_result(resolver)->rest);
+        content->cid = resolver_result(resolver)->cid;
+        content->rest = memory_copy_string(resolver_result(resolver)->rest);
     }
     resolver_free(resolver);
     return step == WALK_DONE;
 }
 
-static bool follow_name(struct target *target, struct error *error)
+static bool follow_name(struct resolved_ref *content, struct error *error)
 {
     struct ref followed = { 0 };
-    char *path = client_resolve_name(target->client, target->ref.name, error);
-    const bool found = path != NULL && ref_follow_name(&target->ref, path, &followed, error) &&
-                       follow_path(target, &followed, error);
+    char *path = client_resolve_name(content->client, content->ref.name, error);
+    const bool found = path != NULL && ref_follow_name(&content->ref, path, &followed, error) &&
+                       follow_path(content, &followed, error);
     free(path);
     ref_fini(&followed);
     return found;
 }
 
-bool target_open(struct target *target, struct invocation *invocation, const char *text,
-                 enum keep keep, struct error *error)
-{
-    *target = (struct target){ 0 };
-    if (!ref_parse(text, &target->ref, error))
-        return false;
-    struct buffer name = { 0 };
-    ref_format(&target->ref, &name);
-    target->name = memory_copy_string(buffer_string(&name));
-    buffer_fini(&name);
-
-    target->client = invocation_client(invocation, error);
-    if (target->client == NULL)
-        return false;
-    target->source = client_source(target->client, keep);
-    if (keep == KEEP_NOTHING) {
-        target->recall = leaf_cache_new(target->source);
-        target->source = leaf_cache_source(target->recall);
-    }
-    return target->ref.name != NULL ? follow_name(target, error)
-                                    : follow_path(target, &target->ref, error);
-}
-
-bool target_open_whole(struct target *target, struct invocation *invocation, const char *text,
+bool resolved_ref_open(struct resolved_ref *content, struct client *client, struct ref ref,
                        enum keep keep, struct error *error)
 {
-    return target_open(target, invocation, text, keep, error) &&
-           (target->rest[0] == '\0' ||
-            FAIL(error, STATUS_FAILED, "%s: the path ends inside block %s, not at a link",
-                 target->name, cid_format(&target->cid).text));
+    *content = (struct resolved_ref){ .client = client, .ref = ref };
+    struct buffer name = { 0 };
+    ref_format(&content->ref, &name);
+    content->name = memory_copy_string(buffer_string(&name));
+    buffer_fini(&name);
+
+    content->source = client_source(content->client, keep);
+    if (keep == KEEP_NOTHING) {
+        content->leaf_cache = leaf_cache_new(content->source);
+        content->source = leaf_cache_source(content->leaf_cache);
+    }
+    return content->ref.name != NULL ? follow_name(content, error)
+                                     : follow_path(content, &content->ref, error);
 }
 
-void target_close(struct target *target)
+void resolved_ref_close(struct resolved_ref *content)
 {
-    leaf_cache_free(target->recall);
-    ref_fini(&target->ref);
-    free(target->name);
-    free(target->rest);
+    leaf_cache_free(content->leaf_cache);
+    ref_fini(&content->ref);
+    free(content->name);
+    free(content->rest);
 }
 
 static void notice_stall(struct reader *reader, uint64_t *waiting_since_ns)
@@ -107,16 +93,16 @@ static void notice_stall(struct reader *reader, uint64_t *waiting_since_ns)
     }
 }
 
-bool target_read(struct target *target, struct read_options options,
-                 const struct read_visitor *visitor, struct error *error)
+bool resolved_ref_read(struct resolved_ref *content, struct read_options options,
+                       const struct read_visitor *visitor, struct error *error)
 {
     if (options.name == NULL)
-        options.name = target->name;
-    struct reader *reader = reader_new(target->source, &target->cid, &options);
+        options.name = content->name;
+    struct reader *reader = reader_new(content->source, &content->cid, &options);
     uint64_t waiting_since_ns = 0;
     struct read_item item;
     enum walk_step step = WALK_BUSY;
-    while (step != WALK_DONE && target_pause(target, step, error)) {
+    while (step != WALK_DONE && resolved_ref_pause(content, step, error)) {
         if (step == WALK_WAITING && options.keep_going)
             notice_stall(reader, &waiting_since_ns);
         step = reader_next(reader, &item, error);

@@ -14,29 +14,30 @@
 
 #define PARTIAL_SUFFIX ".blockfetch-part"
 
-enum { MAX_OPEN_PLACES = 128 };
+enum { MAX_OPEN_PATHS = 128 };
 
 // O_NONBLOCK, in case a file has become a FIFO since it was looked at.
 enum { OPEN_ALWAYS = O_NOFOLLOW | O_CLOEXEC | O_NONBLOCK | O_NOCTTY };
 
-static struct list open_places; // least recently used first
+static struct list open_paths; // least recently used first
 
-struct place *place_new(struct place *parent, const char *name, int flags)
+struct safe_path *safe_path_new(struct safe_path *parent, const char *name, int flags)
 {
     const size_t size = strlen(name) + 1;
-    struct place *place = memory_allocate(sizeof *place + size);
-    *place = (struct place){ .parent = parent, .flags = flags, .fd = -1 };
-    memcpy(place->name, name, size);
-    return place;
+    struct safe_path *path = memory_allocate(sizeof *path + size);
+    *path = (struct safe_path){ .parent = parent, .flags = flags, .fd = -1 };
+    memcpy(path->name, name, size);
+    return path;
 }
 
-struct place *place_open_parent(const char *path, char **name, struct error *error)
+struct safe_path *safe_path_open_parent(const char *path, char **name, struct error *error)
 {
     char *for_name = memory_copy_string(path);
     char *for_parent = memory_copy_string(path);
     const char *last = basename(for_name);
     const bool is_whole = strcmp(last, "..") == 0 || strcmp(last, "/") == 0;
-    struct place *top = place_new(NULL, is_whole ? path : dirname(for_parent), OPEN_DIRECTORY);
+    struct safe_path *top =
+        safe_path_new(NULL, is_whole ? path : dirname(for_parent), OPEN_DIRECTORY);
     *name = memory_copy_string(is_whole ? "." : last);
     free(for_name);
     free(for_parent);
@@ -51,96 +52,97 @@ struct place *place_open_parent(const char *path, char **name, struct error *err
     return NULL;
 }
 
-static void close_descriptor(struct place *place)
+static void close_descriptor(struct safe_path *path)
 {
-    if (place->fd >= 0 && close(place->fd) != 0)
-        place->close_errno = errno;
-    place->fd = -1;
-    list_remove(&place->recent);
+    if (path->fd >= 0 && close(path->fd) != 0)
+        path->close_errno = errno;
+    path->fd = -1;
+    list_remove(&path->recent);
 }
 
-bool place_close(struct place *place)
+bool safe_path_close(struct safe_path *path)
 {
-    close_descriptor(place);
-    errno = place->close_errno;
+    close_descriptor(path);
+    errno = path->close_errno;
     return errno == 0;
 }
 
-void place_free(struct place *place)
+void safe_path_free(struct safe_path *path)
 {
-    if (place == NULL)
+    if (path == NULL)
         return;
-    close_descriptor(place);
-    free(place);
+    close_descriptor(path);
+    free(path);
 }
 
-void place_append_path(const struct place *from, const struct place *directory, const char *name,
-                       struct buffer *out)
+void safe_path_append_path(const struct safe_path *from, const struct safe_path *directory,
+                           const char *name, struct buffer *out)
 {
     if (directory != from) {
-        place_append_path(from, directory->parent, directory->name, out);
+        safe_path_append_path(from, directory->parent, directory->name, out);
         buffer_append_byte(out, '/');
     }
     buffer_append(out, view_of_string(name));
 }
 
-static int open_place(struct place *place, int flags, mode_t mode)
+static int open_path(struct safe_path *path, int flags, mode_t mode)
 {
-    const int directory = place_fd(place->parent);
+    const int directory = safe_path_fd(path->parent);
     if (directory < 0)
         return -1;
-    place->fd = openat(directory, place->name, place->flags | flags | OPEN_ALWAYS, mode);
-    if (place->fd < 0)
+    path->fd = openat(directory, path->name, path->flags | flags | OPEN_ALWAYS, mode);
+    if (path->fd < 0)
         return -1;
-    if (open_places.count == MAX_OPEN_PLACES)
-        close_descriptor(CONTAINER_OF(open_places.head, struct place, recent));
-    list_append(&open_places, &place->recent);
-    return place->fd;
+    if (open_paths.count == MAX_OPEN_PATHS)
+        close_descriptor(CONTAINER_OF(open_paths.head, struct safe_path, recent));
+    list_append(&open_paths, &path->recent);
+    return path->fd;
 }
 
-int place_fd(struct place *place)
+int safe_path_fd(struct safe_path *path)
 {
-    if (place->parent == NULL)
-        return place->fd;
-    if (place->fd < 0)
-        return open_place(place, 0, 0);
-    list_append(&open_places, &place->recent);
-    return place->fd;
+    if (path->parent == NULL)
+        return path->fd;
+    if (path->fd < 0)
+        return open_path(path, 0, 0);
+    list_append(&open_paths, &path->recent);
+    return path->fd;
 }
 
-bool place_create(struct place *place, mode_t mode)
+bool safe_path_create(struct safe_path *path, mode_t mode)
 {
-    return open_place(place, O_CREAT | O_EXCL, mode) >= 0;
+    return open_path(path, O_CREAT | O_EXCL, mode) >= 0;
 }
 
 // Each writer read-locks one byte of the parent directory, chosen by the name, and then looks for a
 // rival. That takes no lock file, and a directory cannot be opened for a write lock. Where the file
 // system has no locks, we go without.
-bool place_claim(struct place *directory, const char *name, struct error *error)
+bool safe_path_claim(struct safe_path *directory, const char *name, struct error *error)
 {
     struct flock lock = { .l_type = F_RDLCK,
                           .l_start = (off_t)(XXH3_64bits(name, strlen(name)) >> 2),
                           .l_len = 1 };
-    if (fcntl(place_fd(directory), F_OFD_SETLK, &lock) != 0)
+    if (fcntl(safe_path_fd(directory), F_OFD_SETLK, &lock) != 0)
         return true;
     lock.l_type = F_WRLCK;
-    return fcntl(place_fd(directory), F_OFD_GETLK, &lock) != 0 || lock.l_type == F_UNLCK ||
+    return fcntl(safe_path_fd(directory), F_OFD_GETLK, &lock) != 0 || lock.l_type == F_UNLCK ||
            FAIL(error, STATUS_FAILED, "another blockfetch is writing it");
 }
 
-bool place_stat(struct place *directory, const char *name, struct stat *status, struct error *error)
+bool safe_path_stat(struct safe_path *directory, const char *name, struct stat *status,
+                    struct error *error)
 {
     *status = (struct stat){ 0 };
-    const int fd = place_fd(directory);
+    const int fd = safe_path_fd(directory);
     if (fd < 0)
         return FAIL_ERRNO(error, STATUS_STORAGE, "cannot open its directory");
     return fstatat(fd, name, status, AT_SYMLINK_NOFOLLOW) == 0 || errno == ENOENT ||
            FAIL_ERRNO(error, STATUS_STORAGE, "cannot examine it");
 }
 
-bool place_list(struct place *directory, struct buffer *names)
+bool safe_path_list(struct safe_path *directory, struct buffer *names)
 {
-    const int held = place_fd(directory);
+    const int held = safe_path_fd(directory);
     const int fd = held < 0 ? -1 : openat(held, ".", OPEN_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return false;
@@ -154,9 +156,9 @@ bool place_list(struct place *directory, struct buffer *names)
     return failure == 0;
 }
 
-bool place_rename(struct place *directory, const char *from, const char *to, bool replace)
+bool safe_path_rename(struct safe_path *directory, const char *from, const char *to, bool replace)
 {
-    const int fd = place_fd(directory);
+    const int fd = safe_path_fd(directory);
     if (fd < 0)
         return false;
     if (renameat2(fd, from, fd, to, replace ? 0 : RENAME_NOREPLACE) == 0)

@@ -1,6 +1,6 @@
-// A name in a directory, which is itself a place. A place is only ever opened from its parent, and
-// never through a symlink, so nothing below the top can lead outside it. However many places there
-// are, only the most recently used have a descriptor. Failures leave their cause in errno.
+// A name in a directory, which is itself a safe path. It is only ever opened from its parent, and
+// never through a symlink, so nothing below the top can lead outside it. However many there are,
+// only the most recently used have a descriptor. Failures leave their cause in errno.
 #pragma once
 
 #include "runtime/base/bytes.h"
@@ -11,8 +11,8 @@
 
 enum { OPEN_DIRECTORY = O_RDONLY | O_DIRECTORY };
 
-struct place {
-    struct place *parent; // outlives it; NULL for the top, which stays open
+struct safe_path {
+    struct safe_path *parent; // outlives it; NULL for the top, which stays open
     int flags;
     int fd;
     int close_errno;
@@ -21,32 +21,33 @@ struct place {
 };
 
 // Opens the directory that holds `path`, and gives the last name for the caller to free.
-MUST_CHECK struct place *place_open_parent(const char *path, char **name, struct error *error);
+MUST_CHECK struct safe_path *safe_path_open_parent(const char *path, char **name,
+                                                   struct error *error);
 // Touches nothing yet.
-struct place *place_new(struct place *parent, const char *name, int flags);
+struct safe_path *safe_path_new(struct safe_path *parent, const char *name, int flags);
 // Takes NULL.
-void place_free(struct place *place);
+void safe_path_free(struct safe_path *path);
 
 // Appends the names that lead from `from`, which is `directory` or above it, to `name`.
-void place_append_path(const struct place *from, const struct place *directory, const char *name,
-                       struct buffer *out);
+void safe_path_append_path(const struct safe_path *from, const struct safe_path *directory,
+                           const char *name, struct buffer *out);
 
-// -1 on failure. Valid until another place is used.
-int place_fd(struct place *place);
+// -1 on failure. Valid until another path is used.
+int safe_path_fd(struct safe_path *path);
 // Makes a file that must be new.
-MUST_CHECK bool place_create(struct place *place, mode_t mode);
+MUST_CHECK bool safe_path_create(struct safe_path *path, mode_t mode);
 // Also reports a failure of an earlier close, which is when a network file system reports writes.
-MUST_CHECK bool place_close(struct place *place);
+MUST_CHECK bool safe_path_close(struct safe_path *path);
 
 // Keeps other commands from writing `name` until `directory`, a top, is freed.
-MUST_CHECK bool place_claim(struct place *directory, const char *name, struct error *error);
+MUST_CHECK bool safe_path_claim(struct safe_path *directory, const char *name, struct error *error);
 // If there is no such name, st_mode is 0.
-MUST_CHECK bool place_stat(struct place *directory, const char *name, struct stat *status,
-                           struct error *error);
+MUST_CHECK bool safe_path_stat(struct safe_path *directory, const char *name, struct stat *status,
+                               struct error *error);
 // Appends each name in the directory, with its NUL.
-MUST_CHECK bool place_list(struct place *directory, struct buffer *names);
-MUST_CHECK bool place_rename(struct place *directory, const char *from, const char *to,
-                             bool replace);
+MUST_CHECK bool safe_path_list(struct safe_path *directory, struct buffer *names);
+MUST_CHECK bool safe_path_rename(struct safe_path *directory, const char *from, const char *to,
+                                 bool replace);
 
 // What a file or tree is called until it is complete: ".NAME.blockfetch-part".
 struct partial_name {

@@ -7,8 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-const struct observer terminal_observer = { progress_update, output_note, output_error,
-                                            output_flush };
+const struct observer terminal_observer = { progress_update, output_result, output_note,
+                                            output_error, output_flush };
 
 static bool is_json;
 

@@ -4,33 +4,33 @@
 
 #include <criterion/criterion.h>
 
-TestSuite(recall, .timeout = 60);
+TestSuite(leaf_cache, .timeout = 60);
 
-static void read_leaf(struct leaf_cache *recall, const struct cid *cid)
+static void read_leaf(struct leaf_cache *cache, const struct cid *cid)
 {
-    struct block_source *source = leaf_cache_source(recall);
+    struct block_source *source = leaf_cache_source(cache);
     struct delivery delivery;
     source->want(source, &(struct want){ .cid = *cid });
     cr_assert(source->take(source, &delivery) && cid_equal(&delivery.block->cid, cid));
     block_release(delivery.block);
 }
 
-Test(recall, the_leaf_used_longest_ago_is_forgotten_at_24_mib)
+Test(leaf_cache, the_leaf_used_longest_ago_is_forgotten_at_24_mib)
 {
     struct memory_blocks *blocks = memory_blocks_new(1);
-    struct leaf_cache *recall = leaf_cache_new(&blocks->source);
+    struct leaf_cache *cache = leaf_cache_new(&blocks->source);
     static uint8_t data[MIB - KIB];
     struct cid leaves[25];
     for (size_t i = 0; i < COUNT_OF(leaves); i++) {
         data[0]++;
         leaves[i] = memory_blocks_add(blocks, CODEC_RAW, view_of(data, sizeof data));
-        read_leaf(recall, &leaves[i]);
+        read_leaf(cache, &leaves[i]);
     }
-    read_leaf(recall, &leaves[1]);
+    read_leaf(cache, &leaves[1]);
     cr_assert_eq(blocks->want_count, 25);
-    read_leaf(recall, &leaves[0]);
-    read_leaf(recall, &leaves[1]);
+    read_leaf(cache, &leaves[0]);
+    read_leaf(cache, &leaves[1]);
     cr_assert_eq(blocks->want_count, 26);
-    leaf_cache_free(recall);
+    leaf_cache_free(cache);
     memory_blocks_free(blocks);
 }

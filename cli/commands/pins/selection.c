@@ -1,6 +1,6 @@
 #include "cli/commands/pins/selection.h"
 
-#include "cli/files/resolved_ref.h"
+#include "cli/commands/reference.h"
 #include "cli/ui/output.h"
 #include "daemon/core/pinner.h"
 #include "runtime/base/json_fields.h"
@@ -16,11 +16,11 @@ bool root_of_ref(struct invocation *invocation, const char *text, struct cid *ro
     ref_fini(&ref);
     if (is_bare)
         return true;
-    struct target target;
-    const bool found = target_open_whole(&target, invocation, text, KEEP_CACHED, error);
-    *root = target.cid;
-    *origin = target.origin;
-    target_close(&target);
+    struct resolved_ref content;
+    const bool found = reference_open_whole(&content, invocation, text, KEEP_CACHED, error);
+    *root = content.cid;
+    *origin = content.origin;
+    resolved_ref_close(&content);
     return found;
 }
 

@@ -14,7 +14,7 @@ struct comparer {
 
 // The context of an entry that is there.
 struct local {
-    struct place *place;
+    struct safe_path *path;
     struct stat status;
     enum selection selection;
     bool settled;                 // nothing more is to be compared or reported
@@ -58,10 +58,11 @@ static bool report_type(const struct comparer *comparer, const struct entry *ent
     return going_on;
 }
 
-static bool load_symlink(struct comparer *comparer, const struct place *symlink,
+static bool load_symlink(struct comparer *comparer, const struct safe_path *symlink,
                          struct error *error)
 {
-    return leaf_load_symlink(&comparer->matcher, place_fd(symlink->parent), symlink->name, error);
+    return leaf_load_symlink(&comparer->matcher, safe_path_fd(symlink->parent), symlink->name,
+                             error);
 }
 
 // Loads the local entry if it could be the one block that the entry's CID names.
@@ -77,8 +78,8 @@ static bool load_whole(struct comparer *comparer, const struct entry *entry, boo
         leaf_load_nothing(&comparer->matcher);
         return true;
     }
-    return type == ENTRY_SYMLINK ? load_symlink(comparer, local->place, error)
-                                 : leaf_load(&comparer->matcher, local->place, 0, size, error);
+    return type == ENTRY_SYMLINK ? load_symlink(comparer, local->path, error)
+                                 : leaf_load(&comparer->matcher, local->path, 0, size, error);
 }
 
 static enum walk_choice match_whole(struct comparer *comparer, const struct entry *entry,
@@ -89,7 +90,7 @@ static enum walk_choice match_whole(struct comparer *comparer, const struct entr
     if (!load_whole(comparer, entry, &loaded, error))
         return CHOOSE_FAIL;
     if (loaded && leaf_matches_entry(&comparer->matcher, entry->cid, &local->status)) {
-        target_advance(comparer->settings.target, comparer->matcher.data.length);
+        resolved_ref_advance(comparer->settings.content, comparer->matcher.data.length);
         // An empty directory still has to be left, which is when extras are looked for.
         return S_ISDIR(local->status.st_mode) ? CHOOSE_UNFETCHED : CHOOSE_SKIP;
     }
@@ -110,17 +111,18 @@ static enum walk_choice choose_entry(void *context, struct entry *entry, struct 
         filter_guess_entry(comparer->settings.filter, entry, parent ? parent->selection : SELECTED);
     if (selection == EXCLUDED)
         return CHOOSE_SKIP;
-    struct place *directory = parent != NULL ? parent->place : comparer->settings.directory;
+    struct safe_path *directory = parent != NULL ? parent->path : comparer->settings.directory;
     const char *name = parent != NULL ? (const char *)entry->name.data : comparer->settings.name;
     struct stat status;
-    if (!place_stat(directory, name, &status, error))
+    if (!safe_path_stat(directory, name, &status, error))
         return CHOOSE_FAIL;
     if (status.st_mode == 0)
         return report(comparer, entry, DIFFERENCE_MISSING, "is missing", error) ? CHOOSE_SKIP
                                                                                 : CHOOSE_FAIL;
 
     struct local *local = entry->context = NEW(struct local);
-    local->place = place_new(directory, name, S_ISDIR(status.st_mode) ? OPEN_DIRECTORY : O_RDONLY);
+    local->path =
+        safe_path_new(directory, name, S_ISDIR(status.st_mode) ? OPEN_DIRECTORY : O_RDONLY);
     local->status = status;
     local->selection = selection;
     if (parent != NULL && selection == UNSELECTED)
@@ -138,11 +140,11 @@ static enum walk_choice choose_leaf(void *context, struct entry *file, const str
     if (local->settled)
         return CHOOSE_SKIP;
     const bool is_foreseen =
-        hash_ahead_matches(&comparer->ahead, &comparer->matcher, local->place, cid, offset, size);
-    if (!is_foreseen && !leaf_load(&comparer->matcher, local->place, offset, size, error))
+        hash_ahead_matches(&comparer->ahead, &comparer->matcher, local->path, cid, offset, size);
+    if (!is_foreseen && !leaf_load(&comparer->matcher, local->path, offset, size, error))
         return CHOOSE_FAIL;
     if (is_foreseen || leaf_matches_part(&comparer->matcher, cid, size)) {
-        target_advance(comparer->settings.target, size);
+        resolved_ref_advance(comparer->settings.content, size);
         return CHOOSE_SKIP;
     }
     if ((cid->codec != CODEC_RAW && !comparer->settings.trust_envelopes) || !cid_check(cid, error))
@@ -154,8 +156,8 @@ static void release_entry(void *context, struct entry *entry)
 {
     struct comparer *comparer = context;
     struct local *local = entry->context;
-    hash_ahead_forget(&comparer->ahead, local->place);
-    place_free(local->place);
+    hash_ahead_forget(&comparer->ahead, local->path);
+    safe_path_free(local->path);
     fingerprint_set_fini(&local->names);
     free(local);
 }
@@ -176,7 +178,7 @@ static bool compare_entry(struct comparer *comparer, const struct read_item *ite
     const struct entry *entry = item->entry;
     struct local *local = entry->context;
     if (entry->parent == NULL) {
-        comparer->settings.target->total_bytes =
+        comparer->settings.content->total_bytes =
             entry->type == ENTRY_FILE ? entry->size : entry->dag_size;
     } else {
         // What is selected and yet was not fetched has matched as an empty directory.
@@ -198,7 +200,7 @@ static bool compare_entry(struct comparer *comparer, const struct read_item *ite
     if (entry->type == ENTRY_FILE && entry->size != (uint64_t)local->status.st_size)
         return report(comparer, entry, DIFFERENCE_CONTENT, "has another size", error);
     if (entry->type == ENTRY_SYMLINK) {
-        if (!load_symlink(comparer, local->place, error))
+        if (!load_symlink(comparer, local->path, error))
             return false;
         if (!view_equal(comparer->matcher.data, item->data))
             return report(comparer, entry, DIFFERENCE_CONTENT, "has another target", error);
@@ -211,8 +213,8 @@ static bool compare_data(struct comparer *comparer, const struct read_item *item
                          struct error *error)
 {
     struct local *local = item->entry->context;
-    target_advance(comparer->settings.target, item->length);
-    return leaf_load(&comparer->matcher, local->place, item->offset, item->length, error) &&
+    resolved_ref_advance(comparer->settings.content, item->length);
+    return leaf_load(&comparer->matcher, local->path, item->offset, item->length, error) &&
            (view_equal(comparer->matcher.data, item->data) ||
             report_content(comparer, item->entry, error));
 }
@@ -222,7 +224,7 @@ static bool report_extra(const struct comparison *asked, const struct entry *dir
 {
     const struct local *local = directory->context;
     struct stat status;
-    if (!place_stat(local->place, name, &status, error))
+    if (!safe_path_stat(local->path, name, &status, error))
         return false;
     if (!asked->unselected_is_extra &&
         filter_select_name(asked->filter, directory, local->selection, name,
@@ -239,7 +241,7 @@ static bool find_extras(const struct comparer *comparer, const struct entry *ent
     struct local *local = entry->context;
     struct buffer names = { 0 };
     bool going_on =
-        place_list(local->place, &names) || FAIL_ERRNO(error, STATUS_STORAGE, "cannot list it");
+        safe_path_list(local->path, &names) || FAIL_ERRNO(error, STATUS_STORAGE, "cannot list it");
     for (size_t at = 0; going_on && at < names.length; at += strlen((char *)names.data + at) + 1) {
         const char *name = (char *)names.data + at;
         going_on = fingerprint_set_contains(&local->names, view_of_string(name)) ||
@@ -274,15 +276,16 @@ bool compare(const struct comparison *comparison, struct error *error)
 {
     static const struct read_hooks hooks = { choose_entry, choose_leaf, release_entry };
     struct comparer comparer = { .settings = *comparison };
-    comparison->target->done_bytes = 0;
-    const bool compared = target_read(comparison->target,
-                                      (struct read_options){ .name = comparison->label,
-                                                             .levels = READ_ALL_LEVELS,
-                                                             .contents = true,
-                                                             .keep_going = comparison->keep_going,
-                                                             .hooks = &hooks,
-                                                             .context = &comparer },
-                                      &(struct read_visitor){ .visit = visit }, error);
+    comparison->content->done_bytes = 0;
+    const bool compared =
+        resolved_ref_read(comparison->content,
+                          (struct read_options){ .name = comparison->label,
+                                                 .levels = READ_ALL_LEVELS,
+                                                 .contents = true,
+                                                 .keep_going = comparison->keep_going,
+                                                 .hooks = &hooks,
+                                                 .context = &comparer },
+                          &(struct read_visitor){ .visit = visit }, error);
     hash_ahead_fini(&comparer.ahead);
     leaf_matcher_fini(&comparer.matcher);
     return compared;

@@ -23,8 +23,8 @@ struct difference {
 };
 
 struct comparison {
-    struct target *target;
-    struct place *directory;
+    struct resolved_ref *content;
+    struct safe_path *directory;
     const char *name;  // in `directory`
     const char *label; // the root's name in paths
     struct filter *filter;

@@ -9,10 +9,10 @@ enum { MIN_RUN_PARTS = 2, MIN_PART_BYTES = 32 << 10 };
 
 void hash_ahead_fini(struct hash_ahead *ahead)
 {
-    parallel_for_fini(&ahead->crew);
+    parallel_for_fini(&ahead->threads);
 }
 
-void hash_ahead_forget(struct hash_ahead *ahead, const struct place *file)
+void hash_ahead_forget(struct hash_ahead *ahead, const struct safe_path *file)
 {
     if (ahead->file == file)
         ahead->file = NULL;
@@ -29,7 +29,8 @@ static void name_part(void *context, size_t part)
 }
 
 bool hash_ahead_matches(struct hash_ahead *ahead, const struct leaf_matcher *matcher,
-                        struct place *file, const struct cid *cid, uint64_t offset, uint64_t size)
+                        struct safe_path *file, const struct cid *cid, uint64_t offset,
+                        uint64_t size)
 {
     if (file != ahead->file || offset != ahead->next_offset || size != ahead->part_bytes)
         ahead->run_parts = ahead->count = 0;
@@ -40,13 +41,13 @@ bool hash_ahead_matches(struct hash_ahead *ahead, const struct leaf_matcher *mat
         return false;
 
     if (ahead->count == 0 || offset == ahead->first_offset + ahead->count * size) {
-        ahead->fd = place_fd(file);
+        ahead->fd = safe_path_fd(file);
         ahead->prefix = cid_prefix_of(cid);
         ahead->envelope = matcher->last_envelope;
         ahead->first_offset = offset;
         ahead->count = MIN(ahead->run_parts, AHEAD_MAX_PARTS);
-        parallel_for_start(&ahead->crew, name_part, ahead, ahead->count, ahead->count * size);
-        parallel_for_finish(&ahead->crew);
+        parallel_for_start(&ahead->threads, name_part, ahead, ahead->count, ahead->count * size);
+        parallel_for_finish(&ahead->threads);
     }
     return cid_equal(&ahead->cids[(offset - ahead->first_offset) / size], cid);
 }

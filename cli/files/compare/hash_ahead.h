@@ -9,8 +9,8 @@ enum { AHEAD_MAX_PARTS = 32 };
 
 // All zeroes is ready for use.
 struct hash_ahead {
-    struct parallel_for crew;
-    const struct place *file;
+    struct parallel_for threads;
+    const struct safe_path *file;
     int fd;
     uint64_t next_offset, part_bytes; // of the part that would continue the run
     uint64_t run_parts;
@@ -23,9 +23,10 @@ struct hash_ahead {
 };
 
 void hash_ahead_fini(struct hash_ahead *ahead);
-// Before a file's place is freed.
-void hash_ahead_forget(struct hash_ahead *ahead, const struct place *file);
+// Before a file's path is freed.
+void hash_ahead_forget(struct hash_ahead *ahead, const struct safe_path *file);
 // True if that part of the file is what the CID names; false if that is not known. `matcher` says
 // which envelope is in use.
 bool hash_ahead_matches(struct hash_ahead *ahead, const struct leaf_matcher *matcher,
-                        struct place *file, const struct cid *cid, uint64_t offset, uint64_t size);
+                        struct safe_path *file, const struct cid *cid, uint64_t offset,
+                        uint64_t size);

@@ -30,12 +30,12 @@ static uint8_t *room_for(struct leaf_matcher *matcher, size_t size)
     return data;
 }
 
-bool leaf_load(struct leaf_matcher *matcher, struct place *file, uint64_t offset, uint64_t size,
+bool leaf_load(struct leaf_matcher *matcher, struct safe_path *file, uint64_t offset, uint64_t size,
                struct error *error)
 {
     size = MIN(size, BLOCK_MAX_BYTES);
     uint8_t *data = room_for(matcher, size);
-    const int fd = place_fd(file);
+    const int fd = safe_path_fd(file);
     return (fd >= 0 && file_read_at(fd, data, size, offset, &matcher->data.length)) ||
            FAIL_ERRNO(error, STATUS_STORAGE, "cannot read it");
 }

@@ -15,7 +15,7 @@ struct leaf_matcher {
 
 void leaf_matcher_fini(struct leaf_matcher *matcher);
 // Loads fewer bytes at the end of the file, and at most BLOCK_MAX_BYTES.
-MUST_CHECK bool leaf_load(struct leaf_matcher *matcher, struct place *file, uint64_t offset,
+MUST_CHECK bool leaf_load(struct leaf_matcher *matcher, struct safe_path *file, uint64_t offset,
                           uint64_t size, struct error *error);
 MUST_CHECK bool leaf_load_symlink(struct leaf_matcher *matcher, int directory, const char *name,
                                   struct error *error);

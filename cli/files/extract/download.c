@@ -2,7 +2,6 @@
 
 #include "cli/files/extract/extract.h"
 #include "cli/files/extract/removal.h"
-#include "cli/ui/output.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -18,12 +17,14 @@ struct presence {
 
 static bool look(const struct extraction *job, struct presence *found, struct error *error)
 {
-    return (place_stat(job->directory, job->name, &found->output, error) &&
-            place_stat(job->directory, partial_name_of(job->name).text, &found->partial, error)) ||
+    return (safe_path_stat(job->directory, job->name, &found->output, error) &&
+            safe_path_stat(job->directory, partial_name_of(job->name).text, &found->partial,
+                           error)) ||
            FAIL_WITHIN(error, "%s", job->label);
 }
 
-static bool run_pass(const struct download *download, struct extraction *job, struct error *error)
+static bool run_pass(const struct download_job *download, struct extraction *job,
+                     struct error *error)
 {
     struct presence found;
     if (!look(job, &found, error))
@@ -39,7 +40,7 @@ static bool run_pass(const struct download *download, struct extraction *job, st
     struct plan plan = { .may_update = download->update || job->resumes_tree,
                          .may_delete = download->delete || job->resumes_tree };
     const struct partial_name partial = partial_name_of(job->name);
-    const struct comparison comparison = { .target = job->target,
+    const struct comparison comparison = { .content = job->content,
                                            .directory = job->directory,
                                            .name = job->resumes_tree ? partial.text : job->name,
                                            .label = job->label,
@@ -52,7 +53,7 @@ static bool run_pass(const struct download *download, struct extraction *job, st
     job->plan = &plan;
     bool done = (output == 0 && !job->resumes_tree) || compare(&comparison, error);
     if (!S_ISDIR(output) && !job->resumes_tree)
-        job->target->done_bytes = 0;
+        job->content->done_bytes = 0;
     if (done && (output == 0 || plan.paths.count > 0))
         done = extract(job, error);
     job->plan = NULL;
@@ -65,14 +66,15 @@ static void tidy_up(const struct extraction *job, bool partial_is_new, enum stat
     const struct partial_name partial = partial_name_of(job->name);
     const bool is_refusal = status == STATUS_INVALID || status == STATUS_STORAGE;
     if (partial_is_new && job->written_bytes < (is_refusal ? WORTH_KEEPING_BYTES : 1) &&
-        place_remove(job->directory, partial.text))
+        safe_path_remove(job->directory, partial.text))
         return;
     struct stat left;
     struct error ignored;
-    if (place_stat(job->directory, partial.text, &left, &ignored) && left.st_mode != 0) {
+    if (safe_path_stat(job->directory, partial.text, &left, &ignored) && left.st_mode != 0) {
         char *path = memory_printf("%s/%s", job->directory->name, partial.text);
-        output_note(json_pack("{s:o}", "partial", text_to_json(view_of_string(path))),
-                    "what arrived is kept in %s; the same command continues from there", path);
+        client_observer(job->content->client)
+            ->note(json_pack("{s:o}", "partial", text_to_json(view_of_string(path))),
+                   "what arrived is kept in %s; the same command continues from there", path);
         free(path);
     }
 }
@@ -90,24 +92,23 @@ static bool require_directory(void *context, struct reader *reader, const struct
 static bool check_root_type(const struct extraction *job, struct error *error)
 {
     return (job->label[strlen(job->label) - 1] != '/' && strcmp(job->name, ".") != 0) ||
-           target_read(job->target, (struct read_options){ .name = job->label },
-                       &(struct read_visitor){ .visit = require_directory }, error);
+           resolved_ref_read(job->content, (struct read_options){ .name = job->label },
+                             &(struct read_visitor){ .visit = require_directory }, error);
 }
 
-static bool fetch_into(struct download *download, struct extraction *job, struct error *error)
+static bool fetch_into(struct download_job *download, struct extraction *job, struct error *error)
 {
     struct presence before;
-    if (!place_claim(job->directory, job->name, error))
+    if (!safe_path_claim(job->directory, job->name, error))
         return FAIL_WITHIN(error, "%s", job->label);
     if (!check_root_type(job, error) || !look(job, &before, error))
         return false;
-    job->allowance->resuming = before.output.st_mode != 0 || before.partial.st_mode != 0;
+    job->space->resuming = before.output.st_mode != 0 || before.partial.st_mode != 0;
 
     bool done = run_pass(download, job, error);
-    if (!done && job->allowance->needs_measuring)
-        done =
-            space_check_measure(job->allowance, job->target, job->filter, job->keep_going, error) &&
-            run_pass(download, job, error);
+    if (!done && job->space->needs_measuring)
+        done = space_check_measure(job->space, job->content, job->filter, job->keep_going, error) &&
+               run_pass(download, job, error);
     if (done && job->missing_blocks > 0) {
         *error = job->first_missing;
         done = FAIL_WITHIN(error, "%" PRIu64 " %s missing", job->missing_blocks,
@@ -121,29 +122,29 @@ static bool fetch_into(struct download *download, struct extraction *job, struct
     return done;
 }
 
-bool download_run(struct download *download, struct target *target, struct error *error)
+bool download_run(struct download_job *download, struct resolved_ref *content, struct error *error)
 {
     char *name = NULL;
-    struct place *directory = place_open_parent(download->path, &name, error);
+    struct safe_path *directory = safe_path_open_parent(download->path, &name, error);
     bool done = directory != NULL;
     if (done) {
         // A directory that is already there may be a mount point.
-        struct place *output = place_new(directory, name, OPEN_DIRECTORY);
-        struct space_check allowance = { .disk = place_fd(output) >= 0 ? output : directory,
-                                         .max_size = download->max_size };
-        struct extraction job = { .target = target,
+        struct safe_path *output = safe_path_new(directory, name, OPEN_DIRECTORY);
+        struct space_check space = { .disk = safe_path_fd(output) >= 0 ? output : directory,
+                                     .max_size = download->max_size };
+        struct extraction job = { .content = content,
                                   .directory = directory,
                                   .name = name,
                                   .label = download->path,
                                   .filter = &download->filter,
-                                  .allowance = &allowance,
+                                  .space = &space,
                                   .keep_going = download->keep_going };
-        target->shows_progress = true;
+        content->shows_progress = true;
         done = fetch_into(download, &job, error);
-        space_check_fini(&allowance);
-        place_free(output);
+        space_check_fini(&space);
+        safe_path_free(output);
     }
-    place_free(directory);
+    safe_path_free(directory);
     free(name);
     return done;
 }

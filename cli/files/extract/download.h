@@ -6,7 +6,7 @@
 #include "cli/files/filter.h"
 #include "cli/files/resolved_ref.h"
 
-struct download {
+struct download_job {
     const char *path;
     struct cid_text cid;
     struct filter filter;
@@ -16,4 +16,5 @@ struct download {
     uint64_t written_files, written_bytes, deleted_entries;
 };
 
-MUST_CHECK bool download_run(struct download *download, struct target *target, struct error *error);
+MUST_CHECK bool download_run(struct download_job *download, struct resolved_ref *content,
+                             struct error *error);

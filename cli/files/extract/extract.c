@@ -4,7 +4,6 @@
 #include "cli/files/extract/removal.h"
 #include "cli/files/leaf_cache.h"
 #include "cli/files/path_glob.h"
-#include "cli/ui/output.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -15,26 +14,26 @@
 struct extractor {
     struct extraction *job;
     struct leaf_matcher matcher;
-    const struct place *root; // once it has been entered, if it is a directory
-    bool staged;              // the root is a directory under its partial name
+    const struct safe_path *root; // once it has been entered, if it is a directory
+    bool staged;                  // the root is a directory under its partial name
     bool unverified; // something that an earlier run left could be neither checked nor replaced
 };
 
 // An entry's context.
 struct output {
-    struct place *parent;
+    struct safe_path *parent;
     const char *name;
     enum selection selection;
     mode_t existing; // the st_mode of what has its name, or 0
     bool repeated, incomplete;
 
-    struct place *directory;
+    struct safe_path *directory;
     bool made;  // the directory exists; one that is not selected is made only when needed
     bool fresh; // all that is in it is from this pass
     mode_t read_only_mode; // to restore on leaving, or 0
 
     struct output_file file;
-    struct place *old_file;
+    struct safe_path *old_file;
     uint64_t unwritten_bytes;
     uint64_t gap_offset, gap_length; // missing, and not listed yet
 };
@@ -70,7 +69,7 @@ static enum walk_choice choose_entry(void *context, struct entry *entry, struct 
     output->repeated = parent != NULL && parent->repeated;
     if (parent == NULL || !parent->fresh) {
         struct stat status;
-        if (!place_stat(output->parent, output->name, &status, error))
+        if (!safe_path_stat(output->parent, output->name, &status, error))
             return CHOOSE_FAIL;
         output->existing = status.st_mode;
     }
@@ -81,18 +80,18 @@ static void release_entry(void *context, struct entry *entry)
 {
     (void)context;
     struct output *output = entry->context;
-    place_free(output->directory);
-    place_free(output->old_file);
+    safe_path_free(output->directory);
+    safe_path_free(output->old_file);
     output_file_fini(&output->file);
     free(output);
 }
 
-static bool is_excluded(void *context, const struct place *directory, const char *name,
+static bool is_excluded(void *context, const struct safe_path *directory, const char *name,
                         bool is_directory)
 {
     const struct extractor *extractor = context;
     struct buffer path = { 0 };
-    place_append_path(extractor->root, directory, name, &path);
+    safe_path_append_path(extractor->root, directory, name, &path);
     const bool excluded =
         path_globs_match(&extractor->job->filter->exclude, buffer_string(&path), is_directory);
     buffer_fini(&path);
@@ -100,12 +99,12 @@ static bool is_excluded(void *context, const struct place *directory, const char
 }
 
 // Fails with ENOTEMPTY if --exclude keeps some of it. In a partial tree nothing is the user's.
-static bool delete_unless_excluded(struct extractor *extractor, struct place *directory,
+static bool delete_unless_excluded(struct extractor *extractor, struct safe_path *directory,
                                    const char *name)
 {
     const struct sparing excluded = { is_excluded, extractor };
     const bool spares = !extractor->staged && extractor->job->filter->exclude.count > 0;
-    return place_remove_sparing(directory, name, spares ? &excluded : NULL);
+    return safe_path_remove_sparing(directory, name, spares ? &excluded : NULL);
 }
 
 // The plan has allowed for what is there, unless that has changed since or could not be compared.
@@ -130,13 +129,13 @@ static bool make_directory(const struct entry *entry, struct error *error)
         return true;
     if (!make_directory(entry->parent, error))
         return false;
-    const struct place *place = output->directory;
+    const struct safe_path *path = output->directory;
     const mode_t mode =
         entry->metadata.has_mode ? permissions_for(&entry->metadata, true) | S_IRWXU : ACCESSPERMS;
     // The root is made under its partial name, where anything that is not being resumed is stale.
     const bool in_the_way = entry->parent == NULL || output->existing != 0;
-    output->made = (!in_the_way || place_remove(place->parent, place->name)) &&
-                   mkdirat(place_fd(place->parent), place->name, mode) == 0;
+    output->made = (!in_the_way || safe_path_remove(path->parent, path->name)) &&
+                   mkdirat(safe_path_fd(path->parent), path->name, mode) == 0;
     return output->made || FAIL_ERRNO(error, STATUS_STORAGE, "cannot create the directory");
 }
 
@@ -147,7 +146,7 @@ static bool enter_directory(struct extractor *extractor, const struct entry *ent
     const bool is_root = entry->parent == NULL;
     const bool staged = is_root && !S_ISDIR(output->existing);
     extractor->staged |= staged;
-    output->directory = place_new(
+    output->directory = safe_path_new(
         output->parent, staged ? partial_name_of(output->name).text : output->name, OPEN_DIRECTORY);
     output->made = staged ? extractor->job->resumes_tree : S_ISDIR(output->existing);
     output->fresh = !output->made;
@@ -156,7 +155,7 @@ static bool enter_directory(struct extractor *extractor, const struct entry *ent
     if (!output->made)
         return (output->selection != SELECTED && !is_root) || make_directory(entry, error);
     // An earlier run may have made it read-only. If this fails, so will the write that needs it.
-    const int fd = place_fd(output->directory);
+    const int fd = safe_path_fd(output->directory);
     struct stat status;
     if ((entry->metadata.has_mode || extractor->job->plan->may_update) && fstat(fd, &status) == 0 &&
         (status.st_mode & S_IWUSR) == 0 && fchmod(fd, status.st_mode | S_IWUSR) == 0)
@@ -190,9 +189,9 @@ static bool enter_file(const struct extractor *extractor, const struct entry *en
         !output_file_resume(&output->file, error))
         return false;
     if (has_parts && S_ISREG(output->existing))
-        output->old_file = place_new(output->parent, output->name, O_RDONLY);
+        output->old_file = safe_path_new(output->parent, output->name, O_RDONLY);
     output->unwritten_bytes = entry->size - MIN(entry->size, output->file.present_bytes);
-    return space_check_charge(extractor->job->allowance, entry->size, output->file.present_bytes,
+    return space_check_charge(extractor->job->space, entry->size, output->file.present_bytes,
                               error);
 }
 
@@ -208,11 +207,11 @@ static bool enter(struct extractor *extractor, const struct read_item *item, str
     if (entry->type == ENTRY_OTHER)
         return refuse_other_entry(entry, error);
     if (entry->parent == NULL && entry->type == ENTRY_FILE)
-        job->target->total_bytes = entry->size;
+        job->content->total_bytes = entry->size;
     else if (entry->parent == NULL)
-        job->target->total_bytes = filter_is_empty(job->filter) ? entry->dag_size : 0;
+        job->content->total_bytes = filter_is_empty(job->filter) ? entry->dag_size : 0;
     if (!check_replaceable(job, entry, error) ||
-        !space_check_watch(job->allowance, entry, job->filter, &output->repeated, error))
+        !space_check_watch(job->space, entry, job->filter, &output->repeated, error))
         return false;
     if (entry->type == ENTRY_DIRECTORY)
         return enter_directory(extractor, entry, error);
@@ -233,7 +232,7 @@ static void settle(const struct extraction *job, struct output *output, uint64_t
 {
     bytes = MIN(bytes, output->unwritten_bytes);
     output->unwritten_bytes -= bytes;
-    space_check_settle(job->allowance, bytes);
+    space_check_settle(job->space, bytes);
 }
 
 static bool write_data(struct extraction *job, struct output *output, struct view data,
@@ -243,7 +242,7 @@ static bool write_data(struct extraction *job, struct output *output, struct vie
         return false;
     settle(job, output, data.length);
     job->written_bytes += data.length;
-    target_advance(job->target, data.length);
+    resolved_ref_advance(job->content, data.length);
     return true;
 }
 
@@ -255,10 +254,10 @@ static enum walk_choice choose_leaf(void *context, struct entry *entry, const st
     struct leaf_matcher *matcher = &extractor->matcher;
     struct output *output = entry->context;
     if (size > 0 && offset + size <= output->file.partial_size) {
-        if (!leaf_load(matcher, output->file.place, offset, size, error))
+        if (!leaf_load(matcher, output->file.path, offset, size, error))
             return CHOOSE_FAIL;
         if (leaf_matches_part(matcher, cid, size)) {
-            target_advance(extractor->job->target, size);
+            resolved_ref_advance(extractor->job->content, size);
             return CHOOSE_SKIP;
         }
     }
@@ -273,7 +272,8 @@ static enum walk_choice choose_leaf(void *context, struct entry *entry, const st
 }
 
 // A length of 0 stands for the entry itself, or for some of a directory's entries.
-static void list_missing(const struct entry *entry, uint64_t offset, uint64_t length)
+static void list_missing(const struct extraction *job, const struct entry *entry, uint64_t offset,
+                         uint64_t length)
 {
     struct buffer path = { 0 };
     entry_path(entry, &path);
@@ -281,20 +281,22 @@ static void list_missing(const struct entry *entry, uint64_t offset, uint64_t le
     if (length > 0) {
         json_object_set_new(object, "offset", json_integer((json_int_t)offset));
         json_object_set_new(object, "length", json_integer((json_int_t)length));
-        output_result(object, "missing %s bytes %" PRIu64 "-%" PRIu64, buffer_string(&path), offset,
-                      offset + length - 1);
+        client_observer(job->content->client)
+            ->result(object, "missing %s bytes %" PRIu64 "-%" PRIu64, buffer_string(&path), offset,
+                     offset + length - 1);
     } else {
-        output_result(object, "missing %s%s", buffer_string(&path),
-                      entry->type == ENTRY_DIRECTORY ? "/ (some entries)" : "");
+        client_observer(job->content->client)
+            ->result(object, "missing %s%s", buffer_string(&path),
+                     entry->type == ENTRY_DIRECTORY ? "/ (some entries)" : "");
     }
     buffer_fini(&path);
 }
 
-static void list_gap(const struct entry *entry)
+static void list_gap(const struct extraction *job, const struct entry *entry)
 {
     struct output *output = entry->context;
     if (output->gap_length > 0)
-        list_missing(entry, output->gap_offset, output->gap_length);
+        list_missing(job, entry, output->gap_offset, output->gap_length);
     output->gap_length = 0;
 }
 
@@ -309,12 +311,12 @@ static void note_missing(struct extractor *extractor, const struct read_item *it
     }
     if (item->length > 0) {
         if (item->offset != output->gap_offset + output->gap_length)
-            list_gap(item->entry);
+            list_gap(job, item->entry);
         if (output->gap_length == 0)
             output->gap_offset = item->offset;
         output->gap_length += item->length;
     } else if (!output->incomplete) {
-        list_missing(item->entry, 0, 0);
+        list_missing(job, item->entry, 0, 0);
     }
     output->incomplete = true;
 }
@@ -344,7 +346,7 @@ static bool finish_directory(const struct extractor *extractor, const struct ent
 {
     const struct output *output = entry->context;
     if (output->read_only_mode != 0 &&
-        fchmod(place_fd(output->directory), output->read_only_mode) != 0)
+        fchmod(safe_path_fd(output->directory), output->read_only_mode) != 0)
         return FAIL_ERRNO(error, STATUS_STORAGE, "cannot restore its mode");
     return (entry->parent == NULL && !extractor->staged && !extractor->job->plan->may_update) ||
            output_set_metadata(output->directory, &entry->metadata, error);
@@ -355,7 +357,7 @@ static bool leave(struct extractor *extractor, const struct entry *entry, struct
     struct extraction *job = extractor->job;
     struct output *output = entry->context;
     if (entry->type == ENTRY_FILE) {
-        list_gap(entry);
+        list_gap(job, entry);
         settle(job, output, UINT64_MAX);
         if (output->incomplete)
             return true;
@@ -378,8 +380,8 @@ static bool visit(void *context, struct reader *reader, const struct read_item *
     if (output->selection == EXCLUDED)
         return true;
     if (item->event == READ_DATA) {
-        leaf_cache_note_written(extractor->job->target->recall, item->block, item->data,
-                                &output->file, item->offset);
+        leaf_cache_note_written(extractor->job->content->leaf_cache, item->block, item->data,
+                                output->parent, output->name, item->offset);
         return write_data(extractor->job, output, item->data, item->offset, error);
     }
     if (item->event == READ_LEAVE)
@@ -398,16 +400,17 @@ bool extract(struct extraction *extraction, struct error *error)
 {
     static const struct read_hooks hooks = { choose_entry, choose_leaf, release_entry };
     struct extractor extractor = { .job = extraction };
-    space_check_reset(extraction->allowance);
+    space_check_reset(extraction->space);
     extraction->missing_blocks = 0;
-    const bool extracted = target_read(extraction->target,
-                                       (struct read_options){ .name = extraction->label,
-                                                              .levels = READ_ALL_LEVELS,
-                                                              .contents = true,
-                                                              .keep_going = extraction->keep_going,
-                                                              .hooks = &hooks,
-                                                              .context = &extractor },
-                                       &(struct read_visitor){ .visit = visit }, error);
+    const bool extracted =
+        resolved_ref_read(extraction->content,
+                          (struct read_options){ .name = extraction->label,
+                                                 .levels = READ_ALL_LEVELS,
+                                                 .contents = true,
+                                                 .keep_going = extraction->keep_going,
+                                                 .hooks = &hooks,
+                                                 .context = &extractor },
+                          &(struct read_visitor){ .visit = visit }, error);
     leaf_matcher_fini(&extractor.matcher);
     return extracted;
 }

@@ -6,12 +6,12 @@
 #include "cli/files/extract/space_check.h"
 
 struct extraction {
-    struct target *target;
-    struct place *directory;
+    struct resolved_ref *content;
+    struct safe_path *directory;
     const char *name;  // in `directory`
     const char *label; // the root's name in paths
     struct filter *filter;
-    struct space_check *allowance;
+    struct space_check *space;
     struct plan *plan; // for the root if that is there, or else for a partial tree; may be empty
     bool resumes_tree; // the plan is for a partial tree
     bool keep_going;

@@ -3,18 +3,20 @@
 
 #include "cli/files/resolved_ref.h"
 
-struct outlet {
+struct ordered_output {
     int fd;
     struct buffer pending; // small pieces, gathered into one write
 };
 
-// Also turns on the target's progress, unless that would mix with the stream.
-struct outlet outlet_open(int fd, struct target *target);
-MUST_CHECK bool outlet_write(struct outlet *outlet, struct view bytes, struct error *error);
-MUST_CHECK bool outlet_flush(struct outlet *outlet, struct error *error);
+// Also turns on the content's progress, unless that would mix with the stream.
+struct ordered_output ordered_output_open(int fd, struct resolved_ref *content);
+MUST_CHECK bool ordered_output_write(struct ordered_output *output, struct view bytes,
+                                     struct error *error);
+MUST_CHECK bool ordered_output_flush(struct ordered_output *output, struct error *error);
 // Writes what is pending even after a failure, whose error it keeps. Leaves the descriptor open.
-MUST_CHECK bool outlet_finish(struct outlet *outlet, bool succeeded, struct error *error);
+MUST_CHECK bool ordered_output_finish(struct ordered_output *output, bool succeeded,
+                                      struct error *error);
 
-// Writes a range of the target, which must be a file of at most `max_size` bytes, to stdout.
-MUST_CHECK bool outlet_send_file(struct target *target, uint64_t offset, uint64_t length,
-                                 uint64_t max_size, struct error *error);
+// Writes a range of the content, which must be a file of at most `max_size` bytes, to stdout.
+MUST_CHECK bool ordered_output_send_file(struct resolved_ref *content, uint64_t offset,
+                                         uint64_t length, uint64_t max_size, struct error *error);

@@ -10,11 +10,11 @@
 
 enum { STAT_BLOCK_BYTES = 512 };
 
-void output_file_init(struct output_file *file, struct place *directory, const char *name,
+void output_file_init(struct output_file *file, struct safe_path *directory, const char *name,
                       mode_t permissions, bool in_place)
 {
     *file = (struct output_file){
-        .place = place_new(directory, in_place ? name : partial_name_of(name).text, O_RDWR),
+        .path = safe_path_new(directory, in_place ? name : partial_name_of(name).text, O_RDWR),
         .name = name,
         .creation_mode = permissions | S_IRUSR | S_IWUSR,
         .in_place = in_place,
@@ -23,13 +23,13 @@ void output_file_init(struct output_file *file, struct place *directory, const c
 
 void output_file_fini(struct output_file *file)
 {
-    place_free(file->place);
+    safe_path_free(file->path);
 }
 
 bool output_file_resume(struct output_file *file, struct error *error)
 {
     struct stat status;
-    if (!place_stat(file->place->parent, file->place->name, &status, error))
+    if (!safe_path_stat(file->path->parent, file->path->name, &status, error))
         return false;
     if (S_ISREG(status.st_mode) && status.st_nlink == 1 && status.st_uid == geteuid() &&
         (status.st_mode & S_IWUSR) != 0) {
@@ -42,10 +42,10 @@ bool output_file_resume(struct output_file *file, struct error *error)
 
 bool output_file_create(struct output_file *file, struct error *error)
 {
-    file->created = file->created || place_create(file->place, file->creation_mode) ||
+    file->created = file->created || safe_path_create(file->path, file->creation_mode) ||
                     (errno == EEXIST && !file->in_place &&
-                     place_remove(file->place->parent, file->place->name) &&
-                     place_create(file->place, file->creation_mode));
+                     safe_path_remove(file->path->parent, file->path->name) &&
+                     safe_path_create(file->path, file->creation_mode));
     return file->created || FAIL_ERRNO(error, STATUS_STORAGE, "cannot create it");
 }
 
@@ -54,7 +54,7 @@ bool output_file_write(struct output_file *file, struct view data, uint64_t offs
 {
     if (!output_file_create(file, error))
         return false;
-    const int fd = place_fd(file->place);
+    const int fd = safe_path_fd(file->path);
     return (fd >= 0 && file_write_at(fd, data, offset)) ||
            FAIL_ERRNO(error, STATUS_STORAGE, "cannot write it");
 }
@@ -69,26 +69,26 @@ static struct file_times times_of(const struct unixfs_metadata *metadata)
                                   { metadata->mtime_seconds, metadata->mtime_nanoseconds } } };
 }
 
-bool output_set_metadata(struct place *place, const struct unixfs_metadata *metadata,
+bool output_set_metadata(struct safe_path *path, const struct unixfs_metadata *metadata,
                          struct error *error)
 {
     if (metadata->has_mode &&
-        fchmod(place_fd(place), permissions_for(metadata, place->flags == OPEN_DIRECTORY)) != 0)
+        fchmod(safe_path_fd(path), permissions_for(metadata, path->flags == OPEN_DIRECTORY)) != 0)
         return FAIL_ERRNO(error, STATUS_STORAGE, "cannot set its mode");
     return !metadata->has_mtime ||
-           futimens(place_fd(place), times_of(metadata).access_and_modification) == 0 ||
+           futimens(safe_path_fd(path), times_of(metadata).access_and_modification) == 0 ||
            FAIL_ERRNO(error, STATUS_STORAGE, "cannot set its mtime");
 }
 
-bool output_publish(const struct place *partial, const char *name, mode_t replaced,
+bool output_publish(const struct safe_path *partial, const char *name, mode_t replaced,
                     struct error *error)
 {
     if (S_ISDIR(replaced) || (replaced != 0 && partial->flags == OPEN_DIRECTORY)) {
-        if (!place_remove(partial->parent, name))
+        if (!safe_path_remove(partial->parent, name))
             return FAIL_ERRNO(error, STATUS_STORAGE, "cannot remove what is in its place");
         replaced = 0;
     }
-    return place_rename(partial->parent, partial->name, name, replaced != 0) ||
+    return safe_path_rename(partial->parent, partial->name, name, replaced != 0) ||
            FAIL_ERRNO(error, STATUS_STORAGE, "cannot give it its name");
 }
 
@@ -98,37 +98,38 @@ bool output_file_finish(struct output_file *file, uint64_t size,
 {
     if (!output_file_create(file, error))
         return false;
-    if (file->partial_size > size && ftruncate(place_fd(file->place), (off_t)size) != 0)
+    if (file->partial_size > size && ftruncate(safe_path_fd(file->path), (off_t)size) != 0)
         return FAIL_ERRNO(error, STATUS_STORAGE, "cannot write it");
-    if (!output_set_metadata(file->place, metadata, error))
+    if (!output_set_metadata(file->path, metadata, error))
         return false;
-    if (!place_close(file->place))
+    if (!safe_path_close(file->path))
         return FAIL_ERRNO(error, STATUS_STORAGE, "cannot write it");
-    return file->in_place || output_publish(file->place, file->name, replaced, error);
+    return file->in_place || output_publish(file->path, file->name, replaced, error);
 }
 
-static bool make_symlink(const struct place *place, const char *target,
+static bool make_symlink(const struct safe_path *path, const char *target,
                          const struct unixfs_metadata *metadata)
 {
-    const int directory = place_fd(place->parent);
-    return directory >= 0 && symlinkat(target, directory, place->name) == 0 &&
+    const int directory = safe_path_fd(path->parent);
+    return directory >= 0 && symlinkat(target, directory, path->name) == 0 &&
            (!metadata->has_mtime ||
-            utimensat(directory, place->name, times_of(metadata).access_and_modification,
+            utimensat(directory, path->name, times_of(metadata).access_and_modification,
                       AT_SYMLINK_NOFOLLOW) == 0);
 }
 
-bool output_symlink(struct place *directory, const char *name, struct view target,
+bool output_symlink(struct safe_path *directory, const char *name, struct view target,
                     const struct unixfs_metadata *metadata, mode_t replaced, struct error *error)
 {
     if (target.length == 0 || memchr(target.data, '\0', target.length) != NULL)
         return FAIL(error, STATUS_INVALID, "the symlink's target is empty or holds a NUL");
     char *text = view_copy_string(target);
-    struct place *place = place_new(directory, replaced ? partial_name_of(name).text : name, 0);
-    const bool made = ((replaced == 0 || place_remove(directory, place->name)) &&
-                       make_symlink(place, text, metadata)) ||
+    struct safe_path *path =
+        safe_path_new(directory, replaced ? partial_name_of(name).text : name, 0);
+    const bool made = ((replaced == 0 || safe_path_remove(directory, path->name)) &&
+                       make_symlink(path, text, metadata)) ||
                       FAIL_ERRNO(error, STATUS_STORAGE, "cannot create it");
-    const bool named = made && (replaced == 0 || output_publish(place, name, replaced, error));
-    place_free(place);
+    const bool named = made && (replaced == 0 || output_publish(path, name, replaced, error));
+    safe_path_free(path);
     free(text);
     return named;
 }

@@ -5,8 +5,8 @@
 #include "cli/files/compare/leaf_match.h"
 
 struct output_file {
-    struct place *place; // what is being written
-    const char *name;    // its final name; borrowed
+    struct safe_path *path; // what is being written
+    const char *name;       // its final name; borrowed
     mode_t creation_mode;
     bool in_place, created;
     uint64_t partial_size;  // of what an earlier run left
@@ -15,7 +15,7 @@ struct output_file {
 
 // Touches nothing yet. With `in_place` it has its final name from the start, which is for a
 // directory that does not have its own yet.
-void output_file_init(struct output_file *file, struct place *directory, const char *name,
+void output_file_init(struct output_file *file, struct safe_path *directory, const char *name,
                       mode_t permissions, bool in_place);
 void output_file_fini(struct output_file *file);
 // Goes on with a partial file, if there is one and writing to it can affect nothing else.
@@ -29,12 +29,12 @@ MUST_CHECK bool output_file_finish(struct output_file *file, uint64_t size,
                                    const struct unixfs_metadata *metadata, mode_t replaced,
                                    struct error *error);
 
-MUST_CHECK bool output_symlink(struct place *directory, const char *name, struct view target,
+MUST_CHECK bool output_symlink(struct safe_path *directory, const char *name, struct view target,
                                const struct unixfs_metadata *metadata, mode_t replaced,
                                struct error *error);
-MUST_CHECK bool output_set_metadata(struct place *place, const struct unixfs_metadata *metadata,
+MUST_CHECK bool output_set_metadata(struct safe_path *path, const struct unixfs_metadata *metadata,
                                     struct error *error);
 // Gives something complete its final name. What it replaces goes in the same step, unless either is
 // a directory.
-MUST_CHECK bool output_publish(const struct place *partial, const char *name, mode_t replaced,
+MUST_CHECK bool output_publish(const struct safe_path *partial, const char *name, mode_t replaced,
                                struct error *error);

@@ -8,38 +8,38 @@
 #include "cli/files/resolved_ref.h"
 #include "cli/files/safe_path.h"
 
-struct tally {
+struct tree_extent {
     uint64_t entries, bytes;
 };
 
 struct space_check {
-    struct place *disk; // on the output's file system
+    struct safe_path *disk; // on the output's file system
     uint64_t max_size;
     bool resuming; // part of the tree may be on the disk already
     bool needs_measuring, measured;
 
     uint64_t charged_bytes, unwritten_bytes;
     uint64_t free_bytes; // when last asked, less all charged since
-    struct tally distinct, repeated;
+    struct tree_extent distinct, repeated;
     struct fingerprint_set seen;
 };
 
-void space_check_fini(struct space_check *allowance);
+void space_check_fini(struct space_check *check);
 // Starts the charges again, for another pass over the tree.
-void space_check_reset(struct space_check *allowance);
+void space_check_reset(struct space_check *check);
 
 // Failures are STATUS_STORAGE.
-MUST_CHECK bool space_check_check_max_size(uint64_t size, uint64_t max_size, struct error *error);
+MUST_CHECK bool space_check_max_size(uint64_t size, uint64_t max_size, struct error *error);
 // For a file of `size` bytes, of which `present` have their place on the disk.
-MUST_CHECK bool space_check_charge(struct space_check *allowance, uint64_t size, uint64_t present,
+MUST_CHECK bool space_check_charge(struct space_check *check, uint64_t size, uint64_t present,
                                    struct error *error);
 // Some of what was charged has been written, or never will be.
-void space_check_settle(struct space_check *allowance, uint64_t bytes);
+void space_check_settle(struct space_check *check, uint64_t bytes);
 
 // For each entry met. *repeated comes as its directory's and goes as its own. Fails with
 // `needs_measuring` set when the pass must give way to space_check_measure.
-MUST_CHECK bool space_check_watch(struct space_check *allowance, const struct entry *entry,
+MUST_CHECK bool space_check_watch(struct space_check *check, const struct entry *entry,
                                   const struct filter *filter, bool *repeated, struct error *error);
 // Fails if the whole tree cannot fit.
-MUST_CHECK bool space_check_measure(struct space_check *allowance, struct target *target,
+MUST_CHECK bool space_check_measure(struct space_check *check, struct resolved_ref *content,
                                     struct filter *filter, bool keep_going, struct error *error);

@@ -1,0 +1,12 @@
+// The REF of a command line.
+#pragma once
+
+#include "cli/commands/command.h"
+#include "cli/files/resolved_ref.h"
+
+// Resolves any name and path in `text`. It needs resolved_ref_close even after a failure.
+MUST_CHECK bool reference_open(struct resolved_ref *content, struct invocation *invocation,
+                               const char *text, enum keep keep, struct error *error);
+// The same, but refuses a path that ends inside a block.
+MUST_CHECK bool reference_open_whole(struct resolved_ref *content, struct invocation *invocation,
+                                     const char *text, enum keep keep, struct error *error);
