@@ -3,6 +3,7 @@
 #include "cli/ui/output.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 static bool read_options(const struct invocation *invocation, struct path_import *import,
                          struct error *error)
@@ -13,6 +14,8 @@ static bool read_options(const struct invocation *invocation, struct path_import
         .preserve_mode = option_is_on(invocation, "preserve-mode"),
         .preserve_mtime = option_is_on(invocation, "preserve-mtime"),
         .wrap = option_is_on(invocation, "wrap"),
+        .needs_total = output_is_json() || isatty(STDERR_FILENO),
+        .progress.observer = &terminal_observer,
     };
     const struct import_options options = {
         .profile = option_value(invocation, "profile"),

@@ -1,4 +1,5 @@
 #include "cli/files/scan/local_file.h"
+#include "cli/ui/output.h"
 #include "runtime/base/memory.h"
 #include "tests/support/shell.h"
 
@@ -83,7 +84,7 @@ Test(put, a_file_that_changes_while_it_is_read_is_an_error)
     for (size_t i = 0; i < COUNT_OF(changes); i++) {
         run_ok("printf 0123456789 > f && touch -d 2020-01-01 f");
         struct local_file file;
-        struct read_progress progress = { 0 };
+        struct read_progress progress = { .observer = &terminal_observer };
         struct error error;
         uint8_t chunk[8];
         size_t length = 0;

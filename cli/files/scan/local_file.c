@@ -1,6 +1,5 @@
 #include "cli/files/scan/local_file.h"
 
-#include "cli/ui/output.h"
 #include "runtime/base/file.h"
 
 #include <fcntl.h>
@@ -49,7 +48,7 @@ bool local_file_read(struct local_file *file, uint8_t *out, size_t capacity, siz
         return FAIL_ERRNO(error, STATUS_FAILED, "cannot read it");
     file->read_bytes += *length;
     file->progress->done_bytes += *length;
-    progress_update(file->progress->done_bytes, file->progress->total_bytes, 0);
+    file->progress->observer->progress(file->progress->done_bytes, file->progress->total_bytes, 0);
     return *length == capacity || check_unchanged(file, error);
 }
 

@@ -1,11 +1,12 @@
 // Reading a user's file for import, noticing if it changes meanwhile.
 #pragma once
 
-#include "runtime/base/bytes.h"
+#include "cli/client/observer.h"
 
 #include <sys/stat.h>
 
 struct read_progress {
+    const struct observer *observer;
     uint64_t done_bytes;
     uint64_t total_bytes; // 0 if unknown
 };

@@ -1,7 +1,6 @@
 #include "cli/files/scan/path_import.h"
 
 #include "blockstore/unixfs/directory_import.h"
-#include "cli/ui/output.h"
 #include "runtime/base/memory.h"
 
 #include <fcntl.h>
@@ -106,7 +105,7 @@ static bool on_leave(struct tree_visitor *visitor, const char *name, const struc
 
 struct tree_size {
     struct tree_visitor visitor;
-    uint64_t bytes;
+    struct read_progress *progress;
 };
 
 static bool add_size(struct tree_visitor *visitor, int parent_fd, const char *name,
@@ -115,20 +114,18 @@ static bool add_size(struct tree_visitor *visitor, int parent_fd, const char *na
     struct stat status;
     if (fstatat(parent_fd, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
         return FAIL_ERRNO(error, STATUS_FAILED, "cannot examine it");
-    struct tree_size *size = CONTAINER_OF(visitor, struct tree_size, visitor);
-    size->bytes += (uint64_t)status.st_size;
-    progress_update(0, size->bytes, 0);
+    struct read_progress *progress = CONTAINER_OF(visitor, struct tree_size, visitor)->progress;
+    progress->total_bytes += (uint64_t)status.st_size;
+    progress->observer->progress(0, progress->total_bytes, 0);
     return true;
 }
 
 static bool import_tree(struct path_import *import, const char *path, struct error *error)
 {
-    // The total costs a pass over the tree, which is worth it only when progress is shown.
-    struct tree_size size = { .visitor.file = add_size };
-    if ((output_is_json() || isatty(STDERR_FILENO)) &&
+    struct tree_size size = { .visitor.file = add_size, .progress = &import->progress };
+    if (import->needs_total &&
         !tree_scan(path, &import->filter, &size.visitor, &(struct tree_skips){ 0 }, error))
         return false;
-    import->progress.total_bytes = size.bytes;
 
     struct tree_import *tree = NEW(struct tree_import);
     tree->visitor = (struct tree_visitor){ on_file, on_symlink, on_enter, on_leave };
@@ -163,10 +160,11 @@ static bool import_single(struct path_import *import, const char *path, const st
         return import_file_at(import, AT_FDCWD, path, &import->root, error);
     if (!S_ISLNK(status->st_mode))
         return refuse_special_file(status->st_mode, error);
-    output_note(NULL,
-                "%s is a symlink and is stored as one; for what it points to, put PATH/ if that "
-                "is a directory, or put - < PATH",
-                path);
+    import->progress.observer->note(
+        NULL,
+        "%s is a symlink and is stored as one; for what it points to, put PATH/ if that "
+        "is a directory, or put - < PATH",
+        path);
     return import_symlink_at(import, AT_FDCWD, path, &import->root, error);
 }
 

@@ -9,6 +9,7 @@ struct path_import {
     struct tree_filter filter;
     bool preserve_mode, preserve_mtime;
     bool wrap;
+    bool needs_total; // for its progress; that costs a pass over the tree
     struct file_import files;
 
     // Results.
