@@ -28,6 +28,7 @@ static const struct habit {
     { "stop", NULL, "send SIGTERM to the pid that status shows" },
     { "put", "only-hash", "use --hash-only" },
     { "put", "wrap-with-directory", "use --wrap" },
+    { "put", "dereference-args", "use -L" },
     { "put", "pin", "it pins unless --no-pin is given" },
     { "put", "pin-name", "use --name" },
     { "put", "ignore", "use --exclude" },

@@ -164,7 +164,8 @@ static void report_blocks(const struct car_import *import)
 static bool run_car_import(struct invocation *invocation, struct error *error)
 {
     const char *path = invocation->arguments.items[0];
-    struct car_import import = { .pins = !option_is_on(invocation, "no-pin") };
+    struct car_import import = { .pins = !option_is_on(invocation, "no-pin"),
+                                 .progress.observer = &terminal_observer };
     if (!destination_pin_request(invocation, import.pins, &import.pin, error))
         return false;
     const int fd = input_open(path, error);

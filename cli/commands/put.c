@@ -10,13 +10,16 @@ static bool read_options(const struct invocation *invocation, struct path_import
 {
     *import = (struct path_import){
         .filter = { .include_hidden = option_is_on(invocation, "hidden"),
-                    .excludes = option_values(invocation, "exclude") },
+                    .follows_symlinks = option_is_on(invocation, "dereference-symlinks") },
+        .allows_only_symlinks = option_value(invocation, "dereference-symlinks") != NULL,
         .preserve_mode = option_is_on(invocation, "preserve-mode"),
         .preserve_mtime = option_is_on(invocation, "preserve-mtime"),
         .wrap = option_is_on(invocation, "wrap"),
         .needs_total = output_is_json() || isatty(STDERR_FILENO),
         .progress.observer = &terminal_observer,
     };
+    path_globs_init(&import->filter.excludes, option_values(invocation, "exclude"),
+                    invocation->arguments.items[0]);
     const struct import_options options = {
         .profile = option_value(invocation, "profile"),
         .cid_version = option_value(invocation, "cid-version"),
@@ -28,55 +31,94 @@ static bool read_options(const struct invocation *invocation, struct path_import
     return import_profile_choose(&options, &import->importer.profile, error);
 }
 
-static void report(const struct path_import *import, bool pinned)
+static void note_count(const char *field, uint64_t count, const char *one, const char *several)
+{
+    if (count > 0)
+        output_note(json_pack("{sI}", field, (json_int_t)count), "%" PRIu64 " %s", count,
+                    count == 1 ? one : several);
+}
+
+static void note_omissions(const struct path_import *import)
 {
     const uint64_t hidden = import->skips.hidden;
     if (hidden > 0)
         output_note(json_pack("{sI}", "hidden", (json_int_t)hidden),
                     "left out %" PRIu64 " hidden %s; --hidden includes %s", hidden,
                     hidden == 1 ? "entry" : "entries", hidden == 1 ? "it" : "them");
+    for (size_t i = 0; i < import->skips.repositories.count; i++) {
+        const char *path = import->skips.repositories.items[i];
+        output_note(json_set_name(json_object(), "repository", view_of_string(path)),
+                    "left out %s: a blockfetch repository is never stored", path);
+    }
+    for (size_t i = 0; i < import->filter.excludes.count; i++) {
+        const struct path_glob *glob = &import->filter.excludes.items[i];
+        if (!glob->has_matched)
+            output_note(json_set_name(json_object(), "unmatched", view_of_string(glob->text)),
+                        "--exclude '%s' matched nothing", glob->text);
+    }
+    note_count(
+        "leaving_symlinks", import->leaving_symlinks,
+        "symlink leads out of the tree and is stored as a link; -L stores what it points to",
+        "symlinks lead out of the tree and are stored as links; -L stores what they point to");
+    note_count("executables", import->lost_modes,
+               "executable file is stored without its mode; --preserve-mode keeps it",
+               "executable files are stored without their mode; --preserve-mode keeps it");
+}
+
+static void report(const struct path_import *import, bool pinned)
+{
+    note_omissions(import);
     const struct cid_text cid = cid_format(&import->root.cid);
     output_result(json_pack("{ss sI sI sI sI sI sb}", "cid", cid.text,          //
                             "bytes", (json_int_t)import->progress.done_bytes,   //
                             "files", (json_int_t)import->file_count,            //
                             "blocks", (json_int_t)import->importer.block_count, //
-                            "hidden", (json_int_t)hidden,                       //
+                            "hidden", (json_int_t)import->skips.hidden,         //
                             "excluded", (json_int_t)import->skips.excluded,     //
                             "pinned", pinned),
                   "%s", cid.text);
 }
 
-static bool run_put(struct invocation *invocation, struct error *error)
+static bool put(struct invocation *invocation, struct path_import *import, struct error *error)
 {
+    const char *path = invocation->arguments.items[0];
     const bool stores = !option_is_on(invocation, "hash-only");
     const bool pins = stores && !option_is_on(invocation, "no-pin");
-    struct path_import import;
     struct pin_request pin;
-    if (!read_options(invocation, &import, error) ||
-        !destination_pin_request(invocation, pins, &pin, error))
-        return false;
-    if (invocation->arguments.items[0][0] == '\0')
+    if (path[0] == '\0')
         return FAIL(error, STATUS_USAGE, "PATH is empty");
+    if (!destination_pin_request(invocation, pins, &pin, error) ||
+        !path_import_prepare(import, path, error))
+        return false;
     struct client *client = NULL;
     if (stores) {
         client = invocation_client(invocation, error);
         if (client == NULL)
             return false;
-        import.importer.sink =
+        import->importer.sink =
             client_sink(client, (struct sink_options){ .for_cache = !pins, .is_hashed = true });
     }
-    const bool imported = import_path(&import, invocation->arguments.items[0], error);
-    pin.root = import.root.cid;
+    const bool imported = import_path(import, path, error);
+    pin.root = import->root.cid;
     if (!imported || (stores && !destination_commit(client, pins, &pin, error)))
         return false;
-    report(&import, pins);
+    report(import, pins);
     return true;
+}
+
+static bool run_put(struct invocation *invocation, struct error *error)
+{
+    struct path_import import;
+    const bool done = read_options(invocation, &import, error) && put(invocation, &import, error);
+    path_import_fini(&import);
+    return done;
 }
 
 static const struct command_option options[] = {
     { "profile", 0, "NAME", "unixfs-v0-2015 (the default) or unixfs-v1-2025" },
     { "hidden", 'H', NULL, "Include names that start with a dot" },
     { "exclude", 0, "GLOB", "Leave out what matches; may be repeated" },
+    { "dereference-symlinks", 'L', NULL, "Store what symlinks point to" },
     { "wrap", 'w', NULL, "Wrap it in a directory, so that its name is kept" },
     { "hash-only", 'n', NULL, "Print the CID and store nothing" },
     { "no-pin", 0, NULL, "Store it in the cache, from which it may be evicted" },
@@ -96,9 +138,10 @@ const struct command command_put = {
     .summary = "Store and pin a file or tree, and print its CID",
     .details = "The CID is the one that `ipfs add -r` gives with the same options. It is\n"
                "printed once the content is safely on disk. Other peers can fetch it while a\n"
-               "daemon runs.",
+               "daemon runs. Repositories of blockfetch are always left out.",
     .examples = "blockfetch put video.mp4\n"
                 "blockfetch put dataset --exclude '*.tmp' --name dataset\n"
+                "blockfetch put -L snapshots/main\n"
                 "tar c logs | blockfetch put -\n"
                 "blockfetch put --hash-only --profile unixfs-v1-2025 dataset",
     .options = options,

@@ -1,5 +1,6 @@
 #include "daemon/config/repository.h"
 
+#include "daemon/config/repository_layout.h"
 #include "runtime/base/file.h"
 #include "runtime/base/memory.h"
 #include "runtime/base/poll_wait.h"
@@ -8,7 +9,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <grp.h>
 #include <sodium.h>
 #include <stdio.h>
@@ -67,14 +67,8 @@ static bool make_directories(char *path)
 // What a repository may hold before its first use, or while another command is making it.
 static int is_unrelated(const struct dirent *entry)
 {
-    static const char *const expected[] = {
-        ".*", "lost+found", "run", "store", "store.new", "identity*", "swarm.key*", "blockfetch.*",
-    };
-    for (size_t i = 0; i < COUNT_OF(expected); i++) {
-        if (fnmatch(expected[i], entry->d_name, 0) == 0)
-            return false;
-    }
-    return true;
+    return entry->d_name[0] != '.' && strcmp(entry->d_name, "lost+found") != 0 &&
+           !repository_uses_name(entry->d_name);
 }
 
 static bool is_marked(const struct repository *repository)

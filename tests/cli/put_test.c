@@ -88,7 +88,7 @@ Test(put, a_file_that_changes_while_it_is_read_is_an_error)
         struct error error;
         uint8_t chunk[8];
         size_t length = 0;
-        cr_assert(local_file_open(&file, AT_FDCWD, "f", &progress, &error));
+        cr_assert(local_file_open(&file, AT_FDCWD, "f", false, &progress, &error));
         cr_assert(local_file_read(&file, chunk, sizeof chunk, &length, &error));
         run_ok("%s", changes[i]);
         cr_assert_not(local_file_read(&file, chunk, sizeof chunk, &length, &error));
@@ -151,4 +151,96 @@ Test(put, stat_shows_the_mode_and_mtime_that_were_kept)
     const char *described = run_ok("blockfetch stat --json %s", cid);
     assert_contains(described, "\"mode\":\"0640\"");
     assert_contains(described, "\"mtime\":1000000000");
+}
+
+Test(put, an_exclusion_works_at_any_depth_and_as_the_shell_completes_it)
+{
+    run_ok("mkdir -p pr/a/b clean/a/b && touch pr/{.,a,a/b}/id.key {pr,clean}/a/x && ln -s pr to");
+    assert_same_output(HASH " clean", HASH " pr --exclude '**/*.key'");
+    run_ok("touch clean/{a,a/b}/id.key");
+    static const char *const forms[] = { "pr --exclude pr/id.key", "./pr/ --exclude $PWD/pr/id.key",
+                                         "$PWD/pr --exclude ./pr/id.key",
+                                         "-L to --exclude to/id.key" };
+    for (size_t i = 0; i < COUNT_OF(forms); i++)
+        assert_same_output(HASH " clean", sandbox_printf(HASH " %s", forms[i]));
+    cr_assert_str_empty(run(HASH " pr --exclude x").err);
+    run_failing(0, "--exclude '*.pem' matched nothing", HASH " pr --exclude '*.pem'");
+    run_failing(0, "{\"unmatched\":\"*.pem\",\"note\":", HASH " pr --exclude '*.pem' --json");
+}
+
+Test(put, unsupported_glob_syntax_stores_nothing_unless_it_names_something)
+{
+    run_ok("mkdir d && touch d/a.key");
+    run_failing(2, "braces", "blockfetch put d --exclude '*.{key,pem}'");
+    run_failing(2, "braces", "blockfetch put d/a.key --exclude '*.{key,pem}'");
+    run_ok("test ! -e repo && cp -r d e && touch 'e/{a,b}'");
+    assert_same_output(HASH " d", "blockfetch put e --exclude '{a,b}'");
+}
+
+Test(put, every_repository_is_left_out_and_named)
+{
+    run_ok("mkdir -p d/{partial,keyed,plain/store} && echo me | tee "
+           "d/plain/{identity,blockfetch.conf.txt,store/format.c} && mkdir clean && cp -r d/plain "
+           "clean && "
+           "blockfetch id && echo x | blockfetch put - && cp -r repo d/renamed && cp -r repo "
+           "d/.hidden && cp repo/identity d/partial && touch d/keyed/{swarm.key,blockfetch.conf}");
+    const struct outcome outcome = run_failing(0, "", "blockfetch put -H d --repo d/own");
+    cr_assert_str_eq(outcome.out, run_ok(HASH " clean"));
+    static const char *const names[] = { "own", "renamed", ".hidden", "partial", "keyed" };
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        assert_contains(outcome.err,
+                        sandbox_printf("left out d/%s: a blockfetch repository", names[i]));
+
+    run_ok("ln -s ../repo d/whole && ln -s ../repo/identity d/key && ln -s ../repo/store d/part");
+    cr_assert_str_eq(
+        run_failing(0, "{\"repository\":\"d/key\",", HASH " -HL --json d | cut -d'\"' -f4").out,
+        outcome.out);
+}
+
+Test(put, a_repository_and_its_files_are_refused)
+{
+    run_ok("blockfetch id && blockfetch gc && touch repo/swarm.key && ln -s repo/identity key && "
+           "ln -s repo link && echo a >repo/notes");
+    static const char *const paths[] = { "repo",       "repo/identity",   "repo/run/../swarm.key",
+                                         "link/",      "link/identity",   "-L key",
+                                         "repo/store", "repo/store/index" };
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        run_failing(2, "the blockfetch repository /", "blockfetch put %s", paths[i]);
+    run_ok(HASH " repo/notes");
+}
+
+Test(put, a_tree_of_symlinks_that_leave_it_needs_a_choice)
+{
+    run_ok("mkdir -p blobs snapshots/main/sub copy/sub && echo a | tee blobs/1 copy/{a,sub/b} && "
+           "cd snapshots/main && ln -s ../../blobs/1 a && ln -s $PWD/../../blobs/1 sub/b");
+    run_failing(2, "give -L", "blockfetch put snapshots/main");
+    cr_assert_str_empty(run_ok("blockfetch pin ls"));
+    run_failing(0, "2 symlinks lead out", HASH " --dereference-symlinks=false snapshots/main");
+    assert_same_output(HASH " copy", "blockfetch put -L snapshots/main");
+
+    run_ok("ln -s ../a copy/sub/inside && ln -s ./sub/.././a copy/too");
+    cr_assert_str_empty(run(HASH " copy").err);
+    run_failing(0, "{\"leaving_symlinks\":1,",
+                "ln -s sub/../../x copy/out && " HASH " --json copy");
+}
+
+Test(put, following_symlinks_finds_its_way_back_and_refuses_loops_and_dead_ends)
+{
+    run_ok("mkdir -p d/{a,m,z}/in far/{x,y}/deep && for n in a m z; do ln -s ../../far d/$n/link; "
+           "done && cp -rL d copy");
+    assert_same_output(HASH " copy", HASH " -L d");
+    run_failing(1, "d/gone: cannot follow the symlink: No such file",
+                "ln -s absent d/gone && " HASH " -L d");
+    run_failing(1, "Too many levels", "ln -sfn gone d/gone && " HASH " -L d");
+    assert_same_output(HASH " copy", HASH " -L d --exclude gone");
+    run_failing(1, "d/gone: symlinks make a loop", "ln -sfn . d/gone && " HASH " -L d");
+    run_failing(1, "symlinks make a loop", "rm d/gone && ln -s ../../d far/x/up && " HASH " -L d");
+}
+
+Test(put, says_when_an_executable_loses_its_mode)
+{
+    run_ok("mkdir d && touch d/{a,b,c} && chmod +x d/{a,b}");
+    run_failing(0, "2 executable files are stored without their mode", HASH " d");
+    run_failing(0, "{\"executables\":1,\"note\":", HASH " --json d/a");
+    cr_assert_str_empty(run(HASH " --preserve-mode d").err);
 }

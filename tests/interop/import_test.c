@@ -101,6 +101,12 @@ Test(import_interop, each_option_means_what_it_means_to_kubo)
     for (size_t i = 0; i < COUNT_OF(shared); i++)
         assert_same_cid(shared[i]);
     assert_same_cid_as("to-d/", "d");
+    run_ok("mkdir -p l/in && ln -s ../d/a l/file && ln -s file l/again && ln -s ../../d/sub/deep "
+           "l/in && ln -s absent l/.gone && ln -s l to-l");
+    static const char *const followed[] = { "l", "-w to-l", "-w l/again",
+                                            "--preserve-mode --preserve-mtime l" };
+    for (size_t i = 0; i < COUNT_OF(followed); i++)
+        assert_same_cid(sandbox_printf("--dereference-symlinks %s", followed[i]));
     assert_same_cid_as("--exclude '*.tmp' --exclude deep d", "--ignore '*.tmp' --ignore deep d");
 
     use_profile(V0);

@@ -59,12 +59,13 @@ bool local_file_of_stream(struct local_file *file, int fd, struct read_progress 
     return fstat(fd, &file->status) == 0 || FAIL_ERRNO(error, STATUS_FAILED, "cannot examine it");
 }
 
-bool local_file_open(struct local_file *file, int parent_fd, const char *name,
+bool local_file_open(struct local_file *file, int parent_fd, const char *name, bool follows_symlink,
                      struct read_progress *progress, struct error *error)
 {
     // O_NONBLOCK, so that a FIFO put in the file's place since it was listed cannot hold us.
     const int fd =
-        openat(parent_fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+        openat(parent_fd, name,
+               O_RDONLY | (follows_symlink ? 0 : O_NOFOLLOW) | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (fd < 0)
         return FAIL_ERRNO(error, STATUS_FAILED, "cannot open it");
     const bool opened = local_file_of_stream(file, fd, progress, error) &&

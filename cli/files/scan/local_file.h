@@ -19,9 +19,10 @@ struct local_file {
     struct read_progress *progress;
 };
 
-// Opens a regular file, not through a symlink. On success the caller closes `fd`.
+// Opens a regular file. On success the caller closes `fd`.
 MUST_CHECK bool local_file_open(struct local_file *file, int parent_fd, const char *name,
-                                struct read_progress *progress, struct error *error);
+                                bool follows_symlink, struct read_progress *progress,
+                                struct error *error);
 // Reads on from wherever `fd` is.
 MUST_CHECK bool local_file_of_stream(struct local_file *file, int fd,
                                      struct read_progress *progress, struct error *error);

@@ -1,6 +1,8 @@
 #include "cli/files/scan/path_import.h"
 
 #include "blockstore/unixfs/directory_import.h"
+#include "cli/files/symlink_target.h"
+#include "daemon/config/repository_layout.h"
 #include "runtime/base/memory.h"
 
 #include <fcntl.h>
@@ -26,9 +28,12 @@ static bool import_file_at(struct path_import *import, int parent_fd, const char
                            struct imported *result, struct error *error)
 {
     struct local_file file;
-    if (!local_file_open(&file, parent_fd, name, &import->progress, error))
+    if (!local_file_open(&file, parent_fd, name, import->filter.follows_symlinks, &import->progress,
+                         error))
         return false;
     import->file_count++;
+    import->lost_modes +=
+        !import->preserve_mode && (file.status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)) != 0;
     const bool imported = import_file(&import->files, &import->importer, &file,
                                       metadata_of(import, &file.status), result, error);
     close(file.fd);
@@ -36,14 +41,16 @@ static bool import_file_at(struct path_import *import, int parent_fd, const char
 }
 
 static bool import_symlink_at(struct path_import *import, int parent_fd, const char *name,
-                              struct imported *result, struct error *error)
+                              size_t depth, struct imported *result, struct error *error)
 {
-    char target[PATH_MAX];
+    char target[PATH_MAX + 1];
     struct stat status = { 0 };
-    const ssize_t length = readlinkat(parent_fd, name, target, sizeof target);
+    const ssize_t length = readlinkat(parent_fd, name, target, PATH_MAX);
     if (length < 0 ||
         (import->preserve_mtime && fstatat(parent_fd, name, &status, AT_SYMLINK_NOFOLLOW) != 0))
         return FAIL_ERRNO(error, STATUS_FAILED, "cannot read the symlink");
+    target[length] = '\0';
+    import->leaving_symlinks += depth > 0 && symlink_leaves_tree(target, depth);
     return import_symlink(&import->importer, view_of(target, (size_t)length),
                           metadata_of(import, &status), result, error);
 }
@@ -82,7 +89,7 @@ static bool on_symlink(struct tree_visitor *visitor, int parent_fd, const char *
 {
     struct tree_import *tree = tree_of(visitor);
     struct imported link;
-    return import_symlink_at(tree->import, parent_fd, name, &link, error) &&
+    return import_symlink_at(tree->import, parent_fd, name, tree->depth, &link, error) &&
            attach(tree, name, &link);
 }
 
@@ -112,7 +119,7 @@ static bool add_size(struct tree_visitor *visitor, int parent_fd, const char *na
                      struct error *error)
 {
     struct stat status;
-    if (fstatat(parent_fd, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+    if (fstatat(parent_fd, name, &status, 0) != 0)
         return FAIL_ERRNO(error, STATUS_FAILED, "cannot examine it");
     struct read_progress *progress = CONTAINER_OF(visitor, struct tree_size, visitor)->progress;
     progress->total_bytes += (uint64_t)status.st_size;
@@ -122,11 +129,6 @@ static bool add_size(struct tree_visitor *visitor, int parent_fd, const char *na
 
 static bool import_tree(struct path_import *import, const char *path, struct error *error)
 {
-    struct tree_size size = { .visitor.file = add_size, .progress = &import->progress };
-    if (import->needs_total &&
-        !tree_scan(path, &import->filter, &size.visitor, &(struct tree_skips){ 0 }, error))
-        return false;
-
     struct tree_import *tree = NEW(struct tree_import);
     tree->visitor = (struct tree_visitor){ on_file, on_symlink, on_enter, on_leave };
     tree->import = import;
@@ -134,6 +136,12 @@ static bool import_tree(struct path_import *import, const char *path, struct err
     while (tree->depth > 0)
         directory_builder_fini(&tree->open[--tree->depth]);
     free(tree);
+    if (imported && import->file_count == 0 && import->leaving_symlinks > 0 &&
+        !import->allows_only_symlinks)
+        return FAIL(error, STATUS_USAGE,
+                    "%s holds no file, only symlinks that lead out of it: give -L to store what "
+                    "they point to, or --dereference-symlinks=false to store the bare links",
+                    path);
     return imported;
 }
 
@@ -161,11 +169,14 @@ static bool import_single(struct path_import *import, const char *path, const st
     if (!S_ISLNK(status->st_mode))
         return refuse_special_file(status->st_mode, error);
     import->progress.observer->note(
-        NULL,
-        "%s is a symlink and is stored as one; for what it points to, put PATH/ if that "
-        "is a directory, or put - < PATH",
-        path);
-    return import_symlink_at(import, AT_FDCWD, path, &import->root, error);
+        NULL, "%s is a symlink and is stored as one; -L stores what it points to", path);
+    return import_symlink_at(import, AT_FDCWD, path, 0, &import->root, error);
+}
+
+static bool examine_root(const struct path_import *import, const char *path, struct stat *status)
+{
+    return fstatat(AT_FDCWD, path, status,
+                   import->filter.follows_symlinks ? 0 : AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 static bool import_unwrapped(struct path_import *import, const char *path, struct error *error)
@@ -173,22 +184,23 @@ static bool import_unwrapped(struct path_import *import, const char *path, struc
     struct stat status;
     if (strcmp(path, "-") == 0 || (stat(path, &status) == 0 && S_ISFIFO(status.st_mode)))
         return import_stream(import, path, error);
-    if (lstat(path, &status) != 0)
+    if (!examine_root(import, path, &status))
         return FAIL_ERRNO(error, STATUS_FAILED, "%s: cannot open it", path);
     if (S_ISDIR(status.st_mode))
         return import_tree(import, path, error);
     return import_single(import, path, &status, error) || FAIL_WITHIN(error, "%s", path);
 }
 
-// The last name in the path, looking past "." and ".."; the CID for what has no name.
-static char *wrapped_name(const char *path, const struct cid *cid)
+// The last name in the path, looking past ".", ".." and, as Kubo does, a symlink that is followed;
+// the CID for what has no name.
+static char *wrapped_name(const char *path, bool follows_symlink, const struct cid *cid)
 {
     char *trimmed = memory_copy_string(path);
     for (size_t end = strlen(trimmed); end > 0 && trimmed[end - 1] == '/'; end--)
         trimmed[end - 1] = '\0';
     const char *last = basename(trimmed);
     char *resolved = NULL;
-    if (strcmp(last, ".") == 0 || strcmp(last, "..") == 0) {
+    if (follows_symlink || strcmp(last, ".") == 0 || strcmp(last, "..") == 0) {
         resolved = realpath(path, NULL);
         last = resolved != NULL ? basename(resolved) : "";
     }
@@ -202,7 +214,7 @@ static char *wrapped_name(const char *path, const struct cid *cid)
 
 static bool wrap_root(struct path_import *import, const char *path, struct error *error)
 {
-    char *name = wrapped_name(path, &import->root.cid);
+    char *name = wrapped_name(path, import->filter.follows_symlinks, &import->root.cid);
     struct directory_builder wrapper = { 0 };
     directory_builder_add(&wrapper, view_of_string(name), &import->root);
     const bool imported = import_directory(&import->importer, &wrapper,
@@ -212,9 +224,51 @@ static bool wrap_root(struct path_import *import, const char *path, struct error
     return imported;
 }
 
+static bool is_standard_input(const char *path)
+{
+    return strcmp(path, "-") == 0 || strcmp(path, "/dev/stdin") == 0;
+}
+
+static bool check_not_repository(const char *path, struct error *error)
+{
+    char *repository = repository_around(path);
+    if (repository == NULL)
+        return true;
+    error_set(error, STATUS_USAGE,
+              "%s is, or is part of, the blockfetch repository %s, whose keys must not be "
+              "published; to move content, use car export",
+              path, repository);
+    free(repository);
+    return false;
+}
+
+bool path_import_prepare(struct path_import *import, const char *path, struct error *error)
+{
+    struct stat status;
+    struct path_globs *excludes = &import->filter.excludes;
+    const bool exists = !is_standard_input(path) && examine_root(import, path, &status);
+    if (exists && !S_ISLNK(status.st_mode) && !check_not_repository(path, error))
+        return false;
+    bool scanned = true;
+    if (exists && S_ISDIR(status.st_mode) &&
+        (import->needs_total || !path_globs_check(excludes, "--exclude", error))) {
+        struct tree_size size = { .visitor.file = add_size, .progress = &import->progress };
+        struct tree_skips skips = { 0 };
+        scanned = tree_scan(path, &import->filter, &size.visitor, &skips, error);
+        string_list_fini(&skips.repositories);
+    }
+    return scanned && path_globs_check(excludes, "--exclude", error);
+}
+
+void path_import_fini(struct path_import *import)
+{
+    path_globs_fini(&import->filter.excludes);
+    string_list_fini(&import->skips.repositories);
+}
+
 bool import_path(struct path_import *import, const char *path, struct error *error)
 {
-    if (strcmp(path, "/dev/stdin") == 0) // a symlink that nobody means to store
+    if (is_standard_input(path)) // /dev/stdin is a symlink that nobody means to store
         path = "-";
     const bool imported = import_unwrapped(import, path, error);
     file_import_fini(&import->files);

@@ -1,9 +1,10 @@
 #include "cli/files/scan/tree_scan.h"
 
-#include "cli/files/path_glob.h"
+#include "daemon/config/repository_layout.h"
 #include "runtime/base/memory.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,10 +13,9 @@
 enum { LISTING_BYTES = 64 << 10, DIRECTORY_FLAGS = O_RDONLY | O_DIRECTORY | O_CLOEXEC };
 
 struct scan {
-    const struct tree_filter *filter;
+    struct tree_filter *filter;
     struct tree_visitor *visitor;
     struct tree_skips *skips;
-    struct path_globs excludes;
     struct buffer path; // of the entry in hand, and so of the one that failed
     size_t root_length;
     uint8_t *listing;
@@ -26,6 +26,7 @@ struct directory {
     struct directory *parent;
     uint32_t depth;
     int fd;
+    bool is_linked; // reached through a symlink, so that its parent must stay open
     struct stat status;
     struct buffer subdirectories; // names, each with its NUL
 };
@@ -48,13 +49,30 @@ static size_t push_name(struct scan *scan, const char *name)
 static bool is_left_out(struct scan *scan, const char *name, mode_t mode)
 {
     const char *relative = buffer_string(&scan->path) + scan->root_length + 1;
-    if (path_globs_match(&scan->excludes, relative, S_ISDIR(mode))) {
+    if (path_globs_match(&scan->filter->excludes, relative, S_ISDIR(mode))) {
         scan->skips->excluded++;
         return true;
     }
     const bool hidden = name[0] == '.' && !scan->filter->include_hidden;
     scan->skips->hidden += hidden;
     return hidden;
+}
+
+static bool leave_out_repository(struct scan *scan)
+{
+    string_list_add(&scan->skips->repositories, buffer_view(&scan->path));
+    return true;
+}
+
+// By its descriptor, since the directory's path may be longer than a call takes.
+static bool leads_into_repository(const struct directory *directory, const char *name)
+{
+    char *path = memory_printf("/proc/self/fd/%d/%s", directory->fd, name);
+    char *repository = repository_around(path);
+    const bool is_inside = repository != NULL;
+    free(repository);
+    free(path);
+    return is_inside;
 }
 
 static bool visit_entry(struct scan *scan, struct directory *directory,
@@ -65,8 +83,14 @@ static bool visit_entry(struct scan *scan, struct directory *directory,
     if (entry->d_type == DT_UNKNOWN &&
         fstatat(directory->fd, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
         return FAIL_ERRNO(error, STATUS_FAILED, "cannot examine it");
+    const bool follows = S_ISLNK(status.st_mode) && scan->filter->follows_symlinks;
+    const int fault = follows && fstatat(directory->fd, name, &status, 0) != 0 ? errno : 0;
     if (is_left_out(scan, name, status.st_mode))
         return true;
+    if (fault != 0)
+        return FAIL(error, STATUS_FAILED, "cannot follow the symlink: %s", strerror(fault));
+    if (follows && leads_into_repository(directory, name))
+        return leave_out_repository(scan);
     struct tree_visitor *visitor = scan->visitor;
     switch (status.st_mode & S_IFMT) {
     case S_IFREG:
@@ -107,6 +131,11 @@ static void close_directory(struct directory *directory)
     }
 }
 
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
 static bool reopen_parent(const struct directory *directory, struct error *error)
 {
     struct directory *parent = directory->parent;
@@ -116,7 +145,7 @@ static bool reopen_parent(const struct directory *directory, struct error *error
     parent->fd = openat(directory->fd, "..", DIRECTORY_FLAGS);
     if (parent->fd < 0 || fstat(parent->fd, &status) != 0)
         return FAIL_ERRNO(error, STATUS_FAILED, "cannot return to its parent");
-    return (status.st_dev == parent->status.st_dev && status.st_ino == parent->status.st_ino) ||
+    return is_same_file(&status, &parent->status) ||
            FAIL(error, STATUS_FAILED, "it was moved while it was being read");
 }
 
@@ -130,7 +159,8 @@ static bool scan_subdirectories(struct scan *scan, struct directory *directory, 
         const char *name = (const char *)names->data + at;
         at += strlen(name) + 1;
         const size_t parent_length = push_name(scan, name);
-        close_directory(directory->parent);
+        if (!directory->is_linked)
+            close_directory(directory->parent);
         if (!scan_directory(scan, directory, name, error))
             return false;
         scan->path.length = parent_length;
@@ -146,6 +176,14 @@ static bool scan_open_directory(struct scan *scan, struct directory *directory, 
     if (directory->depth > TREE_SCAN_MAX_DEPTH)
         return FAIL(error, STATUS_FAILED, "directories are nested more than %d deep",
                     TREE_SCAN_MAX_DEPTH);
+    for (const struct directory *above = directory->parent;
+         scan->filter->follows_symlinks && above != NULL; above = above->parent) {
+        if (is_same_file(&above->status, &directory->status))
+            return FAIL(error, STATUS_FAILED,
+                        "symlinks make a loop: it is also one of the directories above it");
+    }
+    if (directory->parent != NULL && repository_is_at(directory->fd))
+        return leave_out_repository(scan);
     struct tree_visitor *visitor = scan->visitor;
     if (visitor->enter_directory != NULL)
         visitor->enter_directory(visitor);
@@ -164,13 +202,16 @@ static bool scan_directory(struct scan *scan, struct directory *parent, const ch
         .fd = parent != NULL ? openat(parent->fd, name, DIRECTORY_FLAGS | O_NOFOLLOW)
                              : open(name, DIRECTORY_FLAGS),
     };
+    directory.is_linked = directory.fd < 0 && parent != NULL && scan->filter->follows_symlinks;
+    if (directory.is_linked)
+        directory.fd = openat(parent->fd, name, DIRECTORY_FLAGS);
     const bool scanned = scan_open_directory(scan, &directory, parent != NULL ? name : "", error);
     close_directory(&directory);
     buffer_fini(&directory.subdirectories);
     return scanned;
 }
 
-bool tree_scan(const char *path, const struct tree_filter *filter, struct tree_visitor *visitor,
+bool tree_scan(const char *path, struct tree_filter *filter, struct tree_visitor *visitor,
                struct tree_skips *skips, struct error *error)
 {
     struct scan scan = { .filter = filter,
@@ -178,14 +219,12 @@ bool tree_scan(const char *path, const struct tree_filter *filter, struct tree_v
                          .skips = skips,
                          .root_length = strlen(path),
                          .listing = memory_allocate(LISTING_BYTES) };
-    path_globs_init(&scan.excludes, filter->excludes, path);
     while (scan.root_length > 0 && path[scan.root_length - 1] == '/')
         scan.root_length--;
     buffer_append(&scan.path, view_of(path, scan.root_length));
     const bool scanned = scan_directory(&scan, NULL, path, error) ||
                          FAIL_WITHIN(error, "%s", buffer_string(&scan.path));
     buffer_fini(&scan.path);
-    path_globs_fini(&scan.excludes);
     free(scan.listing);
     return scanned;
 }

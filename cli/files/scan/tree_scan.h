@@ -1,7 +1,8 @@
-// Visits a local tree depth first, following no symlink, with a few descriptors at any depth.
+// Visits a local tree depth first, with a few descriptors at any depth and one more for each
+// symlink that it is inside. It never enters a repository.
 #pragma once
 
-#include "runtime/base/string_list.h"
+#include "cli/files/path_glob.h"
 
 #include <sys/stat.h>
 
@@ -9,11 +10,13 @@ enum { TREE_SCAN_MAX_DEPTH = 1000 };
 
 struct tree_filter {
     bool include_hidden;
-    const struct string_list *excludes;
+    bool follows_symlinks; // then a loop, or a symlink to nothing, is an error
+    struct path_globs excludes;
 };
 
 struct tree_skips {
-    uint64_t hidden, excluded; // a directory counts as one
+    uint64_t hidden, excluded;       // a directory counts as one
+    struct string_list repositories; // the paths that lead to or into one; the caller finishes it
 };
 
 // A directory's files and symlinks come before its subdirectories, otherwise in no set order.
@@ -30,7 +33,7 @@ struct tree_visitor {
 
 // `path` is a directory, whose name is given as "". Anything below it that is no file, directory or
 // symlink is an error. Every error, the visitor's too, gets the path in front.
-MUST_CHECK bool tree_scan(const char *path, const struct tree_filter *filter,
+MUST_CHECK bool tree_scan(const char *path, struct tree_filter *filter,
                           struct tree_visitor *visitor, struct tree_skips *skips,
                           struct error *error);
 
