@@ -10,7 +10,7 @@ _Static_assert(KEY_MAX_BYTES <= sizeof((struct store_cursor *)NULL)->key, "a cur
 
 static enum store_result release_with(struct store *store, bool is_found)
 {
-    async_mutex_release(&store->mutex);
+    store_release(store);
     return is_found ? STORE_DONE : STORE_MISSING;
 }
 
@@ -39,7 +39,7 @@ enum store_result store_pin(struct store_claim *claim, struct task *task, const 
     change_set_claim(change, claim);
     claim->is_sealed = true;
     *op = change_submit_awaited(store, change, task);
-    async_mutex_release(&store->mutex);
+    store_release(store);
     return STORE_STARTED;
 }
 
@@ -52,14 +52,14 @@ enum store_result store_unpin(struct store *store, struct task *task, const stru
     if (!ledger_find_pin(store->snapshot, pin->name, &pin->root, &key))
         return release_with(store, false);
     *op = change_submit_awaited(store, change_of_pin(store, CHANGE_UNPIN, pin), task);
-    async_mutex_release(&store->mutex);
+    store_release(store);
     return STORE_STARTED;
 }
 
 enum store_result store_find_pin(struct store *store, struct task *task, const char *name,
                                  struct pin *pin)
 {
-    if (!async_mutex_acquire(&store->mutex, task))
+    if (!store_acquire(store, task))
         return STORE_LATER;
     struct key key;
     struct view value;
@@ -96,7 +96,7 @@ enum store_result store_next_pin(struct store *store, struct task *task,
                                  const struct cid *root_or_null, struct store_cursor *cursor,
                                  struct pin *pin)
 {
-    if (!async_mutex_acquire(&store->mutex, task))
+    if (!store_acquire(store, task))
         return STORE_LATER;
     const struct key prefix =
         root_or_null == NULL ? (struct key){ 0 } : key_of_pin(root_or_null, "");
@@ -114,7 +114,7 @@ enum store_result store_next_pin(struct store *store, struct task *task,
 enum store_result store_next_block(struct store *store, struct task *task,
                                    struct store_cursor *cursor, struct cid *cid, bool *is_pinned)
 {
-    if (!async_mutex_acquire(&store->mutex, task))
+    if (!store_acquire(store, task))
         return STORE_LATER;
     struct key key = key_of(cursor_view(cursor));
     struct view value;
@@ -135,7 +135,7 @@ enum store_result store_next_block(struct store *store, struct task *task,
 enum store_result store_next_lost_block(struct store *store, struct task *task,
                                         struct store_cursor *cursor, struct cid *cid)
 {
-    if (!async_mutex_acquire(&store->mutex, task))
+    if (!store_acquire(store, task))
         return STORE_LATER;
     struct key key = key_of(cursor_view(cursor));
     struct view value;
@@ -160,7 +160,7 @@ enum store_result store_set_record(struct store *store, struct task *task, enum 
         *op = change_submit_awaited(store, change, task);
     else
         change_submit(store, change);
-    async_mutex_release(&store->mutex);
+    store_release(store);
     return op != NULL ? STORE_STARTED : STORE_DONE;
 }
 
@@ -180,7 +180,7 @@ bool store_load_record(struct store *store, enum store_table table, struct store
 enum store_result store_next_record(struct store *store, struct task *task, enum store_table table,
                                     struct store_cursor *cursor, struct buffer *value)
 {
-    if (!async_mutex_acquire(&store->mutex, task))
+    if (!store_acquire(store, task))
         return STORE_LATER;
     return release_with(store, store_load_record(store, table, cursor, value));
 }

@@ -120,7 +120,7 @@ enum store_result store_claim_add(struct store_claim *claim, struct task *task,
         hold(claim, cid_multihash(cid), &found);
     if (entry != NULL)
         *entry = entry_describe(&found.entry);
-    async_mutex_release(&store->mutex);
+    store_release(store);
     return is_found ? STORE_DONE : STORE_MISSING;
 }
 
@@ -193,7 +193,7 @@ enum store_result store_put(struct store *store, struct task *task, struct block
         put_again(claim, block, &found);
     else
         read_note_use(store, multihash, &found);
-    async_mutex_release(&store->mutex);
+    store_release(store);
     return STORE_DONE;
 }
 
@@ -205,6 +205,6 @@ enum store_result store_sync(struct store_claim *claim, struct task *task, struc
     struct change *change = change_new(store, CHANGE_SYNC);
     change_set_claim(change, claim);
     *op = change_submit_awaited(store, change, task);
-    async_mutex_release(&store->mutex);
+    store_release(store);
     return STORE_STARTED;
 }

@@ -193,5 +193,5 @@ void commit_step(struct store *store)
     store->unsynced_from = UINT64_MAX;
     commit->syncs_directory = store->has_unsynced_file;
     store->has_unsynced_file = false;
-    runtime_offload(store->runtime, &commit->job);
+    runtime_offload(store->runtime, POOL_STORE_WRITES, &commit->job);
 }

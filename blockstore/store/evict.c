@@ -170,6 +170,6 @@ enum store_result store_gc(struct store *store, struct task *task, struct store_
     (*op)->is_gc = true;
     (*op)->gc_holders_before = store->next_holder;
     store->gc_count++;
-    async_mutex_release(&store->mutex);
+    store_release(store);
     return STORE_STARTED;
 }

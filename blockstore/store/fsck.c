@@ -141,7 +141,7 @@ static void start_rehashing(struct fsck *fsck)
     fsck->running_rehashers = REHASHERS;
     for (size_t i = 0; i < REHASHERS; i++) {
         fsck->rehashers[i] = (struct rehasher){ { rehash_on_pool, finish_rehashing }, fsck };
-        runtime_offload(fsck->store->runtime, &fsck->rehashers[i].job);
+        runtime_offload(fsck->store->runtime, POOL_STORE_READS, &fsck->rehashers[i].job);
     }
 }
 
@@ -385,7 +385,7 @@ static void step(struct task *task)
         finish(fsck);
     } else if (pending_acquire_room(store, task)) {
         check_some(fsck);
-        async_mutex_release(&store->mutex);
+        store_release(store);
     }
 }
 
@@ -406,7 +406,7 @@ static enum store_result start(struct store *store, struct task *task, enum phas
     fsck->first_phase = first_phase;
     store->is_checking = true;
     set_barrier(fsck);
-    async_mutex_release(&store->mutex);
+    store_release(store);
     return STORE_STARTED;
 }
 

@@ -48,7 +48,7 @@ void pending_wake_waiters(struct store *store)
 bool pending_acquire_room(struct store *store, struct task *task)
 {
     if (pending_has_room(store))
-        return async_mutex_acquire(&store->mutex, task);
+        return store_acquire(store, task);
     pending_wait(store, task);
     return false;
 }

@@ -131,7 +131,7 @@ static enum store_result get_from_segment(struct store *store, struct task *task
                                 .entry = *entry,
                                 .data = data };
     reader_begin(store, &read->reader);
-    runtime_offload(store->runtime, &read->job);
+    runtime_offload(store->runtime, POOL_STORE_READS, &read->job);
     return STORE_STARTED;
 }
 
@@ -164,21 +164,21 @@ static enum store_result get(struct store *store, struct task *task, const struc
 enum store_result store_get(struct store *store, struct task *task, const struct cid *cid,
                             struct block **block, struct store_op **op)
 {
-    if (!async_mutex_acquire(&store->mutex, task))
+    if (!store_acquire(store, task))
         return STORE_LATER;
     const enum store_result result = get(store, task, cid, block, op);
-    async_mutex_release(&store->mutex);
+    store_release(store);
     return result;
 }
 
 enum store_result store_stat(struct store *store, struct task *task, const struct cid *cid,
                              struct store_entry *entry)
 {
-    if (!async_mutex_acquire(&store->mutex, task))
+    if (!store_acquire(store, task))
         return STORE_LATER;
     struct found_block found;
     const bool is_found = read_find(store, cid_multihash(cid), &found);
     *entry = entry_describe(&found.entry);
-    async_mutex_release(&store->mutex);
+    store_release(store);
     return is_found ? STORE_DONE : STORE_MISSING;
 }

@@ -108,5 +108,5 @@ void reclaim_step(struct store *store)
         return;
     reclaim->job = (struct pool_job){ reclaim_on_pool, finish_reclaiming };
     reclaim->state = RECLAIM_RUNNING;
-    runtime_offload(store->runtime, &reclaim->job);
+    runtime_offload(store->runtime, POOL_STORE_WRITES, &reclaim->job);
 }

@@ -155,6 +155,17 @@ struct store {
     uint64_t evicted_blocks, damaged_blocks, check_steps;
 };
 
+static inline MUST_CHECK bool store_acquire(struct store *store, struct task *task)
+{
+    task_spend_budget_if_late(task);
+    return async_mutex_acquire(&store->mutex, task);
+}
+
+static inline void store_release(struct store *store)
+{
+    async_mutex_release(&store->mutex);
+}
+
 // op.c
 
 struct store_op *op_new(struct task *task);

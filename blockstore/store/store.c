@@ -35,7 +35,7 @@ static bool is_at_rest(const struct store *store)
 static void step(struct task *task)
 {
     struct store *store = CONTAINER_OF(task, struct store, task);
-    if (!async_mutex_acquire(&store->mutex, task))
+    if (!store_acquire(store, task))
         return;
     reclaim_step(store);
     writer_step(store);
@@ -47,7 +47,7 @@ static void step(struct task *task)
         timer_start(&store->linger, LINGER_MS);
     }
     pending_wake_waiters(store);
-    async_mutex_release(&store->mutex);
+    store_release(store);
     if (store->is_closing && is_at_rest(store))
         free_store(store);
 }

@@ -175,5 +175,5 @@ void writer_step(struct store *store)
     writer->tail = store->tail;
     writer->has_created_file = false;
     writer->failure.status = STATUS_OK;
-    runtime_offload(store->runtime, &writer->job);
+    runtime_offload(store->runtime, POOL_STORE_WRITES, &writer->job);
 }

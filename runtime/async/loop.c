@@ -1,7 +1,8 @@
 #include "runtime/async/loop.h"
 
+#include "runtime/async/thread_pools.h"
+
 #include <assert.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <uv.h>
@@ -11,11 +12,7 @@ struct loop {
     uv_loop_t uv;
     uv_idle_t turn; // idle, not a zero timer, so that I/O is polled between turns
     uv_timer_t first_timer;
-};
-
-struct queued_job {
-    uv_work_t request;
-    struct pool_job *job;
+    struct thread_pools *pools;
 };
 
 static struct loop *loop_of(struct runtime *runtime)
@@ -29,36 +26,9 @@ static uint64_t now_us(const struct runtime *runtime)
     return uv_hrtime() / 1000;
 }
 
-// A pool thread gets its full share of the processor, but does not push the loop aside on waking.
-static void defer_to_loop(void)
+static void offload(struct runtime *runtime, enum pool pool, struct pool_job *job)
 {
-    static _Thread_local bool has_deferred;
-    if (!has_deferred && sched_getscheduler(0) == SCHED_OTHER)
-        sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 });
-    has_deferred = true;
-}
-
-static void work_on_job(uv_work_t *request)
-{
-    defer_to_loop();
-    struct pool_job *job = CONTAINER_OF(request, struct queued_job, request)->job;
-    job->work(job);
-}
-
-static void finish_job(uv_work_t *request, int status)
-{
-    (void)status;
-    struct queued_job *queued = CONTAINER_OF(request, struct queued_job, request);
-    struct pool_job *job = queued->job;
-    free(queued);
-    job->done(job);
-}
-
-static void offload(struct runtime *runtime, struct pool_job *job)
-{
-    struct queued_job *queued = NEW(struct queued_job);
-    queued->job = job;
-    uv_queue_work(&loop_of(runtime)->uv, &queued->request, work_on_job, finish_job);
+    thread_pools_submit(loop_of(runtime)->pools, pool, job);
 }
 
 static void take_turn(uv_idle_t *turn)
@@ -115,6 +85,7 @@ struct runtime *loop_new(struct error *error)
         free(loop);
         return NULL;
     }
+    loop->pools = thread_pools_open(&loop->uv);
     signal(SIGPIPE, SIG_IGN);
     loop->runtime.driver = &driver;
     loop->runtime.uv = &loop->uv;
@@ -129,6 +100,7 @@ void loop_free(struct runtime *runtime)
     while (uv_run(&loop->uv, UV_RUN_DEFAULT) != 0) {
         // An earlier runtime_stop ends one run early.
     }
+    thread_pools_close(loop->pools);
     uv_close((uv_handle_t *)&loop->turn, NULL);
     uv_close((uv_handle_t *)&loop->first_timer, NULL);
     uv_run(&loop->uv, UV_RUN_DEFAULT);

@@ -1,4 +1,4 @@
-// The product's driver: the executor on a libuv loop, with libuv's threads as the blocking pool.
+// The product's driver: the executor on a libuv loop, with thread_pools.h for blocking jobs.
 #pragma once
 
 #include "runtime/async/runtime.h"

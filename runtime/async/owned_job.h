@@ -1,5 +1,6 @@
-// A pool job that may outlive whoever started it. A job cannot be cancelled, so it holds all that
-// it works on, and an owner that goes only tells its jobs that nobody is left to report to.
+// A job of POOL_COMPUTE that may outlive whoever started it. A job cannot be cancelled, so it holds
+// all that it works on, and an owner that goes only tells its jobs that nobody is left to report
+// to.
 #pragma once
 
 #include "runtime/async/runtime.h"

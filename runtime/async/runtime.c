@@ -25,6 +25,17 @@ void task_yield(struct task *task)
     task_wake(task);
 }
 
+static bool is_turn_over(const struct runtime *runtime)
+{
+    return runtime_now_us(runtime) > runtime->turn_ends_us;
+}
+
+void task_spend_budget_if_late(struct task *task)
+{
+    if (task->budget < TASK_BUDGET && task == task->runtime->running && is_turn_over(task->runtime))
+        task->budget = 0;
+}
+
 void task_cancel(struct task *task)
 {
     list_remove(&task->ready);
@@ -46,16 +57,19 @@ void task_resume(struct task *task)
 
 void runtime_run_ready_tasks(struct runtime *runtime)
 {
+    runtime->turn_ends_us = runtime_now_us(runtime) + TURN_MAX_US;
     for (size_t left = runtime->ready.count; left > 0 && runtime->ready.head != NULL; left--) {
         struct task *task = LIST_FIRST_OF(&runtime->ready, struct task, ready);
         task->budget = TASK_BUDGET;
         task_resume(task);
+        if (is_turn_over(runtime))
+            break;
     }
 }
 
-void runtime_offload(struct runtime *runtime, struct pool_job *job)
+void runtime_offload(struct runtime *runtime, enum pool pool, struct pool_job *job)
 {
-    runtime->driver->offload(runtime, job);
+    runtime->driver->offload(runtime, pool, job);
 }
 
 uint64_t runtime_now_us(const struct runtime *runtime)

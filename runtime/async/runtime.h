@@ -10,7 +10,12 @@
 
 struct runtime;
 
-enum { TASK_BUDGET = 128, TASK_YIELD_EVERY_ITEMS = 256 };
+enum {
+    TASK_BUDGET = 128,
+    TASK_YIELD_EVERY_ITEMS = 256,
+    // A store call can wait for a page of a cold index, so time ends a turn as well as the budget.
+    TURN_MAX_US = 20000,
+};
 
 // A stackless step function, run once for any number of wakes. It keeps its place in the struct
 // that embeds it, does what it can, and returns. It may be woken with nothing to do.
@@ -28,6 +33,9 @@ void task_init(struct task *task, struct runtime *runtime, void (*step)(struct t
 void task_wake(struct task *task);
 // Gives up the turn: the caller returns from its step at once, and is run again.
 void task_yield(struct task *task);
+// Spends the rest of a budget once the turn has run out of time. One that is untouched is left, so
+// that each turn gets somewhere.
+void task_spend_budget_if_late(struct task *task);
 // Leaves the run queue and any mutex, so that it can be freed, also from within its own step.
 void task_cancel(struct task *task);
 
@@ -53,7 +61,16 @@ struct pool_job {
     void (*done)(struct pool_job *job);
 };
 
-void runtime_offload(struct runtime *runtime, struct pool_job *job);
+// Each has threads of its own, so that work of one kind never waits behind another's.
+enum pool {
+    POOL_COMPUTE, // never waits for a disk; a thread for each core
+    POOL_STORE_WRITES,
+    POOL_STORE_READS,
+    POOL_USER_FILES, // these may lie on a disk that is far slower than the store's
+    POOL_COUNT,
+};
+
+void runtime_offload(struct runtime *runtime, enum pool pool, struct pool_job *job);
 
 // Monotonic.
 uint64_t runtime_now_us(const struct runtime *runtime);
@@ -74,7 +91,7 @@ struct runtime_stats {
 
 struct runtime_driver {
     uint64_t (*now_us)(const struct runtime *runtime);
-    void (*offload)(struct runtime *runtime, struct pool_job *job);
+    void (*offload)(struct runtime *runtime, enum pool pool, struct pool_job *job);
     void (*schedule_changed)(struct runtime *runtime); // a first ready task, or another first timer
     void (*run)(struct runtime *runtime);
     void (*stop)(struct runtime *runtime);
@@ -85,13 +102,14 @@ struct runtime {
     struct uv_loop_s *uv; // where sockets are watched; NULL if there can be none
     struct list ready;
     struct task *running;
+    uint64_t turn_ends_us;
     struct heap timers;
     uint64_t timers_started;
     struct runtime_stats stats;
 };
 
 void runtime_fini(struct runtime *runtime);
-// One turn: refills and resumes each task that is ready now.
+// One turn: refills and resumes each task that is ready now, or as many as its time allows.
 void runtime_run_ready_tasks(struct runtime *runtime);
 // Runs one step on whatever budget the task has left.
 void task_resume(struct task *task);

@@ -5,6 +5,12 @@
 
 enum { MIN_SHARED_BYTES = 128 << 10 };
 
+size_t usable_cores(void)
+{
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) : 1;
+}
+
 // With the lock held.
 static void work_on_items(struct parallel_for *threads)
 {
@@ -31,10 +37,8 @@ static void *serve(void *argument)
 // With fewer threads, or none, the caller does more of the work.
 static void start_threads(struct parallel_for *threads)
 {
-    cpu_set_t cores;
-    const int spare_cores =
-        sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) - 1 : 0;
-    while (threads->thread_count < (size_t)MIN(spare_cores, PARALLEL_FOR_MAX_THREADS) &&
+    const size_t wanted = MIN(usable_cores() - 1, PARALLEL_FOR_MAX_THREADS);
+    while (threads->thread_count < wanted &&
            pthread_create(&threads->ids[threads->thread_count], NULL, serve, threads) == 0)
         threads->thread_count++;
     threads->has_started = true;

@@ -6,7 +6,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { PARALLEL_FOR_MAX_THREADS = 3 }; // beside the caller's; by then the disk is the limit
+enum { PARALLEL_FOR_MAX_THREADS = 15 }; // beside the caller's; by then memory is the limit
+
+size_t usable_cores(void);
 
 struct parallel_for {
     pthread_mutex_t lock;

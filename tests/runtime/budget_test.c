@@ -174,3 +174,42 @@ Test(budget, waiters_are_served_in_order_past_those_that_left)
     cr_assert_eq(all[4].place, 3);
     virtual_runtime_free(runtime);
 }
+
+// As when each lookup waits for a page of a cold index.
+static void acquire_slowly(struct task *task)
+{
+    const uint64_t before = acquired;
+    while (acquired < 6 && async_mutex_acquire(&mutex, task)) {
+        const uint64_t until_us = runtime_now_us(task->runtime) + TURN_MAX_US;
+        while (runtime_now_us(task->runtime) <= until_us) {
+        }
+        acquired++;
+        async_mutex_release(&mutex);
+        task_spend_budget_if_late(task);
+    }
+    cr_assert_leq(acquired - before, 1);
+}
+
+static void count_tick(struct timer *timer)
+{
+    timer_fires++;
+    if (acquired < 6)
+        timer_start(timer, 0);
+}
+
+Test(budget, slow_acquires_end_the_turn_for_every_task_so_that_timers_fire)
+{
+    struct error error;
+    struct runtime *runtime = loop_new(&error);
+    struct task tasks[3];
+    for (size_t i = 0; i < COUNT_OF(tasks); i++) {
+        task_init(&tasks[i], runtime, acquire_slowly);
+        task_wake(&tasks[i]);
+    }
+    timer_init(&ticker, runtime, count_tick);
+    timer_start(&ticker, 0);
+    cr_assert(runtime_run(runtime, &error));
+    cr_assert_eq(acquired, 6);
+    cr_assert_geq(timer_fires, 6);
+    loop_free(runtime);
+}

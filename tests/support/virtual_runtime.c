@@ -26,8 +26,9 @@ static uint64_t now_us(const struct runtime *runtime)
     return virtual_of(runtime)->now_us;
 }
 
-static void offload(struct runtime *runtime, struct pool_job *job)
+static void offload(struct runtime *runtime, enum pool pool, struct pool_job *job)
 {
+    (void)pool;
     struct queued_job *queued = NEW(struct queued_job);
     queued->job = job;
     list_append(&virtual_of(runtime)->jobs, &queued->link);
