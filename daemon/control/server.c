@@ -21,30 +21,13 @@ struct control {
     struct timer check_clients;
 };
 
-void route_send(struct route *route, void *message)
-{
-    struct nn_iovec body = { &message, NN_MSG };
-    const struct nn_msghdr envelope = { &body, 1, &route->header, NN_MSG };
-    // A reply that is lost here is asked for again.
-    if (nn_sendmsg(route->socket, &envelope, NN_DONTWAIT) < 0)
-        nn_freemsg(message);
-    route->header = NULL;
-}
-
-void route_drop(struct route *route)
-{
-    if (route->header != NULL)
-        nn_freemsg(route->header);
-    route->header = NULL;
-}
-
-static void reply_at_once(struct route *route, json_t *header)
+static void reply_at_once(struct reply_route *route, json_t *header)
 {
     route_send(route, message_encode(header, NULL, 0));
     json_decref(header);
 }
 
-static void end_session(struct control *control, struct session *session)
+static void end_session(struct control *control, struct control_session *session)
 {
     table_remove(&control->sessions, &session->entry);
     session_close(session);
@@ -62,7 +45,7 @@ static bool stop_if_unused(struct control *control)
 static void check_clients(struct timer *timer)
 {
     struct control *control = CONTAINER_OF(timer, struct control, check_clients);
-    TABLE_EACH (struct session, session, &control->sessions, entry) {
+    TABLE_EACH (struct control_session, session, &control->sessions, entry) {
         if (!repository_has_client(control->core->repository, session->client))
             end_session(control, session);
     }
@@ -71,8 +54,8 @@ static void check_clients(struct timer *timer)
         timer_start(timer, CHECK_CLIENTS_MS);
 }
 
-static struct session *admit(struct control *control, uint64_t client, const json_t *hello,
-                             struct error *error)
+static struct control_session *admit(struct control *control, uint64_t client, const json_t *hello,
+                                     struct error *error)
 {
     if (hello == NULL || !repository_has_client(control->core->repository, client)) {
         error_set(error, STATUS_FAILED, "the request comes from no running command");
@@ -83,7 +66,7 @@ static struct session *admit(struct control *control, uint64_t client, const jso
                   MAX_SESSIONS);
         return NULL;
     }
-    struct session *session = session_open(control->core, client, hello, error);
+    struct control_session *session = session_open(control->core, client, hello, error);
     if (session == NULL)
         return NULL;
     table_add(&control->sessions, &session->entry,
@@ -93,12 +76,12 @@ static struct session *admit(struct control *control, uint64_t client, const jso
     return session;
 }
 
-static bool dispatch(struct control *control, struct message *request, struct route *route,
+static bool dispatch(struct control *control, struct message *request, struct reply_route *route,
                      struct error *error)
 {
     const uint64_t client = field_number(request->header, "client");
-    struct session *session =
-        TABLE_FIND(&control->sessions, view_of(&client, sizeof client), struct session, entry);
+    struct control_session *session = TABLE_FIND(
+        &control->sessions, view_of(&client, sizeof client), struct control_session, entry);
     if (strcmp(field_text(request->header, "operation"), "leave") == 0) {
         if (session != NULL)
             end_session(control, session);
@@ -118,7 +101,7 @@ static void on_readable(uv_poll_t *handle, int status, int events)
     struct control *control = CONTAINER_OF(handle, struct control, readable);
     for (unsigned i = 0; i < REQUESTS_PER_TURN; i++) {
         void *received = NULL;
-        struct route route = { .socket = control->socket };
+        struct reply_route route = { .socket = control->socket };
         struct nn_iovec body = { &received, NN_MSG };
         struct nn_msghdr envelope = { &body, 1, &route.header, NN_MSG };
         const int length = nn_recvmsg(control->socket, &envelope, NN_DONTWAIT);
@@ -177,7 +160,7 @@ static void free_control(uv_handle_t *handle)
 
 void control_close(struct control *control)
 {
-    TABLE_EACH (struct session, session, &control->sessions, entry)
+    TABLE_EACH (struct control_session, session, &control->sessions, entry)
         end_session(control, session);
     timer_stop(&control->check_clients);
     uv_close((uv_handle_t *)&control->readable, free_control);

@@ -28,19 +28,19 @@ static void unmap(void *memory)
     munmap(memory, SHARED_MEMORY_BYTES);
 }
 
-static bool map(struct shared_memory *tray, int fd, bool is_node)
+static bool map(struct shared_memory *shared, int fd, bool is_node)
 {
     struct shared_memory_half *halves =
         mmap(NULL, SHARED_MEMORY_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (halves == MAP_FAILED)
         return false;
-    tray->memory = blob_adopt(halves, SHARED_MEMORY_BYTES, unmap);
-    tray->outgoing = &halves[is_node];
-    tray->incoming = &halves[!is_node];
+    shared->memory = blob_adopt(halves, SHARED_MEMORY_BYTES, unmap);
+    shared->outgoing = &halves[is_node];
+    shared->incoming = &halves[!is_node];
     return true;
 }
 
-void shared_memory_offer(struct shared_memory *tray, uint64_t client, json_t *header)
+void shared_memory_offer(struct shared_memory *shared, uint64_t client, json_t *header)
 {
     char *name = memory_printf(NAME_FORMAT, client);
     const int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -49,16 +49,16 @@ void shared_memory_offer(struct shared_memory *tray, uint64_t client, json_t *he
         return;
     // Sealed, or a command could cut it short under the node.
     if (ftruncate(fd, SHARED_MEMORY_BYTES) != 0 ||
-        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0 || !map(tray, fd, true)) {
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0 || !map(shared, fd, true)) {
         close(fd);
         return;
     }
-    tray->fd = fd;
-    json_object_set_new(header, "tray_at", json_sprintf("/proc/%d/fd/%d", getpid(), fd));
+    shared->fd = fd;
+    json_object_set_new(header, "shared_at", json_sprintf("/proc/%d/fd/%d", getpid(), fd));
 }
 
 // In another container the path may lead to anything, so the name is checked before it is opened.
-static bool leads_to_tray(const char *path, uint64_t client)
+static bool leads_to_ours(const char *path, uint64_t client)
 {
     char target[64] = "";
     char *expected = memory_printf("/memfd:" NAME_FORMAT " (deleted)", client);
@@ -68,73 +68,74 @@ static bool leads_to_tray(const char *path, uint64_t client)
     return matches;
 }
 
-void shared_memory_accept(struct shared_memory *tray, uint64_t client, const json_t *header)
+void shared_memory_accept(struct shared_memory *shared, uint64_t client, const json_t *header)
 {
-    const char *path = field_text(header, "tray_at");
-    if (path[0] == '\0' || tray->memory != NULL || !leads_to_tray(path, client))
+    const char *path = field_text(header, "shared_at");
+    if (path[0] == '\0' || shared->memory != NULL || !leads_to_ours(path, client))
         return;
     const int fd = open(path, O_RDWR | O_CLOEXEC);
     if (fd < 0)
         return;
-    tray->is_shared = lseek(fd, 0, SEEK_END) == SHARED_MEMORY_BYTES && map(tray, fd, false);
+    shared->is_shared = lseek(fd, 0, SEEK_END) == SHARED_MEMORY_BYTES && map(shared, fd, false);
     close(fd);
 }
 
-void shared_memory_fini(struct shared_memory *tray)
+void shared_memory_fini(struct shared_memory *shared)
 {
-    blob_release(tray->memory);
-    if (tray->fd > 0)
-        close(tray->fd);
-    *tray = (struct shared_memory){ 0 };
+    blob_release(shared->memory);
+    if (shared->fd > 0)
+        close(shared->fd);
+    *shared = (struct shared_memory){ 0 };
 }
 
 // The first that is free, so that few are ever touched; else the spare.
-static size_t take_slot(const struct shared_memory *tray)
+static size_t take_slot(const struct shared_memory *shared)
 {
     size_t slot = 0;
-    while (slot < SPARE && atomic_exchange(&tray->outgoing->is_in_use[slot], true))
+    while (slot < SPARE && atomic_exchange(&shared->outgoing->is_in_use[slot], true))
         slot++;
     return slot;
 }
 
-uint8_t *shared_memory_room(const struct shared_memory *tray)
+uint8_t *shared_memory_room(const struct shared_memory *shared)
 {
-    const size_t slot = tray->is_shared ? take_slot(tray) : SPARE;
-    return slot == SPARE ? NULL : tray->outgoing->slots[slot];
+    const size_t slot = shared->is_shared ? take_slot(shared) : SPARE;
+    return slot == SPARE ? NULL : shared->outgoing->slots[slot];
 }
 
-static size_t load_slot(const struct shared_memory *tray, const struct view *pieces,
+static size_t load_slot(const struct shared_memory *shared, const struct view *pieces,
                         size_t piece_count)
 {
-    for (size_t slot = 0; tray->is_shared && piece_count == 1 && slot < SPARE; slot++) {
-        if (pieces[0].data == tray->outgoing->slots[slot])
+    for (size_t slot = 0; shared->is_shared && piece_count == 1 && slot < SPARE; slot++) {
+        if (pieces[0].data == shared->outgoing->slots[slot])
             return slot;
     }
     const size_t length = views_length(pieces, piece_count);
-    if (!tray->is_shared || length < SHARED_MEMORY_MIN_BYTES || length > SHARED_MEMORY_SLOT_BYTES)
+    if (!shared->is_shared || length < SHARED_MEMORY_MIN_BYTES || length > SHARED_MEMORY_SLOT_BYTES)
         return NO_SLOT;
-    const size_t slot = take_slot(tray);
-    views_gather(pieces, piece_count, tray->outgoing->slots[slot]);
+    const size_t slot = take_slot(shared);
+    views_gather(pieces, piece_count, shared->outgoing->slots[slot]);
     return slot;
 }
 
-// The member "tray" tells that its sender has the tray, and how many bytes it put in "slot".
-void *shared_memory_encode(const struct shared_memory *tray, json_t *header,
+// The member "shared" tells that its sender has the shared memory, and how many bytes it put in
+// "slot".
+void *shared_memory_encode(const struct shared_memory *shared, json_t *header,
                            const struct view *pieces, size_t piece_count)
 {
     // Only one copy of a repeated message is received, so a second slot would never be freed.
-    if (field_number(header, "tray") > 0)
+    if (field_number(header, "shared") > 0)
         return message_encode(header, NULL, 0);
-    const size_t slot = load_slot(tray, pieces, piece_count);
+    const size_t slot = load_slot(shared, pieces, piece_count);
     const bool is_used = slot != NO_SLOT;
-    if (tray->is_shared)
-        field_set_number(header, "tray", is_used ? views_length(pieces, piece_count) : 0);
+    if (shared->is_shared)
+        field_set_number(header, "shared", is_used ? views_length(pieces, piece_count) : 0);
     if (is_used)
         field_set_number(header, "slot", slot);
     return message_encode(header, pieces, is_used ? 0 : piece_count);
 }
 
-// The records may outlive the tray.
+// The records may outlive the shared memory.
 struct loan {
     struct blob *memory;
     atomic_bool *is_in_use;
@@ -148,26 +149,27 @@ static void end_loan(void *owner)
     free(loan);
 }
 
-static struct blob *borrow_slot(const struct shared_memory *tray, size_t slot, size_t length)
+static struct blob *borrow_slot(const struct shared_memory *shared, size_t slot, size_t length)
 {
     struct loan *loan = NEW(struct loan);
-    *loan = (struct loan){ blob_retain(tray->memory), &tray->incoming->is_in_use[slot] };
-    return blob_borrow(tray->incoming->slots[slot], length, end_loan, loan);
+    *loan = (struct loan){ blob_retain(shared->memory), &shared->incoming->is_in_use[slot] };
+    return blob_borrow(shared->incoming->slots[slot], length, end_loan, loan);
 }
 
-bool shared_memory_unload(struct shared_memory *tray, struct message *message, struct error *error)
+bool shared_memory_unload(struct shared_memory *shared, struct message *message,
+                          struct error *error)
 {
-    if (json_object_get(message->header, "tray") == NULL)
+    if (json_object_get(message->header, "shared") == NULL)
         return true;
-    const uint64_t length = field_number(message->header, "tray");
+    const uint64_t length = field_number(message->header, "shared");
     const uint64_t slot = field_number(message->header, "slot");
-    if (tray->memory == NULL || length > SHARED_MEMORY_SLOT_BYTES || slot > SPARE)
+    if (shared->memory == NULL || length > SHARED_MEMORY_SLOT_BYTES || slot > SPARE)
         return FAIL(error, STATUS_FAILED, "malformed control message");
-    tray->is_shared = true;
+    shared->is_shared = true;
     if (length > 0) {
         blob_release(message->bytes);
-        message->bytes = slot == SPARE ? blob_copy(view_of(tray->incoming->slots[slot], length))
-                                       : borrow_slot(tray, slot, length);
+        message->bytes = slot == SPARE ? blob_copy(view_of(shared->incoming->slots[slot], length))
+                                       : borrow_slot(shared, slot, length);
         message->records = blob_view(message->bytes);
     }
     return true;

@@ -1,8 +1,6 @@
 #include "daemon/control/wire.h"
 
-#include "runtime/base/json_fields.h"
 #include "runtime/base/memory.h"
-#include "runtime/base/text.h"
 
 #include <nanomsg/nn.h>
 #include <stdlib.h>
@@ -48,6 +46,23 @@ int wire_open(int domain, int protocol)
     return -1;
 }
 
+void route_send(struct reply_route *route, void *message)
+{
+    struct nn_iovec body = { &message, NN_MSG };
+    const struct nn_msghdr envelope = { &body, 1, &route->header, NN_MSG };
+    // A reply that is lost here is asked for again.
+    if (nn_sendmsg(route->socket, &envelope, NN_DONTWAIT) < 0)
+        nn_freemsg(message);
+    route->header = NULL;
+}
+
+void route_drop(struct reply_route *route)
+{
+    if (route->header != NULL)
+        nn_freemsg(route->header);
+    route->header = NULL;
+}
+
 static void free_received(void *received)
 {
     nn_freemsg(received);
@@ -84,22 +99,6 @@ void *message_encode(const json_t *header, const struct view *pieces, size_t pie
     views_gather(pieces, piece_count, message + head_length);
     free(text);
     return message;
-}
-
-json_t *error_to_json(const struct error *error)
-{
-    return json_pack("{so si}", "error", text_to_json(view_of_string(error->message)), "status",
-                     error->status);
-}
-
-static enum status failure_status(uint64_t number)
-{
-    return number > STATUS_OK && number <= STATUS_STORAGE ? (enum status)number : STATUS_FAILED;
-}
-
-void error_of_json(const json_t *json, struct error *error)
-{
-    error_set(error, failure_status(field_number(json, "status")), "%s", field_text(json, "error"));
 }
 
 void wire_append_want(struct buffer *records, const struct want *want)

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "blockstore/ipld/block_source.h"
-
-#include <jansson.h>
+#include "daemon/core/keep.h"
+#include "runtime/base/error_json.h"
 
 enum {
     CONTROL_VERSION = 2,
@@ -19,12 +19,15 @@ enum {
     CONTROL_ANSWER_WITHIN_MS = 250,
 };
 
-// Whether fetched blocks are stored: the "keep" argument of a fetch.
-enum keep {
-    KEEP_CACHED,  // fetched blocks go to the cache
-    KEEP_NOTHING, // --no-store: fetched file data is not stored; nodes with links still are
-    KEEP_CLAIMED, // every block stays until the command ends, for a pin that follows
+// Where the reply to one request goes. Either call uses it up.
+struct reply_route {
+    int socket;
+    void *header; // nanomsg's; NULL once used
 };
+
+// Takes a message from message_encode.
+void route_send(struct reply_route *route, void *message);
+void route_drop(struct reply_route *route);
 
 // Either end's nanomsg socket, with its limits and buffers set; or -1, with errno.
 MUST_CHECK int wire_open(int domain, int protocol);
@@ -41,9 +44,6 @@ MUST_CHECK bool message_decode(void *received, size_t length, struct message *me
 void message_fini(struct message *message);
 // For nn_send with NN_MSG: the header, then the pieces of the records.
 void *message_encode(const json_t *header, const struct view *pieces, size_t piece_count);
-
-json_t *error_to_json(const struct error *error);
-void error_of_json(const json_t *json, struct error *error);
 
 void wire_append_want(struct buffer *records, const struct want *want);
 MUST_CHECK bool wire_take_want(struct view *records, struct want *want, struct error *error);

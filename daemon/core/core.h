@@ -5,13 +5,6 @@
 #include "daemon/config/repository.h"
 #include "exchange/exchange.h"
 
-// How long the store may make no progress before whoever waits for it fails.
-static inline uint64_t store_timeout_ms(const struct fetch_scope *scope)
-{
-    enum { LEAST_MS = 30000 };
-    return scope->timeout_ms > LEAST_MS ? scope->timeout_ms : LEAST_MS;
-}
-
 struct core {
     const struct config *config;
     const struct repository *repository;

@@ -4,9 +4,9 @@
 //       `------> missing -> arrived ---^
 #include "daemon/core/fetcher.h"
 
+#include "daemon/core/store_wait.h"
 #include "exchange/retrieval.h"
 #include "runtime/base/table.h"
-#include "runtime/base/text.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -17,7 +17,8 @@ enum {
     READ_AHEAD_BYTES = 4 << 20, // stored blocks are quick to get again, so few wait in memory
 };
 
-struct item {
+// An item of those lists: a want whose delivery has not been taken.
+struct open_want {
     struct link link;
     struct want want;
     bool is_indexed; // found in the index, and claimed if there is a claim
@@ -27,7 +28,7 @@ struct item {
     struct error *error;
 
     struct table_entry entry; // of the first missing item with this CID
-    struct list twins;        // the others, which share its fate
+    struct list duplicates;   // the others, which share its fate
 };
 
 struct fetcher {
@@ -47,37 +48,37 @@ struct fetcher {
     bool has_root, is_paused, is_suspended;
     uint32_t least_size_hint; // the size of a block whose hint lied
     bool must_ask_again;      // with that hint
-    struct timer store_deadline;
+    struct store_wait store_wait;
     struct error *taken_error;
 };
 
-static void enqueue(struct fetcher *fetcher, struct item *item)
+static void enqueue(struct fetcher *fetcher, struct open_want *item)
 {
     list_append(item->want.urgent ? &fetcher->urgent : &fetcher->unchecked, &item->link);
     task_wake(&fetcher->task);
 }
 
-static void hold(struct fetcher *fetcher, struct item *item, struct block *block)
+static void hold(struct fetcher *fetcher, struct open_want *item, struct block *block)
 {
     item->block = block;
     item->size = (uint32_t)block->data.length;
     fetcher->held_bytes += item->size;
 }
 
-static void make_ready(struct fetcher *fetcher, struct item *item)
+static void make_ready(struct fetcher *fetcher, struct open_want *item)
 {
     list_append(&fetcher->ready, &item->link);
     task_wake(fetcher->reader);
 }
 
-static void fail_item(struct fetcher *fetcher, struct item *item, const struct error *error)
+static void fail_item(struct fetcher *fetcher, struct open_want *item, const struct error *error)
 {
     item->error = NEW(struct error);
     *item->error = *error;
     make_ready(fetcher, item);
 }
 
-static struct block *take_block(struct fetcher *fetcher, struct item *item)
+static struct block *take_block(struct fetcher *fetcher, struct open_want *item)
 {
     struct block *block = item->block;
     fetcher->held_bytes -= block != NULL ? item->size : 0;
@@ -97,13 +98,14 @@ static void regulate(struct fetcher *fetcher)
 // Moves every missing item with that CID to `items`.
 static void take_missing(struct fetcher *fetcher, const struct cid *cid, struct list *items)
 {
-    struct item *first = TABLE_FIND(&fetcher->missing_by_cid, cid_bytes(cid), struct item, entry);
+    struct open_want *first =
+        TABLE_FIND(&fetcher->missing_by_cid, cid_bytes(cid), struct open_want, entry);
     if (first == NULL)
         return;
     table_remove(&fetcher->missing_by_cid, &first->entry);
     list_append(items, &first->link);
-    while (first->twins.head != NULL)
-        list_append(items, first->twins.head);
+    while (first->duplicates.head != NULL)
+        list_append(items, first->duplicates.head);
 }
 
 // The peers were asked for far more than we thought, so those requests are taken back.
@@ -121,7 +123,7 @@ static void on_arrived(void *context, struct block *block)
     struct fetcher *fetcher = context;
     struct list items = { 0 };
     take_missing(fetcher, &block->cid, &items);
-    for (struct item *item; (item = LIST_POP(&items, struct item, link)) != NULL;) {
+    for (struct open_want *item; (item = LIST_POP(&items, struct open_want, link)) != NULL;) {
         check_size_hint(fetcher, &item->want, block->data.length);
         // Only size hints that lie get this far. The block is let go, and fetched again later.
         if (fetcher->held_bytes >= source_window(&fetcher->source) / 3 * 4) {
@@ -142,10 +144,10 @@ static void on_failed(void *context, const struct cid *cid, const struct error *
     take_missing(fetcher, cid, &items);
     log_debug("%s", error->message);
     while (items.head != NULL)
-        fail_item(fetcher, LIST_FIRST_OF(&items, struct item, link), error);
+        fail_item(fetcher, LIST_FIRST_OF(&items, struct open_want, link), error);
 }
 
-static void ask_network(struct fetcher *fetcher, struct item *item)
+static void ask_network(struct fetcher *fetcher, struct open_want *item)
 {
     static const struct fetch_events events = { .arrived = on_arrived, .failed = on_failed };
     const struct want *want = &item->want;
@@ -157,9 +159,9 @@ static void ask_network(struct fetcher *fetcher, struct item *item)
         fail_item(fetcher, item, &error);
         return;
     }
-    struct item *first =
-        TABLE_FIND(&fetcher->missing_by_cid, cid_bytes(&want->cid), struct item, entry);
-    list_append(first != NULL ? &first->twins : &fetcher->missing, &item->link);
+    struct open_want *first =
+        TABLE_FIND(&fetcher->missing_by_cid, cid_bytes(&want->cid), struct open_want, entry);
+    list_append(first != NULL ? &first->duplicates : &fetcher->missing, &item->link);
     if (first != NULL)
         return;
     table_add(&fetcher->missing_by_cid, &item->entry, cid_bytes(&want->cid));
@@ -172,7 +174,7 @@ static void ask_network(struct fetcher *fetcher, struct item *item)
 
 // These return false when the store asks to be called again later.
 
-static bool check_store(struct fetcher *fetcher, struct item *item)
+static bool check_store(struct fetcher *fetcher, struct open_want *item)
 {
     struct store *store = fetcher->core->store;
     const struct cid *cid = &item->want.cid;
@@ -204,7 +206,7 @@ static bool check_store(struct fetcher *fetcher, struct item *item)
     return result != STORE_LATER;
 }
 
-static bool store_arrival(struct fetcher *fetcher, struct item *item)
+static bool store_arrival(struct fetcher *fetcher, struct open_want *item)
 {
     struct block *block = item->block;
     struct error error;
@@ -226,7 +228,7 @@ static bool store_arrival(struct fetcher *fetcher, struct item *item)
 static bool collect_reads(struct fetcher *fetcher)
 {
     const size_t before = fetcher->reading.count;
-    LIST_EACH (struct item, item, &fetcher->reading, link) {
+    LIST_EACH (struct open_want, item, &fetcher->reading, link) {
         struct error error;
         const enum store_result result = store_op_poll(item->read, &error);
         if (result == STORE_STARTED)
@@ -245,14 +247,14 @@ static bool collect_reads(struct fetcher *fetcher)
     return fetcher->reading.count < before;
 }
 
-static struct item *next_to_check(const struct fetcher *fetcher)
+static struct open_want *next_to_check(const struct fetcher *fetcher)
 {
     const size_t ahead_bytes = MIN(READ_AHEAD_BYTES, source_window(&fetcher->source));
     if (fetcher->is_suspended || fetcher->reading.count >= MAX_READS ||
         (fetcher->held_bytes >= ahead_bytes && fetcher->ready.count > 0))
         return NULL;
     return LIST_FIRST_OF(fetcher->urgent.count > 0 ? &fetcher->urgent : &fetcher->unchecked,
-                         struct item, link);
+                         struct open_want, link);
 }
 
 // Takes back every want from the network, to be checked again.
@@ -260,10 +262,10 @@ static void leave_network(struct fetcher *fetcher)
 {
     struct list items = { 0 };
     while (fetcher->missing.head != NULL)
-        take_missing(fetcher, &LIST_FIRST_OF(&fetcher->missing, struct item, link)->want.cid,
+        take_missing(fetcher, &LIST_FIRST_OF(&fetcher->missing, struct open_want, link)->want.cid,
                      &items);
     for (struct link *link; (link = list_last(&items)) != NULL;) {
-        retrieval_cancel(fetcher->retrieval, &CONTAINER_OF(link, struct item, link)->want.cid);
+        retrieval_cancel(fetcher->retrieval, &CONTAINER_OF(link, struct open_want, link)->want.cid);
         list_prepend(&fetcher->unchecked, link);
     }
 }
@@ -277,8 +279,8 @@ static void step(struct task *task)
     bool has_moved = collect_reads(fetcher);
     bool is_refused = false;
     while (!is_refused) {
-        struct item *arrival = LIST_FIRST_OF(&fetcher->arrived, struct item, link);
-        struct item *item = arrival != NULL ? arrival : next_to_check(fetcher);
+        struct open_want *arrival = LIST_FIRST_OF(&fetcher->arrived, struct open_want, link);
+        struct open_want *item = arrival != NULL ? arrival : next_to_check(fetcher);
         if (item == NULL)
             break;
         is_refused = arrival != NULL ? !store_arrival(fetcher, item) : !check_store(fetcher, item);
@@ -286,24 +288,22 @@ static void step(struct task *task)
     }
     regulate(fetcher);
 
-    if (!is_refused && fetcher->reading.count == 0)
-        timer_stop(&fetcher->store_deadline);
-    else if (has_moved || !timer_is_running(&fetcher->store_deadline))
-        timer_start(&fetcher->store_deadline, store_timeout_ms(&fetcher->scope));
+    const bool awaits_store = is_refused || fetcher->reading.count > 0;
+    if (has_moved || !awaits_store)
+        store_wait_stop(&fetcher->store_wait);
+    if (awaits_store)
+        store_wait_start(&fetcher->store_wait);
 }
 
-// A timer of the loop, so it fires whatever keeps the task from getting on.
-static void on_store_deadline(struct timer *timer)
+static void on_store_timeout(struct store_wait *wait, const struct error *cause)
 {
-    struct fetcher *fetcher = CONTAINER_OF(timer, struct fetcher, store_deadline);
+    struct fetcher *fetcher = CONTAINER_OF(wait, struct fetcher, store_wait);
     struct list *const stuck[] = { &fetcher->arrived, &fetcher->reading, &fetcher->urgent,
                                    &fetcher->unchecked };
     for (size_t i = 0; i < COUNT_OF(stuck); i++) {
-        LIST_EACH (struct item, item, stuck[i], link) {
-            struct error error;
-            error_set(&error, STATUS_STORAGE, "block %s: the store has not answered for %s",
-                      cid_format(&item->want.cid).text,
-                      text_of_duration(store_timeout_ms(&fetcher->scope)).text);
+        LIST_EACH (struct open_want, item, stuck[i], link) {
+            struct error error = *cause;
+            error_prefix(&error, "block %s", cid_format(&item->want.cid).text);
             store_op_drop(item->read);
             item->read = NULL;
             block_release(take_block(fetcher, item));
@@ -315,7 +315,7 @@ static void on_store_deadline(struct timer *timer)
 static void want_block(struct block_source *source, const struct want *want)
 {
     struct fetcher *fetcher = CONTAINER_OF(source, struct fetcher, source);
-    struct item *item = NEW(struct item);
+    struct open_want *item = NEW(struct open_want);
     item->want = *want;
     fetcher->want_count++;
 
@@ -337,7 +337,7 @@ static void want_block(struct block_source *source, const struct want *want)
 static bool take_delivery(struct block_source *source, struct delivery *delivery)
 {
     struct fetcher *fetcher = CONTAINER_OF(source, struct fetcher, source);
-    struct item *item = LIST_POP(&fetcher->ready, struct item, link);
+    struct open_want *item = LIST_POP(&fetcher->ready, struct open_want, link);
     if (item == NULL)
         return false;
     free(fetcher->taken_error);
@@ -357,7 +357,7 @@ static void cancel_wants(struct block_source *source)
     struct list *const all[] = { &fetcher->urgent, &fetcher->unchecked, &fetcher->reading,
                                  &fetcher->arrived, &fetcher->ready };
     for (size_t i = 0; i < COUNT_OF(all); i++) {
-        for (struct item *item; (item = LIST_POP(all[i], struct item, link)) != NULL;) {
+        for (struct open_want *item; (item = LIST_POP(all[i], struct open_want, link)) != NULL;) {
             store_op_drop(item->read);
             block_release(take_block(fetcher, item));
             free(item->error);
@@ -365,7 +365,7 @@ static void cancel_wants(struct block_source *source)
         }
     }
     fetcher->want_count = 0;
-    timer_stop(&fetcher->store_deadline);
+    store_wait_stop(&fetcher->store_wait);
     regulate(fetcher);
 }
 
@@ -395,7 +395,7 @@ struct fetcher *fetcher_open(struct core *core, const struct fetcher_options *op
     fetch_scope_copy(&fetcher->scope, options->scope);
     exchange_settle_scope(core->exchange, &fetcher->scope);
     task_init(&fetcher->task, core->runtime, step);
-    timer_init(&fetcher->store_deadline, core->runtime, on_store_deadline);
+    store_wait_init(&fetcher->store_wait, core, &fetcher->scope, on_store_timeout);
     return fetcher;
 }
 

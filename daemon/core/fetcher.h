@@ -7,7 +7,7 @@
 struct fetcher;
 
 struct fetcher_options {
-    const struct fetch_scope *scope; // copied, and settled by the fetcher
+    const struct fetch_scope *scope; // copied, and completed with the daemon's
     struct store_claim *claim;       // if set, every block delivered is in it
     const struct cid *root; // whose providers are sought too; NULL for the first block wanted
     bool skips_file_data;   // fetched blocks without links are not stored

@@ -1,6 +1,6 @@
 #include "daemon/core/job.h"
 
-#include "daemon/control/wire.h"
+#include "runtime/base/error_json.h"
 #include "runtime/base/json_fields.h"
 
 #include <stdlib.h>

@@ -193,7 +193,7 @@ static void finish_saving(struct job *job, const struct error *failure)
             enqueue(job);
     }
     job->is_recorded |= failure == NULL;
-    if (job_is_settled(job)) {
+    if (job_end_is_recorded(job)) {
         // An ended job must not start again, and a full disk still has room for a removal.
         job->has_stale_record = failure != NULL;
         keep_ended(job);
@@ -323,7 +323,7 @@ void job_cancel(struct job *job)
     end(job, JOB_CANCELLED, NULL);
 }
 
-bool job_is_settled(const struct job *job)
+bool job_end_is_recorded(const struct job *job)
 {
     return job_has_ended(job) && !job->has_changed && job->saving == NULL;
 }

@@ -22,8 +22,7 @@ struct job *jobs_find(const struct jobs *jobs, uint64_t id);
 struct job *jobs_next(const struct jobs *jobs, uint64_t after_id);
 // Does nothing to a job that has ended, or whose pin is being committed.
 void job_cancel(struct job *job);
-// Whether its end has been recorded.
-bool job_is_settled(const struct job *job);
+bool job_end_is_recorded(const struct job *job);
 
 struct job_watcher {
     struct link link; // leave with list_remove

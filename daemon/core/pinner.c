@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { RECHECK_MS = 1000 };
-
 enum stage { CHECKING_NAME, WALKING, COMMITTING };
 
 struct pinner {
@@ -22,8 +20,7 @@ struct pinner {
     struct dag_walk *walk;
     struct store_op *commit;
     struct store_wait wait;
-    uint64_t patience_ms;
-    struct timer recheck; // wakes the task while it waits for the store
+    struct error *timeout; // of `wait`, once it has passed
     enum stage stage;
     struct pinner_progress progress;
 };
@@ -59,9 +56,12 @@ bool pinner_options_of_json(const json_t *json, struct pinner_options *options, 
     return cid_parse(view_of_string(field_text(json, "root")), &options->pin.root, error);
 }
 
-static void on_recheck(struct timer *timer)
+static void on_store_timeout(struct store_wait *wait, const struct error *error)
 {
-    task_wake(CONTAINER_OF(timer, struct pinner, recheck)->task);
+    struct pinner *pinner = CONTAINER_OF(wait, struct pinner, wait);
+    pinner->timeout = NEW(struct error);
+    *pinner->timeout = *error;
+    task_wake(pinner->task);
 }
 
 struct pinner *pinner_new(struct core *core, const struct pinner_options *options,
@@ -69,10 +69,9 @@ struct pinner *pinner_new(struct core *core, const struct pinner_options *option
 {
     struct pinner *pinner = NEW(struct pinner);
     *pinner = (struct pinner){ .core = core, .task = task, .options = *options };
-    timer_init(&pinner->recheck, core->runtime, on_recheck);
+    store_wait_init(&pinner->wait, core, options->scope, on_store_timeout);
     if (options->claim == NULL)
         pinner->options.claim = pinner->own_claim = store_claim_open(core->store);
-    pinner->patience_ms = store_timeout_ms(options->scope);
     const struct fetcher_options fetcher_options = { .scope = options->scope,
                                                      .claim = pinner->options.claim,
                                                      .root = options->has_origin ? &options->origin
@@ -87,7 +86,8 @@ void pinner_free(struct pinner *pinner)
 {
     if (pinner == NULL)
         return;
-    timer_stop(&pinner->recheck);
+    store_wait_stop(&pinner->wait);
+    free(pinner->timeout);
     store_op_drop(pinner->commit);
     dag_walk_free(pinner->walk);
     fetcher_close(pinner->fetcher);
@@ -161,10 +161,12 @@ static bool walk_on(struct pinner *pinner, struct error *error)
 
 static enum pinner_state await_store(struct pinner *pinner, struct error *error)
 {
-    timer_start(&pinner->recheck, RECHECK_MS);
-    return store_wait_check(&pinner->wait, pinner->core, pinner->patience_ms, error)
-               ? PINNER_WORKING
-               : PINNER_FAILED;
+    if (pinner->timeout != NULL) {
+        *error = *pinner->timeout;
+        return PINNER_FAILED;
+    }
+    store_wait_start(&pinner->wait);
+    return PINNER_WORKING;
 }
 
 enum pinner_state pinner_step(struct pinner *pinner, struct error *error)

@@ -2,33 +2,45 @@
 
 #include "runtime/base/text.h"
 
-bool store_wait_check(struct store_wait *wait, const struct core *core, uint64_t patience_ms,
-                      struct error *error)
+#include <sys/param.h>
+
+enum { LEAST_TIMEOUT_MS = 30000, CHECK_MS = 250 };
+
+static void check(struct timer *timer)
 {
-    const uint64_t steps = store_usage(core->store).steps;
-    const uint64_t now_ms = runtime_now_ms(core->runtime);
-    if (wait->since_ms == 0 || steps != wait->steps) {
-        wait->steps = steps;
-        wait->since_ms = now_ms;
+    struct store_wait *wait = CONTAINER_OF(timer, struct store_wait, timer);
+    if (store_usage(wait->store).steps != wait->steps) {
+        store_wait_start(wait);
+    } else if (runtime_now_ms(timer->runtime) - wait->moved_ms < wait->timeout_ms) {
+        timer_start(timer, CHECK_MS);
+    } else {
+        struct error error;
+        error_set(&error, STATUS_STORAGE, "the store has not answered for %s",
+                  text_of_duration(wait->timeout_ms).text);
+        wait->expired(wait, &error);
     }
-    return now_ms - wait->since_ms < patience_ms ||
-           FAIL(error, STATUS_STORAGE, "the store has not answered for %s",
-                text_of_duration(patience_ms).text);
 }
 
-enum store_result store_wait_poll(struct store_wait *wait, struct session *session)
+void store_wait_init(struct store_wait *wait, const struct core *core,
+                     const struct fetch_scope *scope,
+                     void (*expired)(struct store_wait *wait, const struct error *error))
 {
-    struct error error;
-    enum store_result result = wait->op != NULL ? store_op_poll(wait->op, &error) : STORE_STARTED;
-    if (result == STORE_STARTED &&
-        !store_wait_check(wait, session->core, store_timeout_ms(&session->scope), &error))
-        result = STORE_FAILED;
-    if (result == STORE_FAILED)
-        session_fail(session, &error);
-    return result;
+    *wait = (struct store_wait){ .store = core->store,
+                                 .expired = expired,
+                                 .timeout_ms = MAX(scope->timeout_ms, LEAST_TIMEOUT_MS) };
+    timer_init(&wait->timer, core->runtime, check);
 }
 
-void store_wait_fini(struct session *session)
+void store_wait_start(struct store_wait *wait)
 {
-    store_op_drop(((struct store_wait *)session->state)->op);
+    if (timer_is_running(&wait->timer))
+        return;
+    wait->steps = store_usage(wait->store).steps;
+    wait->moved_ms = runtime_now_ms(wait->timer.runtime);
+    timer_start(&wait->timer, CHECK_MS);
+}
+
+void store_wait_stop(struct store_wait *wait)
+{
+    timer_stop(&wait->timer);
 }

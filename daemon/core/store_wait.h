@@ -1,18 +1,20 @@
-// An operation's wait for the store, which fails if the store stands still.
+// The deadline of whoever waits for the store: it passes when the store has stood still for the
+// scope's timeout, or for 30 s if that is longer. It is a timer of the loop, so it fires whatever
+// keeps the waiting task from getting on.
 #pragma once
 
-#include "daemon/control/session.h"
+#include "daemon/core/core.h"
 
-// All zeroes before the first check.
 struct store_wait {
-    struct store_op *op;
-    uint64_t steps, since_ms;
+    struct timer timer;
+    const struct store *store;
+    void (*expired)(struct store_wait *wait, const struct error *error);
+    uint64_t timeout_ms, steps, moved_ms;
 };
 
-// Call at every step of the wait: each of the client's requests brings one.
-MUST_CHECK bool store_wait_check(struct store_wait *wait, const struct core *core,
-                                 uint64_t patience_ms, struct error *error);
-// STORE_STARTED while there is no op or it is running. On STORE_FAILED the operation has failed.
-enum store_result store_wait_poll(struct store_wait *wait, struct session *session);
-// The `fini` of an operation whose whole state is a store_wait.
-void store_wait_fini(struct session *session);
+void store_wait_init(struct store_wait *wait, const struct core *core,
+                     const struct fetch_scope *scope,
+                     void (*expired)(struct store_wait *wait, const struct error *error));
+// Does nothing while it is running.
+void store_wait_start(struct store_wait *wait);
+void store_wait_stop(struct store_wait *wait);

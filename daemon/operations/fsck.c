@@ -1,6 +1,5 @@
 // "fsck": checks the store, and lists the incomplete pins. With "repair" it fetches the held blocks
 // that were dropped, by their hashes alone, and then checks the pins once more.
-#include "daemon/core/store_wait.h"
 #include "daemon/operations/operations.h"
 #include "daemon/operations/pin_list.h"
 #include "runtime/base/json_fields.h"
@@ -9,10 +8,9 @@
 // When this many in a row were not found, the rest would only cost more timeouts.
 enum { MAX_WANTS = SOURCE_MAX_WANTS, MAX_MISSES_IN_A_ROW = MAX_WANTS };
 
-struct check {
+struct store_check {
     enum { CHECKING, FETCHING, RECHECKING, LISTING } stage;
     bool repairs;
-    struct store_wait wait;
     json_t *result;
     uint64_t lasting_faults;
 
@@ -23,10 +21,10 @@ struct check {
     size_t listed_count;
 };
 
-static bool start(struct session *session, const json_t *arguments, struct error *error)
+static bool start(struct call *call, const json_t *arguments, struct error *error)
 {
     (void)error;
-    ((struct check *)session->state)->repairs = field_is_true(arguments, "repair");
+    ((struct store_check *)call->state)->repairs = field_is_true(arguments, "repair");
     return true;
 }
 
@@ -42,9 +40,9 @@ static json_t *lines_of(struct view text)
     return lines;
 }
 
-static void take_findings(struct session *session, struct check *check)
+static void take_findings(struct call *call, struct store_check *check)
 {
-    const struct store_report *report = store_op_report(check->wait.op);
+    const struct store_report *report = store_op_report(call->store_op);
     check->result = json_pack("{sI sI sI so}", "blocks", (json_int_t)report->blocks, "bytes",
                               (json_int_t)report->bytes, "faults", (json_int_t)report->faults,
                               "details", lines_of(buffer_view(&report->details)));
@@ -53,36 +51,35 @@ static void take_findings(struct session *session, struct check *check)
         return;
     check->stage = FETCHING;
     check->lasting_faults = report->lasting_faults;
-    store_op_drop(check->wait.op);
-    check->wait = (struct store_wait){ 0 };
-    check->fetcher = fetcher_open(
-        session->core, &(struct fetcher_options){ .scope = &session->scope }, &session->task);
+    store_op_drop(call->store_op);
+    call->store_op = NULL;
+    check->fetcher =
+        fetcher_open(call->core, &(struct fetcher_options){ .scope = &call->scope }, &call->task);
 }
 
-static void show_progress(struct session *session, const struct store_op *op)
+static void show_progress(struct call *call, const struct store_op *op)
 {
-    const struct store_usage usage = store_usage(session->core->store);
+    const struct store_usage usage = store_usage(call->core->store);
     const uint64_t total = usage.pinned_bytes + usage.claimed_bytes + usage.cached_bytes;
-    session_set_progress(session,
-                         json_pack("{sI sI}", "bytes", (json_int_t)store_op_report(op)->bytes,
-                                   "total", (json_int_t)total));
+    call_set_progress(call, json_pack("{sI sI}", "bytes", (json_int_t)store_op_report(op)->bytes,
+                                      "total", (json_int_t)total));
 }
 
 // Each stage is true if the next can begin at once.
 
-static bool check_all(struct session *session, struct check *check)
+static bool check_all(struct call *call, struct store_check *check)
 {
-    if (check->wait.op == NULL)
-        store_fsck(session->core->store, &session->task, check->repairs, &check->wait.op);
-    const enum store_result result = store_wait_poll(&check->wait, session);
+    if (call->store_op == NULL)
+        store_fsck(call->core->store, &call->task, check->repairs, &call->store_op);
+    const enum store_result result = call_await_store(call);
     if (result == STORE_DONE)
-        take_findings(session, check);
-    else if (result == STORE_STARTED && check->wait.op != NULL)
-        show_progress(session, check->wait.op);
+        take_findings(call, check);
+    else if (result == STORE_STARTED && call->store_op != NULL)
+        show_progress(call, call->store_op);
     return result == STORE_DONE;
 }
 
-static bool fetch_lost(struct session *session, struct check *check)
+static bool fetch_lost(struct call *call, struct store_check *check)
 {
     struct block_source *source = fetcher_source(check->fetcher);
     for (struct delivery delivery; source->take(source, &delivery);) {
@@ -96,7 +93,7 @@ static bool fetch_lost(struct session *session, struct check *check)
     while (!check->has_asked_all && fetcher_want_count(check->fetcher) < MAX_WANTS) {
         struct want want = { 0 };
         const enum store_result result =
-            store_next_lost_block(session->core->store, &session->task, &check->cursor, &want.cid);
+            store_next_lost_block(call->core->store, &call->task, &check->cursor, &want.cid);
         if (result == STORE_LATER)
             return false;
         check->has_asked_all = result != STORE_DONE;
@@ -110,49 +107,48 @@ static bool fetch_lost(struct session *session, struct check *check)
     return true;
 }
 
-static bool check_pins(struct session *session, struct check *check)
+static bool check_pins(struct call *call, struct store_check *check)
 {
-    if (check->wait.op == NULL)
-        store_check_pins(session->core->store, &session->task, &check->wait.op);
-    if (store_wait_poll(&check->wait, session) != STORE_DONE)
+    if (call->store_op == NULL)
+        store_check_pins(call->core->store, &call->task, &call->store_op);
+    if (call_await_store(call) != STORE_DONE)
         return false;
     check->stage = LISTING;
     return true;
 }
 
-static bool list_incomplete(struct session *session, struct check *check)
+static bool list_incomplete(struct call *call, struct store_check *check)
 {
-    const struct store_report *report = store_op_report(check->wait.op);
+    const struct store_report *report = store_op_report(call->store_op);
     while (check->listed_count < report->incomplete_pin_count) {
-        if (!session_has_room(session))
+        if (!call_has_room(call))
             return false;
-        session_add_item(session, pin_describe(&report->incomplete_pins[check->listed_count++]));
+        call_add_item(call, pin_describe(&report->incomplete_pins[check->listed_count++]));
     }
     field_set_number(check->result, "fetched_blocks", check->fetched_blocks);
     field_set_number(check->result, "remaining_faults", check->lasting_faults + report->faults);
-    session_finish(session, json_incref(check->result));
+    call_finish(call, json_incref(check->result));
     return false;
 }
 
-static void step(struct session *session)
+static void step(struct call *call)
 {
-    static bool (*const stages[])(struct session *, struct check *) = {
+    static bool (*const stages[])(struct call *, struct store_check *) = {
         [CHECKING] = check_all,
         [FETCHING] = fetch_lost,
         [RECHECKING] = check_pins,
         [LISTING] = list_incomplete,
     };
-    struct check *check = session->state;
+    struct store_check *check = call->state;
     for (bool goes_on = true; goes_on;)
-        goes_on = stages[check->stage](session, check);
+        goes_on = stages[check->stage](call, check);
 }
 
-static void fini(struct session *session)
+static void fini(struct call *call)
 {
-    const struct check *check = session->state;
-    store_op_drop(check->wait.op);
+    const struct store_check *check = call->state;
     fetcher_close(check->fetcher);
     json_decref(check->result);
 }
 
-const struct operation operation_fsck = { "fsck", sizeof(struct check), start, step, fini };
+const struct operation operation_fsck = { "fsck", sizeof(struct store_check), start, step, fini };

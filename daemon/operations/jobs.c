@@ -3,17 +3,16 @@
 // it.
 #include "daemon/core/jobs.h"
 #include "daemon/config/scope.h"
-#include "daemon/core/store_wait.h"
 #include "daemon/operations/operations.h"
+#include "runtime/base/error_json.h"
 #include "runtime/base/json_fields.h"
 
 struct adding {
     struct job_watcher watcher;
-    struct session *session;
+    struct call *call;
     uint64_t first_id;
     json_t *outcomes; // null until known
     size_t listed_count;
-    struct store_wait wait;
 };
 
 static void note_outcome(struct job_watcher *watcher, struct job *job)
@@ -27,33 +26,32 @@ static void note_outcome(struct job_watcher *watcher, struct job *job)
                           : error_to_json(job->error);
     field_set_number(outcome, "index", index);
     json_array_set_new(adding->outcomes, index, outcome);
-    task_wake(&adding->session->task);
+    task_wake(&adding->call->task);
 }
 
 // What this daemon rules out stays ruled out if the next one allows it.
-static json_t *lasting_scope(const struct session *session)
+static json_t *lasting_scope(const struct call *call)
 {
-    struct fetch_scope settled;
-    fetch_scope_copy(&settled, &session->scope);
-    exchange_settle_scope(session->core->exchange, &settled);
-    struct fetch_scope borrowed = session->scope;
-    borrowed.offline = settled.offline;
-    borrowed.routing.public_network = settled.routing.public_network;
-    fetch_scope_fini(&settled);
+    struct fetch_scope allowed;
+    fetch_scope_copy(&allowed, &call->scope);
+    exchange_settle_scope(call->core->exchange, &allowed);
+    struct fetch_scope borrowed = call->scope;
+    borrowed.offline = allowed.offline;
+    borrowed.routing.public_network = allowed.routing.public_network;
+    fetch_scope_fini(&allowed);
     return scope_to_json(&borrowed);
 }
 
-static bool start_adding(struct session *session, const json_t *arguments, struct error *error)
+static bool start_adding(struct call *call, const json_t *arguments, struct error *error)
 {
-    struct adding *adding = session->state;
-    struct jobs *jobs = session->core->jobs;
+    struct adding *adding = call->state;
+    struct jobs *jobs = call->core->jobs;
     const json_t *pins = json_object_get(arguments, "pins");
-    bool is_valid = session_may_store(session, RETAIN_PINNED, error) &&
+    bool is_valid = call_may_store(call, RETAIN_PINNED, error) &&
                     jobs_check_room(jobs, json_array_size(pins), error);
-    *adding = (struct adding){ .watcher.saved = note_outcome,
-                               .session = session,
-                               .outcomes = json_array() };
-    json_t *scope = lasting_scope(session);
+    *adding =
+        (struct adding){ .watcher.saved = note_outcome, .call = call, .outcomes = json_array() };
+    json_t *scope = lasting_scope(call);
     for (size_t i = 0; is_valid && i < json_array_size(pins); i++) {
         struct pinner_options options;
         is_valid = pinner_options_of_json(json_array_get(pins, i), &options, error);
@@ -67,25 +65,25 @@ static bool start_adding(struct session *session, const json_t *arguments, struc
     return is_valid;
 }
 
-static void list_outcomes(struct session *session)
+static void list_outcomes(struct call *call)
 {
-    struct adding *adding = session->state;
+    struct adding *adding = call->state;
     for (; adding->listed_count < json_array_size(adding->outcomes); adding->listed_count++) {
         json_t *outcome = json_array_get(adding->outcomes, adding->listed_count);
         if (json_is_null(outcome)) {
-            store_wait_poll(&adding->wait, session);
+            call_await_store(call);
             return;
         }
-        if (!session_has_room(session))
+        if (!call_has_room(call))
             return;
-        session_add_item(session, json_incref(outcome));
+        call_add_item(call, json_incref(outcome));
     }
-    session_finish(session, NULL);
+    call_finish(call, NULL);
 }
 
-static void fini_adding(struct session *session)
+static void fini_adding(struct call *call)
 {
-    struct adding *adding = session->state;
+    struct adding *adding = call->state;
     list_remove(&adding->watcher.link);
     json_decref(adding->outcomes);
 }
@@ -93,73 +91,72 @@ static void fini_adding(struct session *session)
 const struct operation operation_add_jobs = { "add_jobs", sizeof(struct adding), start_adding,
                                               list_outcomes, fini_adding };
 
-static void list_jobs(struct session *session)
+static void list_jobs(struct call *call)
 {
-    uint64_t *last_id = session->state;
-    for (struct job *job; (job = jobs_next(session->core->jobs, *last_id)) != NULL;) {
-        if (!session_has_room(session))
+    uint64_t *last_id = call->state;
+    for (struct job *job; (job = jobs_next(call->core->jobs, *last_id)) != NULL;) {
+        if (!call_has_room(call))
             return;
         if (!job->is_forgotten)
-            session_add_item(session, job_describe(job));
+            call_add_item(call, job_describe(job));
         *last_id = job->id;
     }
-    session_finish(session, json_pack("{sb}", "daemon", session->core->is_daemon));
+    call_finish(call, json_pack("{sb}", "daemon", call->core->is_daemon));
 }
 
 const struct operation operation_jobs = { "jobs", sizeof(uint64_t), NULL, list_jobs, NULL };
 
 struct awaiting {
     struct job_watcher watcher;
-    struct session *session;
+    struct call *call;
     uint64_t id;
     json_t *result;
-    struct store_wait wait;
 };
 
 static void note_end(struct job_watcher *watcher, struct job *job)
 {
     struct awaiting *awaiting = CONTAINER_OF(watcher, struct awaiting, watcher);
-    if (job->id != awaiting->id || !job_is_settled(job))
+    if (job->id != awaiting->id || !job_end_is_recorded(job))
         return;
     awaiting->result = job_describe(job);
     list_remove(&watcher->link);
-    task_wake(&awaiting->session->task);
+    task_wake(&awaiting->call->task);
 }
 
-static bool start_awaiting(struct session *session, const json_t *arguments, struct error *error)
+static bool start_awaiting(struct call *call, const json_t *arguments, struct error *error)
 {
-    struct awaiting *awaiting = session->state;
+    struct awaiting *awaiting = call->state;
     *awaiting = (struct awaiting){ .watcher.saved = note_end,
-                                   .session = session,
+                                   .call = call,
                                    .id = field_number(arguments, "id") };
-    struct job *job = jobs_find(session->core->jobs, awaiting->id);
+    struct job *job = jobs_find(call->core->jobs, awaiting->id);
     if (job == NULL || job->is_forgotten)
         return FAIL(error, STATUS_NOT_FOUND, "there is no such job");
     if (field_is_true(arguments, "cancel"))
         job_cancel(job);
-    if (!job_has_ended(job) && !session->core->is_daemon)
+    if (!job_has_ended(job) && !call->core->is_daemon)
         return FAIL(error, STATUS_USAGE, "only a daemon can finish it: start `blockfetch daemon`");
-    jobs_watch(session->core->jobs, &awaiting->watcher);
+    jobs_watch(call->core->jobs, &awaiting->watcher);
     note_end(&awaiting->watcher, job);
     return true;
 }
 
-static void await_job(struct session *session)
+static void await_job(struct call *call)
 {
-    struct awaiting *awaiting = session->state;
+    struct awaiting *awaiting = call->state;
     if (awaiting->result != NULL) {
-        session_finish(session, json_incref(awaiting->result));
+        call_finish(call, json_incref(awaiting->result));
         return;
     }
-    struct job *job = jobs_find(session->core->jobs, awaiting->id);
-    session_set_progress(session, job_describe(job));
+    struct job *job = jobs_find(call->core->jobs, awaiting->id);
+    call_set_progress(call, job_describe(job));
     if (job_has_ended(job))
-        store_wait_poll(&awaiting->wait, session);
+        call_await_store(call);
 }
 
-static void fini_awaiting(struct session *session)
+static void fini_awaiting(struct call *call)
 {
-    struct awaiting *awaiting = session->state;
+    struct awaiting *awaiting = call->state;
     list_remove(&awaiting->watcher.link);
     json_decref(awaiting->result);
 }

@@ -3,83 +3,83 @@
 #include "runtime/base/json_fields.h"
 #include "runtime/base/text.h"
 
-struct network_call {
+struct network_query {
     struct fetch_scope scope;
     struct dial *dial;
     struct routing_search *search;
     struct timer deadline;
-    struct session *session;
+    struct call *call;
 };
 
-static bool settle_scope(struct session *session, struct error *error)
+static bool complete_scope(struct call *call, struct error *error)
 {
-    struct network_call *call = session->state;
-    call->session = session;
-    fetch_scope_copy(&call->scope, &session->scope);
-    exchange_settle_scope(session->core->exchange, &call->scope);
-    return !call->scope.offline ||
+    struct network_query *query = call->state;
+    query->call = call;
+    fetch_scope_copy(&query->scope, &call->scope);
+    exchange_settle_scope(call->core->exchange, &query->scope);
+    return !query->scope.offline ||
            FAIL(error, STATUS_NOT_FOUND, "that needs the network, which --offline rules out");
 }
 
-static void fini(struct session *session)
+static void fini(struct call *call)
 {
-    struct network_call *call = session->state;
-    if (call->dial != NULL)
-        dial_cancel(call->dial);
-    if (call->search != NULL)
-        routing_cancel(call->search);
-    timer_stop(&call->deadline);
-    fetch_scope_fini(&call->scope);
+    struct network_query *query = call->state;
+    if (query->dial != NULL)
+        dial_cancel(query->dial);
+    if (query->search != NULL)
+        routing_cancel(query->search);
+    timer_stop(&query->deadline);
+    fetch_scope_fini(&query->scope);
 }
 
-static const char *address_asked(const struct session *session)
+static const char *address_asked(const struct call *call)
 {
-    return field_text(json_object_get(session->request.header, "arguments"), "address");
+    return field_text(call->arguments, "address");
 }
 
 static void on_dialled(void *context, const struct error *error)
 {
-    struct network_call *call = context;
-    struct session *session = call->session;
-    call->dial = NULL;
+    struct network_query *query = context;
+    struct call *call = query->call;
+    query->dial = NULL;
     if (error != NULL) {
-        session_fail(session, error);
+        call_fail(call, error);
         return;
     }
-    exchange_keep_peer(session->core->exchange, address_asked(session));
-    session_finish(session, json_pack("{sb}", "kept", session->core->is_daemon));
+    exchange_keep_peer(call->core->exchange, address_asked(call));
+    call_finish(call, json_pack("{sb}", "kept", call->core->is_daemon));
 }
 
 static void on_dial_deadline(struct timer *timer)
 {
-    struct network_call *call = CONTAINER_OF(timer, struct network_call, deadline);
+    struct network_query *query = CONTAINER_OF(timer, struct network_query, deadline);
     struct error error;
-    error_set(&error, STATUS_NOT_FOUND, "%s did not answer within %s", address_asked(call->session),
-              text_of_duration(call->scope.timeout_ms).text);
-    session_fail(call->session, &error);
+    error_set(&error, STATUS_NOT_FOUND, "%s did not answer within %s", address_asked(query->call),
+              text_of_duration(query->scope.timeout_ms).text);
+    call_fail(query->call, &error);
 }
 
-static bool start_connect(struct session *session, const json_t *arguments, struct error *error)
+static bool start_connect(struct call *call, const json_t *arguments, struct error *error)
 {
-    struct network_call *call = session->state;
+    struct network_query *query = call->state;
     struct peer_address peer;
-    if (!settle_scope(session, error) ||
+    if (!complete_scope(call, error) ||
         !peer_address_parse(field_text(arguments, "address"), &peer, error))
         return false;
-    call->dial = host_dial(session->core->exchange->host, &peer.id, &peer.address, 1,
-                           REACH_ANYWHERE, on_dialled, call);
-    timer_init(&call->deadline, session->core->runtime, on_dial_deadline);
-    timer_start(&call->deadline, call->scope.timeout_ms);
+    query->dial = host_dial(call->core->exchange->host, &peer.id, &peer.address, 1, REACH_ANYWHERE,
+                            on_dialled, query);
+    timer_init(&query->deadline, call->core->runtime, on_dial_deadline);
+    timer_start(&query->deadline, query->scope.timeout_ms);
     return true;
 }
 
-const struct operation operation_connect = { "connect", sizeof(struct network_call), start_connect,
+const struct operation operation_connect = { "connect", sizeof(struct network_query), start_connect,
                                              NULL, fini };
 
 static void on_provider(void *context, const struct provider *provider)
 {
-    struct session *session = ((struct network_call *)context)->session;
-    if (provider->is_guess || provider->is_repeat || !session_has_room(session))
+    struct call *call = ((struct network_query *)context)->call;
+    if (provider->is_guess || provider->is_repeat || !call_has_room(call))
         return;
     json_t *addresses = json_array();
     for (size_t i = 0; i < provider->address_count; i++)
@@ -88,62 +88,60 @@ static void on_provider(void *context, const struct provider *provider)
     json_t *gateway = provider->gateway_url != NULL
                           ? text_to_json(view_of_string(provider->gateway_url))
                           : json_null();
-    session_add_item(session, json_pack("{ss so so ss}", "id", peer_id_format(&provider->id).text,
-                                        "addresses", addresses, "gateway", gateway, "found_by",
-                                        provider->found_by));
+    call_add_item(call,
+                  json_pack("{ss so so ss}", "id", peer_id_format(&provider->id).text, "addresses",
+                            addresses, "gateway", gateway, "found_by", provider->found_by));
 }
 
 static void on_providers_ended(void *context, const char *report, bool has_no_network)
 {
     (void)has_no_network;
-    struct network_call *call = context;
-    call->search = NULL;
-    session_finish(call->session,
-                   json_pack("{so}", "report", text_to_json(view_of_string(report))));
+    struct network_query *query = context;
+    query->search = NULL;
+    call_finish(query->call, json_pack("{so}", "report", text_to_json(view_of_string(report))));
 }
 
-static bool start_providers(struct session *session, const json_t *arguments, struct error *error)
+static bool start_providers(struct call *call, const json_t *arguments, struct error *error)
 {
     static const struct provider_events events = { on_provider, on_providers_ended };
-    struct network_call *call = session->state;
+    struct network_query *query = call->state;
     struct cid cid;
-    session->scope.exclusive = false; // to list providers is to discover
-    if (!settle_scope(session, error) ||
+    call->scope.exclusive = false; // to list providers is to discover
+    if (!complete_scope(call, error) ||
         !cid_parse(view_of_string(field_text(arguments, "cid")), &cid, error))
         return false;
-    call->search = routing_find_providers(session->core->exchange->routing, &call->scope.routing,
-                                          &cid, call->scope.timeout_ms, &events, call);
+    query->search = routing_find_providers(call->core->exchange->routing, &query->scope.routing,
+                                           &cid, query->scope.timeout_ms, &events, query);
     return true;
 }
 
-const struct operation operation_providers = { "providers", sizeof(struct network_call),
+const struct operation operation_providers = { "providers", sizeof(struct network_query),
                                                start_providers, NULL, fini };
 
 static void on_resolved(void *context, const char *path, const struct error *error)
 {
-    struct network_call *call = context;
-    call->search = NULL;
+    struct network_query *query = context;
+    query->search = NULL;
     if (path == NULL)
-        session_fail(call->session, error);
+        call_fail(query->call, error);
     else
-        session_finish(call->session,
-                       json_pack("{so}", "path", text_to_json(view_of_string(path))));
+        call_finish(query->call, json_pack("{so}", "path", text_to_json(view_of_string(path))));
 }
 
-static bool start_resolve(struct session *session, const json_t *arguments, struct error *error)
+static bool start_resolve(struct call *call, const json_t *arguments, struct error *error)
 {
-    struct network_call *call = session->state;
-    if (!settle_scope(session, error))
+    struct network_query *query = call->state;
+    if (!complete_scope(call, error))
         return false;
     // A name tells as much as a CID, so --peer and --gateway keep it from everyone else too.
-    struct routing_scope scope = call->scope.routing;
-    scope.only_named = call->scope.exclusive;
-    scope.gateways = &call->scope.gateways;
-    call->search = routing_resolve_name(session->core->exchange->routing, &scope,
-                                        field_text(arguments, "name"), call->scope.timeout_ms,
-                                        on_resolved, call);
+    struct routing_scope scope = query->scope.routing;
+    scope.only_named = query->scope.exclusive;
+    scope.gateways = &query->scope.gateways;
+    query->search =
+        routing_resolve_name(call->core->exchange->routing, &scope, field_text(arguments, "name"),
+                             query->scope.timeout_ms, on_resolved, query);
     return true;
 }
 
-const struct operation operation_resolve_name = { "resolve_name", sizeof(struct network_call),
+const struct operation operation_resolve_name = { "resolve_name", sizeof(struct network_query),
                                                   start_resolve, NULL, fini };

@@ -1,11 +1,13 @@
-// Everything that a client can ask of the node.
+// Everything that a caller can ask of the node.
 #pragma once
 
-#include "daemon/control/session.h"
+#include "daemon/operations/call.h"
 
-extern const struct operation operation_fetch, operation_put, operation_sync;
+extern const struct operation operation_put, operation_sync;
 extern const struct operation operation_pin, operation_pin_many, operation_pins, operation_unpin;
 extern const struct operation operation_gc, operation_fsck;
 extern const struct operation operation_add_jobs, operation_jobs, operation_await_job;
 extern const struct operation operation_status, operation_peers;
 extern const struct operation operation_connect, operation_providers, operation_resolve_name;
+
+const struct operation *operation_find(const char *name);

@@ -9,37 +9,37 @@ struct pinning {
     bool spends_claim;
 };
 
-static bool start(struct session *session, const json_t *arguments, struct error *error)
+static bool start(struct call *call, const json_t *arguments, struct error *error)
 {
-    struct pinning *pinning = session->state;
+    struct pinning *pinning = call->state;
     struct pinner_options options;
-    if (!session_may_store(session, RETAIN_PINNED, error) ||
-        !block_writer_check_stored(&session->intake, error) ||
+    if (!call_may_store(call, RETAIN_PINNED, error) ||
+        !block_writer_check_stored(&call->writer, error) ||
         !pinner_options_of_json(arguments, &options, error))
         return false;
-    struct fetch_scope scope = session->scope;
+    struct fetch_scope scope = call->scope;
     scope.offline |= field_is_true(arguments, "offline");
     options.scope = &scope;
     // Only a walk finds the depth, but `put` has its own limit, and few inner blocks cannot be
     // deep.
     const bool is_only_root = field_is_true(arguments, "only_root");
-    const struct dag_completeness *tally = &session->intake.stored;
+    const struct dag_completeness *tally = &call->writer.stored;
     options.is_claim_whole = dag_completeness_is_whole(tally, &options.pin.root) &&
                              (is_only_root || tally->inner_blocks < DAG_MAX_DEPTH) &&
                              options.max_bytes == 0;
     pinning->spends_claim = is_only_root || options.is_claim_whole;
-    options.claim = pinning->spends_claim ? session_claim(session) : NULL;
-    pinning->pinner = pinner_new(session->core, &options, &session->task);
+    options.claim = pinning->spends_claim ? call_claim(call) : NULL;
+    pinning->pinner = pinner_new(call->core, &options, &call->task);
     return true;
 }
 
-static void step(struct session *session)
+static void step(struct call *call)
 {
-    const struct pinning *pinning = session->state;
+    const struct pinning *pinning = call->state;
     struct error error;
     const enum pinner_state state = pinner_step(pinning->pinner, &error);
     if (state == PINNER_FAILED) {
-        session_fail(session, &error);
+        call_fail(call, &error);
         return;
     }
     const struct pinner_progress progress = pinner_progress(pinning->pinner);
@@ -47,17 +47,17 @@ static void step(struct session *session)
                                 (json_int_t)progress.bytes, "total",
                                 (json_int_t)progress.total_bytes, "sources", progress.sources);
     if (state == PINNER_DONE)
-        session_finish(session, figures);
+        call_finish(call, figures);
     else
-        session_set_progress(session, figures);
+        call_set_progress(call, figures);
 }
 
-static void fini(struct session *session)
+static void fini(struct call *call)
 {
-    const struct pinning *pinning = session->state;
+    const struct pinning *pinning = call->state;
     pinner_free(pinning->pinner);
     if (pinning->spends_claim)
-        session_drop_claim(session);
+        call_drop_claim(call);
 }
 
 const struct operation operation_pin = { "pin", sizeof(struct pinning), start, step, fini };

@@ -2,7 +2,6 @@
 #include "daemon/operations/pin_list.h"
 
 #include "daemon/core/pinner.h"
-#include "daemon/core/store_wait.h"
 #include "daemon/operations/operations.h"
 #include "runtime/base/json_fields.h"
 #include "runtime/base/text.h"
@@ -21,9 +20,9 @@ struct pin_listing {
     struct store_cursor cursor;
 };
 
-static bool start_listing(struct session *session, const json_t *arguments, struct error *error)
+static bool start_listing(struct call *call, const json_t *arguments, struct error *error)
 {
-    struct pin_listing *listing = session->state;
+    struct pin_listing *listing = call->state;
     const char *root = field_text(arguments, "root");
     listing->name = field_text(arguments, "name");
     listing->has_root = root[0] != '\0';
@@ -31,24 +30,24 @@ static bool start_listing(struct session *session, const json_t *arguments, stru
            (!listing->has_root || cid_parse(view_of_string(root), &listing->root, error));
 }
 
-static void list_pins(struct session *session)
+static void list_pins(struct call *call)
 {
-    struct pin_listing *listing = session->state;
-    struct store *store = session->core->store;
+    struct pin_listing *listing = call->state;
+    struct store *store = call->core->store;
     const bool is_by_name = listing->name[0] != '\0';
-    while (session_has_room(session)) {
+    while (call_has_room(call)) {
         struct pin pin;
         const enum store_result result =
             is_by_name
-                ? store_find_pin(store, &session->task, listing->name, &pin)
-                : store_next_pin(store, &session->task, listing->has_root ? &listing->root : NULL,
+                ? store_find_pin(store, &call->task, listing->name, &pin)
+                : store_next_pin(store, &call->task, listing->has_root ? &listing->root : NULL,
                                  &listing->cursor, &pin);
         if (result == STORE_LATER)
             return;
         if (result == STORE_DONE)
-            session_add_item(session, pin_describe(&pin));
+            call_add_item(call, pin_describe(&pin));
         if (result != STORE_DONE || is_by_name) {
-            session_finish(session, NULL);
+            call_finish(call, NULL);
             return;
         }
     }
@@ -57,38 +56,27 @@ static void list_pins(struct session *session)
 const struct operation operation_pins = { "pins", sizeof(struct pin_listing), start_listing,
                                           list_pins, NULL };
 
-struct unpinning {
-    struct pinner_options options;
-    struct store_wait wait;
-};
-
-static bool start_unpinning(struct session *session, const json_t *arguments, struct error *error)
+static bool start_unpinning(struct call *call, const json_t *arguments, struct error *error)
 {
-    return pinner_options_of_json(arguments, &((struct unpinning *)session->state)->options, error);
+    return pinner_options_of_json(arguments, call->state, error);
 }
 
-static void unpin(struct session *session)
+static void unpin(struct call *call)
 {
-    struct unpinning *unpinning = session->state;
+    const struct pinner_options *options = call->state;
     enum store_result result = STORE_STARTED;
-    if (unpinning->wait.op == NULL)
-        result = store_unpin(session->core->store, &session->task, &unpinning->options.pin,
-                             &unpinning->wait.op);
+    if (call->store_op == NULL)
+        result = store_unpin(call->core->store, &call->task, &options->pin, &call->store_op);
     if (result != STORE_MISSING)
-        result = store_wait_poll(&unpinning->wait, session);
+        result = call_await_store(call);
     if (result == STORE_DONE) {
-        session_finish(session, NULL);
+        call_finish(call, NULL);
     } else if (result == STORE_MISSING) {
         struct error error;
         error_set(&error, STATUS_NOT_FOUND, "the pin has just been removed or replaced");
-        session_fail(session, &error);
+        call_fail(call, &error);
     }
 }
 
-static void fini_unpinning(struct session *session)
-{
-    store_op_drop(((struct unpinning *)session->state)->wait.op);
-}
-
-const struct operation operation_unpin = { "unpin", sizeof(struct unpinning), start_unpinning,
-                                           unpin, fini_unpinning };
+const struct operation operation_unpin = { "unpin", sizeof(struct pinner_options), start_unpinning,
+                                           unpin, NULL };

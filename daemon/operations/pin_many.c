@@ -7,6 +7,7 @@
 #include "daemon/core/pinner.h"
 #include "daemon/operations/operations.h"
 #include "daemon/operations/pin_list.h"
+#include "runtime/base/error_json.h"
 #include "runtime/base/json_fields.h"
 
 #include <stdlib.h>
@@ -22,10 +23,10 @@ enum {
     STALL_MS = 250,
 };
 
-struct attempt {
+struct pin_attempt {
     struct link link;
     struct task task;
-    struct batch *batch;
+    struct pin_batch *batch;
     size_t index;
     struct pinner_options options;
     struct fetcher *root_fetcher;
@@ -35,8 +36,8 @@ struct attempt {
     json_t *outcome;
 };
 
-struct batch {
-    struct session *session;
+struct pin_batch {
+    struct call *call;
     const json_t *pins;
     size_t started_count;
     struct list active, sized, ended; // the sized ones wait for room
@@ -44,7 +45,7 @@ struct batch {
     struct timer tick;
 };
 
-static void let_go(struct attempt *attempt)
+static void let_go(struct pin_attempt *attempt)
 {
     fetcher_close(attempt->root_fetcher);
     pinner_free(attempt->pinner);
@@ -55,7 +56,7 @@ static void let_go(struct attempt *attempt)
     attempt->options.claim = NULL;
 }
 
-static void free_attempt(struct attempt *attempt)
+static void free_attempt(struct pin_attempt *attempt)
 {
     let_go(attempt);
     list_remove(&attempt->link);
@@ -63,14 +64,14 @@ static void free_attempt(struct attempt *attempt)
     free(attempt);
 }
 
-static void move_to(struct attempt *attempt, struct list *list)
+static void move_to(struct pin_attempt *attempt, struct list *list)
 {
     list_append(list, &attempt->link);
     attempt->moved_ms = runtime_now_ms(attempt->task.runtime);
-    task_wake(&attempt->batch->session->task);
+    task_wake(&attempt->batch->call->task);
 }
 
-static void end(struct attempt *attempt, json_t *outcome)
+static void end(struct pin_attempt *attempt, json_t *outcome)
 {
     attempt->outcome = outcome;
     field_set_number(outcome, "index", attempt->index);
@@ -87,7 +88,7 @@ static bool add_child_bytes(void *bytes, const struct cid *cid, uint64_t size_hi
     return true;
 }
 
-static void weigh_root(struct attempt *attempt)
+static void weigh_root(struct pin_attempt *attempt)
 {
     struct block_source *source = fetcher_source(attempt->root_fetcher);
     struct delivery root;
@@ -108,7 +109,7 @@ static void weigh_root(struct attempt *attempt)
 
 static void step_attempt(struct task *task)
 {
-    struct attempt *attempt = CONTAINER_OF(task, struct attempt, task);
+    struct pin_attempt *attempt = CONTAINER_OF(task, struct pin_attempt, task);
     if (attempt->pinner == NULL) {
         weigh_root(attempt);
         return;
@@ -129,55 +130,54 @@ static void step_attempt(struct task *task)
     }
 }
 
-static void start_pinning(struct attempt *attempt)
+static void start_pinning(struct pin_attempt *attempt)
 {
     fetcher_close(attempt->root_fetcher);
     attempt->root_fetcher = NULL;
-    attempt->pinner = pinner_new(attempt->batch->session->core, &attempt->options, &attempt->task);
+    attempt->pinner = pinner_new(attempt->batch->call->core, &attempt->options, &attempt->task);
     move_to(attempt, &attempt->batch->active);
     task_wake(&attempt->task);
 }
 
-static void start_next(struct batch *batch)
+static void start_next(struct pin_batch *batch)
 {
-    struct session *session = batch->session;
-    struct attempt *attempt = NEW(struct attempt);
-    *attempt = (struct attempt){ .batch = batch, .index = batch->started_count++, .weight = 1 };
-    task_init(&attempt->task, session->core->runtime, step_attempt);
+    struct call *call = batch->call;
+    struct pin_attempt *attempt = NEW(struct pin_attempt);
+    *attempt = (struct pin_attempt){ .batch = batch, .index = batch->started_count++, .weight = 1 };
+    task_init(&attempt->task, call->core->runtime, step_attempt);
     struct error error;
     if (!pinner_options_of_json(json_array_get(batch->pins, attempt->index), &attempt->options,
                                 &error)) {
         end(attempt, error_to_json(&error));
         return;
     }
-    attempt->options.scope = &session->scope;
-    attempt->options.claim = store_claim_open(session->core->store);
+    attempt->options.scope = &call->scope;
+    attempt->options.claim = store_claim_open(call->core->store);
     if (json_array_size(batch->pins) == 1) {
         start_pinning(attempt);
         return;
     }
-    const struct fetcher_options options = { .scope = &session->scope,
+    const struct fetcher_options options = { .scope = &call->scope,
                                              .claim = attempt->options.claim,
                                              .root = attempt->options.has_origin
                                                          ? &attempt->options.origin
                                                          : NULL };
-    attempt->root_fetcher = fetcher_open(session->core, &options, &attempt->task);
+    attempt->root_fetcher = fetcher_open(call->core, &options, &attempt->task);
     struct block_source *source = fetcher_source(attempt->root_fetcher);
     source->want(source, &(struct want){ .cid = attempt->options.pin.root, .links_only = true });
     move_to(attempt, &batch->active);
 }
 
 // A pin that waits for the disk is not stalled: starting more would only fill memory.
-static uint64_t spare_weight(const struct batch *batch)
+static uint64_t spare_weight(const struct pin_batch *batch)
 {
-    const struct session *session = batch->session;
-    const uint64_t now_ms = runtime_now_ms(session->core->runtime);
-    const bool is_congested = store_usage(session->core->store).is_congested;
-    const uint64_t limit =
-        session->scope.exclusive ? MAX_NAMED_SOURCES_WEIGHT : MAX_SEARCHING_WEIGHT;
+    const struct call *call = batch->call;
+    const uint64_t now_ms = runtime_now_ms(call->core->runtime);
+    const bool is_congested = store_usage(call->core->store).is_congested;
+    const uint64_t limit = call->scope.exclusive ? MAX_NAMED_SOURCES_WEIGHT : MAX_SEARCHING_WEIGHT;
     uint64_t all = 0;
     uint64_t moving = 0;
-    LIST_EACH (struct attempt, attempt, &batch->active, link) {
+    LIST_EACH (struct pin_attempt, attempt, &batch->active, link) {
         all += attempt->weight;
         if (is_congested || now_ms - attempt->moved_ms < STALL_MS)
             moving += attempt->weight;
@@ -185,10 +185,10 @@ static uint64_t spare_weight(const struct batch *batch)
     return MIN(limit - MIN(all, limit), MAX_MOVING_WEIGHT - MIN(moving, MAX_MOVING_WEIGHT));
 }
 
-static void admit(struct batch *batch)
+static void admit(struct pin_batch *batch)
 {
     uint64_t spare = spare_weight(batch);
-    LIST_EACH (struct attempt, attempt, &batch->sized, link) {
+    LIST_EACH (struct pin_attempt, attempt, &batch->sized, link) {
         if (attempt->weight > spare)
             return;
         spare -= attempt->weight;
@@ -200,9 +200,9 @@ static void admit(struct batch *batch)
 
 static void on_tick(struct timer *timer)
 {
-    struct batch *batch = CONTAINER_OF(timer, struct batch, tick);
+    struct pin_batch *batch = CONTAINER_OF(timer, struct pin_batch, tick);
     struct pinner_progress sum = { .bytes = batch->ended_bytes };
-    LIST_EACH (struct attempt, attempt, &batch->active, link) {
+    LIST_EACH (struct pin_attempt, attempt, &batch->active, link) {
         if (attempt->pinner == NULL)
             continue;
         const struct pinner_progress progress = pinner_progress(attempt->pinner);
@@ -210,46 +210,46 @@ static void on_tick(struct timer *timer)
         sum.sources = MAX(sum.sources, progress.sources);
         sum.total_bytes = json_array_size(batch->pins) == 1 ? progress.total_bytes : 0;
     }
-    session_set_progress(batch->session,
-                         json_pack("{sI sI si}", "bytes", (json_int_t)sum.bytes, "total",
-                                   (json_int_t)sum.total_bytes, "sources", sum.sources));
-    task_wake(&batch->session->task);
+    call_set_progress(batch->call, json_pack("{sI sI si}", "bytes", (json_int_t)sum.bytes, "total",
+                                             (json_int_t)sum.total_bytes, "sources", sum.sources));
+    task_wake(&batch->call->task);
     timer_start(timer, STALL_MS / 2);
 }
 
-static bool start(struct session *session, const json_t *arguments, struct error *error)
+static bool start(struct call *call, const json_t *arguments, struct error *error)
 {
-    struct batch *batch = session->state;
-    batch->session = session;
+    struct pin_batch *batch = call->state;
+    batch->call = call;
     batch->pins = json_object_get(arguments, "pins");
-    timer_init(&batch->tick, session->core->runtime, on_tick);
+    timer_init(&batch->tick, call->core->runtime, on_tick);
     timer_start(&batch->tick, STALL_MS / 2);
-    return session_may_store(session, RETAIN_PINNED, error);
+    return call_may_store(call, RETAIN_PINNED, error);
 }
 
-static void step(struct session *session)
+static void step(struct call *call)
 {
-    struct batch *batch = session->state;
-    LIST_EACH (struct attempt, attempt, &batch->ended, link) {
-        if (!session_has_room(session))
+    struct pin_batch *batch = call->state;
+    LIST_EACH (struct pin_attempt, attempt, &batch->ended, link) {
+        if (!call_has_room(call))
             return;
-        session_add_item(session, json_incref(attempt->outcome));
+        call_add_item(call, json_incref(attempt->outcome));
         free_attempt(attempt);
     }
     admit(batch);
     if (batch->active.count + batch->sized.count + batch->ended.count == 0)
-        session_finish(session, NULL);
+        call_finish(call, NULL);
 }
 
-static void fini(struct session *session)
+static void fini(struct call *call)
 {
-    struct batch *batch = session->state;
+    struct pin_batch *batch = call->state;
     struct list *const lists[] = { &batch->active, &batch->sized, &batch->ended };
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        LIST_EACH (struct attempt, attempt, lists[i], link)
+        LIST_EACH (struct pin_attempt, attempt, lists[i], link)
             free_attempt(attempt);
     }
     timer_stop(&batch->tick);
 }
 
-const struct operation operation_pin_many = { "pin_many", sizeof(struct batch), start, step, fini };
+const struct operation operation_pin_many = { "pin_many", sizeof(struct pin_batch), start, step,
+                                              fini };

@@ -10,9 +10,9 @@ static void add_figure(void *status, const struct figure *figure)
     field_set_number(status, figure->field, figure->value);
 }
 
-static void report_status(struct session *session)
+static void report_status(struct call *call)
 {
-    const struct core *core = session->core;
+    const struct core *core = call->core;
     const struct exchange *exchange = core->exchange;
     json_t *status = json_pack(
         "{sb ss so ss sb so}", "daemon", core->is_daemon, "version", BLOCKFETCH_VERSION, "repo",
@@ -24,7 +24,7 @@ static void report_status(struct session *session)
     if (core->gateway_url != NULL)
         json_object_set_new(status, "gateway", json_string(core->gateway_url));
     figures_each(core, add_figure, status);
-    session_finish(session, status);
+    call_finish(call, status);
 }
 
 const struct operation operation_status = { .name = "status", .step = report_status };
@@ -52,11 +52,11 @@ struct peer_listing {
     size_t next;
 };
 
-static bool start_peers(struct session *session, const json_t *arguments, struct error *error)
+static bool start_peers(struct call *call, const json_t *arguments, struct error *error)
 {
     (void)arguments, (void)error;
-    const struct exchange *exchange = session->core->exchange;
-    struct peer_listing *listing = session->state;
+    const struct exchange *exchange = call->core->exchange;
+    struct peer_listing *listing = call->state;
     listing->peers = json_array();
     for (const struct peer_info *peer = NULL;
          (peer = host_next_peer(exchange->host, peer)) != NULL;)
@@ -64,20 +64,20 @@ static bool start_peers(struct session *session, const json_t *arguments, struct
     return true;
 }
 
-static void list_peers(struct session *session)
+static void list_peers(struct call *call)
 {
-    struct peer_listing *listing = session->state;
+    struct peer_listing *listing = call->state;
     for (; listing->next < json_array_size(listing->peers); listing->next++) {
-        if (!session_has_room(session))
+        if (!call_has_room(call))
             return;
-        session_add_item(session, json_incref(json_array_get(listing->peers, listing->next)));
+        call_add_item(call, json_incref(json_array_get(listing->peers, listing->next)));
     }
-    session_finish(session, NULL);
+    call_finish(call, NULL);
 }
 
-static void fini_peers(struct session *session)
+static void fini_peers(struct call *call)
 {
-    json_decref(((struct peer_listing *)session->state)->peers);
+    json_decref(((struct peer_listing *)call->state)->peers);
 }
 
 const struct operation operation_peers = { "peers", sizeof(struct peer_listing), start_peers,

@@ -44,7 +44,7 @@ static const char *exchange(struct view request)
     struct message reply;
     struct error error;
     cr_assert(message_decode(received, (size_t)length, &reply, &error));
-    json_object_del(reply.header, "tray_at");
+    json_object_del(reply.header, "shared_at");
     char *text = json_dumps(reply.header, 0);
     const char *kept = sandbox_printf("%s", text);
     free(text);

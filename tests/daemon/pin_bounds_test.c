@@ -32,8 +32,8 @@ static struct cid large_root(uint32_t number)
 }
 
 // The one source takes the call and says nothing.
-static struct session *start_pinning(struct cid (*root_of)(uint32_t), uint32_t count,
-                                     bool exclusive)
+static struct control_session *start_pinning(struct cid (*root_of)(uint32_t), uint32_t count,
+                                             bool exclusive)
 {
     const struct multiaddr mute = mute_port(true);
     const struct peer_id id = peer_id_of_key(view_of_string("a peer that never speaks"));
@@ -44,7 +44,7 @@ static struct session *start_pinning(struct cid (*root_of)(uint32_t), uint32_t c
     json_t *hello =
         json_pack("{si so}", "version", CONTROL_VERSION, "scope", scope_to_json(&scope));
     struct error error;
-    struct session *session = session_open(&rig_core, 1, hello, &error);
+    struct control_session *session = session_open(&rig_core, 1, hello, &error);
     cr_assert_not_null(session, "%s", error.message);
     json_decref(hello);
     fetch_scope_fini(&scope);
@@ -56,7 +56,7 @@ static struct session *start_pinning(struct cid (*root_of)(uint32_t), uint32_t c
     }
     struct message request = { .header = json_pack("{si ss s{so}}", "sequence", 1, "operation",
                                                    "pin_many", "arguments", "pins", pins) };
-    session_receive(session, &request, &(struct route){ 0 });
+    session_receive(session, &request, &(struct reply_route){ 0 });
     message_fini(&request);
     return session;
 }
@@ -71,7 +71,7 @@ static void assert_wants(uint64_t count)
 
 static void assert_missing_roots_stop_at(uint32_t limit, bool exclusive)
 {
-    struct session *session = start_pinning(missing_cid, limit + 1, exclusive);
+    struct control_session *session = start_pinning(missing_cid, limit + 1, exclusive);
     for (uint32_t wanted = 64; wanted <= limit; wanted += 64) {
         assert_wants(wanted);
         hosts_skip_time(STALL_MS);
@@ -92,7 +92,7 @@ Test(pin_bounds, only_256_wait_where_providers_are_sought)
 
 Test(pin_bounds, large_pins_start_two_at_a_time)
 {
-    struct session *session = start_pinning(large_root, 5, true);
+    struct control_session *session = start_pinning(large_root, 5, true);
     assert_wants(2);
     hosts_skip_time(STALL_MS);
     assert_wants(4);

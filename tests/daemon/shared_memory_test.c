@@ -17,7 +17,7 @@ static void tear_down(void)
     shared_memory_fini(&command);
 }
 
-TestSuite(tray, .fini = tear_down, .timeout = 60);
+TestSuite(shared_memory, .fini = tear_down, .timeout = 60);
 
 static void offer_to(uint64_t client)
 {
@@ -32,12 +32,12 @@ static struct message send_records(const struct shared_memory *from, struct shar
 {
     json_t *header = json_object();
     void *sent = shared_memory_encode(from, header, &records, 1);
-    const bool is_on_tray = field_number(header, "tray") > 0;
+    const bool is_in_shared = field_number(header, "shared") > 0;
     const size_t header_length = json_dumpb(header, NULL, 0, JSON_COMPACT);
 
     struct message message;
     struct error error;
-    const size_t sent_length = 1 + header_length + (is_on_tray ? 0 : records.length);
+    const size_t sent_length = 1 + header_length + (is_in_shared ? 0 : records.length);
     cr_assert(message_decode(sent, sent_length, &message, &error));
     cr_assert(shared_memory_unload(to, &message, &error));
     json_decref(header);
@@ -51,19 +51,19 @@ static struct blob *random_records(size_t length)
     return records;
 }
 
-// Returns whether the records went by the tray.
+// Returns whether the records went by the shared memory.
 static bool pass(const struct shared_memory *from, struct shared_memory *to, size_t length)
 {
     struct blob *records = random_records(length);
     struct message message = send_records(from, to, blob_view(records));
-    const bool is_on_tray = field_number(message.header, "tray") > 0;
+    const bool is_in_shared = field_number(message.header, "shared") > 0;
     cr_assert(view_equal(message.records, blob_view(records)), "%zu bytes", length);
     message_fini(&message);
     blob_release(records);
-    return is_on_tray;
+    return is_in_shared;
 }
 
-Test(tray, carries_large_records_once_both_ends_have_it)
+Test(shared_memory, carries_large_records_once_both_ends_have_it)
 {
     offer_to(CLIENT);
     cr_assert_not(pass(&node, &command, MIB));
@@ -73,7 +73,7 @@ Test(tray, carries_large_records_once_both_ends_have_it)
     cr_assert_not(pass(&node, &command, 4 * MIB + 1));
 }
 
-Test(tray, records_stay_as_they_are_while_kept_and_outlive_it)
+Test(shared_memory, records_stay_as_they_are_while_kept_and_outlive_it)
 {
     struct blob *sent[SHARED_MEMORY_SLOTS + 2];
     struct message kept[COUNT_OF(sent)];
@@ -91,7 +91,7 @@ Test(tray, records_stay_as_they_are_while_kept_and_outlive_it)
     }
 }
 
-Test(tray, its_room_is_not_copied_and_comes_back_when_the_records_are_released)
+Test(shared_memory, its_room_is_not_copied_and_comes_back_when_the_records_are_released)
 {
     offer_to(CLIENT);
     uint8_t *room = shared_memory_room(&command);
@@ -106,7 +106,7 @@ Test(tray, its_room_is_not_copied_and_comes_back_when_the_records_are_released)
     cr_assert_eq(shared_memory_room(&command), room);
 }
 
-Test(tray, a_repeated_message_takes_no_second_slot)
+Test(shared_memory, a_repeated_message_takes_no_second_slot)
 {
     offer_to(CLIENT);
     struct blob *records = random_records(MIB);
@@ -124,22 +124,22 @@ Test(tray, a_repeated_message_takes_no_second_slot)
     blob_release(records);
 }
 
-Test(tray, another_commands_is_not_opened_and_the_socket_serves)
+Test(shared_memory, another_commands_is_not_opened_and_the_socket_serves)
 {
     offer_to(CLIENT + 1);
     cr_assert_not(pass(&command, &node, MIB));
     cr_assert_not(pass(&node, &command, MIB));
 }
 
-Test(tray, a_length_or_slot_beyond_it_is_refused)
+Test(shared_memory, a_length_or_slot_beyond_it_is_refused)
 {
-    struct message message = { .header = json_pack("{si}", "tray", 1) };
+    struct message message = { .header = json_pack("{si}", "shared", 1) };
     struct error error;
     cr_assert_not(shared_memory_unload(&node, &message, &error));
     offer_to(CLIENT);
-    field_set_number(message.header, "tray", 4 * MIB + 1);
+    field_set_number(message.header, "shared", 4 * MIB + 1);
     cr_assert_not(shared_memory_unload(&node, &message, &error));
-    field_set_number(message.header, "tray", 1);
+    field_set_number(message.header, "shared", 1);
     field_set_number(message.header, "slot", SHARED_MEMORY_SLOTS + 1);
     cr_assert_not(shared_memory_unload(&node, &message, &error));
     message_fini(&message);

@@ -3,6 +3,8 @@
 #include "daemon/operations/operations.h"
 
 #include "daemon/config/scope.h"
+#include "daemon/control/records.h"
+#include "daemon/control/session.h"
 #include "daemon/core/jobs.h"
 #include "runtime/base/json_fields.h"
 #include "tests/fuzz/fuzz.h"
@@ -38,7 +40,7 @@ static const char *const operation_names[] = {
 
 struct command {
     int socket;
-    struct session *session;
+    struct control_session *session;
 };
 
 struct scene {
@@ -108,7 +110,7 @@ static void send_request(struct scene *scene, struct command *command, const jso
                          struct view records)
 {
     static const uint8_t id[] = { 0x80, 0, 0, 0 };
-    struct route route = { .socket = scene->socket };
+    struct reply_route route = { .socket = scene->socket };
     struct nn_iovec body = { &(uint8_t){ 0 }, 1 };
     REQUIRE(nn_send(command->socket, id, sizeof id, NN_DONTWAIT) == sizeof id);
     REQUIRE(nn_recvmsg(scene->socket,
@@ -173,10 +175,11 @@ static struct blob *await_reply(struct scene *scene, const struct command *comma
 // Only a fetch that wants nothing may go on for ever.
 static void continue_to_end(struct scene *scene, struct command *command)
 {
-    const struct session *session = command->session;
+    const struct control_session *session = command->session;
     const uint64_t deadline_ms = runtime_now_ms(scene->core.runtime) + LONGEST_OPERATION_MS;
-    while (session->operation != NULL && session->sequence < INT64_MAX &&
-           (session->operation != &operation_fetch || fetcher_want_count(session->fetcher) > 0)) {
+    while (session->call.operation != NULL && session->sequence < INT64_MAX &&
+           (session->call.operation != &operation_fetch ||
+            fetcher_want_count(session->call.fetcher) > 0)) {
         REQUIRE(runtime_now_ms(scene->core.runtime) < deadline_ms);
         json_t *header = json_pack("{ss}", "operation", "continue");
         field_set_number(header, "sequence", session->sequence + 1);
@@ -219,7 +222,7 @@ static bool join(struct scene *scene, struct command *command, const json_t *hel
                                     hello != NULL ? hello : plain, &error);
     json_decref(plain);
     if (command->session != NULL) // the node rules the network out too, but is what is being tested
-        command->session->scope.offline = true;
+        command->session->call.scope.offline = true;
     return command->session != NULL;
 }
 

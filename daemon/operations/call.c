@@ -1,0 +1,148 @@
+#include "daemon/operations/call.h"
+
+#include <stdlib.h>
+
+enum { TICK_MS = 250 };
+
+void call_abandon(struct call *call)
+{
+    if (call->operation != NULL && call->operation->fini != NULL)
+        call->operation->fini(call);
+    timer_stop(&call->tick);
+    store_wait_stop(&call->store_wait);
+    store_op_drop(call->store_op);
+    json_decref(call->arguments);
+    free(call->state);
+    call->operation = NULL;
+    call->store_op = NULL;
+    call->arguments = NULL;
+    call->state = NULL;
+}
+
+void call_finish(struct call *call, json_t *result)
+{
+    call_abandon(call);
+    call->events->ended(call, result != NULL ? result : json_object(), NULL);
+}
+
+void call_fail(struct call *call, const struct error *error)
+{
+    const struct error copy = *error; // it may lie in the operation's state
+    call_abandon(call);
+    call->events->ended(call, NULL, &copy);
+}
+
+void call_start(struct call *call, const struct operation *operation, json_t *arguments)
+{
+    call->operation = operation;
+    call->arguments = arguments;
+    call->state = memory_zeroed(operation->state_bytes, 1);
+    timer_start(&call->tick, TICK_MS);
+    task_wake(&call->task);
+    struct error error;
+    if (operation->start != NULL && !operation->start(call, arguments, &error))
+        call_fail(call, &error);
+}
+
+static void step(struct task *task)
+{
+    struct call *call = CONTAINER_OF(task, struct call, task);
+    call->awaits_store = false;
+    if (call->operation != NULL && call->operation->step != NULL)
+        call->operation->step(call);
+    if (!call->awaits_store)
+        store_wait_stop(&call->store_wait);
+}
+
+static void on_tick(struct timer *timer)
+{
+    task_wake(&CONTAINER_OF(timer, struct call, tick)->task);
+    timer_start(timer, TICK_MS);
+}
+
+static void on_store_timeout(struct store_wait *wait, const struct error *error)
+{
+    call_fail(CONTAINER_OF(wait, struct call, store_wait), error);
+}
+
+enum store_result call_await_store(struct call *call)
+{
+    struct error error;
+    const enum store_result result =
+        call->store_op != NULL ? store_op_poll(call->store_op, &error) : STORE_STARTED;
+    call->awaits_store = result == STORE_STARTED;
+    if (call->awaits_store)
+        store_wait_start(&call->store_wait);
+    else if (result == STORE_FAILED)
+        call_fail(call, &error);
+    return result;
+}
+
+void call_init(struct call *call, struct core *core, struct fetch_scope scope,
+               const struct call_events *events)
+{
+    *call = (struct call){ .core = core, .events = events, .scope = scope };
+    task_init(&call->task, core->runtime, step);
+    timer_init(&call->tick, core->runtime, on_tick);
+    store_wait_init(&call->store_wait, core, &scope, on_store_timeout);
+}
+
+void call_fini(struct call *call)
+{
+    call_abandon(call);
+    call_drop_claim(call);
+    task_cancel(&call->task);
+    fetch_scope_fini(&call->scope);
+}
+
+bool call_may_store(const struct call *call, enum retention retention, struct error *error)
+{
+    const struct fetch_scope *daemon = &call->core->exchange->daemon_scope;
+    const enum provide provide = call->core->config->provide;
+    const bool is_announced =
+        provide == PROVIDE_ALL || (provide == PROVIDE_ROOTS && retention == RETAIN_PINNED);
+    if (call->scope.routing.public_network || !call->core->is_daemon || daemon->offline ||
+        !daemon->routing.public_network || !is_announced)
+        return true;
+    return FAIL(error, STATUS_USAGE,
+                "the network is set to private, but the running daemon is public and announces "
+                "every %s: use another --repo, or --network public to publish this",
+                provide == PROVIDE_ALL ? "block that it stores" : "pin");
+}
+
+struct store_claim *call_claim(struct call *call)
+{
+    if (call->claim == NULL)
+        call->claim = store_claim_open(call->core->store);
+    return call->claim;
+}
+
+void call_drop_claim(struct call *call)
+{
+    fetcher_close(call->fetcher);
+    call->fetcher = NULL;
+    if (call->claim != NULL)
+        store_claim_close(call->claim);
+    call->claim = NULL;
+    block_writer_clear(&call->writer);
+}
+
+bool call_open_fetcher(struct call *call, enum keep keep, struct task *reader, struct error *error)
+{
+    // Even KEEP_NOTHING caches the blocks that have links.
+    const bool pins = keep == KEEP_CLAIMED;
+    if ((pins || !call->scope.offline) &&
+        !call_may_store(call, pins ? RETAIN_PINNED : RETAIN_CACHED, error))
+        return false;
+    if (call->fetcher != NULL && keep == call->keep)
+        return true;
+    const struct fetcher_options options = {
+        .scope = &call->scope,
+        .claim = pins ? call_claim(call) : NULL,
+        .skips_file_data = keep == KEEP_NOTHING,
+    };
+    fetcher_close(call->fetcher);
+    call->fetcher = fetcher_open(call->core, &options, reader);
+    call->keep = keep;
+    return true;
+}
