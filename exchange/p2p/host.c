@@ -1,6 +1,7 @@
 #include "exchange/p2p/host/admission.h"
 #include "exchange/p2p/host/listen.h"
 #include "exchange/p2p/host/send_scheduler.h"
+#include "exchange/p2p/mux/pipe_muxer.h"
 #include "exchange/p2p/protocols/identify.h"
 #include "exchange/p2p/protocols/ping.h"
 
@@ -17,6 +18,7 @@ static void free_once_empty(struct task *task)
     admission_fini(host);
     free(host->listening);
     upgrader_context_fini(&host->upgraders);
+    identity_wipe(&host->identity);
     free(host->input);
     free(host);
 }
@@ -25,14 +27,15 @@ struct host *host_new(struct runtime *runtime, const struct host_options *option
 {
     struct host *host = NEW(struct host);
     host->runtime = runtime;
+    host->identity = *options->identity;
     host->dns = options->dns;
-    host->input = memory_allocate(READ_BYTES);
+    host->input = memory_allocate(PIPE_READ_BYTES);
     host->max_connections =
         options->max_connections > 0 ? options->max_connections : DEFAULT_MAX_CONNECTIONS;
     host->upload_limit = options->upload_limit;
     host->listening = listening_new();
     task_init(&host->close_task, runtime, free_once_empty);
-    upgrader_context_init(&host->upgraders, options);
+    upgrader_context_init(&host->upgraders, &host->identity, options->security, options->swarm_key);
     send_scheduler_init(host);
     identify_init(host);
     ping_init(host);
@@ -53,11 +56,11 @@ void host_close(struct host *host)
 
 const struct peer_id *host_id(const struct host *host)
 {
-    return &host->upgraders.identity.id;
+    return &host->identity.id;
 }
 
 void host_handle(struct host *host, struct protocol_handler *handler)
 {
     list_append(&host->handlers, &handler->link);
-    identify_push_soon(host);
+    host_push_soon(host);
 }

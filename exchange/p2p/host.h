@@ -1,10 +1,11 @@
-// A libp2p host: secured, multiplexed TCP connections, and streams that speak one protocol each.
+// A libp2p host: secured, multiplexed connections, and streams that speak one protocol each.
 // It answers identify, identify push and ping by itself.
 //
 // No callback runs inside a call to this interface, and any callback may call any of it.
 #pragma once
 
-#include "exchange/p2p/address/multiaddr.h"
+#include "exchange/p2p/security/settings.h"
+#include "exchange/p2p/transport/transport.h"
 #include "runtime/async/runtime.h"
 #include "runtime/base/rate_limit.h"
 #include "runtime/net/dns.h"
@@ -14,9 +15,6 @@
 struct host;
 struct stream;
 struct dial;
-
-enum security { SECURITY_TLS = 1, SECURITY_NOISE = 2 };
-enum { SWARM_KEY_BYTES = 32 };
 
 struct host_options {
     const struct identity *identity; // copied
@@ -31,10 +29,6 @@ struct host *host_new(struct runtime *runtime, const struct host_options *option
 // Its users have already removed their handlers, observers, dials and streams. What is queued gets
 // a moment to leave; the loop runs until the sockets are closed.
 void host_close(struct host *host);
-
-// Kubo's swarm.key format.
-MUST_CHECK bool swarm_key_parse(struct view text, uint8_t key[static SWARM_KEY_BYTES],
-                                struct error *error);
 
 const struct peer_id *host_id(const struct host *host);
 MUST_CHECK bool host_listen(struct host *host, const struct multiaddr *address,
@@ -103,6 +97,10 @@ struct stream_events {
     // Streams carry varint-prefixed messages. Retain the blob to keep it. Window is returned to the
     // peer as bytes arrive, unless the stream is paused.
     void (*message)(void *context, struct stream *stream, struct blob *message);
+    // In place of `message`, for a raw stream. Window is returned only by stream_consume, so the
+    // reader never holds more than one window and one piece. Attaching such events from within
+    // `message` makes the rest of the stream raw.
+    void (*data)(void *context, struct stream *stream, struct view bytes);
     // The peer will write no more. We still may.
     void (*finished)(void *context, struct stream *stream);
     // Some of what was queued has left.
@@ -143,6 +141,8 @@ void stream_write(struct stream *stream, struct view bytes);
 void stream_write_shared(struct stream *stream, struct view bytes, struct blob *owner);
 size_t stream_queued_bytes(const struct stream *stream);
 
+// The reader of a raw stream is done with that many of the bytes that it was given.
+void stream_consume(struct stream *stream, size_t bytes);
 // Withholds window; what the peer was already allowed to send is still delivered.
 void stream_pause(struct stream *stream, bool paused);
 // Sends FIN after what is queued. Events go on until `closed`.

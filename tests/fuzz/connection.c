@@ -105,8 +105,10 @@ static void on_closed(void *context, struct stream *stream, const struct error *
 static const struct stream_events *events_for(const struct fuzz_case *state)
 {
     static const struct stream_events events[] = {
-        { on_opened, on_message, on_finished, NULL, on_closed, MAX_MESSAGE_BYTES, false, false },
-        { on_opened, on_message, on_finished, NULL, on_closed, MAX_MESSAGE_BYTES, true, true },
+        { on_opened, on_message, NULL, on_finished, NULL, on_closed, MAX_MESSAGE_BYTES, false,
+          false },
+        { on_opened, on_message, NULL, on_finished, NULL, on_closed, MAX_MESSAGE_BYTES, true,
+          true },
     };
     return &events[state->echoes.count % 2];
 }
@@ -223,7 +225,7 @@ static void change_stream(struct far_stream *stream, enum step step, struct view
     } else if (step == STEP_FINISH) {
         far_stream_finish(stream);
     } else if (stream != NULL && stream->yamux.session != NULL) {
-        stream->yamux.paused ^= true;
+        stream->yamux.base.paused ^= true;
         yamux_update(&stream->yamux);
     }
 }
@@ -249,7 +251,7 @@ static void take_step(struct fuzz_case *state, struct view bytes)
     } else if (step == STEP_HOST_OPENS) {
         open_echo(state);
     } else if (step == STEP_HOST_PUSHES) {
-        identify_push_soon(state->fixture.host);
+        host_push_soon(state->fixture.host);
     } else {
         change_stream(peer->streams[place], step, bytes);
     }
@@ -292,8 +294,7 @@ static bool run_connection(struct view input)
     host_fixture_run(&state.fixture, STREAM_TIMEOUT_MS + 1);
     const struct peer *peer = peer_find(host, &example_identity(1)->id);
     REQUIRE((peer != NULL) == state.is_connected);
-    REQUIRE(peer == NULL ||
-            table_count(&peer_newest_connection(peer)->yamux.streams) == state.echoes.count);
+    REQUIRE(peer == NULL || peer_newest_connection(peer)->streams.count == state.echoes.count);
     const bool valid = peer != NULL && peer->info.identified;
     for (size_t i = 0; i < FAR_STREAMS; i++)
         check_transcript(&state, state.peer.streams[i]);

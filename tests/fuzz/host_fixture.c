@@ -1,5 +1,6 @@
 #include "tests/fuzz/host_fixture.h"
 
+#include "exchange/p2p/transport/tcp.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/virtual_runtime.h"
 
@@ -38,7 +39,7 @@ static bool speak(struct far_peer *peer)
     struct view wire;
     upgrader_begin_batch(&peer->upgrader, &error);
     if (peer->upgrader.state == UPGRADER_OPEN)
-        yamux_produce(&peer->yamux, YAMUX_ORDINARY, BATCH_BYTES);
+        yamux_produce(&peer->yamux, MUXER_ORDINARY, BATCH_BYTES);
     REQUIRE(upgrader_end_batch(&peer->upgrader, &wire));
     if (wire.length == 0)
         return false;
@@ -129,23 +130,21 @@ void far_peer_connect(struct far_peer *peer, struct host_fixture *fixture, size_
 {
     static const struct yamux_events events = { on_accept, on_data, on_finished, on_reset,
                                                 on_write };
-    const struct host_options options = { .identity = example_identity(identity),
-                                          .security = SECURITY_NOISE };
+    const struct identity *own = example_identity(identity);
     const struct multiaddr claimed = example_address(address);
-    struct sockaddr_storage remote;
     int pair[2];
-    REQUIRE(multiaddr_to_socket(&claimed, &remote));
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair) == 0);
     setsockopt(pair[0], SOL_SOCKET, SO_SNDBUF, &(int){ HOST_SOCKET_BYTES }, sizeof(int));
-    connection_new(fixture->host, pair[0], &remote, is_dialled ? &options.identity->id : NULL);
+    connection_over_pipe(fixture->host, tcp_pipe_new(fixture->runtime, pair[0], is_dialled),
+                         &claimed, is_dialled ? &own->id : NULL);
 
     *peer = (struct far_peer){ .fd = pair[1] };
-    upgrader_context_init(&peer->context, &options);
+    upgrader_context_init(&peer->context, own, SECURITY_NOISE, NULL);
     upgrader_init(&peer->upgrader, &peer->context, is_dialled ? NULL : host_id(fixture->host));
     yamux_init(&peer->yamux, &events, !is_dialled);
     list_append(&fixture->peers, &peer->link);
     host_fixture_run(fixture, 0);
-    REQUIRE(host_peer(fixture->host, &options.identity->id) != NULL);
+    REQUIRE(host_peer(fixture->host, &own->id) != NULL);
 }
 
 void far_peer_leave(struct far_peer *peer)
@@ -176,7 +175,7 @@ struct far_stream *far_stream_open(struct far_peer *peer, size_t place, const ch
 
 bool far_stream_is_writable(const struct far_stream *stream)
 {
-    return stream != NULL && stream->yamux.session != NULL && !stream->yamux.finishing;
+    return stream != NULL && stream->yamux.session != NULL && !stream->yamux.base.finishing;
 }
 
 void far_stream_write(struct far_stream *stream, struct view bytes)
@@ -184,7 +183,7 @@ void far_stream_write(struct far_stream *stream, struct view bytes)
     if (!far_stream_is_writable(stream))
         return;
     buffer_append(&stream->sent, bytes);
-    send_queue_copy(&stream->yamux.queue, bytes);
+    send_queue_copy(&stream->yamux.base.queue, bytes);
     yamux_update(&stream->yamux);
 }
 
@@ -199,7 +198,7 @@ void far_stream_finish(struct far_stream *stream)
 {
     if (!far_stream_is_writable(stream))
         return;
-    stream->yamux.finishing = true;
+    stream->yamux.base.finishing = true;
     yamux_update(&stream->yamux);
 }
 
@@ -208,7 +207,7 @@ void far_stream_remove(struct far_peer *peer, size_t place)
     struct far_stream *stream = peer->streams[place];
     if (stream == NULL)
         return;
-    yamux_remove(&stream->yamux, YAMUX_NO_REASON);
+    yamux_remove(&stream->yamux, MUXER_NO_REASON);
     buffer_fini(&stream->sent);
     buffer_fini(&stream->received);
     free(stream);

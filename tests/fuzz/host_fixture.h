@@ -3,6 +3,7 @@
 #pragma once
 
 #include "exchange/p2p/host/connection.h"
+#include "exchange/p2p/mux/yamux.h"
 
 #include <uv.h>
 

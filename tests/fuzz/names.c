@@ -2,6 +2,7 @@
 #include "daemon/gateway/query.h"
 #include "daemon/http/conditions.h"
 #include "daemon/http/libmicrohttpd.h"
+#include "exchange/p2p/transport/transport.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>

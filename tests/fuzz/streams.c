@@ -154,7 +154,7 @@ static void on_finished(struct yamux_stream *stream)
 static void on_reset(struct yamux_stream *stream, uint32_t code)
 {
     (void)code;
-    REQUIRE(stream->session == NULL && stream->queue.length == 0);
+    REQUIRE(stream->session == NULL && stream->base.queue.length == 0);
 }
 
 static void on_write(struct yamux *session, struct view bytes)
@@ -165,7 +165,7 @@ static void on_write(struct yamux *session, struct view bytes)
 static void remove_stream(struct tracked_stream **tracked)
 {
     if (*tracked != NULL)
-        yamux_remove(&(*tracked)->stream, YAMUX_NO_REASON);
+        yamux_remove(&(*tracked)->stream, MUXER_NO_REASON);
     free(*tracked);
     *tracked = NULL;
 }
@@ -174,16 +174,16 @@ static void change_stream(struct tracked_stream *tracked, enum step step, uint8_
                           struct blob *zeroes)
 {
     struct yamux_stream *stream = &tracked->stream;
-    if (step == STEP_WRITE && !stream->finishing && amount > 0) {
+    if (step == STEP_WRITE && !stream->base.finishing && amount > 0) {
         const size_t length = amount % 2 ? amount : (size_t)amount * WRITE_UNIT_BYTES;
-        send_queue_share(&stream->queue, view_of(zeroes->data, length), zeroes);
+        send_queue_share(&stream->base.queue, view_of(zeroes->data, length), zeroes);
         tracked->written += length;
     }
-    stream->finishing |= step == STEP_FINISH;
-    stream->paused ^= step == STEP_PAUSE;
-    stream->held ^= step == STEP_HOLD;
+    stream->base.finishing |= step == STEP_FINISH;
+    stream->base.paused ^= step == STEP_PAUSE;
+    stream->base.held ^= step == STEP_HOLD;
     if (step == STEP_WIDEN) {
-        stream->rank = YAMUX_BULK;
+        stream->base.rank = MUXER_BULK;
         yamux_widen(stream);
     }
     yamux_update(stream);
@@ -192,7 +192,7 @@ static void change_stream(struct tracked_stream *tracked, enum step step, uint8_
 static bool deliver(struct end *end, uint8_t amount, uint64_t now_us)
 {
     const size_t max_bytes = (size_t)amount * WRITE_UNIT_BYTES;
-    for (enum yamux_rank rank = YAMUX_ORDINARY; rank < YAMUX_RANKS; rank++)
+    for (enum muxer_rank rank = MUXER_ORDINARY; rank < MUXER_RANKS; rank++)
         REQUIRE(yamux_produce(&end->session, rank, max_bytes) <= max_bytes);
     struct view rest = buffer_view(&end->wire);
     const struct view piece = take_up_to(&rest, amount % 2 ? amount : SIZE_MAX);

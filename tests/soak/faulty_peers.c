@@ -169,8 +169,8 @@ static void flood_with_blocks(struct faulty_peer *peer)
 static void send_frames(struct faulty_peer *peer, struct view bytes, size_t times)
 {
     struct connection *connection = connection_of(peer);
-    for (size_t i = 0; i < times && connection->yamux.control.length < 64 * KIB; i++)
-        buffer_append(&connection->yamux.control, bytes);
+    for (size_t i = 0; i < times && pipe_muxer_of(connection)->yamux.control.length < 64 * KIB; i++)
+        buffer_append(&pipe_muxer_of(connection)->yamux.control, bytes);
     connection_wake(connection);
 }
 

@@ -21,15 +21,15 @@ enum { CACHE_BYTES = 16 * MIB, ACT_EVERY_MS = 250, PERIODS = 10, MAX_MEMORY_BYTE
 static const char *const roles[] = { "get", "gateway", "pin", "put" };
 
 // The least is what a leak would raise; the most is what the bounds must hold.
-struct span {
+struct extremes {
     uint64_t least, most;
 };
 
 struct period {
-    struct span memory, descriptors;
+    struct extremes memory, descriptors;
 };
 
-static void span_add(struct span *span, uint64_t value)
+static void span_add(struct extremes *span, uint64_t value)
 {
     span->least = span->most == 0 ? value : MIN(span->least, value);
     span->most = MAX(span->most, value);
@@ -134,8 +134,8 @@ Test(soak, mixed_work_among_faulty_peers_stays_right_and_leaves_nothing_behind)
     give_content_to_kubos();
     const struct test_node daemon =
         blockfetch_start("repo", sandbox_printf("--cache-size %d --http 127.0.0.1:0", CACHE_BYTES));
-    write_random_file("bait", 8 * MIB, 100);
-    run_ok("blockfetch put bait --raw-leaves --chunker size-1048576");
+    write_random_file("held", 8 * MIB, 100);
+    run_ok("blockfetch put held --raw-leaves --chunker size-1048576");
     const uint64_t idle_descriptors = descriptors_of(daemon.pid);
 
     setenv("ADDRESS", daemon.address, 1);
@@ -147,17 +147,17 @@ Test(soak, mixed_work_among_faulty_peers_stays_right_and_leaves_nothing_behind)
     for (size_t i = 0; i < COUNT_OF(roles); i++)
         workers[i] = start_work(roles[i]);
 
-    struct buffer bait = { 0 };
-    cr_assert(file_load("bait", 8 * MIB, &bait));
+    struct buffer held = { 0 };
+    cr_assert(file_load("held", 8 * MIB, &held));
     // Some outlive each of the daemon's timeouts.
-    struct faulty_peers *faulty_peers = faulty_peers_new(daemon.address, buffer_view(&bait),
+    struct faulty_peers *faulty_peers = faulty_peers_new(daemon.address, buffer_view(&held),
                                                          MIN(duration_ms, 2 * STREAM_TIMEOUT_MS));
-    buffer_fini(&bait);
+    buffer_fini(&held);
     struct period periods[PERIODS] = { 0 };
     for (size_t i = 0; i < PERIODS && access("stop", F_OK) != 0; i++)
         periods[i] = endure(faulty_peers, daemon.pid, duration_ms / PERIODS);
     const size_t faulty_peer_count = faulty_peers_free(faulty_peers);
-    run_beside_hosts("sh -c 'touch stop; sleep 0.5'"); // the faulty_peers' sockets linger
+    run_beside_hosts("sh -c 'touch stop; sleep 0.5'"); // the faulty peers' sockets linger
 
     for (size_t i = 0; i < COUNT_OF(roles); i++)
         finish_work(workers[i], roles[i]);
@@ -171,7 +171,7 @@ Test(soak, mixed_work_among_faulty_peers_stays_right_and_leaves_nothing_behind)
     cr_expect_eq(status_figure(&daemon, "damaged_blocks"), 0);
     run_ok("blockfetch fsck");
     if (minutes != NULL) {
-        fprintf(stderr, "%zu faulty_peers; at the end %s and %ju descriptors, from %ju\n%s\n",
+        fprintf(stderr, "%zu faulty peers; at the end %s and %ju descriptors, from %ju\n%s\n",
                 faulty_peer_count, text_of_size(memory_of(daemon.pid)).text,
                 descriptors_of(daemon.pid), idle_descriptors, run_ok("blockfetch status"));
         assert_flat(periods);

@@ -1,5 +1,5 @@
 // Multiaddrs, held in their binary form. Every usual protocol parses, so that an error can name a
-// transport that we lack; only TCP over IPv4, IPv6 and DNS names can be dialled.
+// transport that we lack.
 #pragma once
 
 #include "exchange/p2p/identity/identity.h"
@@ -30,8 +30,11 @@ MUST_CHECK bool multiaddr_parse_dnsaddr(struct view text, struct multiaddr *addr
 // Removes a final /p2p/ID, if there is one.
 bool multiaddr_take_peer(struct multiaddr *address, struct peer_id *id);
 
-// NULL if we can dial it; else the transport that we lack, such as "quic-v1" or "p2p-circuit".
-const char *multiaddr_missing_transport(const struct multiaddr *address);
+// Both may end in /p2p/ID. The first is HOST/tcp/PORT, the second /dnsaddr/NAME.
+bool multiaddr_is_tcp(const struct multiaddr *address);
+bool multiaddr_is_dnsaddr(const struct multiaddr *address);
+// The name of its transport, such as "quic-v1" or "p2p-circuit".
+const char *multiaddr_outermost_protocol(const struct multiaddr *address);
 
 // The IP that it starts with, whatever transport follows; the port is 0. Decide policy by this.
 MUST_CHECK bool multiaddr_ip(const struct multiaddr *address, struct sockaddr_storage *ip);

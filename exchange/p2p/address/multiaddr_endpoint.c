@@ -118,11 +118,20 @@ static bool is_plain_tcp(const struct multiaddr *address, struct endpoint *endpo
            (has_port || endpoint->kind == ENDPOINT_DNSADDR) && is_end_or_peer(rest);
 }
 
-const char *multiaddr_missing_transport(const struct multiaddr *address)
+bool multiaddr_is_tcp(const struct multiaddr *address)
 {
     struct endpoint endpoint;
-    if (is_plain_tcp(address, &endpoint))
-        return NULL;
+    return is_plain_tcp(address, &endpoint) && endpoint.kind != ENDPOINT_DNSADDR;
+}
+
+bool multiaddr_is_dnsaddr(const struct multiaddr *address)
+{
+    struct endpoint endpoint;
+    return is_plain_tcp(address, &endpoint) && endpoint.kind == ENDPOINT_DNSADDR;
+}
+
+const char *multiaddr_outermost_protocol(const struct multiaddr *address)
+{
     const char *outermost = "none";
     struct component component;
     for (struct view rest = multiaddr_bytes(address); component_take(&rest, &component);) {

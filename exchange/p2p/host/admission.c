@@ -1,12 +1,12 @@
 #include "exchange/p2p/host/admission.h"
 
+#include "exchange/p2p/address/multiaddr_component.h"
 #include "exchange/p2p/host/peer.h"
 
-#include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { REASON_BYTES = 96, IP6_NETWORK_BYTES = 8 };
+enum { REASON_BYTES = 96, IP4_BYTES = 4, IP6_NETWORK_BYTES = 8 };
 
 // An entry of either table.
 struct peer_entry {
@@ -93,14 +93,13 @@ bool admission_allows_id(struct host *host, const struct peer_id *id, struct err
 }
 
 // An IPv4 address, or the /64 that one IPv6 machine commands.
-static struct view origin_of(const struct sockaddr_storage *address)
+static struct view origin_of(const struct multiaddr *address)
 {
-    if (address->ss_family == AF_INET)
-        return view_of(&((const struct sockaddr_in *)address)->sin_addr, sizeof(struct in_addr));
-    return view_of(&((const struct sockaddr_in6 *)address)->sin6_addr, IP6_NETWORK_BYTES);
+    const size_t ip_bytes = address->bytes[0] == CODE_IP4 ? IP4_BYTES : IP6_NETWORK_BYTES;
+    return view_of(address->bytes, 1 + ip_bytes);
 }
 
-static size_t count_from(const struct list *connections, const struct sockaddr_storage *remote)
+static size_t count_from(const struct list *connections, const struct multiaddr *remote)
 {
     size_t count = 0;
     LIST_EACH (struct connection, connection, connections, link)
@@ -108,10 +107,10 @@ static size_t count_from(const struct list *connections, const struct sockaddr_s
     return count;
 }
 
-bool admission_allows_handshake(struct host *host, const struct sockaddr_storage *remote)
+bool admission_allows_handshake(struct host *host, const struct multiaddr *remote)
 {
     const struct list *handshakes = &host->inbound_handshakes;
-    const enum ip_scope scope = ip_scope_of((const struct sockaddr *)remote);
+    const enum ip_scope scope = multiaddr_scope(remote);
     // A LAN is one /64, and a fleet behind a relay or a container bridge has one private address.
     if (scope == IP_PUBLIC &&
         count_from(handshakes, remote) + count_from(&host->connections, remote) >=
@@ -126,7 +125,7 @@ static bool is_trimmable(const struct connection *connection, uint64_t min_idle_
 {
     const struct host *host = connection->host;
     return runtime_now_ms(host->runtime) - connection->used_ms >= min_idle_ms &&
-           find_peer_entry(&host->kept, &connection->upgrader.peer) == NULL;
+           find_peer_entry(&host->kept, &connection->peer_id) == NULL;
 }
 
 bool admission_should_trim(const struct connection *connection)

@@ -6,7 +6,7 @@
 void admission_fini(struct host *host);
 
 // Before an inbound handshake. May make room by failing the oldest one.
-bool admission_allows_handshake(struct host *host, const struct sockaddr_storage *remote);
+bool admission_allows_handshake(struct host *host, const struct multiaddr *remote);
 // False for ourselves and for a banned peer.
 MUST_CHECK bool admission_allows_id(struct host *host, const struct peer_id *id,
                                     struct error *error);

@@ -1,33 +1,14 @@
-// Each socket event does one read and each turn one write, so no peer can hold the loop.
 #include "exchange/p2p/host/connection.h"
 
 #include "exchange/p2p/host/admission.h"
 #include "exchange/p2p/host/peer.h"
 #include "exchange/p2p/host/send_scheduler.h"
 #include "exchange/p2p/host/stream.h"
+#include "exchange/p2p/mux/pipe_muxer.h"
 
-#include <errno.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
-#include <unistd.h>
-
-// A batch doubles while the socket takes it whole and halves when it does not, and the kernel keeps
-// unsent only what the link carries in a few milliseconds. So on a slow link a ping waits behind
-// little, and a fast one needs few wake-ups.
-enum {
-    MIN_BATCH_BYTES = 32 * KIB,
-    MAX_BATCH_BYTES = 256 * KIB,
-    UNSENT_US = 5000,
-    MIN_UNSENT_BYTES = 128 * KIB,
-    MAX_UNSENT_BYTES = 2 * MIB,
-    UNSENT_PER_SAMPLE = 4,   // so that what the kernel keeps hardly adds to the rate
-    MAX_SAMPLE_US = 1000000, // or a link that has slowed down would take minutes to show it
-};
 
 void connection_fail(struct connection *connection, const char *format, ...)
 {
@@ -39,112 +20,31 @@ void connection_fail(struct connection *connection, const char *format, ...)
     va_end(arguments);
     connection->failure.status = STATUS_NOT_FOUND;
     connection->state = CONNECTION_FAILED;
+    connection->muxer->is_closing = true;
     list_append(&connection->host->failed, &connection->link);
     list_remove(&connection->in_send_scheduler);
     timer_stop(&connection->timer);
     task_wake(&connection->task);
 }
 
-static void set_tcp_option(int fd, int option, int value)
-{
-    setsockopt(fd, IPPROTO_TCP, option, &value, sizeof value);
-}
-
-static void start_sample(struct connection *connection, size_t unsent_bytes)
-{
-    unsent_bytes = MIN(MAX(unsent_bytes, MIN_UNSENT_BYTES), MAX_UNSENT_BYTES);
-    if (unsent_bytes != connection->unsent_bytes)
-        set_tcp_option(connection->fd, TCP_NOTSENT_LOWAT, (int)unsent_bytes);
-    connection->unsent_bytes = unsent_bytes;
-    connection->sample_bytes = 0;
-    connection->sample_since_us = runtime_now_us(connection->host->runtime);
-}
-
-static void follow_rate(struct connection *connection, size_t sent)
-{
-    connection->sample_bytes += sent;
-    const uint64_t elapsed_us =
-        runtime_now_us(connection->host->runtime) - connection->sample_since_us;
-    if (connection->sample_bytes < UNSENT_PER_SAMPLE * connection->unsent_bytes &&
-        elapsed_us < MAX_SAMPLE_US)
-        return;
-    const uint64_t carried = (uint64_t)connection->sample_bytes * UNSENT_US / MAX(elapsed_us, 1);
-    start_sample(connection, MIN(carried, 2 * connection->unsent_bytes));
-}
-
-static size_t transmit(struct connection *connection, struct view bytes)
-{
-    const ssize_t sent = send(connection->fd, bytes.data, bytes.length, MSG_NOSIGNAL);
-    if (sent < 0) {
-        if (errno != EAGAIN)
-            connection_fail(connection, "%s", strerror(errno));
-        return 0;
-    }
-    connection->keep_alives_blocked = 0;
-    follow_rate(connection, (size_t)sent);
-    return (size_t)sent;
-}
-
 size_t connection_send(struct connection *connection, size_t bulk_bytes)
 {
-    if (connection->backlog != NULL) {
-        if (connection->yamux.control.length > MAX_UNSENT_CONTROL_BYTES)
-            connection_fail(connection, "the peer asks for replies that it does not read");
-        return 0;
-    }
-    struct error error;
-    struct view wire;
-    upgrader_begin_batch(&connection->upgrader, &error);
-    const size_t ordinary_bytes =
-        yamux_produce(&connection->yamux, YAMUX_ORDINARY, connection->batch_bytes);
-    bulk_bytes = yamux_produce(&connection->yamux, YAMUX_BULK,
-                               MIN(bulk_bytes, connection->batch_bytes - ordinary_bytes));
-    if (!upgrader_end_batch(&connection->upgrader, &wire)) {
-        connection_fail(connection, "%s", error.message);
-        return 0;
-    }
-    const size_t sent = wire.length > 0 ? transmit(connection, wire) : 0;
-    if (sent < wire.length) {
-        connection->backlog = blob_copy(view_of(wire.data + sent, wire.length - sent));
-        connection->backlog_sent = 0;
-        connection->batch_bytes = MAX(connection->batch_bytes / 2, MIN_BATCH_BYTES);
-        socket_watch(&connection->socket, connection->fd, true, true);
-    } else if (sent >= connection->batch_bytes) {
-        connection->batch_bytes = MIN(connection->batch_bytes * 2, MAX_BATCH_BYTES);
-    }
-    return bulk_bytes;
+    return connection->muxer->methods->send(connection->muxer, bulk_bytes);
 }
 
-static void send_backlog(struct connection *connection)
+static struct muxer_output output_of(const struct connection *connection)
 {
-    const struct blob *backlog = connection->backlog;
-    const size_t done = connection->backlog_sent;
-    connection->backlog_sent +=
-        transmit(connection, view_of(backlog->data + done, backlog->length - done));
-    if (connection->backlog_sent < backlog->length)
-        return;
-    blob_release(connection->backlog);
-    connection->backlog = NULL;
-    socket_watch(&connection->socket, connection->fd, true, false);
+    return connection->muxer->methods->output(connection->muxer);
 }
 
 void connection_wake(struct connection *connection)
 {
-    const struct yamux *session = &connection->yamux;
-    const bool can_send = connection->backlog == NULL && connection->state != CONNECTION_FAILED;
-    const bool has_urgent = session->control.length > 0 || session->turns[YAMUX_ORDINARY].count > 0;
-    if ((can_send && has_urgent) || connection->closed_streams.count > 0)
+    const struct muxer_output output = output_of(connection);
+    const bool can_send = !output.is_blocked && connection->state != CONNECTION_FAILED;
+    if ((can_send && output.has_urgent) || connection->closed_streams.count > 0)
         task_wake(&connection->task);
-    if (can_send && session->turns[YAMUX_BULK].count > 0)
+    if (can_send && output.has_bulk)
         send_scheduler_join(connection);
-}
-
-static bool has_unsent_bytes(const struct connection *connection)
-{
-    TABLE_EACH (struct yamux_stream, stream, &connection->yamux.streams, entry)
-        if (stream->queue.length > 0)
-            return true;
-    return connection->backlog != NULL;
 }
 
 void connection_end_pass(struct connection *connection)
@@ -154,19 +54,20 @@ void connection_end_pass(struct connection *connection)
     task_cancel(&connection->task);
     streams_report_progress(connection);
     streams_free_closed(connection);
-    if (connection->state == CONNECTION_DRAINING && !has_unsent_bytes(connection))
+    if (connection->state == CONNECTION_DRAINING && !streams_have_queued_bytes(connection) &&
+        !output_of(connection).is_blocked)
         connection_fail(connection, "shutting down");
     connection_wake(connection);
 }
 
-static void open_if_upgraded(struct connection *connection)
+static void on_established(struct muxer *muxer, const struct peer_id *peer, enum security security)
 {
-    if (connection->state != CONNECTION_UPGRADING || connection->upgrader.state != UPGRADER_OPEN)
-        return;
+    struct connection *connection = muxer->user;
     struct host *host = connection->host;
     struct error error;
-    if (!admission_allows_peer(host, &connection->upgrader.peer, connection->upgrader.dialer,
-                               &error)) {
+    connection->peer_id = *peer;
+    connection->security = security;
+    if (!admission_allows_peer(host, peer, connection->is_dialer, &error)) {
         connection_fail(connection, "%s", error.message);
         return;
     }
@@ -177,94 +78,34 @@ static void open_if_upgraded(struct connection *connection)
     peer_add_connection(connection);
 }
 
-static bool take_in(struct connection *connection, struct span wire, struct error *error)
-{
-    const uint64_t now_us = runtime_now_us(connection->host->runtime);
-    struct view input = upgrader_receive(&connection->upgrader, wire);
-    struct view plain;
-    do {
-        if (!upgrader_read(&connection->upgrader, &input, streams_read_target(connection), &plain,
-                           error))
-            return false;
-        open_if_upgraded(connection);
-        if (connection->state == CONNECTION_FAILED)
-            return true;
-        if (!yamux_receive(&connection->yamux, plain, now_us, error))
-            return false;
-    } while (plain.length > 0);
-    if (connection->peer != NULL) {
-        connection->peer->info.bytes_received += wire.length;
-        if (connection->yamux.round_trip_us != 0)
-            connection->peer->info.round_trip_us = connection->yamux.round_trip_us;
-    }
-    return true;
-}
-
-static void receive(struct connection *connection)
-{
-    uint8_t *input = connection->host->input;
-    const ssize_t length = recv(connection->fd, input, READ_BYTES, 0);
-    struct error error;
-    if (length > 0) {
-        connection->keep_alives_unheard = 0;
-        if (!take_in(connection, (struct span){ input, (size_t)length }, &error))
-            connection_fail(connection, "%s", error.message);
-    } else if (length == 0 || errno != EAGAIN) {
-        const bool unanswered = connection->upgrader.state == UPGRADER_CHOOSING_SECURITY;
-        connection_fail(
-            connection, "%s%s", length == 0 ? "the peer closed the connection" : strerror(errno),
-            unanswered ? " (not a libp2p peer, too busy, or its swarm key differs)" : "");
-    }
-}
-
-static void finish_connecting(struct connection *connection)
-{
-    int result = 0;
-    socklen_t size = sizeof result;
-    getsockopt(connection->fd, SOL_SOCKET, SO_ERROR, &result, &size);
-    if (result != 0) {
-        connection_fail(connection, "%s", strerror(result));
-        return;
-    }
-    connection->state = CONNECTION_UPGRADING;
-    socket_watch(&connection->socket, connection->fd, true, false);
-}
-
 // Replies leave in the same pass as the read: Kubo waits for one before each block that it sends.
-static void on_socket_ready(struct socket_watcher *socket, int fd, bool readable, bool writable)
+static void on_pass_ended(struct muxer *muxer, size_t received_bytes)
 {
-    (void)fd;
-    struct connection *connection = CONTAINER_OF(socket, struct connection, socket);
-    if (connection->state == CONNECTION_CONNECTING)
-        finish_connecting(connection);
-    if (readable && connection->state != CONNECTION_FAILED)
-        receive(connection);
-    if (connection->state == CONNECTION_FAILED)
-        return;
-    if (writable && connection->backlog != NULL)
-        send_backlog(connection);
+    struct connection *connection = muxer->user;
+    if (received_bytes > 0 && connection->peer != NULL) {
+        connection->keep_alives_unheard = 0;
+        connection->peer->info.bytes_received += received_bytes;
+        if (muxer->round_trip_us != 0)
+            connection->peer->info.round_trip_us = muxer->round_trip_us;
+    }
     connection_send(connection, 0);
     connection_end_pass(connection);
+}
+
+static void on_failed(struct muxer *muxer, const char *reason)
+{
+    connection_fail(muxer->user, "%s", reason);
 }
 
 static void take_down(struct connection *connection)
 {
     struct host *host = connection->host;
-    // Last words, if the socket takes them: a go-away, or the handshake's alert.
-    if (connection->peer != NULL)
-        yamux_go_away(&connection->yamux);
-    connection_send(connection, 0);
-    socket_watcher_fini(&connection->socket);
-    close(connection->fd);
-
     if (connection->watcher != NULL)
         connection->watcher->lost(connection->watcher, &connection->failure);
     if (connection->peer != NULL)
         peer_remove_connection(connection);
     streams_free_closed(connection);
-    yamux_fini(&connection->yamux);
-    upgrader_fini(&connection->upgrader);
-    blob_release(connection->backlog);
+    connection->muxer->methods->close(connection->muxer);
     list_remove(&connection->link);
     task_cancel(&connection->task);
     free(connection);
@@ -285,16 +126,19 @@ static void step(struct task *task)
 
 void connection_ping(struct connection *connection)
 {
-    yamux_ping(&connection->yamux, runtime_now_us(connection->host->runtime));
+    connection->muxer->methods->ping(connection->muxer);
     connection_wake(connection);
 }
 
 // Counts rounds rather than time, so that our own suspension is not held against the peer.
 static void keep_alive(struct connection *connection)
 {
+    if (connection->muxer->bytes_sent != connection->bytes_sent_at_keep_alive)
+        connection->keep_alives_blocked = 0;
+    connection->bytes_sent_at_keep_alive = connection->muxer->bytes_sent;
     if (++connection->keep_alives_unheard > MAX_STALLED_KEEP_ALIVES) {
         connection_fail(connection, "the peer stopped answering");
-    } else if (connection->backlog != NULL &&
+    } else if (output_of(connection).is_blocked &&
                ++connection->keep_alives_blocked > MAX_STALLED_KEEP_ALIVES) {
         connection_fail(connection, "the peer stopped reading");
     } else if (admission_should_trim(connection)) {
@@ -314,8 +158,7 @@ static void on_timer(struct timer *timer)
         connection_fail(connection, "shutting down");
     else
         connection_fail(connection, "%s timed out",
-                        connection->state == CONNECTION_CONNECTING ? "connecting"
-                                                                   : "the handshake");
+                        connection->muxer->is_connected ? "the handshake" : "connecting");
 }
 
 void connection_drain(struct connection *connection)
@@ -325,25 +168,39 @@ void connection_drain(struct connection *connection)
     task_wake(&connection->task);
 }
 
-struct connection *connection_new(struct host *host, int fd, const struct sockaddr_storage *remote,
-                                  const struct peer_id *dialled)
+struct connection *connection_new(struct host *host, struct muxer *muxer,
+                                  const struct multiaddr *remote, bool is_dialer)
 {
-    const bool dialer = dialled != NULL;
+    static const struct muxer_events events = {
+        .established = on_established,
+        .accept = streams_accept,
+        .read_target = streams_read_target,
+        .data = streams_receive,
+        .finished = streams_receive_fin,
+        .reset = streams_receive_reset,
+        .pass_ended = on_pass_ended,
+        .failed = on_failed,
+    };
     struct connection *connection = NEW(struct connection);
     connection->host = host;
-    connection->state = dialer ? CONNECTION_CONNECTING : CONNECTION_UPGRADING;
-    connection->fd = fd;
-    connection->socket = (struct socket_watcher){ host->runtime, on_socket_ready, { 0 } };
+    connection->muxer = muxer;
     connection->remote = *remote;
-    connection->batch_bytes = MIN_BATCH_BYTES;
-    list_append(dialer ? &host->outbound_handshakes : &host->inbound_handshakes, &connection->link);
-    upgrader_init(&connection->upgrader, &host->upgraders, dialled);
-    yamux_init(&connection->yamux, &streams_yamux_events, dialer);
+    connection->is_dialer = is_dialer;
+    muxer->events = &events;
+    muxer->user = connection;
+    list_append(is_dialer ? &host->outbound_handshakes : &host->inbound_handshakes,
+                &connection->link);
     task_init(&connection->task, host->runtime, step);
     timer_init(&connection->timer, host->runtime, on_timer);
     timer_start(&connection->timer, HANDSHAKE_TIMEOUT_MS);
-    set_tcp_option(fd, TCP_NODELAY, 1);
-    start_sample(connection, MIN_UNSENT_BYTES);
-    socket_watch(&connection->socket, fd, !dialer, dialer);
     return connection;
+}
+
+struct connection *connection_over_pipe(struct host *host, struct byte_pipe *pipe,
+                                        const struct multiaddr *remote,
+                                        const struct peer_id *dialled)
+{
+    struct muxer *muxer =
+        pipe_muxer_new(host->runtime, &host->upgraders, host->input, pipe, dialled);
+    return connection_new(host, muxer, remote, dialled != NULL);
 }

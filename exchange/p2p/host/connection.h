@@ -1,15 +1,12 @@
-// One TCP connection: the socket under an upgrader and a yamux session.
+// One connection to a peer, over any transport: its life from the handshake to the end.
 #pragma once
 
 #include "exchange/p2p/host/host_state.h"
-#include "exchange/p2p/mux/yamux.h"
-#include "runtime/net/socket_watch.h"
-
-enum { READ_BYTES = 256 * KIB };
+#include "exchange/p2p/mux/byte_pipe.h"
+#include "exchange/p2p/mux/muxer.h"
 
 enum connection_state {
-    CONNECTION_CONNECTING,
-    CONNECTION_UPGRADING,
+    CONNECTION_OPENING,
     CONNECTION_OPEN,
     CONNECTION_DRAINING, // the host is closing
     CONNECTION_FAILED,   // its task will take it down
@@ -29,34 +26,33 @@ struct connection {
     struct timer timer; // the handshake's deadline, then keep-alive, then the linger
     struct connection_watcher *watcher;
 
-    int fd;
-    struct socket_watcher socket;
-    struct sockaddr_storage remote;
-    struct upgrader upgrader;
-    struct yamux yamux;
+    struct muxer *muxer;
+    struct multiaddr remote;
+    bool is_dialer;
 
-    struct peer *peer; // once open
+    // Once open.
+    struct peer_id peer_id;
+    enum security security;
+    struct peer *peer;
     struct link in_peer;
     uint64_t used_ms;
     unsigned keep_alives_unheard, keep_alives_blocked;
-
-    struct blob *backlog; // what the socket did not take; nothing more is produced until it has
-    size_t backlog_sent;
-    size_t batch_bytes;
-    size_t unsent_bytes; // the most that the kernel may keep
-    size_t sample_bytes; // sent since `sample_since_us`
-    uint64_t sample_since_us;
+    uint64_t bytes_sent_at_keep_alive;
     struct link in_send_scheduler;
 
     size_t inbound_streams, partial_bytes;
+    struct list streams, closed_streams;
     struct list partial_readers; // oldest first
-    struct list closed_streams;
 };
 
-// Takes over the non-blocking socket. `dialled` is NULL for an accepted one.
-struct connection *connection_new(struct host *host, int fd, const struct sockaddr_storage *remote,
-                                  const struct peer_id *dialled);
-// Schedules whatever a change to its session has made possible.
+// Takes the muxer, which has yet to be established.
+struct connection *connection_new(struct host *host, struct muxer *muxer,
+                                  const struct multiaddr *remote, bool is_dialer);
+// Takes the pipe and upgrades it. `dialled` is NULL for an accepted one.
+struct connection *connection_over_pipe(struct host *host, struct byte_pipe *pipe,
+                                        const struct multiaddr *remote,
+                                        const struct peer_id *dialled);
+// Schedules whatever a change to its streams has made possible.
 void connection_wake(struct connection *connection);
 void connection_ping(struct connection *connection);
 // Closes once what is queued has left, or after LINGER_MS.

@@ -5,11 +5,7 @@
 #include "exchange/p2p/host/admission.h"
 #include "exchange/p2p/host/connection.h"
 
-#include <errno.h>
-#include <netinet/in.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 struct peer_dial {
     struct host *host;
@@ -26,7 +22,8 @@ struct peer_dial {
 struct attempt {
     struct peer_dial *peer_dial;
     struct link link;
-    struct multiaddr address;
+    struct multiaddr address, named;
+    size_t rank;
     enum reach reach;
     unsigned depth; // of /dnsaddr indirections
     struct dns_query *query;
@@ -84,15 +81,29 @@ static bool has_attempt(const struct list *attempts, const struct attempt *wante
     return false;
 }
 
-// Returns false for an address of another peer.
-static bool add_attempt(struct peer_dial *peer_dial, struct multiaddr address, enum reach reach,
-                        unsigned depth)
+static void enqueue(struct list *waiting, struct attempt *attempt)
 {
-    struct peer_id named;
-    if (multiaddr_take_peer(&address, &named) && !peer_id_equal(&named, &peer_dial->id))
+    struct link *before = waiting->head;
+    while (before != NULL && CONTAINER_OF(before, struct attempt, link)->rank <= attempt->rank)
+        before = before->next;
+    list_insert_before(waiting, before, &attempt->link);
+}
+
+// `named` is the address that resolved to this one, or NULL. Returns false for an address of
+// another peer.
+static bool add_attempt(struct peer_dial *peer_dial, struct multiaddr address,
+                        const struct multiaddr *named, enum reach reach, unsigned depth)
+{
+    struct peer_id id;
+    if (multiaddr_take_peer(&address, &id) && !peer_id_equal(&id, &peer_dial->id))
         return false;
     const struct attempt wanted = {
-        .peer_dial = peer_dial, .address = address, .reach = reach, .depth = depth
+        .peer_dial = peer_dial,
+        .address = address,
+        .named = named != NULL ? *named : address,
+        .rank = multiaddr_is_dnsaddr(&address) ? 0 : transport_rank(&address),
+        .reach = reach,
+        .depth = depth,
     };
     const char *missing = multiaddr_missing_transport(&address);
     if (missing != NULL) {
@@ -104,7 +115,7 @@ static bool add_attempt(struct peer_dial *peer_dial, struct multiaddr address, e
                !has_attempt(&peer_dial->running, &wanted)) {
         struct attempt *attempt = NEW(struct attempt);
         *attempt = wanted;
-        list_append(&peer_dial->waiting, &attempt->link);
+        enqueue(&peer_dial->waiting, attempt);
         peer_dial->attempts_made++;
     }
     return true;
@@ -117,7 +128,8 @@ static void on_addresses(void *context, const struct dns_answer *answer)
     for (size_t i = 0; i < answer->address_count; i++) {
         struct multiaddr address = attempt->address;
         if (multiaddr_set_ip(&address, (const struct sockaddr *)&answer->addresses[i]))
-            add_attempt(attempt->peer_dial, address, attempt->reach, attempt->depth);
+            add_attempt(attempt->peer_dial, address, &attempt->address, attempt->reach,
+                        attempt->depth);
     }
     end_attempt(attempt, answer->error != NULL ? answer->error->message : NULL);
 }
@@ -130,7 +142,7 @@ static void on_dnsaddr_records(void *context, const struct dns_answer *answer)
     for (size_t i = 0; i < answer->texts.count; i++) {
         struct multiaddr address;
         if (multiaddr_parse_dnsaddr(view_of_string(answer->texts.items[i]), &address) &&
-            add_attempt(attempt->peer_dial, address, attempt->reach, attempt->depth + 1))
+            add_attempt(attempt->peer_dial, address, NULL, attempt->reach, attempt->depth + 1))
             failure = NULL;
     }
     end_attempt(attempt, answer->error != NULL ? answer->error->message : failure);
@@ -143,24 +155,22 @@ static void on_connection_lost(struct connection_watcher *watcher, const struct 
     end_attempt(attempt, why->message);
 }
 
-static void connect_to(struct attempt *attempt, const struct sockaddr_storage *remote)
+static void connect_to(struct attempt *attempt, const struct sockaddr *ip)
 {
     struct peer_dial *peer_dial = attempt->peer_dial;
-    const struct sockaddr *address = (const struct sockaddr *)remote;
-    if (!reach_allows(attempt->reach, address)) {
+    if (!reach_allows(attempt->reach, ip)) {
         end_attempt(attempt, "not a public address, and it came from a public source");
         return;
     }
-    const int fd = socket(remote->ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 ||
-        (connect(fd, address, socket_address_length(remote)) != 0 && errno != EINPROGRESS)) {
-        end_attempt(attempt, strerror(errno));
-        if (fd >= 0)
-            close(fd);
+    const struct dial_target target = { &peer_dial->id, &attempt->address, &attempt->named };
+    struct error error;
+    attempt->connection =
+        transport_for_dialling(&attempt->address)->dial(peer_dial->host, &target, &error);
+    if (attempt->connection == NULL) {
+        end_attempt(attempt, error.message);
         return;
     }
     attempt->watcher.lost = on_connection_lost;
-    attempt->connection = connection_new(peer_dial->host, fd, remote, &peer_dial->id);
     attempt->connection->watcher = &attempt->watcher;
 }
 
@@ -172,7 +182,7 @@ static void start_attempt(struct attempt *attempt)
     if (!multiaddr_endpoint(&attempt->address, &endpoint)) {
         end_attempt(attempt, "it names no host");
     } else if (endpoint.kind == ENDPOINT_IP) {
-        connect_to(attempt, &endpoint.socket);
+        connect_to(attempt, (const struct sockaddr *)&endpoint.socket);
     } else if (endpoint.kind == ENDPOINT_DNS) {
         attempt->query =
             dns_find_addresses(dns, endpoint.name, endpoint.family, on_addresses, attempt);
@@ -297,7 +307,7 @@ struct dial *host_dial(struct host *host, const struct peer_id *id,
     // The bound starts over, so that one source's useless addresses cannot shut out the next's.
     peer_dial->attempts_made = 0;
     for (size_t i = 0; i < address_count; i++)
-        if (!add_attempt(peer_dial, addresses[i], reach, 0))
+        if (!add_attempt(peer_dial, addresses[i], NULL, reach, 0))
             note_failure(peer_dial, &addresses[i], "the address names another peer");
     task_wake(&peer_dial->task);
 

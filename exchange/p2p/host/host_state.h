@@ -4,12 +4,14 @@
 // socket events, which is why any callback may call anything.
 #pragma once
 
+#include "exchange/p2p/host.h"
 #include "exchange/p2p/host/bounds.h"
 #include "exchange/p2p/security/upgrader.h"
 #include "runtime/base/table.h"
 
 struct host {
     struct runtime *runtime;
+    struct identity identity;
     struct dns *dns;
     struct upgrader_context upgraders;
     uint8_t *input; // every connection reads into this
@@ -32,8 +34,16 @@ struct host {
 
     struct list observers, handlers;
     struct protocol_handler identify, identify_push, ping;
+    void (*identify_peer)(struct connection *connection); // for each that opens
     struct task push_task;
 
     bool closing;
     struct task close_task;
 };
+
+// Tells the connected peers, after a change to our protocols or addresses.
+static inline void host_push_soon(struct host *host)
+{
+    if (host->peers.head != NULL)
+        task_wake(&host->push_task);
+}

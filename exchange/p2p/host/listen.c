@@ -1,27 +1,15 @@
 #include "exchange/p2p/host/listen.h"
 
-#include "exchange/p2p/host/admission.h"
-#include "exchange/p2p/protocols/identify.h"
-#include "runtime/net/acceptor.h"
-
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 enum {
     MAX_OWN_ADDRESSES = 64,
     ADDRESS_CACHE_MS = 10000, // any peer can ask for them, and listing interfaces is slow
-};
-
-struct listener {
-    struct host *host;
-    struct link link;
-    struct sockaddr_storage address;
-    struct acceptor acceptor;
 };
 
 struct listening {
@@ -38,48 +26,29 @@ struct listening *listening_new(void)
 
 void listening_stop(struct listening *listening)
 {
-    LIST_EACH (struct listener, listener, &listening->listeners, link) {
-        acceptor_fini(&listener->acceptor);
+    LIST_EACH (struct transport_listener, listener, &listening->listeners, link) {
         list_remove(&listener->link);
-        free(listener);
+        listener->close(listener);
     }
-}
-
-static void on_accepted(struct acceptor *acceptor, int fd, const struct sockaddr_storage *remote)
-{
-    struct host *host = CONTAINER_OF(acceptor, struct listener, acceptor)->host;
-    if (admission_allows_handshake(host, remote))
-        connection_new(host, fd, remote, NULL);
-    else
-        close(fd);
-}
-
-static void on_starved(struct acceptor *acceptor)
-{
-    admission_trim_one(CONTAINER_OF(acceptor, struct listener, acceptor)->host, TRIM_GRACE_MS);
 }
 
 static void addresses_changed(struct host *host)
 {
     host->listening->fresh_until_ms = 0;
-    identify_push_soon(host);
+    host_push_soon(host);
 }
 
 bool host_listen(struct host *host, const struct multiaddr *address, struct error *error)
 {
-    static const struct acceptor_events events = { on_accepted, on_starved };
-    struct sockaddr_storage local;
+    const struct transport *transport = transport_for_listening(address);
     const struct multiaddr_text name = multiaddr_format(address);
-    if (!multiaddr_to_socket(address, &local))
+    if (transport == NULL)
         return FAIL(error, STATUS_USAGE,
                     "listen on %s: expected /ip4/IP/tcp/PORT or /ip6/IP/tcp/PORT", name.text);
-    const int fd = acceptor_listen(&local, true, error);
-    if (fd < 0)
+    struct transport_listener *listener = transport->listen(host, address, error);
+    if (listener == NULL)
         return FAIL_WITHIN(error, "listen on %s", name.text);
-    struct listener *listener = NEW(struct listener);
-    *listener = (struct listener){ .host = host, .address = local };
     list_append(&host->listening->listeners, &listener->link);
-    acceptor_init(&listener->acceptor, host->runtime, fd, &events);
     addresses_changed(host);
     return true;
 }
@@ -105,23 +74,16 @@ void host_add_announced_address(struct host *host, const struct multiaddr *addre
     addresses_changed(host);
 }
 
-static void add_interfaces(struct listening *listening, struct sockaddr_storage wildcard)
+static void add_interfaces(struct listening *listening, struct multiaddr address, int family)
 {
     struct ifaddrs *interfaces = NULL;
     if (getifaddrs(&interfaces) != 0)
         return;
     for (const struct ifaddrs *each = interfaces; each != NULL; each = each->ifa_next) {
         const struct sockaddr *own = each->ifa_addr;
-        if (own == NULL || own->sa_family != wildcard.ss_family || !(each->ifa_flags & IFF_UP) ||
-            ip_scope_of(own) == IP_LINK_LOCAL)
-            continue;
-        if (own->sa_family == AF_INET)
-            ((struct sockaddr_in *)&wildcard)->sin_addr =
-                ((const struct sockaddr_in *)own)->sin_addr;
-        else
-            ((struct sockaddr_in6 *)&wildcard)->sin6_addr =
-                ((const struct sockaddr_in6 *)own)->sin6_addr;
-        add_address(listening, multiaddr_of_socket((const struct sockaddr *)&wildcard));
+        if (own != NULL && own->sa_family == family && (each->ifa_flags & IFF_UP) &&
+            ip_scope_of(own) != IP_LINK_LOCAL && multiaddr_set_ip(&address, own))
+            add_address(listening, address);
     }
     freeifaddrs(interfaces);
 }
@@ -140,12 +102,12 @@ size_t host_addresses(const struct host *host, struct multiaddr *out, size_t cap
     if (now_ms >= listening->fresh_until_ms) {
         listening->fresh_until_ms = now_ms + ADDRESS_CACHE_MS;
         listening->count = listening->announced_count;
-        LIST_EACH (struct listener, listener, &listening->listeners, link) {
-            if (is_wildcard(&listener->address))
-                add_interfaces(listening, listener->address);
+        LIST_EACH (struct transport_listener, listener, &listening->listeners, link) {
+            struct sockaddr_storage ip;
+            if (multiaddr_ip(&listener->address, &ip) && is_wildcard(&ip))
+                add_interfaces(listening, listener->address, ip.ss_family);
             else
-                add_address(listening,
-                            multiaddr_of_socket((const struct sockaddr *)&listener->address));
+                add_address(listening, listener->address);
         }
     }
     const size_t count = MIN(listening->count, capacity);

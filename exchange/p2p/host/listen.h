@@ -1,8 +1,8 @@
-// Listening sockets, and the addresses at which the host can be reached.
+// Listeners, and the addresses at which the host can be reached.
 #pragma once
 
 #include "exchange/p2p/host/host_state.h"
 
 struct listening *listening_new(void);
-// Closes the sockets; what is left is freed with free.
+// Closes the listeners; what is left is freed with free.
 void listening_stop(struct listening *listening);

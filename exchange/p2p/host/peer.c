@@ -2,7 +2,6 @@
 
 #include "exchange/p2p/host/dial.h"
 #include "exchange/p2p/host/stream.h"
-#include "exchange/p2p/protocols/identify.h"
 #include "runtime/base/log.h"
 
 #include <stdlib.h>
@@ -65,19 +64,19 @@ void peer_report_identified(struct host *host, struct peer *peer)
 static void describe_newest_connection(struct peer *peer)
 {
     const struct connection *connection = peer_newest_connection(peer);
-    peer->info.address = multiaddr_of_socket((const struct sockaddr *)&connection->remote);
-    peer->info.inbound = !connection->upgrader.dialer;
-    peer->info.security = connection->upgrader.security;
+    peer->info.address = connection->remote;
+    peer->info.inbound = !connection->is_dialer;
+    peer->info.security = connection->security;
 }
 
 void peer_add_connection(struct connection *connection)
 {
     struct host *host = connection->host;
-    struct peer *peer = peer_find(host, &connection->upgrader.peer);
+    struct peer *peer = peer_find(host, &connection->peer_id);
     const bool is_new = peer == NULL;
     if (is_new) {
         peer = NEW(struct peer);
-        peer->info = (struct peer_info){ .id = connection->upgrader.peer, .agent = "" };
+        peer->info = (struct peer_info){ .id = connection->peer_id, .agent = "" };
         table_add(&host->peers, &peer->entry, peer_id_bytes(&peer->info.id));
     }
     connection->peer = peer;
@@ -91,7 +90,7 @@ void peer_add_connection(struct connection *connection)
         connection_ping(each);
     }
 
-    identify_ask(connection);
+    host->identify_peer(connection);
     dials_notice_peer(host, &peer->info.id);
     if (is_new) {
         log_debug("connected to %s at %s", peer_id_format(&peer->info.id).text,

@@ -6,17 +6,17 @@
 #include "exchange/p2p/host/peer.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 enum stream_state { STREAM_NEGOTIATING, STREAM_OPEN, STREAM_CLOSED };
 
 struct stream {
-    struct yamux_stream yamux;
+    struct muxer_stream *muxed;
     struct connection *connection;
+    struct link in_connection; // among its streams, or its closed ones
     enum stream_state state;
     bool inbound, background;
     struct timer deadline;
-    struct link link; // among the connection's partial readers, or its closed streams
+    struct link link; // among the connection's partial readers
 
     struct multistream select;
     const char *protocol;
@@ -28,9 +28,9 @@ struct stream {
     size_t partial_bytes;
 };
 
-static struct stream *stream_of(struct yamux_stream *yamux)
+static const struct muxer_methods *methods_of(const struct stream *stream)
 {
-    return CONTAINER_OF(yamux, struct stream, yamux);
+    return stream->connection->muxer->methods;
 }
 
 static void count_partial_message(struct stream *stream)
@@ -54,7 +54,7 @@ static void detach(struct stream *stream)
 }
 
 // `error` is NULL for an orderly end.
-static void close_stream(struct stream *stream, enum yamux_code code, const struct error *error)
+static void close_stream(struct stream *stream, enum muxer_code code, const struct error *error)
 {
     if (stream->state == STREAM_CLOSED)
         return;
@@ -62,17 +62,17 @@ static void close_stream(struct stream *stream, enum yamux_code code, const stru
     const struct stream_events *events = stream->events;
     stream->state = STREAM_CLOSED;
     detach(stream);
-    yamux_remove(&stream->yamux, code);
+    methods_of(stream)->remove(stream->muxed, code);
     timer_stop(&stream->deadline);
     connection->inbound_streams -= stream->inbound;
     connection->host->inbound_streams -= stream->inbound;
-    list_append(&connection->closed_streams, &stream->link);
+    list_append(&connection->closed_streams, &stream->in_connection);
     connection_wake(connection);
     if (events != NULL)
         events->closed(stream->context, stream, error);
 }
 
-static void abort_stream(struct stream *stream, enum yamux_code code, const char *reason)
+static void abort_stream(struct stream *stream, enum muxer_code code, const char *reason)
 {
     struct error error;
     error_set(&error, STATUS_NOT_FOUND, "%s", reason);
@@ -81,20 +81,24 @@ static void abort_stream(struct stream *stream, enum yamux_code code, const char
 
 static void close_if_both_finished(struct stream *stream)
 {
-    if (stream->yamux.fin_sent && stream->yamux.fin_received)
-        close_stream(stream, YAMUX_NO_REASON, NULL);
+    if (stream->muxed->fin_sent && stream->muxed->fin_received)
+        close_stream(stream, MUXER_NO_REASON, NULL);
 }
 
 static void on_deadline(struct timer *timer)
 {
-    abort_stream(CONTAINER_OF(timer, struct stream, deadline), YAMUX_NO_REASON,
+    abort_stream(CONTAINER_OF(timer, struct stream, deadline), MUXER_NO_REASON,
                  "the peer did not answer on the stream in time");
 }
 
-static struct stream *new_stream(struct connection *connection)
+static struct stream *new_stream(struct muxer_stream *muxed)
 {
+    struct connection *connection = muxed->muxer->user;
     struct stream *stream = NEW(struct stream);
+    stream->muxed = muxed;
     stream->connection = connection;
+    muxed->user = stream;
+    list_append(&connection->streams, &stream->in_connection);
     timer_init(&stream->deadline, connection->host->runtime, on_deadline);
     timer_start(&stream->deadline, STREAM_TIMEOUT_MS);
     return stream;
@@ -110,24 +114,23 @@ static void apply_change(struct stream *stream)
 {
     if (stream->state == STREAM_CLOSED)
         return;
-    yamux_update(&stream->yamux);
+    methods_of(stream)->update(stream->muxed);
     connection_wake(stream->connection);
 }
 
-static struct yamux_stream *on_accept(struct yamux *session)
+bool streams_accept(struct muxer_stream *muxed)
 {
-    struct connection *connection = CONTAINER_OF(session, struct connection, yamux);
+    struct connection *connection = muxed->muxer->user;
     struct host *host = connection->host;
     const size_t allowed = host->inbound_streams < MAX_INBOUND_STREAMS
                                ? MAX_INBOUND_STREAMS_PER_CONNECTION
                                : ASSURED_INBOUND_STREAMS;
     if (connection->inbound_streams >= allowed)
-        return NULL;
-    struct stream *stream = new_stream(connection);
-    stream->inbound = true;
+        return false;
+    new_stream(muxed)->inbound = true;
     connection->inbound_streams++;
     host->inbound_streams++;
-    return &stream->yamux;
+    return true;
 }
 
 static const char *find_handler(void *context, struct view protocol)
@@ -146,8 +149,8 @@ static size_t count_accepted(const struct peer *peer, const char *protocol)
 {
     size_t count = 0;
     LIST_EACH (struct connection, connection, &peer->connections, in_peer)
-        TABLE_EACH (struct yamux_stream, yamux, &connection->yamux.streams, entry)
-            count += stream_of(yamux)->inbound && stream_of(yamux)->protocol == protocol;
+        LIST_EACH (struct stream, stream, &connection->streams, in_connection)
+            count += stream->inbound && stream->protocol == protocol;
     return count;
 }
 
@@ -155,7 +158,7 @@ static void on_agreed(struct stream *stream)
 {
     stream->state = STREAM_OPEN;
     stream->protocol = stream->select.agreed;
-    stream->yamux.held = false;
+    stream->muxed->held = false;
     apply_change(stream);
     const bool released = !stream->inbound && stream->events == NULL;
     if (!released && !stream->background)
@@ -165,7 +168,7 @@ static void on_agreed(struct stream *stream)
             stream->events->opened(stream->context, stream);
     } else if (count_accepted(stream->connection->peer, stream->protocol) >
                stream->handler->max_streams_per_peer) {
-        close_stream(stream, YAMUX_OVER_LIMIT, NULL);
+        close_stream(stream, MUXER_OVER_LIMIT, NULL);
     } else {
         stream->handler->accept(stream->handler, stream);
     }
@@ -177,10 +180,10 @@ static void negotiate(struct stream *stream, struct view *input)
     struct error error;
     const bool ok =
         multistream_receive(&stream->select, input, find_handler, stream, &reply, &error);
-    yamux_write_ahead(&stream->yamux, buffer_view(&reply));
+    methods_of(stream)->write_ahead(stream->muxed, buffer_view(&reply));
     buffer_fini(&reply);
     if (!ok)
-        close_stream(stream, YAMUX_NEGOTIATION_FAILED, &error);
+        close_stream(stream, MUXER_NEGOTIATION_FAILED, &error);
     else if (stream->select.agreed != NULL)
         on_agreed(stream);
 }
@@ -200,7 +203,7 @@ static void bound_partial_messages(struct connection *connection)
     while (connection->partial_bytes > MAX_PARTIAL_BYTES_PER_CONNECTION ||
            (host->partial_bytes > MAX_PARTIAL_BYTES && connection->partial_bytes > 0)) {
         const struct connection *holder = largest_holder(host, connection);
-        abort_stream(LIST_FIRST_OF(&holder->partial_readers, struct stream, link), YAMUX_OVER_LIMIT,
+        abort_stream(LIST_FIRST_OF(&holder->partial_readers, struct stream, link), MUXER_OVER_LIMIT,
                      "too many messages are incomplete");
     }
 }
@@ -211,7 +214,7 @@ static void read_message(struct stream *stream, struct view *input)
     struct error error;
     if (!message_reader_take(&stream->reader, input, stream->events->max_message_bytes, &message,
                              &error)) {
-        close_stream(stream, YAMUX_PROTOCOL_VIOLATION, &error);
+        close_stream(stream, MUXER_PROTOCOL_VIOLATION, &error);
         return;
     }
     count_partial_message(stream);
@@ -224,62 +227,64 @@ static void read_message(struct stream *stream, struct view *input)
     blob_release(message);
 }
 
-static void on_data(struct yamux_stream *yamux, struct view input)
+void streams_receive(struct muxer_stream *muxed, struct view input)
 {
-    struct stream *stream = stream_of(yamux);
+    struct stream *stream = muxed->user;
     const struct connection *connection = stream->connection;
     if (stream->state == STREAM_NEGOTIATING && connection->state != CONNECTION_FAILED)
         negotiate(stream, &input);
     while (input.length > 0 && stream->events != NULL && stream->events->message != NULL &&
            connection->state != CONNECTION_FAILED)
         read_message(stream, &input);
+    if (input.length > 0 && stream->events != NULL && stream->events->data != NULL &&
+        connection->state != CONNECTION_FAILED) {
+        muxed->unconsumed_bytes += input.length;
+        mark_used(stream);
+        stream->events->data(stream->context, stream, input);
+    }
 }
 
-struct span streams_read_target(const struct connection *connection)
+struct span streams_read_target(const struct muxer_stream *muxed)
 {
-    size_t length = 0;
-    struct yamux_stream *yamux = yamux_expected(&connection->yamux, &length);
-    if (yamux == NULL)
-        return (struct span){ NULL, 0 };
-    const struct span rest = message_reader_read_target(&stream_of(yamux)->reader);
-    return (struct span){ rest.data, MIN(rest.length, length) };
+    const struct stream *stream = muxed->user;
+    return message_reader_read_target(&stream->reader);
 }
 
-static void on_finished(struct yamux_stream *yamux)
+void streams_receive_fin(struct muxer_stream *muxed)
 {
-    struct stream *stream = stream_of(yamux);
+    struct stream *stream = muxed->user;
     if (stream->connection->state == CONNECTION_FAILED)
         return;
     if (stream->state == STREAM_NEGOTIATING)
-        abort_stream(stream, YAMUX_NEGOTIATION_FAILED,
+        abort_stream(stream, MUXER_NEGOTIATION_FAILED,
                      "the stream ended before a protocol was agreed");
     else if (message_reader_is_midway(&stream->reader))
-        abort_stream(stream, YAMUX_PROTOCOL_VIOLATION, "the stream ended inside a message");
+        abort_stream(stream, MUXER_PROTOCOL_VIOLATION, "the stream ended inside a message");
     else if (stream->events != NULL && stream->events->finished != NULL)
         stream->events->finished(stream->context, stream);
     close_if_both_finished(stream);
 }
 
-static void on_reset(struct yamux_stream *yamux, uint32_t code)
+void streams_receive_reset(struct muxer_stream *muxed, uint32_t code)
 {
-    abort_stream(stream_of(yamux), YAMUX_NO_REASON,
-                 code == YAMUX_OVER_LIMIT ? "the peer reset the stream: it is over a limit"
+    abort_stream(muxed->user, MUXER_NO_REASON,
+                 code == MUXER_OVER_LIMIT ? "the peer reset the stream: it is over a limit"
                                           : "the peer reset the stream");
 }
 
-static void on_write(struct yamux *session, struct view bytes)
+bool streams_have_queued_bytes(const struct connection *connection)
 {
-    upgrader_write(&CONTAINER_OF(session, struct connection, yamux)->upgrader, bytes);
+    LIST_EACH (struct stream, stream, &connection->streams, in_connection)
+        if (stream->muxed->queue.length > 0)
+            return true;
+    return false;
 }
-
-const struct yamux_events streams_yamux_events = { on_accept, on_data, on_finished, on_reset,
-                                                   on_write };
 
 void streams_report_progress(struct connection *connection)
 {
-    struct list *progressed = &connection->yamux.progressed;
-    while (progressed->count > 0) {
-        struct stream *stream = stream_of(LIST_POP(progressed, struct yamux_stream, progressed));
+    struct muxer *muxer = connection->muxer;
+    for (struct muxer_stream *muxed; (muxed = muxer->methods->next_progressed(muxer)) != NULL;) {
+        struct stream *stream = muxed->user;
         mark_used(stream);
         if (stream->events != NULL && stream->events->drained != NULL)
             stream->events->drained(stream->context, stream);
@@ -289,16 +294,16 @@ void streams_report_progress(struct connection *connection)
 
 void streams_close_all(struct connection *connection)
 {
-    const struct table *streams = &connection->yamux.streams;
-    while (streams->head != NULL)
-        close_stream(stream_of(TABLE_FIRST(streams, struct yamux_stream, entry)), YAMUX_NO_REASON,
-                     &connection->failure);
+    while (connection->streams.count > 0)
+        close_stream(LIST_FIRST_OF(&connection->streams, struct stream, in_connection),
+                     MUXER_NO_REASON, &connection->failure);
 }
 
 void streams_free_closed(struct connection *connection)
 {
-    LIST_EACH (struct stream, stream, &connection->closed_streams, link) {
-        list_remove(&stream->link);
+    LIST_EACH (struct stream, stream, &connection->closed_streams, in_connection) {
+        list_remove(&stream->in_connection);
+        methods_of(stream)->free_stream(stream->muxed);
         multistream_fini(&stream->select);
         free(stream);
     }
@@ -308,9 +313,9 @@ void stream_attach(struct stream *stream, const struct stream_events *events, vo
 {
     stream->events = events;
     stream->context = context;
-    stream->yamux.rank = events->bulk_outbound ? YAMUX_BULK : YAMUX_ORDINARY;
+    stream->muxed->rank = events->bulk_outbound ? MUXER_BULK : MUXER_ORDINARY;
     if (events->bulk_inbound)
-        yamux_widen(&stream->yamux);
+        methods_of(stream)->widen(stream->muxed);
     apply_change(stream);
 }
 
@@ -322,15 +327,13 @@ struct stream *stream_open_on(struct connection *connection, const char *const *
         listed++;
     const bool is_listed = *listed != NULL;
 
-    struct stream *stream = new_stream(connection);
-    if (!yamux_open(&connection->yamux, &stream->yamux))
-        connection_fail(connection, "the connection has run out of stream ids");
+    struct stream *stream = new_stream(connection->muxer->methods->open(connection->muxer));
     struct buffer proposal = { 0 };
     multistream_propose(&stream->select, is_listed ? listed : protocols, is_listed, &proposal);
-    yamux_write_ahead(&stream->yamux, buffer_view(&proposal));
+    methods_of(stream)->write_ahead(stream->muxed, buffer_view(&proposal));
     buffer_fini(&proposal);
     stream->protocol = stream->select.proposals[0];
-    stream->yamux.held = !is_listed;
+    stream->muxed->held = !is_listed;
     stream_attach(stream, events, context);
     return stream;
 }
@@ -351,7 +354,7 @@ struct connection *stream_connection(const struct stream *stream)
 
 const struct peer_id *stream_peer(const struct stream *stream)
 {
-    return &stream->connection->upgrader.peer;
+    return &stream->connection->peer_id;
 }
 
 const char *stream_protocol(const struct stream *stream)
@@ -372,37 +375,43 @@ void stream_fix_message_length(struct stream *stream, size_t bytes)
 
 static bool takes_writes(const struct stream *stream)
 {
-    return stream->state != STREAM_CLOSED && !stream->yamux.finishing;
+    return stream->state != STREAM_CLOSED && !stream->muxed->finishing;
 }
 
 void stream_write(struct stream *stream, struct view bytes)
 {
     if (takes_writes(stream))
-        send_queue_copy(&stream->yamux.queue, bytes);
+        send_queue_copy(&stream->muxed->queue, bytes);
     apply_change(stream);
 }
 
 void stream_write_shared(struct stream *stream, struct view bytes, struct blob *owner)
 {
     if (takes_writes(stream))
-        send_queue_share(&stream->yamux.queue, bytes, owner);
+        send_queue_share(&stream->muxed->queue, bytes, owner);
     apply_change(stream);
 }
 
 size_t stream_queued_bytes(const struct stream *stream)
 {
-    return stream->yamux.queue.length;
+    return stream->muxed->queue.length;
+}
+
+void stream_consume(struct stream *stream, size_t bytes)
+{
+    stream->muxed->unconsumed_bytes -= bytes;
+    apply_change(stream);
 }
 
 void stream_pause(struct stream *stream, bool paused)
 {
-    stream->yamux.paused = paused;
+    stream->muxed->paused = paused;
     apply_change(stream);
 }
 
 void stream_finish(struct stream *stream)
 {
-    stream->yamux.finishing = true;
+    stream->muxed->finishing = true;
     apply_change(stream);
 }
 
@@ -412,7 +421,8 @@ void stream_release(struct stream *stream)
         return;
     detach(stream);
     timer_start(&stream->deadline, STREAM_TIMEOUT_MS);
-    stream->yamux.paused = false;
+    stream->muxed->paused = false;
+    stream->muxed->unconsumed_bytes = 0;
     stream_finish(stream);
     close_if_both_finished(stream);
 }
@@ -420,5 +430,5 @@ void stream_release(struct stream *stream)
 void stream_reset(struct stream *stream)
 {
     stream->events = NULL;
-    close_stream(stream, YAMUX_NO_REASON, NULL);
+    close_stream(stream, MUXER_NO_REASON, NULL);
 }

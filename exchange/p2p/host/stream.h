@@ -1,12 +1,16 @@
-// A connection's streams: negotiation, then messages, on top of yamux.
+// A connection's streams: negotiation, then messages or raw bytes, on top of its muxer.
 #pragma once
 
 #include "exchange/p2p/host/connection.h"
 
-extern const struct yamux_events streams_yamux_events;
+// The muxer's events about streams.
+bool streams_accept(struct muxer_stream *muxed);
+struct span streams_read_target(const struct muxer_stream *muxed);
+void streams_receive(struct muxer_stream *muxed, struct view input);
+void streams_receive_fin(struct muxer_stream *muxed);
+void streams_receive_reset(struct muxer_stream *muxed, uint32_t code);
 
-// Where the connection's next plain bytes belong, if they continue a message.
-struct span streams_read_target(const struct connection *connection);
+bool streams_have_queued_bytes(const struct connection *connection);
 // These two run callbacks.
 void streams_report_progress(struct connection *connection);
 void streams_close_all(struct connection *connection);

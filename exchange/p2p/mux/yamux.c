@@ -6,6 +6,7 @@
 
 enum frame_type { FRAME_DATA, FRAME_WINDOW, FRAME_PING, FRAME_GO_AWAY };
 enum frame_flag { FLAG_SYN = 1, FLAG_ACK = 2, FLAG_FIN = 4, FLAG_RST = 8 };
+enum { GO_AWAY_PROTOCOL_ERROR = 1 };
 
 // Credit goes back a quarter of the window at a time, so the sender always has most of it.
 enum { UPDATES_PER_WINDOW = 4, ROUND_TRIP_SMOOTHING = 8 };
@@ -60,7 +61,7 @@ static void forget_stream(struct yamux_stream *stream)
     table_remove(&session->streams, &stream->entry);
     list_remove(&stream->turn);
     list_remove(&stream->progressed);
-    send_queue_drop(&stream->queue, stream->queue.length);
+    send_queue_drop(&stream->base.queue, stream->base.queue.length);
     if (session->receiving == stream)
         session->receiving = NULL;
     stream->session = NULL;
@@ -74,37 +75,44 @@ bool yamux_open(struct yamux *session, struct yamux_stream *stream)
     return session->next_id <= UINT32_MAX;
 }
 
-void yamux_remove(struct yamux_stream *stream, enum yamux_code code)
+void yamux_remove(struct yamux_stream *stream, enum muxer_code code)
 {
     if (stream->session == NULL)
         return;
-    if (!stream->fin_sent || !stream->fin_received)
+    if (!stream->base.fin_sent || !stream->base.fin_received)
         put_frame(stream->session, FRAME_WINDOW, FLAG_RST, stream->id, code);
     forget_stream(stream);
 }
 
+static uint32_t credit_of(const struct yamux_stream *stream)
+{
+    const uint32_t used = stream->window_size - stream->receive_window;
+    return used - (uint32_t)MIN(used, stream->base.unconsumed_bytes);
+}
+
 static bool owes_credit(const struct yamux_stream *stream)
 {
-    return !stream->paused && !stream->fin_received &&
-           stream->window_size - stream->receive_window >= stream->window_size / UPDATES_PER_WINDOW;
+    return !stream->base.paused && !stream->base.fin_received &&
+           credit_of(stream) >= stream->window_size / UPDATES_PER_WINDOW;
 }
 
 void yamux_update(struct yamux_stream *stream)
 {
     struct yamux *session = stream->session;
     if (owes_credit(stream)) {
-        put_stream_frame(stream, FRAME_WINDOW, 0, stream->window_size - stream->receive_window);
-        stream->receive_window = stream->window_size;
+        put_stream_frame(stream, FRAME_WINDOW, 0, credit_of(stream));
+        stream->receive_window += credit_of(stream);
         stream->filling_since_us = 0;
     }
-    struct list *turns = &session->turns[stream->rank];
-    if (stream->held || stream->queue.length == 0 || stream->send_window == 0)
+    struct list *turns = &session->turns[stream->base.rank];
+    if (stream->base.held || stream->base.queue.length == 0 || stream->send_window == 0)
         list_remove(&stream->turn);
     else if (stream->turn.list != turns)
         list_append(turns, &stream->turn);
-    if (stream->finishing && !stream->fin_sent && !stream->held && stream->queue.length == 0) {
+    if (stream->base.finishing && !stream->base.fin_sent && !stream->base.held &&
+        stream->base.queue.length == 0) {
         put_stream_frame(stream, FRAME_WINDOW, FLAG_FIN, 0);
-        stream->fin_sent = true;
+        stream->base.fin_sent = true;
         list_append(&session->progressed, &stream->progressed);
     }
 }
@@ -134,13 +142,13 @@ static void write_control(struct yamux *session)
 static size_t write_data_frame(struct yamux_stream *stream, size_t max_bytes)
 {
     struct yamux *session = stream->session;
-    const size_t length = MIN(MIN(max_bytes, stream->queue.length), stream->send_window);
+    const size_t length = MIN(MIN(max_bytes, stream->base.queue.length), stream->send_window);
     put_stream_frame(stream, FRAME_DATA, 0, (uint32_t)length);
     write_control(session);
     for (size_t left = length; left > 0;) {
-        const struct view piece = send_queue_front(&stream->queue, left);
+        const struct view piece = send_queue_front(&stream->base.queue, left);
         session->events->write(session, piece);
-        send_queue_drop(&stream->queue, piece.length);
+        send_queue_drop(&stream->base.queue, piece.length);
         left -= piece.length;
     }
     stream->send_window -= length;
@@ -149,7 +157,7 @@ static size_t write_data_frame(struct yamux_stream *stream, size_t max_bytes)
     return length;
 }
 
-size_t yamux_produce(struct yamux *session, enum yamux_rank rank, size_t max_bytes)
+size_t yamux_produce(struct yamux *session, enum muxer_rank rank, size_t max_bytes)
 {
     size_t written = 0;
     while (written < max_bytes && session->turns[rank].count > 0)
@@ -196,7 +204,7 @@ static bool on_syn(struct yamux *session, uint32_t id, struct error *error)
         return FAIL(error, STATUS_INVALID, "yamux: the peer may not open stream %u", id);
     struct yamux_stream *stream = session->events->accept(session);
     if (stream == NULL) {
-        put_frame(session, FRAME_WINDOW, FLAG_RST, id, YAMUX_OVER_LIMIT);
+        put_frame(session, FRAME_WINDOW, FLAG_RST, id, MUXER_OVER_LIMIT);
         return true;
     }
     add_stream(session, stream, id);
@@ -209,8 +217,8 @@ static void end_frame(struct yamux *session)
 {
     struct yamux_stream *stream = session->receiving;
     session->receiving = NULL;
-    if (stream != NULL && (session->frame.flags & FLAG_FIN) && !stream->fin_received) {
-        stream->fin_received = true;
+    if (stream != NULL && (session->frame.flags & FLAG_FIN) && !stream->base.fin_received) {
+        stream->base.fin_received = true;
         session->events->finished(stream);
     }
 }
@@ -246,7 +254,7 @@ static bool on_header(struct yamux *session, uint64_t now_us, struct error *erro
     if (session->header[0] != 0 || frame.type > FRAME_GO_AWAY)
         return FAIL(error, STATUS_INVALID, "yamux: malformed frame");
     if (frame.type == FRAME_GO_AWAY)
-        return frame.length == YAMUX_NO_REASON
+        return frame.length == MUXER_NO_REASON
                    ? FAIL(error, STATUS_NOT_FOUND, "the peer closed the connection")
                    : FAIL(error, STATUS_NOT_FOUND, "the peer closed the connection with code %#x",
                           frame.length);
@@ -277,7 +285,7 @@ static void on_data(struct yamux *session, struct view bytes, uint64_t now_us)
 {
     struct yamux_stream *stream = session->receiving;
     session->frame.length -= (uint32_t)bytes.length;
-    if (stream != NULL && !stream->fin_received) {
+    if (stream != NULL && !stream->base.fin_received) {
         account_data(stream, bytes.length, now_us);
         session->events->data(stream, bytes);
     }
@@ -301,7 +309,7 @@ bool yamux_receive(struct yamux *session, struct view input, uint64_t now_us, st
         session->header_length = (session->header_length + bytes.length) % YAMUX_HEADER_BYTES;
         if (session->header_length == 0 && !on_header(session, now_us, error)) {
             if (error->status == STATUS_INVALID)
-                session->go_away_code = YAMUX_PROTOCOL_ERROR;
+                session->go_away_code = GO_AWAY_PROTOCOL_ERROR;
             return false;
         }
     }

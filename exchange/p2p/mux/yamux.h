@@ -3,7 +3,7 @@
 // then bulk streams; streams of one rank take turns.
 #pragma once
 
-#include "exchange/p2p/mux/send_queue.h"
+#include "exchange/p2p/mux/muxer.h"
 #include "runtime/base/table.h"
 
 enum {
@@ -13,33 +13,19 @@ enum {
     YAMUX_MAX_WINDOW = 32 * MIB, // twice what 300 MiB/s keeps in flight at 50 ms
 };
 
-// Reasons for a reset or a go-away: yamux's own, then libp2p's.
-enum yamux_code {
-    YAMUX_NO_REASON = 0,
-    YAMUX_PROTOCOL_ERROR = 1,
-    YAMUX_NEGOTIATION_FAILED = 0x1001,
-    YAMUX_OVER_LIMIT = 0x1002,
-    YAMUX_PROTOCOL_VIOLATION = 0x1004,
-};
-
-enum yamux_rank { YAMUX_ORDINARY, YAMUX_BULK, YAMUX_RANKS };
-
-// Embedded in the user's stream, which must outlive the call in which it is removed.
+// The user allocates it, and it must outlive the call in which it is removed.
 struct yamux_stream {
+    struct muxer_stream base;
     struct table_entry entry;
     struct yamux *session; // NULL once removed
     uint32_t id;
     bool needs_ack;
 
-    struct send_queue queue;
     uint64_t send_window;
-    enum yamux_rank rank;
-    bool held, finishing, fin_sent;
     struct link turn, progressed;
 
     uint32_t receive_window, window_size;
     uint64_t filling_since_us; // the first byte since the last update; 0 if none came yet
-    bool paused, fin_received;
 };
 
 // All but `write` may call anything here except yamux_receive, yamux_produce and yamux_fini.
@@ -63,7 +49,7 @@ struct yamux {
     const struct yamux_events *events;
     struct table streams;
     uint64_t next_id;
-    enum yamux_code go_away_code;
+    uint32_t go_away_code;
 
     uint8_t header[YAMUX_HEADER_BYTES];
     size_t header_length;
@@ -71,7 +57,7 @@ struct yamux {
     struct yamux_stream *receiving; // NULL if the frame is dropped
 
     struct buffer control;
-    struct list turns[YAMUX_RANKS];
+    struct list turns[MUXER_RANKS];
     struct list progressed; // streams that have sent something; the user pops them
 
     uint32_t ping_id;
@@ -90,7 +76,7 @@ MUST_CHECK bool yamux_receive(struct yamux *session, struct view input, uint64_t
 struct yamux_stream *yamux_expected(const struct yamux *session, size_t *length);
 
 // Writes the control frames, then up to `max_bytes` of that rank's data. Returns how much data.
-size_t yamux_produce(struct yamux *session, enum yamux_rank rank, size_t max_bytes);
+size_t yamux_produce(struct yamux *session, enum muxer_rank rank, size_t max_bytes);
 // Does nothing while a ping is unanswered.
 void yamux_ping(struct yamux *session, uint64_t now_us);
 // Tells the peer if it broke the protocol.
@@ -98,7 +84,7 @@ void yamux_go_away(struct yamux *session);
 
 // `stream` is zeroed. Returns false, with the stream added all the same, once ids have run out.
 MUST_CHECK bool yamux_open(struct yamux *session, struct yamux_stream *stream);
-// Call after changing a stream's `queue`, `rank`, `held`, `finishing` or `paused`.
+// Call after changing a stream's `base`.
 void yamux_update(struct yamux_stream *stream);
 // Sends a few bytes as a control frame, ahead of the queue: for negotiation, which comes first and
 // is far smaller than the initial window.
@@ -106,4 +92,4 @@ void yamux_write_ahead(struct yamux_stream *stream, struct view bytes);
 // Grants a bulk window, which then grows while it is what limits the sender.
 void yamux_widen(struct yamux_stream *stream);
 // Forgets the stream, telling the peer unless both sides have finished. Idempotent.
-void yamux_remove(struct yamux_stream *stream, enum yamux_code code);
+void yamux_remove(struct yamux_stream *stream, enum muxer_code code);

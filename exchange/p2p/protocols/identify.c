@@ -30,7 +30,7 @@ static bool put_field(pb_ostream_t *out, const pb_field_t *field, struct view va
 static bool may_tell(const struct connection *connection, const struct multiaddr *address)
 {
     const enum ip_scope ours = multiaddr_scope(address);
-    const enum ip_scope theirs = ip_scope_of((const struct sockaddr *)&connection->remote);
+    const enum ip_scope theirs = multiaddr_scope(&connection->remote);
     return ours == IP_PUBLIC || theirs == IP_LOOPBACK ||
            (theirs != IP_PUBLIC && ours != IP_LOOPBACK);
 }
@@ -50,7 +50,7 @@ static bool put_addresses(pb_ostream_t *out, const pb_field_t *field,
 static bool encode_field(pb_ostream_t *out, const pb_field_t *field, void *const *argument)
 {
     const struct connection *connection = *argument;
-    const struct identity *identity = &connection->host->upgraders.identity;
+    const struct identity *identity = &connection->host->identity;
     switch (field->tag) {
     case identify_message_public_key_tag:
         return put_field(out, field, view_of(identity->public_key, sizeof identity->public_key));
@@ -61,11 +61,8 @@ static bool encode_field(pb_ostream_t *out, const pb_field_t *field, void *const
             if (!put_field(out, field, view_of_string(handler->protocol)))
                 return false;
         return true;
-    case identify_message_observed_addr_tag: {
-        const struct multiaddr seen =
-            multiaddr_of_socket((const struct sockaddr *)&connection->remote);
-        return put_field(out, field, multiaddr_bytes(&seen));
-    }
+    case identify_message_observed_addr_tag:
+        return put_field(out, field, multiaddr_bytes(&connection->remote));
     case identify_message_protocol_version_tag:
         return put_field(out, field, view_of_string("ipfs/0.1.0"));
     default:
@@ -183,7 +180,7 @@ static const struct stream_events reading_events = {
     .max_message_bytes = MAX_PART_BYTES,
 };
 
-void identify_ask(struct connection *connection)
+static void identify_ask(struct connection *connection)
 {
     stream_keep_in_background(
         stream_open_on(connection, identify_protocol, &reading_events, NEW(struct buffer)));
@@ -211,14 +208,9 @@ static void push_to_all(struct task *task)
             stream_open_on(peer_newest_connection(peer), push_protocol, &unheeded, NULL));
 }
 
-void identify_push_soon(struct host *host)
-{
-    if (host->peers.head != NULL)
-        task_wake(&host->push_task);
-}
-
 void identify_init(struct host *host)
 {
+    host->identify_peer = identify_ask;
     task_init(&host->push_task, host->runtime, push_to_all);
     host->identify = (struct protocol_handler){ .protocol = identify_protocol[0],
                                                 .accept = accept_question,

@@ -18,6 +18,3 @@ MUST_CHECK bool description_decode(struct view bytes, struct description *descri
 
 void identify_init(struct host *host);
 void identify_fini(struct host *host);
-void identify_ask(struct connection *connection);
-// After a change to our protocols or addresses.
-void identify_push_soon(struct host *host);

@@ -1,4 +1,4 @@
-// Answers /ipfs/ping/1.0.0 (libp2p specs, ping). Our own round trips come from yamux.
+// Answers /ipfs/ping/1.0.0 (libp2p specs, ping). Our own round trips come from the muxer.
 #pragma once
 
 #include "exchange/p2p/host/host_state.h"

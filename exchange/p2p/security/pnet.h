@@ -2,7 +2,7 @@
 // all that follows with one XSalsa20 stream under the swarm's key.
 #pragma once
 
-#include "exchange/p2p/host.h"
+#include "exchange/p2p/security/settings.h"
 #include "runtime/base/span.h"
 
 enum { PNET_NONCE_BYTES = 24 };

@@ -2,6 +2,7 @@
 
 #include "exchange/p2p/security/noise.h"
 #include "exchange/p2p/security/tls.h"
+#include "runtime/base/memory.h"
 
 #include <sodium.h>
 #include <stdlib.h>
@@ -14,19 +15,20 @@ static const char tls_protocol[] = "/tls/1.0.0";
 static const char noise_protocol[] = "/noise";
 static const char *const muxers[] = { YAMUX_PROTOCOL, NULL };
 
-void upgrader_context_init(struct upgrader_context *context, const struct host_options *options)
+void upgrader_context_init(struct upgrader_context *context, const struct identity *identity,
+                           unsigned security, const uint8_t *swarm_key)
 {
     // Picks the ciphers' fastest implementations.
     if (sodium_init() < 0)
         abort();
     *context = (struct upgrader_context){
-        .identity = *options->identity,
-        .security = options->security,
-        .private_swarm = options->swarm_key != NULL,
+        .identity = identity,
+        .security = security,
+        .private_swarm = swarm_key != NULL,
         .scratch = memory_allocate(SECURE_SCRATCH_BYTES),
     };
-    if (options->swarm_key != NULL)
-        memcpy(context->swarm_key, options->swarm_key, SWARM_KEY_BYTES);
+    if (swarm_key != NULL)
+        memcpy(context->swarm_key, swarm_key, SWARM_KEY_BYTES);
 }
 
 void upgrader_context_fini(struct upgrader_context *context)
@@ -97,10 +99,10 @@ static bool choose_security(struct upgrader *upgrader, struct view *input, struc
     const struct peer_id *dialled = upgrader->dialer ? &upgrader->peer : NULL;
     upgrader->security = upgrader->select.agreed == tls_protocol ? SECURITY_TLS : SECURITY_NOISE;
     if (upgrader->security == SECURITY_NOISE) {
-        upgrader->secure = noise_new(&context->identity, dialled);
+        upgrader->secure = noise_new(context->identity, dialled);
     } else {
         if (context->tls == NULL)
-            context->tls = tls_context_new(&context->identity, error);
+            context->tls = tls_context_new(context->identity, error);
         if (context->tls == NULL)
             return false;
         upgrader->secure = tls_new(context->tls, dialled);

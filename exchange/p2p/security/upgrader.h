@@ -1,5 +1,6 @@
-// Everything between TCP and yamux, sans-IO: the private network's cipher, the choice of security,
-// its handshake, and the choice of muxer unless the handshake made it. Then it carries plain bytes.
+// Everything between a byte pipe and yamux, sans-IO: the private network's cipher, the choice of
+// security, its handshake, and the choice of muxer unless the handshake made it. Then it carries
+// plain bytes.
 #pragma once
 
 #include "exchange/p2p/security/multistream.h"
@@ -8,7 +9,7 @@
 
 // What a host's upgraders share. They take turns at the buffers, so an idle one holds none.
 struct upgrader_context {
-    struct identity identity;
+    const struct identity *identity;
     unsigned security; // a set of enum security
     bool private_swarm;
     uint8_t swarm_key[SWARM_KEY_BYTES];
@@ -17,7 +18,9 @@ struct upgrader_context {
     struct buffer gathered, output;
 };
 
-void upgrader_context_init(struct upgrader_context *context, const struct host_options *options);
+// `identity` is borrowed. `swarm_key` is NULL outside a private swarm.
+void upgrader_context_init(struct upgrader_context *context, const struct identity *identity,
+                           unsigned security, const uint8_t *swarm_key);
 void upgrader_context_fini(struct upgrader_context *context);
 
 enum upgrader_state {

@@ -86,13 +86,11 @@ Test(admission, a_message_is_use_for_60_s_and_pings_and_identify_are_none)
 static bool admits(struct host *host, const char *ip6)
 {
     const struct multiaddr address = multiaddr_of(sandbox_printf("/ip6/%s/tcp/1", ip6));
-    struct sockaddr_storage remote;
-    cr_assert(multiaddr_to_socket(&address, &remote));
-    if (!admission_allows_handshake(host, &remote))
+    if (!admission_allows_handshake(host, &address))
         return false;
     int ends[2];
     cr_assert_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends), 0);
-    connection_new(host, ends[0], &remote, NULL);
+    connection_over_pipe(host, tcp_pipe_new(test_runtime, ends[0], false), &address, NULL);
     return true;
 }
 

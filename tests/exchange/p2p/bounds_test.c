@@ -336,10 +336,11 @@ Test(host_bounds, overrunning_a_window_costs_the_connection_and_is_called_a_prot
         server->bulk = is_bulk;
         const struct recorder *stream = test_open(client, &server->id, NULL);
         struct connection *connection = test_connection_of(client);
-        AWAIT(stream->opened && table_count(&connection->yamux.streams) == 1);
-        const uint32_t id = TABLE_FIRST(&connection->yamux.streams, struct yamux_stream, entry)->id;
+        AWAIT(stream->opened && table_count(&pipe_muxer_of(connection)->yamux.streams) == 1);
+        const uint32_t id =
+            TABLE_FIRST(&pipe_muxer_of(connection)->yamux.streams, struct yamux_stream, entry)->id;
         const uint32_t header[] = { 0, htobe32(id), htobe32((is_bulk ? 8 * MIB : 256 * KIB) + 1) };
-        buffer_append(&connection->yamux.control, view_of(header, sizeof header));
+        buffer_append(&pipe_muxer_of(connection)->yamux.control, view_of(header, sizeof header));
         connection_wake(connection);
         AWAIT(client->disconnects == 1);
         assert_contains(server->last_disconnect.message, "overran");
@@ -369,7 +370,7 @@ static struct recorder *fill_socket(struct test_host *server, struct test_host *
     test_stop_reading(stopped);
     for (uint64_t i = 0; i < 4; i++)
         blob_release(test_send_random(upload, TEST_MAX_MESSAGE_BYTES, i));
-    AWAIT(test_connection_of(server)->backlog != NULL);
+    AWAIT(test_muxer_of(server)->backlog != NULL);
     return upload;
 }
 
@@ -378,7 +379,7 @@ Test(host_bounds, a_peer_that_stops_holds_one_batch_and_is_dropped)
     struct test_host *server = new_host(), *stopped = test_client_of(server);
     struct test_host *other = test_client_of(server);
     const struct recorder *upload = fill_socket(server, stopped);
-    cr_assert_leq(test_connection_of(server)->backlog->length, 257 * KIB);
+    cr_assert_leq(test_muxer_of(server)->backlog->length, 257 * KIB);
     blob_release(test_send_random(test_open(server, &other->id, NULL), MIB, 1));
     AWAIT(test_accepted(other, 0)->messages == 1);
 
@@ -397,9 +398,9 @@ Test(host_bounds, a_peer_that_pings_without_reading_is_dropped)
     while (server->disconnects == 0) {
         struct connection *connection = test_connection_of(flooder);
         for (size_t i = 0; i < 4096; i++)
-            buffer_append(&connection->yamux.control, view_of(ping, sizeof ping));
+            buffer_append(&pipe_muxer_of(connection)->yamux.control, view_of(ping, sizeof ping));
         connection_send(connection, 0);
-        cr_assert_null(connection->backlog);
+        cr_assert_null(pipe_muxer_of(connection)->backlog);
         hosts_turn();
     }
     assert_contains(server->last_disconnect.message, "does not read");

@@ -59,7 +59,7 @@ Test(connection, connecting_and_the_handshake_have_10_s_together)
         const struct connection *connection =
             LIST_FIRST_OF(&host->outbound_handshakes, struct connection, link);
         hosts_skip_time(9999);
-        AWAIT(!connects || connection->state == CONNECTION_UPGRADING);
+        AWAIT(!connects || connection->muxer->is_connected);
         cr_assert_eq(host->outbound_handshakes.count, 1);
         hosts_skip_time(1);
         AWAIT(failure.status != STATUS_OK);
@@ -85,8 +85,8 @@ Test(connection, the_next_address_starts_after_250_ms)
 Test(connection, a_peer_is_pinged_every_10_s_and_dropped_after_at_most_40_s_of_silence)
 {
     struct test_host *server = new_host(), *client = test_paired_client_of(server, WIDE);
-    const struct yamux *session = &test_connection_of(server)->yamux;
-    AWAIT(!session->ping_pending && table_count(&test_connection_of(client)->yamux.streams) == 0);
+    const struct yamux *session = &test_muxer_of(server)->yamux;
+    AWAIT(!session->ping_pending && table_count(&test_muxer_of(client)->yamux.streams) == 0);
     test_stop_reading(client);
     hosts_pass_time(9000);
     cr_assert_not(session->ping_pending);
@@ -102,7 +102,7 @@ static void fill_socket(struct test_host *server, struct test_host *client)
 {
     fill(open_wide(server, client, true));
     test_stop_reading(client);
-    AWAIT(test_connection_of(server)->backlog != NULL);
+    AWAIT(test_muxer_of(server)->backlog != NULL);
 }
 
 Test(connection, a_peer_that_talks_but_takes_nothing_is_dropped_after_at_most_40_s)
@@ -112,7 +112,7 @@ Test(connection, a_peer_that_talks_but_takes_nothing_is_dropped_after_at_most_40
     fill_socket(server, client);
     for (size_t second = 0; second < 40; second++) {
         cr_assert_eq(server->disconnects, 0);
-        buffer_append(&test_connection_of(client)->yamux.control, view_of(pong, sizeof pong));
+        buffer_append(&test_muxer_of(client)->yamux.control, view_of(pong, sizeof pong));
         connection_send(test_connection_of(client), 0);
         hosts_pass_time(1000);
     }
@@ -123,7 +123,7 @@ Test(connection, closing_waits_250_ms_for_a_peer_that_takes_nothing)
 {
     struct test_host *server = new_host();
     fill_socket(server, test_paired_client_of(server, NARROW));
-    const int fd = test_connection_of(server)->fd;
+    const int fd = test_socket_of(server)->fd;
     test_host_close(server);
     hosts_skip_time(249);
     hosts_turn();
@@ -140,10 +140,10 @@ Test(connection, a_peer_may_leave_128_kib_of_replies_unread)
     fill_socket(server, client);
     size_t most = 0;
     while (server->host->connections.count > 0) {
-        most = test_connection_of(server)->yamux.control.length;
+        most = test_muxer_of(server)->yamux.control.length;
         cr_assert_leq(most, 128 * KIB);
         for (size_t i = 0; i < KIB / sizeof ping; i++)
-            buffer_append(&test_connection_of(client)->yamux.control, view_of(ping, sizeof ping));
+            buffer_append(&test_muxer_of(client)->yamux.control, view_of(ping, sizeof ping));
         connection_send(test_connection_of(client), 0);
         hosts_turn();
     }
@@ -167,11 +167,11 @@ Test(connection, a_batch_doubles_up_to_256_kib_while_the_socket_takes_it_and_els
     test_stop_reading(client);
     for (size_t bytes = 32 * KIB; bytes <= MIB; bytes *= 2) {
         cr_assert_eq(send_batch(server), MIN(bytes, 256 * KIB));
-        cr_assert_gt(recv(test_connection_of(client)->fd, discarded, sizeof discarded, 0), 0);
+        cr_assert_gt(recv(test_socket_of(client)->fd, discarded, sizeof discarded, 0), 0);
     }
-    while (test_connection_of(server)->backlog == NULL)
+    while (test_muxer_of(server)->backlog == NULL)
         cr_assert_eq(send_batch(server), 256 * KIB);
-    cr_assert_eq(test_connection_of(server)->batch_bytes, 128 * KIB);
+    cr_assert_eq(test_muxer_of(server)->batch_bytes, 128 * KIB);
 }
 
 Test(connection, all_streams_share_the_one_batch_that_a_full_socket_leaves_waiting)
@@ -183,7 +183,7 @@ Test(connection, all_streams_share_the_one_batch_that_a_full_socket_leaves_waiti
     blob_release(test_send_random(streams[1], 20 * KIB, 2));
     cr_assert_eq(send_batch(server), 32 * KIB);
     cr_assert_eq(send_batch(server), 0);
-    cr_assert_eq(test_connection_of(server)->batch_bytes, 32 * KIB);
+    cr_assert_eq(test_muxer_of(server)->batch_bytes, 32 * KIB);
     AWAIT(test_accepted(client, 1)->messages == 1);
 }
 
@@ -198,15 +198,15 @@ Test(connection, the_kernel_keeps_5_ms_of_the_last_seconds_rate)
                     { 1000 * MIB, 2048 },
                     { 0, 128 } };
     struct connection *connection = test_connection_of(test_client_of(new_host()));
-    connection->unsent_bytes = 2 * MIB; // as after a fast transfer
+    tcp_pipe_of(connection)->unsent_bytes = 2 * MIB; // as after a fast transfer
     for (size_t i = 0; i < COUNT_OF(seconds); i++) {
-        AWAIT(!connection->yamux.ping_pending);
+        AWAIT(!pipe_muxer_of(connection)->yamux.ping_pending);
         hosts_skip_time(1000);
-        connection->sample_bytes = seconds[i].sent_bytes;
+        tcp_pipe_of(connection)->sample_bytes = seconds[i].sent_bytes;
         connection_ping(connection);
         connection_send(connection, 0);
         int kept = 0;
-        getsockopt(connection->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &kept,
+        getsockopt(tcp_pipe_of(connection)->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &kept,
                    &(socklen_t){ sizeof kept });
         cr_assert_eq(kept / KIB, seconds[i].kept_kib, "second %zu: %d", i, kept);
     }
@@ -223,9 +223,9 @@ Test(connection, a_pass_reads_256_kib_of_a_connection)
 {
     struct test_host *server = new_host(), *client = test_paired_client_of(server, WIDE);
     fill(open_wide(client, server, true));
-    while (test_connection_of(client)->backlog == NULL)
+    while (test_muxer_of(client)->backlog == NULL)
         send_batch(client);
-    cr_assert_gt(unread_bytes(test_connection_of(server)->fd), 256 * KIB);
+    cr_assert_gt(unread_bytes(test_socket_of(server)->fd), 256 * KIB);
     const struct peer_info *peer = host_peer(server->host, &client->id);
     const uint64_t before = peer->bytes_received;
     hosts_turn();
@@ -240,7 +240,7 @@ Test(connection, a_pass_sends_1_mib_of_blocks_and_the_next_goes_on_with_other_pe
     for (size_t i = 0; i < COUNT_OF(uploads); i++)
         uploads[i] = open_wide(server, test_paired_client_of(server, WIDE), true);
     LIST_EACH (struct connection, connection, &server->host->connections, link)
-        connection->batch_bytes = 256 * KIB; // as after a fast transfer
+        pipe_muxer_of(connection)->batch_bytes = 256 * KIB; // as after a fast transfer
     for (size_t i = 0; i < COUNT_OF(uploads); i++)
         fill(uploads[i]);
     const size_t before = queued_bytes_of(server);
@@ -281,7 +281,7 @@ Test(connection, under_an_upload_limit_peers_take_turns_at_a_64th_of_it_and_ping
         cases[i].limit.paid_until_us = runtime_now_us(test_runtime) + 1000; // no time is saved up
         fill(uploads[0]);
         fill(uploads[1]);
-        const struct yamux *session = &test_connection_of(server)->yamux;
+        const struct yamux *session = &test_muxer_of(server)->yamux;
         const size_t full = queued_bytes_of(server);
         AWAIT(!session->ping_pending);
         connection_ping(test_connection_of(server));

@@ -1,4 +1,5 @@
 #include "exchange/p2p/address/multiaddr.h"
+#include "exchange/p2p/transport/transport.h"
 #include "runtime/base/memory.h"
 #include "tests/support/random.h"
 #include "tests/support/samples.h"

@@ -300,10 +300,10 @@ struct test_host *test_paired_client_of(struct test_host *server, int buffer_byt
     cr_assert_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends), 0);
     for (size_t i = 0; i < COUNT_OF(ends); i++)
         setsockopt(ends[i], SOL_SOCKET, SO_SNDBUF, &buffer_bytes, sizeof buffer_bytes);
-    struct sockaddr_storage loopback;
-    cr_assert(multiaddr_to_socket(&server->address, &loopback));
-    connection_new(server->host, ends[0], &loopback, NULL);
-    connection_new(client->host, ends[1], &loopback, &server->id);
+    connection_over_pipe(server->host, tcp_pipe_new(test_runtime, ends[0], false), &server->address,
+                         NULL);
+    connection_over_pipe(client->host, tcp_pipe_new(test_runtime, ends[1], true), &server->address,
+                         &server->id);
     AWAIT(has_identified(client, server) && has_identified(server, client));
     return client;
 }
@@ -322,9 +322,19 @@ struct connection *test_connection_of(const struct test_host *host)
     return LIST_FIRST_OF(&host->host->connections, struct connection, link);
 }
 
+struct pipe_muxer *pipe_muxer_of(const struct connection *connection)
+{
+    return CONTAINER_OF(connection->muxer, struct pipe_muxer, base);
+}
+
+struct tcp_pipe *tcp_pipe_of(const struct connection *connection)
+{
+    return CONTAINER_OF(pipe_muxer_of(connection)->pipe, struct tcp_pipe, base);
+}
+
 void test_stop_reading(const struct test_host *host)
 {
-    socket_watcher_fini(&test_connection_of(host)->socket);
+    socket_watcher_fini(&test_socket_of(host)->socket);
     timer_stop(&test_connection_of(host)->timer);
 }
 

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "exchange/p2p/host.h"
+#include "exchange/p2p/mux/pipe_muxer.h"
+#include "exchange/p2p/transport/tcp.h"
 #include "tests/support/shell.h"
 
 #define TEST_PROTOCOL "/test/1.0.0"
@@ -78,6 +80,11 @@ void test_claim_agent(struct test_host *from, const struct peer_id *to, const ch
 
 // Its oldest.
 struct connection *test_connection_of(const struct test_host *host);
+// The layers of a TCP connection, and of the host's oldest.
+struct pipe_muxer *pipe_muxer_of(const struct connection *connection);
+struct tcp_pipe *tcp_pipe_of(const struct connection *connection);
+#define test_muxer_of(host) pipe_muxer_of(test_connection_of(host))
+#define test_socket_of(host) tcp_pipe_of(test_connection_of(host))
 // That connection neither reads nor keeps time, as if its process were stopped.
 void test_stop_reading(const struct test_host *host);
 

@@ -51,10 +51,7 @@ static void make_ends(unsigned security, const uint8_t *swarm_key)
     free_ends();
     for (size_t i = 0; i < 2; i++) {
         identity_generate(&ends[i].identity);
-        upgrader_context_init(&ends[i].context,
-                              &(struct host_options){ .identity = &ends[i].identity,
-                                                      .security = security,
-                                                      .swarm_key = swarm_key });
+        upgrader_context_init(&ends[i].context, &ends[i].identity, security, swarm_key);
     }
     restart_upgraders();
 }
@@ -166,8 +163,7 @@ Test(upgrader, a_peer_cannot_claim_an_identity_whose_secret_it_lacks)
             make_ends(security, NULL);
             struct identity other;
             identity_generate(&other);
-            memcpy(ends[liar].context.identity.secret_key, other.secret_key,
-                   sizeof other.secret_key);
+            memcpy(ends[liar].identity.secret_key, other.secret_key, sizeof other.secret_key);
             shake_hands(MIB);
             cr_assert(ends[1 - liar].failed);
             assert_contains(ends[1 - liar].error.message, "signature");

@@ -61,7 +61,7 @@ static void start_over(void)
                                                 on_write };
     for (size_t i = 0; i < 2; i++) {
         for (size_t j = 0; j < ends[i].stream_count; j++)
-            yamux_remove(&ends[i].streams[j], YAMUX_NO_REASON);
+            yamux_remove(&ends[i].streams[j], MUXER_NO_REASON);
         yamux_fini(&ends[i].session);
         buffer_fini(&ends[i].wire);
         buffer_fini(&ends[i].log);
@@ -79,19 +79,19 @@ static bool feed(const uint8_t *bytes, size_t length)
 
 static void transfer(size_t from, size_t max_bytes, uint64_t now_us)
 {
-    yamux_produce(&ends[from].session, YAMUX_ORDINARY, max_bytes);
-    yamux_produce(&ends[from].session, YAMUX_BULK, max_bytes);
+    yamux_produce(&ends[from].session, MUXER_ORDINARY, max_bytes);
+    yamux_produce(&ends[from].session, MUXER_BULK, max_bytes);
     cr_assert(
         yamux_receive(&ends[1 - from].session, buffer_view(&ends[from].wire), now_us, &error));
     ends[from].wire.length = 0;
 }
 
-static struct yamux_stream *open_stream(enum yamux_rank rank, const char *text)
+static struct yamux_stream *open_stream(enum muxer_rank rank, const char *text)
 {
     struct yamux_stream *stream = on_accept(&ends[0].session);
     cr_assert(yamux_open(&ends[0].session, stream));
-    stream->rank = rank;
-    send_queue_copy(&stream->queue, view_of_string(text));
+    stream->base.rank = rank;
+    send_queue_copy(&stream->base.queue, view_of_string(text));
     yamux_update(stream);
     return stream;
 }
@@ -133,7 +133,7 @@ Test(yamux, the_ack_the_echo_and_a_bulk_window_leave_together)
     cr_assert_eq(ends[1].session.control.length, 0);
     yamux_write_ahead(ends[1].streams, view_of_string("e"));
     yamux_widen(ends[1].streams);
-    yamux_produce(&ends[1].session, YAMUX_ORDINARY, 0);
+    yamux_produce(&ends[1].session, MUXER_ORDINARY, 0);
     cr_assert(view_equal(buffer_view(&ends[1].wire), view_of(reply, sizeof reply)));
 }
 
@@ -182,13 +182,13 @@ Test(yamux, random_frames_are_survived)
 
 Test(yamux, streams_of_a_rank_take_turns_and_fin_follows_the_data)
 {
-    open_stream(YAMUX_BULK, "aaaa")->finishing = true;
-    open_stream(YAMUX_BULK, "bbbb");
-    struct yamux_stream *held = open_stream(YAMUX_ORDINARY, "held");
-    held->held = held->finishing = true;
+    open_stream(MUXER_BULK, "aaaa")->base.finishing = true;
+    open_stream(MUXER_BULK, "bbbb");
+    struct yamux_stream *held = open_stream(MUXER_ORDINARY, "held");
+    held->base.held = held->base.finishing = true;
     yamux_update(held);
     transfer(0, 2, 1);
-    open_stream(YAMUX_ORDINARY, "!");
+    open_stream(MUXER_ORDINARY, "!");
     for (size_t i = 0; i < 4; i++)
         transfer(0, 2, 1);
     cr_assert_str_eq(buffer_string(&ends[1].log), "aa!bbaa[fin 1]bb");
@@ -202,9 +202,9 @@ static size_t bytes_in_last_round(bool widened, bool paused, uint64_t round_trip
     memset(data->data, 0, MIB);
     start_over();
     ends[1].counts_only = true;
-    struct yamux_stream *stream = open_stream(YAMUX_BULK, "");
+    struct yamux_stream *stream = open_stream(MUXER_BULK, "");
     for (size_t i = 0; i < 200; i++)
-        send_queue_share(&stream->queue, blob_view(data), data);
+        send_queue_share(&stream->base.queue, blob_view(data), data);
     blob_release(data);
     uint64_t now_us = 1;
     yamux_ping(&ends[1].session, now_us);
@@ -213,7 +213,7 @@ static size_t bytes_in_last_round(bool widened, bool paused, uint64_t round_trip
     cr_assert_eq(ends[1].session.round_trip_us, round_trip_us);
     if (widened)
         yamux_widen(ends[1].streams);
-    ends[1].streams->paused = paused;
+    ends[1].streams->base.paused = paused;
     for (size_t round = 0; round < 3; round++) {
         ends[1].received = 0;
         transfer(1, 0, now_us += round_trip_us);

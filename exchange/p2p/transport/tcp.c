@@ -1,0 +1,188 @@
+#include "exchange/p2p/transport/tcp.h"
+
+#include "exchange/p2p/host/admission.h"
+#include "runtime/net/acceptor.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+// The kernel keeps unsent only what the link carries in a few milliseconds. So on a slow link a
+// ping waits behind little, and a fast one needs few wake-ups.
+enum {
+    UNSENT_US = 5000,
+    MIN_UNSENT_BYTES = 128 * KIB,
+    MAX_UNSENT_BYTES = 2 * MIB,
+    UNSENT_PER_SAMPLE = 4,   // so that what the kernel keeps hardly adds to the rate
+    MAX_SAMPLE_US = 1000000, // or a link that has slowed down would take minutes to show it
+};
+
+static struct tcp_pipe *self_of(struct byte_pipe *pipe)
+{
+    return CONTAINER_OF(pipe, struct tcp_pipe, base);
+}
+
+static void set_tcp_option(int fd, int option, int value)
+{
+    setsockopt(fd, IPPROTO_TCP, option, &value, sizeof value);
+}
+
+static void start_sample(struct tcp_pipe *self, size_t unsent_bytes)
+{
+    unsent_bytes = MIN(MAX(unsent_bytes, MIN_UNSENT_BYTES), MAX_UNSENT_BYTES);
+    if (unsent_bytes != self->unsent_bytes)
+        set_tcp_option(self->fd, TCP_NOTSENT_LOWAT, (int)unsent_bytes);
+    self->unsent_bytes = unsent_bytes;
+    self->sample_bytes = 0;
+    self->sample_since_us = runtime_now_us(self->socket.runtime);
+}
+
+static void follow_rate(struct tcp_pipe *self, size_t sent)
+{
+    self->sample_bytes += sent;
+    const uint64_t elapsed_us = runtime_now_us(self->socket.runtime) - self->sample_since_us;
+    if (self->sample_bytes < UNSENT_PER_SAMPLE * self->unsent_bytes && elapsed_us < MAX_SAMPLE_US)
+        return;
+    const uint64_t carried = (uint64_t)self->sample_bytes * UNSENT_US / MAX(elapsed_us, 1);
+    start_sample(self, MIN(carried, 2 * self->unsent_bytes));
+}
+
+static size_t read_bytes(struct byte_pipe *pipe, struct span into)
+{
+    const ssize_t length = recv(self_of(pipe)->fd, into.data, into.length, 0);
+    if (length > 0)
+        return (size_t)length;
+    if (length == 0 || errno != EAGAIN)
+        pipe->events->failed(pipe->user,
+                             length == 0 ? "the peer closed the connection" : strerror(errno));
+    return 0;
+}
+
+static size_t write_bytes(struct byte_pipe *pipe, struct view bytes)
+{
+    const ssize_t sent = send(self_of(pipe)->fd, bytes.data, bytes.length, MSG_NOSIGNAL);
+    if (sent < 0) {
+        if (errno != EAGAIN)
+            pipe->events->failed(pipe->user, strerror(errno));
+        return 0;
+    }
+    follow_rate(self_of(pipe), (size_t)sent);
+    return (size_t)sent;
+}
+
+static void watch_writable(struct byte_pipe *pipe, bool is_watched)
+{
+    socket_watch(&self_of(pipe)->socket, self_of(pipe)->fd, true, is_watched);
+}
+
+static void close_pipe(struct byte_pipe *pipe)
+{
+    struct tcp_pipe *self = self_of(pipe);
+    socket_watcher_fini(&self->socket);
+    close(self->fd);
+    free(self);
+}
+
+static void on_socket_ready(struct socket_watcher *socket, int fd, bool readable, bool writable)
+{
+    struct byte_pipe *pipe = &CONTAINER_OF(socket, struct tcp_pipe, socket)->base;
+    if (!pipe->is_connected) {
+        int result = 0;
+        getsockopt(fd, SOL_SOCKET, SO_ERROR, &result, &(socklen_t){ sizeof result });
+        if (result != 0) {
+            socket_watch(socket, fd, false, false);
+            pipe->events->failed(pipe->user, strerror(result));
+            return;
+        }
+        pipe->is_connected = true;
+        watch_writable(pipe, false);
+    }
+    pipe->events->ready(pipe->user, readable, writable);
+}
+
+struct byte_pipe *tcp_pipe_new(struct runtime *runtime, int fd, bool is_connecting)
+{
+    static const struct byte_pipe_methods methods = {
+        .read = read_bytes,
+        .write = write_bytes,
+        .watch_writable = watch_writable,
+        .close = close_pipe,
+    };
+    struct tcp_pipe *self = NEW(struct tcp_pipe);
+    self->base = (struct byte_pipe){ .methods = &methods, .is_connected = !is_connecting };
+    self->fd = fd;
+    self->socket = (struct socket_watcher){ runtime, on_socket_ready, { 0 } };
+    set_tcp_option(fd, TCP_NODELAY, 1);
+    start_sample(self, MIN_UNSENT_BYTES);
+    socket_watch(&self->socket, fd, !is_connecting, is_connecting);
+    return &self->base;
+}
+
+static struct connection *dial(struct host *host, const struct dial_target *target,
+                               struct error *error)
+{
+    struct sockaddr_storage remote;
+    if (!multiaddr_to_socket(target->address, &remote))
+        abort();
+    const struct sockaddr *to = (const struct sockaddr *)&remote;
+    const int fd = socket(remote.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || (connect(fd, to, socket_address_length(&remote)) != 0 && errno != EINPROGRESS)) {
+        error_set(error, STATUS_NOT_FOUND, "%s", strerror(errno));
+        if (fd >= 0)
+            close(fd);
+        return NULL;
+    }
+    const struct multiaddr address = multiaddr_of_socket(to);
+    return connection_over_pipe(host, tcp_pipe_new(host->runtime, fd, true), &address, target->id);
+}
+
+struct tcp_listener {
+    struct transport_listener base;
+    struct host *host;
+    struct acceptor acceptor;
+};
+
+static void on_accepted(struct acceptor *acceptor, int fd, const struct sockaddr_storage *remote)
+{
+    struct host *host = CONTAINER_OF(acceptor, struct tcp_listener, acceptor)->host;
+    const struct multiaddr address = multiaddr_of_socket((const struct sockaddr *)remote);
+    if (admission_allows_handshake(host, &address))
+        connection_over_pipe(host, tcp_pipe_new(host->runtime, fd, false), &address, NULL);
+    else
+        close(fd);
+}
+
+static void on_starved(struct acceptor *acceptor)
+{
+    admission_trim_one(CONTAINER_OF(acceptor, struct tcp_listener, acceptor)->host, TRIM_GRACE_MS);
+}
+
+static void close_listener(struct transport_listener *base)
+{
+    struct tcp_listener *listener = CONTAINER_OF(base, struct tcp_listener, base);
+    acceptor_fini(&listener->acceptor);
+    free(listener);
+}
+
+static struct transport_listener *listen_at(struct host *host, const struct multiaddr *address,
+                                            struct error *error)
+{
+    static const struct acceptor_events events = { on_accepted, on_starved };
+    struct sockaddr_storage local;
+    if (!multiaddr_to_socket(address, &local))
+        abort();
+    const int fd = acceptor_listen(&local, true, error);
+    if (fd < 0)
+        return NULL;
+    struct tcp_listener *listener = NEW(struct tcp_listener);
+    listener->base.address = multiaddr_of_socket((const struct sockaddr *)&local);
+    listener->base.close = close_listener;
+    listener->host = host;
+    acceptor_init(&listener->acceptor, host->runtime, fd, &events);
+    return &listener->base;
+}
+
+const struct transport tcp_transport = { multiaddr_is_tcp, dial, listen_at };

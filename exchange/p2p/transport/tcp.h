@@ -1,0 +1,20 @@
+// The TCP transport, and its sockets as byte pipes for the transports that are built on them.
+#pragma once
+
+#include "exchange/p2p/mux/byte_pipe.h"
+#include "exchange/p2p/transport/transport.h"
+#include "runtime/net/socket_watch.h"
+
+extern const struct transport tcp_transport;
+
+struct tcp_pipe {
+    struct byte_pipe base;
+    int fd;
+    struct socket_watcher socket;
+    size_t unsent_bytes; // the most that the kernel may keep
+    size_t sample_bytes; // sent since `sample_since_us`
+    uint64_t sample_since_us;
+};
+
+// Takes over the non-blocking socket, which was either accepted or is connecting.
+struct byte_pipe *tcp_pipe_new(struct runtime *runtime, int fd, bool is_connecting);

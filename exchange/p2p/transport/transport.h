@@ -1,0 +1,43 @@
+// The ways of reaching a peer. A new one is a file in this folder and a row in transport.c. It
+// hands the host each connection with connection_over_pipe, or with connection_new if it is its own
+// muxer.
+#pragma once
+
+#include "exchange/p2p/address/multiaddr.h"
+#include "runtime/base/list.h"
+
+struct host;
+struct connection;
+
+struct dial_target {
+    const struct peer_id *id;
+    const struct multiaddr *address; // starts with an IP that we may reach
+    const struct multiaddr *named;   // the same before DNS, for whoever needs the name
+};
+
+// The start of the transport's own listener.
+struct transport_listener {
+    struct link link;
+    struct multiaddr address; // with the real port; the IP may be a wildcard
+    void (*close)(struct transport_listener *listener);
+};
+
+struct transport {
+    // By its form alone: it may start with a DNS name, and has no final /p2p/ID.
+    bool (*can_dial)(const struct multiaddr *address);
+    // These return NULL with only the cause. `listen` is NULL if the transport cannot, and is given
+    // addresses that it could dial and that start with an IP.
+    struct connection *(*dial)(struct host *host, const struct dial_target *target,
+                               struct error *error);
+    struct transport_listener *(*listen)(struct host *host, const struct multiaddr *address,
+                                         struct error *error);
+};
+
+// NULL if there is none.
+const struct transport *transport_for_dialling(const struct multiaddr *address);
+const struct transport *transport_for_listening(const struct multiaddr *address);
+// A peer's addresses are tried in the order of this, lowest first.
+size_t transport_rank(const struct multiaddr *address);
+
+// NULL if we can dial it, or it is a /dnsaddr; else what we lack, such as "quic-v1".
+const char *multiaddr_missing_transport(const struct multiaddr *address);
