@@ -10,7 +10,7 @@
 #include "runtime/async/runtime.h"
 
 struct store;
-struct disk_seam;
+struct fault_hooks;
 
 enum store_result {
     STORE_DONE,
@@ -21,8 +21,8 @@ enum store_result {
 };
 
 struct store_options {
-    uint64_t cache_bytes;   // hard bound on blocks that no pin or claim holds
-    struct disk_seam *seam; // NULL, but for tests that watch or fail disk calls
+    uint64_t cache_bytes;      // hard bound on blocks that no pin or claim holds
+    struct fault_hooks *hooks; // NULL, but for tests that watch or fail disk calls
 };
 
 // Creates the store in the existing directory on first use. Refuses a newer format.
@@ -65,7 +65,7 @@ uint64_t store_claim_number(const struct store_claim *claim);
 // Opens what an earlier process left of that claim, or gives NULL. Call it before the loop runs.
 struct store_claim *store_claim_resume(struct store *store, uint64_t number);
 // Whether store_pin has started on it, which cannot be taken back.
-bool store_claim_is_sealed(const struct store_claim *claim);
+bool store_claim_is_pinned(const struct store_claim *claim);
 // What it held becomes cache, unless it was pinned.
 void store_claim_close(struct store_claim *claim);
 // Fails with the cause if a write for it has failed.

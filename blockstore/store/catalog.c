@@ -37,7 +37,7 @@ enum store_result store_pin(struct store_claim *claim, struct task *task, const 
     struct change *change = change_of_pin(store, CHANGE_PIN, pin);
     change->replaces = replace;
     change_set_claim(change, claim);
-    claim->is_sealed = true;
+    claim->is_pinned = true;
     *op = change_submit_awaited(store, change, task);
     store_release(store);
     return STORE_STARTED;
@@ -48,8 +48,8 @@ enum store_result store_unpin(struct store *store, struct task *task, const stru
 {
     if (!pending_acquire_room(store, task))
         return STORE_LATER;
-    struct key key;
-    if (!ledger_find_pin(store->snapshot, pin->name, &pin->root, &key))
+    struct index_key key;
+    if (!find_pin_key(store->snapshot, pin->name, &pin->root, &key))
         return release_with(store, false);
     *op = change_submit_awaited(store, change_of_pin(store, CHANGE_UNPIN, pin), task);
     store_release(store);
@@ -61,12 +61,12 @@ enum store_result store_find_pin(struct store *store, struct task *task, const c
 {
     if (!store_acquire(store, task))
         return STORE_LATER;
-    struct key key;
+    struct index_key key;
     struct view value;
-    uint64_t holder = 0;
-    return release_with(store, ledger_find_pin(store->snapshot, name, NULL, &key) &&
+    uint64_t hold_set = 0;
+    return release_with(store, find_pin_key(store->snapshot, name, NULL, &key) &&
                                    txn_get(store->snapshot, INDEX_PINS, key, &value) &&
-                                   pin_decode(key_view(&key), value, pin, &holder));
+                                   pin_decode(key_view(&key), value, pin, &hold_set));
 }
 
 static struct view cursor_view(const struct store_cursor *cursor)
@@ -82,7 +82,7 @@ static void cursor_set(struct store_cursor *cursor, struct view key)
 
 // Moves to the next key that starts with `prefix`, which may be the prefix itself.
 static bool next_within(struct store *store, enum index_table table, struct view prefix,
-                        struct key *key, struct view *value)
+                        struct index_key *key, struct view *value)
 {
     if (view_compare(key_view(key), prefix) < 0) {
         *key = key_of(prefix);
@@ -98,14 +98,14 @@ enum store_result store_next_pin(struct store *store, struct task *task,
 {
     if (!store_acquire(store, task))
         return STORE_LATER;
-    const struct key prefix =
-        root_or_null == NULL ? (struct key){ 0 } : key_of_pin(root_or_null, "");
-    struct key key = key_of(cursor_view(cursor));
+    const struct index_key prefix =
+        root_or_null == NULL ? (struct index_key){ 0 } : key_of_pin(root_or_null, "");
+    struct index_key key = key_of(cursor_view(cursor));
     struct view value;
-    uint64_t holder = 0;
+    uint64_t hold_set = 0;
     bool is_found = false;
     while (!is_found && next_within(store, INDEX_PINS, key_view(&prefix), &key, &value))
-        is_found = pin_decode(key_view(&key), value, pin, &holder);
+        is_found = pin_decode(key_view(&key), value, pin, &hold_set);
     if (is_found)
         cursor_set(cursor, key_view(&key));
     return release_with(store, is_found);
@@ -116,16 +116,15 @@ enum store_result store_next_block(struct store *store, struct task *task,
 {
     if (!store_acquire(store, task))
         return STORE_LATER;
-    struct key key = key_of(cursor_view(cursor));
+    struct index_key key = key_of(cursor_view(cursor));
     struct view value;
-    struct entry entry;
+    struct block_record entry;
     while (txn_next(store->snapshot, INDEX_BLOCKS, &key, &value)) {
         const struct view multihash = key_view(&key);
         if (!entry_decode(multihash, value, &entry) || (entry.flags & ENTRY_LOST) != 0 ||
             !raw_cid_decode(multihash, cid))
             continue;
-        *is_pinned =
-            entry.holds > 0 && entry.holds > ledger_count_claims(store->snapshot, multihash);
+        *is_pinned = entry.holds > 0 && entry.holds > count_claims(store->snapshot, multihash);
         cursor_set(cursor, multihash);
         return release_with(store, true);
     }
@@ -137,7 +136,7 @@ enum store_result store_next_lost_block(struct store *store, struct task *task,
 {
     if (!store_acquire(store, task))
         return STORE_LATER;
-    struct key key = key_of(cursor_view(cursor));
+    struct index_key key = key_of(cursor_view(cursor));
     struct view value;
     bool is_found = false;
     while (!is_found && txn_next(store->snapshot, INDEX_LOST, &key, &value))
@@ -152,7 +151,7 @@ enum store_result store_set_record(struct store *store, struct task *task, enum 
     assert(key.length > 0 && key.length <= UINT8_MAX);
     if (!pending_acquire_room(store, task))
         return STORE_LATER;
-    const struct key whole_key = key_of_record(table, key);
+    const struct index_key whole_key = key_of_record(table, key);
     struct change *change = change_new(store, CHANGE_RECORD);
     buffer_append(&change->key, key_view(&whole_key));
     buffer_append(&change->value, value);
@@ -167,7 +166,7 @@ enum store_result store_set_record(struct store *store, struct task *task, enum 
 bool store_load_record(struct store *store, enum store_table table, struct store_cursor *cursor,
                        struct buffer *value)
 {
-    struct key key = key_of_record(table, cursor_view(cursor));
+    struct index_key key = key_of_record(table, cursor_view(cursor));
     struct view found;
     if (!txn_next(store->snapshot, INDEX_RECORDS, &key, &found) || key.bytes[0] != table)
         return false;

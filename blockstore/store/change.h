@@ -4,12 +4,12 @@
 #include "blockstore/store/format.h"
 
 enum change_kind {
-    CHANGE_PUT,    // stores a block, and holds it if there is a holder
+    CHANGE_PUT,    // stores a block, and holds it if there is a claim
     CHANGE_HOLD,   // adds a stored block to a claim
     CHANGE_TOUCH,  // marks a cached block as just used
     CHANGE_DROP,   // removes the damaged copy at entry.location
-    CHANGE_EVICT,  // removes the cached block with entry.stamp
-    CHANGE_UNLIST, // removes the record at entry.stamp, which the cache has in error
+    CHANGE_EVICT,  // removes the cached block with entry.lru_key
+    CHANGE_UNLIST, // removes the record at entry.lru_key, which the cache has in error
     CHANGE_SYNC,   // changes nothing, but ends after all that came before it
     CHANGE_PIN,
     CHANGE_UNPIN,
@@ -23,7 +23,7 @@ struct change {
     struct link link;
     enum change_kind kind;
     struct store_claim *claim;
-    uint64_t holder; // the claim's, or 0
+    uint64_t hold_set; // the claim's, or 0
     struct store_op *op;
     size_t memory_bytes; // its share of the store's
 
@@ -31,12 +31,12 @@ struct change {
     struct link in_section; // while it is ready
     struct pending_block *pending;
     struct view multihash;
-    struct entry entry;
+    struct block_record entry;
     struct block *block; // of a put, until it can be read from the disk
     bool has_old_copy;   // `entry` is a stored copy, which will do if it is intact
-    bool has_met_sweep;  // so that each sweep looks only at newer changes for ones to stamp
-    bool has_stamp;      // entry.stamp is reserved for it
-    bool has_failed;     // in the writer
+    bool has_met_pass; // so that each pass looks only at newer changes for ones without an LRU key
+    bool has_lru_key;  // entry.lru_key is reserved for it
+    bool has_failed;   // in the writer
 
     struct amount *counted_in; // where the store counts this put until it is committed
 
@@ -44,10 +44,10 @@ struct change {
     struct buffer key, value;
     bool replaces;
 
-    // What the ledger made of it.
+    // What the commit made of it.
     bool has_added_hold;
     bool is_missing;
-    uint64_t released_holder;
+    uint64_t released_hold_set;
     struct error *refusal;
 };
 

@@ -3,18 +3,18 @@
 
 #include <stdlib.h>
 
-static struct store_claim *open_as(struct store *store, uint64_t holder)
+static struct store_claim *open_as(struct store *store, uint64_t hold_set)
 {
     struct store_claim *claim = NEW(struct store_claim);
     claim->store = store;
-    claim->holder = holder;
-    table_add(&store->claims, &claim->in_claims, view_of(&claim->holder, sizeof claim->holder));
+    claim->hold_set = hold_set;
+    table_add(&store->claims, &claim->in_claims, view_of(&claim->hold_set, sizeof claim->hold_set));
     return claim;
 }
 
 struct store_claim *store_claim_open(struct store *store)
 {
-    return open_as(store, store->next_holder++);
+    return open_as(store, store->next_hold_set++);
 }
 
 struct store_claim *store_claim_resume(struct store *store, uint64_t number)
@@ -30,12 +30,12 @@ struct store_claim *store_claim_resume(struct store *store, uint64_t number)
 
 uint64_t store_claim_number(const struct store_claim *claim)
 {
-    return claim->holder;
+    return claim->hold_set;
 }
 
-bool store_claim_is_sealed(const struct store_claim *claim)
+bool store_claim_is_pinned(const struct store_claim *claim)
 {
-    return claim->is_sealed;
+    return claim->is_pinned;
 }
 
 void claim_free_if_done(struct store_claim *claim)
@@ -45,7 +45,7 @@ void claim_free_if_done(struct store_claim *claim)
         return;
     table_remove(&store->claims, &claim->in_claims);
     free(claim);
-    store->may_have_dead_claims = true;
+    store->eviction.may_have_dead_claims = true;
     task_wake(&store->task);
 }
 
@@ -78,15 +78,15 @@ bool claim_check_takes_more(const struct store_claim *claim, struct error *error
 {
     if (!store_claim_check(claim, error))
         return false;
-    return !claim->is_sealed || FAIL(error, STATUS_FAILED, "these blocks have already been pinned");
+    return !claim->is_pinned || FAIL(error, STATUS_FAILED, "these blocks have already been pinned");
 }
 
 static bool holds(const struct store_claim *claim, struct view multihash,
                   const struct found_block *found)
 {
-    return (found->pending != NULL && found->pending->last_holder == claim->holder) ||
+    return (found->pending != NULL && found->pending->last_hold_set == claim->hold_set) ||
            (found->entry.holds > 0 &&
-            txn_has(claim->store->snapshot, INDEX_HOLDS, key_of_hold(claim->holder, multihash)));
+            txn_has(claim->store->snapshot, INDEX_HOLDS, key_of_hold(claim->hold_set, multihash)));
 }
 
 static void hold(struct store_claim *claim, struct view multihash, const struct found_block *found)
@@ -95,9 +95,9 @@ static void hold(struct store_claim *claim, struct view multihash, const struct 
     if (holds(claim, multihash, found))
         return;
     // A put that waits for room in the cache may yet be given up, so the claim takes it over.
-    if (found->put != NULL && found->put->counted_in == &store->waiting_cache) {
+    if (found->put != NULL && found->put->counted_in == &store->uncommitted.waiting_cache) {
         change_set_claim(found->put, claim);
-        change_count_in(found->put, &store->pending_held);
+        change_count_in(found->put, &store->uncommitted.held);
         task_wake(&store->task);
         return;
     }
@@ -110,7 +110,7 @@ enum store_result store_claim_add(struct store_claim *claim, struct task *task,
                                   const struct cid *cid, struct store_entry *entry)
 {
     struct store *store = claim->store;
-    if (claim->is_sealed)
+    if (claim->is_pinned)
         return STORE_MISSING;
     if (!pending_acquire_room(store, task))
         return STORE_LATER;
@@ -127,19 +127,19 @@ enum store_result store_claim_add(struct store_claim *claim, struct task *task,
 // What is waiting beyond the size of the cache would be written only to be evicted.
 static void shed_waiting_cache(struct store *store)
 {
-    LIST_EACH (struct change, change, &store->incoming, link) {
-        if (amount_charge(store->waiting_cache) <= store->cache_bytes)
+    LIST_EACH (struct change, change, &store->queue.incoming, link) {
+        if (amount_charge(store->uncommitted.waiting_cache) <= store->cache_bytes)
             break;
-        if (change->counted_in == &store->waiting_cache)
+        if (change->counted_in == &store->uncommitted.waiting_cache)
             change_discard(store, change);
     }
 }
 
 static struct change *submit_put(struct store *store, struct block *block,
-                                 struct store_claim *claim, const struct entry *entry)
+                                 struct store_claim *claim, const struct block_record *entry)
 {
     struct change *put = change_of_block(store, CHANGE_PUT, cid_multihash(&block->cid), entry);
-    // An inline block stays in memory until a sweep reaches it, and must not keep its message
+    // An inline block stays in memory until a pass reaches it, and must not keep its message
     // there.
     const bool is_copied = is_inline(entry->size) && block->backing->length > entry->size;
     put->block = is_copied ? block_new(&block->cid, block->data, NULL) : block_retain(block);
@@ -152,13 +152,13 @@ static struct change *submit_put(struct store *store, struct block *block,
 static void put_new(struct store *store, struct block *block, struct store_claim *claim,
                     bool is_held)
 {
-    const struct entry entry = {
+    const struct block_record entry = {
         .size = (uint32_t)block->data.length,
         .flags = block_is_dag_pb_leaf(block->data) ? ENTRY_DAG_PB_LEAF : 0,
     };
     const bool is_cache = claim == NULL && !is_held;
     change_count_in(submit_put(store, block, claim, &entry),
-                    is_cache ? &store->waiting_cache : &store->pending_held);
+                    is_cache ? &store->uncommitted.waiting_cache : &store->uncommitted.held);
     if (is_cache)
         shed_waiting_cache(store);
 }

@@ -10,7 +10,7 @@
 enum {
     COMMIT_AT_WRITTEN_BYTES = 32 << 20,
     INDEX_BYTES_PER_CHANGE = 256, // beside its data
-    TIGHT_UPKEEP_STEP = 16,       // fits in the index's reserve
+    TIGHT_EVICT_STEP = 16,        // fits in the index's reserve
 };
 
 static bool is_block_growth(const struct change *change)
@@ -27,18 +27,19 @@ static bool is_growth(const struct change *change)
 static bool apply_changes(struct store *store, uint64_t added_bytes)
 {
     struct commit *commit = &store->commit;
-    struct ledger ledger = { index_begin(store->index), commit->totals, commit->release_limit };
+    struct index_update update = { index_begin(store->index), commit->totals,
+                                   commit->release_limit };
     if (added_bytes > 0)
-        txn_reserve(ledger.txn, added_bytes);
-    ledger_begin(&ledger, commit->tail);
-    gaps_store(&ledger, buffer_view(&commit->gaps));
+        txn_reserve(update.txn, added_bytes);
+    apply_begin(&update, commit->tail);
+    unindexed_pages_store(&update, buffer_view(&commit->unindexed));
     LIST_EACH (struct change, change, &commit->changes, link)
-        ledger_apply(&ledger, change);
+        apply_change(&update, change);
     for (size_t i = 0; i < commit->dead_claim_count; i++)
-        ledger_release(&ledger, commit->dead_claims[i]);
-    ledger_end(&ledger);
-    commit->totals = ledger.totals;
-    return txn_commit(ledger.txn, &commit->failure);
+        apply_release(&update, commit->dead_claims[i]);
+    apply_end(&update);
+    commit->totals = update.totals;
+    return txn_commit(update.txn, &commit->failure);
 }
 
 // Whoever fetches a long stream has a copy of it. Keeping a second in the page cache would only
@@ -87,31 +88,31 @@ static void recover(struct store *store)
     struct commit *commit = &store->commit;
     pending_log_failure(store, &commit->failure);
     store->commit_failure = commit->failure;
-    store->is_in_doubt = index_is_in_doubt(store->index);
     LIST_EACH (struct change, change, &commit->changes, link) {
         change_forget_outcome(change);
         if (change->kind == CHANGE_EVICT)
             change_discard(store, change);
     }
     // A failed fdatasync is reported once, for any write to the file: none can be trusted.
-    fail_where(store, &store->ready, change_is_in_segment);
-    store->gaps.length = 0;
-    store->gap_bytes = 0;
-    store->unsynced_from = UINT64_MAX;
-    store->must_rewind = true;
+    fail_where(store, &store->queue.ready, change_is_in_segment);
+    store->log.unindexed.length = 0;
+    store->log.unindexed_bytes = 0;
+    store->log.unsynced_from = UINT64_MAX;
+    store->log.state = index_is_in_doubt(store->index) ? LOG_IN_DOUBT : LOG_MUST_REWIND;
     store->reclaim.state = RECLAIM_WANTED;
 
     if (fail_where(store, &commit->changes, is_block_growth) == 0 &&
         fail_where(store, &commit->changes, is_growth) == 0) {
-        if (store->upkeep_step == TIGHT_UPKEEP_STEP) {
+        if (store->eviction.step == TIGHT_EVICT_STEP) {
             fail_where(store, &commit->changes, NULL);
-            upkeep_stall(store, &store->commit_failure);
+            evict_stall(store, &store->commit_failure);
         }
-        store->upkeep_step = TIGHT_UPKEEP_STEP;
+        store->eviction.step = TIGHT_EVICT_STEP;
     }
     while (commit->changes.count > 0)
-        sweep_put_back(store, CONTAINER_OF(list_last(&commit->changes), struct change, link));
-    store->has_unsynced_file |= commit->syncs_directory;
+        commit_order_put_back(store,
+                              CONTAINER_OF(list_last(&commit->changes), struct change, link));
+    store->log.has_unsynced_file |= commit->syncs_directory;
 }
 
 static void adopt(struct store *store)
@@ -119,9 +120,9 @@ static void adopt(struct store *store)
     struct commit *commit = &store->commit;
     index_refresh(store->index);
     store->totals = commit->totals;
-    store->gap_bytes = gaps_bytes(buffer_view(&commit->gaps));
+    store->log.unindexed_bytes = unindexed_pages_bytes(buffer_view(&commit->unindexed));
     store->reclaim.state = RECLAIM_WANTED;
-    store->upkeep_step = MIN(UPKEEP_STEP, store->upkeep_step + TIGHT_UPKEEP_STEP);
+    store->eviction.step = MIN(EVICT_STEP, store->eviction.step + TIGHT_EVICT_STEP);
     LIST_EACH (struct change, change, &commit->changes, link)
         change_complete(store, change);
 }
@@ -150,15 +151,16 @@ static bool has_awaited_change(const struct list *changes)
 // Whether changes should not linger. Those who wait are served once their own change is ready.
 static bool is_pressing(const struct store *store)
 {
-    if (store->next_section > 0 || store->ready.count >= pending_max_changes(store) / 2 ||
-        store->is_overdue || store->tail >= store->totals.tail + COMMIT_AT_WRITTEN_BYTES ||
-        (store->awaited_changes > 0 && has_awaited_change(&store->ready)))
+    if (store->queue.next_section > 0 ||
+        store->queue.ready.count >= pending_max_changes(store) / 2 || store->queue.is_overdue ||
+        store->log.tail >= store->totals.tail + COMMIT_AT_WRITTEN_BYTES ||
+        (store->queue.awaited_count > 0 && has_awaited_change(&store->queue.ready)))
         return true;
     if (store->writer.changes.count > 0)
         return false;
-    return store->is_closing || store->awaited_changes > 0 || !pending_has_room(store) ||
-           store->memory_bytes >= MAX_PENDING_MEMORY_BYTES / 2 ||
-           store->incoming.count >= COMMIT_MAX_CHANGES;
+    return store->is_closing || store->queue.awaited_count > 0 || !pending_has_room(store) ||
+           store->queue.memory_bytes >= MAX_PENDING_MEMORY_BYTES / 2 ||
+           store->queue.incoming.count >= COMMIT_MAX_CHANGES;
 }
 
 void commit_step(struct store *store)
@@ -166,32 +168,32 @@ void commit_step(struct store *store)
     struct commit *commit = &store->commit;
     if (commit->is_running || store->reclaim.state != RECLAIM_IDLE)
         return;
-    upkeep_settle(store, false);
+    evict_finish_waiting_ops(store, false);
     const bool is_pressed = is_pressing(store);
-    if (!is_pressed && !upkeep_is_due(store))
+    if (!is_pressed && !evict_is_due(store))
         return;
     commit->totals = store->totals;
-    sweep_take_changes(store);
-    upkeep_plan(store);
+    commit_order_take_changes(store);
+    evict_plan(store);
     if (commit->changes.count == 0 && commit->dead_claim_count == 0) {
         // Nothing can be evicted to make room, so the block goes uncached.
         if (is_pressed && store->writer.changes.count == 0 && writer_is_blocked(store)) {
-            change_discard(store, LIST_FIRST_OF(&store->incoming, struct change, link));
+            change_discard(store, LIST_FIRST_OF(&store->queue.incoming, struct change, link));
             task_wake(&store->task);
         }
-        upkeep_settle(store, true);
+        evict_finish_waiting_ops(store, true);
         return;
     }
-    store->is_overdue = false;
-    timer_stop(&store->linger);
+    store->queue.is_overdue = false;
+    timer_stop(&store->queue.linger);
     commit->job = (struct pool_job){ commit_on_pool, finish_commit };
     commit->is_running = true;
-    commit->release_limit = store->upkeep_step;
-    commit->totals.next_holder = store->next_holder;
-    commit->from = store->unsynced_from;
-    commit->tail = store->tail;
-    store->unsynced_from = UINT64_MAX;
-    commit->syncs_directory = store->has_unsynced_file;
-    store->has_unsynced_file = false;
+    commit->release_limit = store->eviction.step;
+    commit->totals.next_hold_set = store->next_hold_set;
+    commit->from = store->log.unsynced_from;
+    commit->tail = store->log.tail;
+    store->log.unsynced_from = UINT64_MAX;
+    commit->syncs_directory = store->log.has_unsynced_file;
+    store->log.has_unsynced_file = false;
     runtime_offload(store->runtime, POOL_STORE_WRITES, &commit->job);
 }

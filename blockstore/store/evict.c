@@ -13,53 +13,53 @@ enum {
 
 static bool is_allowed(const struct store *store)
 {
-    return !store->is_upkeep_stalled && runtime_now_ms(store->runtime) < store->upkeep_until_ms;
+    return !store->eviction.is_stalled && runtime_now_ms(store->runtime) < store->eviction.until_ms;
 }
 
 static bool is_over_bound(const struct store *store)
 {
-    struct key first = { 0 };
+    struct index_key first = { 0 };
     struct view value;
     return amount_charge(store->totals.cached) > store->cache_bytes &&
            txn_next(store->snapshot, INDEX_CACHE, &first, &value);
 }
 
-static size_t find_dead_claims(const struct store *store, uint64_t *holders, size_t limit)
+static size_t find_dead_claims(const struct store *store, uint64_t *hold_sets, size_t limit)
 {
     size_t count = 0;
-    struct key key = { 0 };
+    struct index_key key = { 0 };
     struct view value;
-    while (store->may_have_dead_claims && count < limit &&
+    while (store->eviction.may_have_dead_claims && count < limit &&
            txn_next(store->snapshot, INDEX_CLAIMS, &key, &value)) {
-        const uint64_t holder = key_number(key_view(&key), NULL);
-        if (key.length == sizeof holder &&
-            table_find(&store->claims, view_of(&holder, sizeof holder)) == NULL)
-            holders[count++] = holder;
+        const uint64_t hold_set = key_number(key_view(&key), NULL);
+        if (key.length == sizeof hold_set &&
+            table_find(&store->claims, view_of(&hold_set, sizeof hold_set)) == NULL)
+            hold_sets[count++] = hold_set;
     }
     return count;
 }
 
-bool upkeep_is_due(const struct store *store)
+bool evict_is_due(const struct store *store)
 {
-    return is_allowed(store) &&
-           (store->may_have_dead_claims || store->settling_ops.count > 0 || is_over_bound(store));
+    return is_allowed(store) && (store->eviction.may_have_dead_claims ||
+                                 store->eviction.waiting_ops.count > 0 || is_over_bound(store));
 }
 
 static uint64_t gc_horizon(const struct store *store)
 {
     uint64_t horizon = 0;
-    LIST_EACH (struct store_op, op, &store->settling_ops, link)
+    LIST_EACH (struct store_op, op, &store->eviction.waiting_ops, link)
         horizon = MAX(horizon, op->gc_horizon);
     return horizon;
 }
 
 // Moves `key` on to the least recently used block that no pending change refers to.
-static bool next_victim(const struct store *store, struct key *key, struct entry *entry,
-                        struct view *multihash)
+static bool next_victim(const struct store *store, struct index_key *key,
+                        struct block_record *entry, struct view *multihash)
 {
     struct view value;
     while (txn_next(store->snapshot, INDEX_CACHE, key, &value)) {
-        entry->stamp = key_number(key_view(key), NULL);
+        entry->lru_key = key_number(key_view(key), NULL);
         if (cache_record_decode(value, &entry->size, multihash) &&
             pending_find(store, *multihash) == NULL)
             return true;
@@ -69,20 +69,21 @@ static bool next_victim(const struct store *store, struct key *key, struct entry
 
 static void choose_victims(struct store *store)
 {
-    const struct amount arriving = amount_sum(store->admitted_cache, store->waiting_cache);
+    const struct amount arriving =
+        amount_sum(store->uncommitted.admitted_cache, store->uncommitted.waiting_cache);
     struct amount cache = amount_sum(store->totals.cached, arriving);
     uint64_t target = store->cache_bytes;
-    if (store->has_been_full && arriving.bytes >= STREAMING_BYTES && !store->is_closing)
+    if (store->eviction.has_been_full && arriving.bytes >= STREAMING_BYTES && !store->is_closing)
         target -= MIN(2 * arriving.bytes, target / HEADROOM_MAX_DIVISOR);
-    store->has_been_full |= amount_charge(cache) > target;
+    store->eviction.has_been_full |= amount_charge(cache) > target;
 
     const uint64_t horizon = gc_horizon(store);
-    struct key key = { 0 };
-    struct entry entry = { 0 };
+    struct index_key key = { 0 };
+    struct block_record entry = { 0 };
     struct view multihash;
-    for (size_t left = store->upkeep_step; left > 0; left--) {
+    for (size_t left = store->eviction.step; left > 0; left--) {
         if (!next_victim(store, &key, &entry, &multihash) ||
-            (amount_charge(cache) <= target && entry.stamp >= horizon))
+            (amount_charge(cache) <= target && entry.lru_key >= horizon))
             break;
         amount_subtract(&cache, entry.size);
         list_append(&store->commit.changes,
@@ -90,7 +91,7 @@ static void choose_victims(struct store *store)
     }
 }
 
-void upkeep_plan(struct store *store)
+void evict_plan(struct store *store)
 {
     struct commit *commit = &store->commit;
     commit->dead_claim_count = 0;
@@ -100,11 +101,11 @@ void upkeep_plan(struct store *store)
     choose_victims(store);
 }
 
-void upkeep_count_eviction(struct store *store, uint32_t size)
+void evict_count(struct store *store, uint32_t size)
 {
-    amount_add(&store->unreclaimed_cache, size);
-    store->evicted_blocks += store->gc_count == 0;
-    LIST_EACH (struct store_op, op, &store->settling_ops, link) {
+    amount_add(&store->uncommitted.unreclaimed_cache, size);
+    store->eviction.evicted_blocks += store->eviction.gc_count == 0;
+    LIST_EACH (struct store_op, op, &store->eviction.waiting_ops, link) {
         op->report.blocks++;
         op->report.bytes += size;
     }
@@ -115,33 +116,33 @@ static bool is_gc_done(const struct store *store, struct store_op *op)
 {
     uint64_t oldest_dead = 0;
     if (op->gc_horizon == 0) {
-        if (find_dead_claims(store, &oldest_dead, 1) > 0 && oldest_dead < op->gc_holders_before)
+        if (find_dead_claims(store, &oldest_dead, 1) > 0 && oldest_dead < op->gc_hold_sets_before)
             return false;
         op->gc_horizon = store->totals.clock;
     }
-    struct key key = { 0 };
-    struct entry entry;
+    struct index_key key = { 0 };
+    struct block_record entry;
     struct view multihash;
-    return !next_victim(store, &key, &entry, &multihash) || entry.stamp >= op->gc_horizon;
+    return !next_victim(store, &key, &entry, &multihash) || entry.lru_key >= op->gc_horizon;
 }
 
 static bool is_release_done(const struct store *store, const struct store_op *op)
 {
-    return !txn_has(store->snapshot, INDEX_CLAIMS, key_of_number(op->released_holder)) &&
+    return !txn_has(store->snapshot, INDEX_CLAIMS, key_of_number(op->released_hold_set)) &&
            !is_over_bound(store);
 }
 
 static void stop_waiting(struct store *store, struct store_op *op)
 {
     list_remove(&op->link);
-    store->gc_count -= op->is_gc;
+    store->eviction.gc_count -= op->is_gc;
 }
 
-void upkeep_settle(struct store *store, bool is_idle)
+void evict_finish_waiting_ops(struct store *store, bool is_idle)
 {
-    uint64_t holder = 0;
-    store->may_have_dead_claims = find_dead_claims(store, &holder, 1) > 0;
-    LIST_EACH (struct store_op, op, &store->settling_ops, link) {
+    uint64_t hold_set = 0;
+    store->eviction.may_have_dead_claims = find_dead_claims(store, &hold_set, 1) > 0;
+    LIST_EACH (struct store_op, op, &store->eviction.waiting_ops, link) {
         if (op->task == NULL || is_idle ||
             (op->is_gc ? is_gc_done(store, op) : is_release_done(store, op))) {
             stop_waiting(store, op);
@@ -150,10 +151,10 @@ void upkeep_settle(struct store *store, bool is_idle)
     }
 }
 
-void upkeep_stall(struct store *store, const struct error *error)
+void evict_stall(struct store *store, const struct error *error)
 {
-    store->is_upkeep_stalled = true;
-    LIST_EACH (struct store_op, op, &store->settling_ops, link) {
+    store->eviction.is_stalled = true;
+    LIST_EACH (struct store_op, op, &store->eviction.waiting_ops, link) {
         stop_waiting(store, op);
         if (op->is_gc)
             op_fail(op, error);
@@ -168,8 +169,8 @@ enum store_result store_gc(struct store *store, struct task *task, struct store_
         return STORE_LATER;
     *op = change_submit_awaited(store, change_new(store, CHANGE_SYNC), task);
     (*op)->is_gc = true;
-    (*op)->gc_holders_before = store->next_holder;
-    store->gc_count++;
+    (*op)->gc_hold_sets_before = store->next_hold_set;
+    store->eviction.gc_count++;
     store_release(store);
     return STORE_STARTED;
 }

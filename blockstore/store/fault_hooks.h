@@ -15,15 +15,16 @@ enum disk_call {
     DISK_COMMIT_INDEX,
 };
 
-struct disk_seam {
+struct fault_hooks {
     // Runs on the pool before the call, with the range of locations if it has one. Returns 0, or
     // the errno with which the call fails instead.
-    int (*before)(struct disk_seam *seam, enum disk_call call, uint64_t location, uint64_t length);
+    int (*before)(struct fault_hooks *hooks, enum disk_call call, uint64_t location,
+                  uint64_t length);
 };
 
-static inline bool seam_allows(struct disk_seam *seam, enum disk_call call, uint64_t location,
+static inline bool hooks_allow(struct fault_hooks *hooks, enum disk_call call, uint64_t location,
                                uint64_t length)
 {
-    errno = seam == NULL ? 0 : seam->before(seam, call, location, length);
+    errno = hooks == NULL ? 0 : hooks->before(hooks, call, location, length);
     return errno == 0;
 }

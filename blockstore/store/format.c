@@ -8,10 +8,11 @@
 #include <xxh_x86dispatch.h> // the same hashes, with the widest vectors that the processor has
 #endif
 
-_Static_assert(sizeof(struct entry) == 40 && sizeof(struct totals) == 112, "format 1 is fixed");
+_Static_assert(sizeof(struct block_record) == 40 && sizeof(struct store_totals) == 112,
+               "format 1 is fixed");
 
 // Only a damaged index gives a key that has to be cut.
-static void key_append(struct key *key, struct view bytes)
+static void key_append(struct index_key *key, struct view bytes)
 {
     const size_t length = MIN(bytes.length, sizeof key->bytes - key->length);
     if (length > 0)
@@ -19,38 +20,38 @@ static void key_append(struct key *key, struct view bytes)
     key->length += length;
 }
 
-struct key key_of(struct view bytes)
+struct index_key key_of(struct view bytes)
 {
-    struct key key;
+    struct index_key key;
     key.length = 0;
     key_append(&key, bytes);
     return key;
 }
 
-struct key key_of_number(uint64_t number)
+struct index_key key_of_number(uint64_t number)
 {
     const uint64_t big_endian = htobe64(number);
     return key_of(view_of(&big_endian, sizeof big_endian));
 }
 
-struct key key_of_hold(uint64_t holder, struct view multihash)
+struct index_key key_of_hold(uint64_t hold_set, struct view multihash)
 {
-    struct key key = key_of_number(holder);
+    struct index_key key = key_of_number(hold_set);
     key_append(&key, multihash);
     return key;
 }
 
-struct key key_of_pin(const struct cid *root, const char *name)
+struct index_key key_of_pin(const struct cid *root, const char *name)
 {
     const struct cid version_1 = cid_with_codec(root, root->codec);
-    struct key key = key_of(cid_bytes(&version_1));
+    struct index_key key = key_of(cid_bytes(&version_1));
     key_append(&key, view_of_string(name));
     return key;
 }
 
-struct key key_of_record(enum store_table table, struct view key)
+struct index_key key_of_record(enum store_table table, struct view key)
 {
-    struct key whole = key_of(view_of(&(uint8_t){ (uint8_t)table }, 1));
+    struct index_key whole = key_of(view_of(&(uint8_t){ (uint8_t)table }, 1));
     key_append(&whole, key);
     return whole;
 }
@@ -97,41 +98,41 @@ uint64_t checksum_of(struct view multihash, struct view data)
                                 XXH3_64bits(multihash.data, multihash.length));
 }
 
-bool entry_matches(const struct entry *entry, struct view multihash, struct view data)
+bool entry_matches(const struct block_record *entry, struct view multihash, struct view data)
 {
     return data.length == entry->size && checksum_of(multihash, data) == entry->checksum;
 }
 
-struct store_entry entry_describe(const struct entry *entry)
+struct store_entry entry_describe(const struct block_record *entry)
 {
     return (struct store_entry){ entry->size, (entry->flags & ENTRY_DAG_PB_LEAF) != 0 };
 }
 
-static uint32_t seal_of(const struct entry *entry, struct view multihash)
+static uint32_t seal_of(const struct block_record *entry, struct view multihash)
 {
-    return (uint32_t)checksum_of(multihash, view_of(entry, offsetof(struct entry, seal)));
+    return (uint32_t)checksum_of(multihash, view_of(entry, offsetof(struct block_record, seal)));
 }
 
-void entry_seal(struct entry *entry, struct view multihash)
+void entry_seal(struct block_record *entry, struct view multihash)
 {
     entry->seal = seal_of(entry, multihash);
 }
 
-uint64_t totals_take_stamp(struct totals *totals, uint32_t size)
+uint64_t totals_take_lru_key(struct store_totals *totals, uint32_t size)
 {
-    const uint64_t stamp = totals->clock;
+    const uint64_t lru_key = totals->clock;
     totals->clock += (uint64_t)size + 1;
-    return stamp;
+    return lru_key;
 }
 
-void totals_seal(struct totals *totals)
+void totals_seal(struct store_totals *totals)
 {
-    totals->seal = XXH3_64bits(totals, offsetof(struct totals, seal));
+    totals->seal = XXH3_64bits(totals, offsetof(struct store_totals, seal));
 }
 
-bool totals_are_sealed(const struct totals *totals)
+bool totals_are_sealed(const struct store_totals *totals)
 {
-    return totals->seal == XXH3_64bits(totals, offsetof(struct totals, seal));
+    return totals->seal == XXH3_64bits(totals, offsetof(struct store_totals, seal));
 }
 
 bool record_decode(struct view value, void *record, size_t size)
@@ -142,7 +143,7 @@ bool record_decode(struct view value, void *record, size_t size)
     return true;
 }
 
-bool entry_decode(struct view multihash, struct view value, struct entry *entry)
+bool entry_decode(struct view multihash, struct view value, struct block_record *entry)
 {
     return record_decode(value, entry, sizeof *entry) && entry->seal == seal_of(entry, multihash);
 }
@@ -155,7 +156,7 @@ bool cache_record_decode(struct view value, uint32_t *size, struct view *multiha
            multihash->length > 0 && multihash->length <= CID_MAX_BYTES;
 }
 
-bool pin_decode(struct view key, struct view value, struct pin *pin, uint64_t *holder)
+bool pin_decode(struct view key, struct view value, struct pin *pin, uint64_t *hold_set)
 {
     struct pin_record record;
     struct cid root;
@@ -165,13 +166,13 @@ bool pin_decode(struct view key, struct view value, struct pin *pin, uint64_t *h
         return false;
     *pin = (struct pin){ .root = root, .blocks = record.blocks, .bytes = record.bytes };
     memcpy(pin->name, key.data, key.length);
-    *holder = record.holder;
+    *hold_set = record.hold_set;
     return record.root_version != 0 || cid_decode(cid_multihash(&root), &pin->root, &error);
 }
 
 bool raw_cid_decode(struct view multihash, struct cid *cid)
 {
-    struct key bytes = key_of(view_of((uint8_t[]){ 1, CODEC_RAW }, 2));
+    struct index_key bytes = key_of(view_of((uint8_t[]){ 1, CODEC_RAW }, 2));
     struct error error;
     key_append(&bytes, multihash);
     return cid_decode(key_view(&bytes), cid, &error);

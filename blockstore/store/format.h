@@ -13,13 +13,13 @@ enum {
 };
 
 enum index_table {
-    INDEX_TOTALS,   // 0 -> struct totals; 1 + segment -> struct gap_record
-    INDEX_BLOCKS,   // multihash -> struct entry
+    INDEX_TOTALS,   // 0 -> struct store_totals; 1 + segment -> struct unindexed_record
+    INDEX_BLOCKS,   // multihash -> struct block_record
     INDEX_INLINE,   // location -> data
-    INDEX_CACHE,    // stamp -> struct cache_record, least recently used first
-    INDEX_HOLDS,    // holder, multihash -> nothing
+    INDEX_CACHE,    // lru_key -> struct cache_record, least recently used first
+    INDEX_HOLDS,    // hold_set, multihash -> nothing
     INDEX_LOST,     // multihash -> nothing, for blocks that are held but not stored
-    INDEX_CLAIMS,   // holder -> struct claim_record; one that is not open is being released
+    INDEX_CLAIMS,   // hold_set -> struct claim_record; one that is not open is being released
     INDEX_PINS,     // root as CIDv1, name -> struct pin_record
     INDEX_NAMES,    // name -> key in INDEX_PINS
     INDEX_SEGMENTS, // segment -> bytes in use
@@ -30,10 +30,10 @@ enum index_table {
 
 enum { ENTRY_DAG_PB_LEAF = 1, ENTRY_LOST = 2 };
 
-struct entry {
+struct block_record {
     uint64_t location; // a key of INDEX_INLINE, or segment * SEGMENT_BYTES + offset
     uint64_t checksum;
-    uint64_t stamp; // its key in INDEX_CACHE, while nothing holds it
+    uint64_t lru_key; // its key in INDEX_CACHE, while nothing holds it
     uint32_t size;
     uint32_t holds;
     uint32_t flags;
@@ -51,7 +51,7 @@ struct claim_record {
 };
 
 struct pin_record {
-    uint64_t holder, blocks, bytes;
+    uint64_t hold_set, blocks, bytes;
     uint64_t root_version;
 };
 
@@ -60,38 +60,38 @@ struct amount {
     uint64_t footprint; // bytes with their padding
 };
 
-struct totals {
+struct store_totals {
     struct amount held, cached;
     uint64_t claimed_bytes; // the sum of first_bytes
     uint64_t segment_bytes;
     uint64_t pins;
     uint64_t tail;  // the location after the last that was committed to a segment
-    uint64_t clock; // the next stamp; it advances by the size of each block that is stamped
-    uint64_t next_inline, next_holder;
+    uint64_t clock; // the next lru_key; it advances by the size of each block that is stamped
+    uint64_t next_inline, next_hold_set;
     uint64_t seal; // a checksum of the rest: segments are cut at `tail`
 };
 
-struct gap_record {
+struct unindexed_record {
     uint64_t segment;
     uint8_t pages[SEGMENT_BYTES / PAGE_BYTES / 8]; // a bit for each, from the lowest
     uint64_t seal;                                 // a checksum of the rest: the pages are freed
 };
 
-struct key {
+struct index_key {
     size_t length;
     uint8_t bytes[KEY_MAX_BYTES];
 };
 
-static inline struct view key_view(const struct key *key)
+static inline struct view key_view(const struct index_key *key)
 {
     return view_of(key->bytes, key->length);
 }
 
-struct key key_of(struct view bytes);
-struct key key_of_number(uint64_t number);
-struct key key_of_hold(uint64_t holder, struct view multihash);
-struct key key_of_pin(const struct cid *root, const char *name);
-struct key key_of_record(enum store_table table, struct view key);
+struct index_key key_of(struct view bytes);
+struct index_key key_of_number(uint64_t number);
+struct index_key key_of_hold(uint64_t hold_set, struct view multihash);
+struct index_key key_of_pin(const struct cid *root, const char *name);
+struct index_key key_of_record(enum store_table table, struct view key);
 // The number that a key starts with, and optionally what follows it.
 uint64_t key_number(struct view key, struct view *rest_or_null);
 
@@ -108,21 +108,21 @@ struct amount amount_sum(struct amount a, struct amount b);
 uint64_t amount_charge(struct amount amount);
 
 // Gives out the next place in the order of the cache.
-uint64_t totals_take_stamp(struct totals *totals, uint32_t size);
+uint64_t totals_take_lru_key(struct store_totals *totals, uint32_t size);
 
 // Covers the name too, so that a damaged key cannot lead to another block's data.
 uint64_t checksum_of(struct view multihash, struct view data);
-bool entry_matches(const struct entry *entry, struct view multihash, struct view data);
-struct store_entry entry_describe(const struct entry *entry);
-void entry_seal(struct entry *entry, struct view multihash);
-void totals_seal(struct totals *totals);
-bool totals_are_sealed(const struct totals *totals);
+bool entry_matches(const struct block_record *entry, struct view multihash, struct view data);
+struct store_entry entry_describe(const struct block_record *entry);
+void entry_seal(struct block_record *entry, struct view multihash);
+void totals_seal(struct store_totals *totals);
+bool totals_are_sealed(const struct store_totals *totals);
 
 // These are false for a damaged record.
 MUST_CHECK bool record_decode(struct view value, void *record, size_t size);
-MUST_CHECK bool entry_decode(struct view multihash, struct view value, struct entry *entry);
+MUST_CHECK bool entry_decode(struct view multihash, struct view value, struct block_record *entry);
 MUST_CHECK bool cache_record_decode(struct view value, uint32_t *size, struct view *multihash);
-MUST_CHECK bool pin_decode(struct view key, struct view value, struct pin *pin, uint64_t *holder);
+MUST_CHECK bool pin_decode(struct view key, struct view value, struct pin *pin, uint64_t *hold_set);
 MUST_CHECK bool raw_cid_decode(struct view multihash, struct cid *cid);
 // The raw CID, for messages.
 struct cid_text multihash_format(struct view multihash);

@@ -24,9 +24,9 @@ struct damaged_block {
     uint8_t multihash[];
 };
 
-struct sample {
+struct checked_block {
     struct cid cid;
-    struct entry entry;
+    struct block_record entry;
     enum reading reading;
     char cause[128];
 };
@@ -40,7 +40,7 @@ struct fsck {
     bool repairs;
     enum phase phase, first_phase;
     struct store_op *barrier;
-    struct key key;
+    struct index_key key;
 
     struct rehasher {
         struct pool_job job;
@@ -48,8 +48,8 @@ struct fsck {
     } rehashers[REHASHERS];
     size_t running_rehashers;
     atomic_size_t next_sample;
-    struct reader reader; // in a list while they run
-    struct sample samples[STEP_ITEMS];
+    struct pool_read reader; // in a list while they run
+    struct checked_block samples[STEP_ITEMS];
     size_t sample_count;
 
     uint64_t commits_at_start;
@@ -59,8 +59,8 @@ struct fsck {
     // The pin at `key`, while its holds are being checked.
     bool is_in_pin;
     struct pin pin;
-    uint64_t holder, sound_holds;
-    struct key hold;
+    uint64_t hold_set, sound_holds;
+    struct index_key hold;
 };
 
 PRINTF_LIKE(2) static void fault(struct fsck *fsck, const char *format, ...)
@@ -76,7 +76,7 @@ PRINTF_LIKE(2) static void fault(struct fsck *fsck, const char *format, ...)
     buffer_printf(&report->details, "%s\n", line);
 }
 
-static void note_damage(struct fsck *fsck, struct view multihash, const struct entry *entry,
+static void note_damage(struct fsck *fsck, struct view multihash, const struct block_record *entry,
                         const char *cause)
 {
     fault(fsck, "block %s: %s", multihash_format(multihash).text, cause);
@@ -91,7 +91,7 @@ static void note_damage(struct fsck *fsck, struct view multihash, const struct e
 
 // For faults of the index alone. A pending change to the block rewrites its records anyway.
 static void mend(struct fsck *fsck, enum change_kind kind, struct view multihash,
-                 const struct entry *entry)
+                 const struct block_record *entry)
 {
     struct store *store = fsck->store;
     if (fsck->repairs && pending_find(store, multihash) == NULL)
@@ -103,7 +103,7 @@ static void rehash_on_pool(struct pool_job *job)
     struct fsck *fsck = CONTAINER_OF(job, struct rehasher, job)->fsck;
     struct buffer data = { 0 };
     for (size_t i; (i = fsck->next_sample++) < fsck->sample_count;) {
-        struct sample *sample = &fsck->samples[i];
+        struct checked_block *sample = &fsck->samples[i];
         uint8_t *out = buffer_reserve(&data, sample->entry.size);
         struct error error = { .message = "it does not match its hash" };
         sample->reading = segments_read(&fsck->store->segments, cid_multihash(&sample->cid),
@@ -123,20 +123,20 @@ static void finish_rehashing(struct pool_job *job)
     if (--fsck->running_rehashers > 0)
         return;
     for (size_t i = 0; i < fsck->sample_count; i++) {
-        const struct sample *sample = &fsck->samples[i];
+        const struct checked_block *sample = &fsck->samples[i];
         if (sample->reading == READING_DAMAGED)
             note_damage(fsck, cid_multihash(&sample->cid), &sample->entry, sample->cause);
         else if (sample->reading == READING_FAILED)
             error_set(&fsck->op->error, STATUS_STORAGE, "%s", sample->cause);
     }
     fsck->sample_count = 0;
-    reader_end(fsck->store, &fsck->reader);
+    pool_read_end(fsck->store, &fsck->reader);
     task_wake(&fsck->task);
 }
 
 static void start_rehashing(struct fsck *fsck)
 {
-    reader_begin(fsck->store, &fsck->reader);
+    pool_read_begin(fsck->store, &fsck->reader);
     fsck->next_sample = 0;
     fsck->running_rehashers = REHASHERS;
     for (size_t i = 0; i < REHASHERS; i++) {
@@ -145,20 +145,21 @@ static void start_rehashing(struct fsck *fsck)
     }
 }
 
-static bool is_in_cache(struct txn *txn, struct view multihash, const struct entry *entry)
+static bool is_in_cache(struct txn *txn, struct view multihash, const struct block_record *entry)
 {
     struct view value;
     struct view listed;
     uint32_t size = 0;
-    return txn_get(txn, INDEX_CACHE, key_of_number(entry->stamp), &value) &&
+    return txn_get(txn, INDEX_CACHE, key_of_number(entry->lru_key), &value) &&
            cache_record_decode(value, &size, &listed) && size == entry->size &&
            view_equal(listed, multihash);
 }
 
-static void check_listing(struct fsck *fsck, struct view multihash, const struct entry *entry)
+static void check_listing(struct fsck *fsck, struct view multihash,
+                          const struct block_record *entry)
 {
     struct store *store = fsck->store;
-    const struct key segment = key_of_number(entry->location / SEGMENT_BYTES);
+    const struct index_key segment = key_of_number(entry->location / SEGMENT_BYTES);
     if (!is_inline(entry->size) && (entry->location + entry->size > store->totals.tail ||
                                     !txn_has(store->snapshot, INDEX_SEGMENTS, segment))) {
         fault(fsck, "block %s: it lies outside the segments in use",
@@ -174,12 +175,12 @@ static void check_listing(struct fsck *fsck, struct view multihash, const struct
 
 static void check_block(struct fsck *fsck, struct view multihash, struct view value)
 {
-    struct sample *sample = &fsck->samples[fsck->sample_count];
-    const struct entry *entry = &sample->entry;
+    struct checked_block *sample = &fsck->samples[fsck->sample_count];
+    const struct block_record *entry = &sample->entry;
     if (!entry_decode(multihash, value, &sample->entry) ||
         !raw_cid_decode(multihash, &sample->cid)) {
         fault(fsck, "block %s: its index entry is damaged", multihash_format(multihash).text);
-        mend(fsck, CHANGE_DROP, multihash, &(struct entry){ .flags = ENTRY_LOST });
+        mend(fsck, CHANGE_DROP, multihash, &(struct block_record){ .flags = ENTRY_LOST });
         return;
     }
     if ((entry->flags & ENTRY_LOST) != 0)
@@ -229,7 +230,7 @@ static bool check_next_block(struct fsck *fsck)
 static bool check_next_for_totals(struct fsck *fsck)
 {
     struct view value;
-    struct entry entry;
+    struct block_record entry;
     if (fsck->key.length == 0)
         fsck->commits_at_start = fsck->store->commits;
     if (!txn_next(fsck->store->snapshot, INDEX_BLOCKS, &fsck->key, &value)) {
@@ -247,14 +248,14 @@ static bool check_next_cache_record(struct fsck *fsck)
     struct view value;
     if (!txn_next(snapshot, INDEX_CACHE, &fsck->key, &value))
         return false;
-    struct entry listed = { .stamp = key_number(key_view(&fsck->key), NULL) };
-    struct entry entry;
+    struct block_record listed = { .lru_key = key_number(key_view(&fsck->key), NULL) };
+    struct block_record entry;
     struct view multihash;
     if (!cache_record_decode(value, &listed.size, &multihash)) {
         fault(fsck, "a record of the cache is damaged");
     } else if (!txn_get(snapshot, INDEX_BLOCKS, key_of(multihash), &value) ||
                !entry_decode(multihash, value, &entry) || entry.holds > 0 ||
-               entry.stamp != listed.stamp) {
+               entry.lru_key != listed.lru_key) {
         fault(fsck, "block %s: the cache lists it wrongly", multihash_format(multihash).text);
     } else {
         return true;
@@ -281,11 +282,12 @@ static void finish_pin(struct fsck *fsck)
     struct store_report *report = &fsck->op->report;
     const struct pin *pin = &fsck->pin;
     struct pin_record now;
-    struct key named;
+    struct index_key named;
     fsck->is_in_pin = false;
-    if (!txn_load(snapshot, INDEX_PINS, fsck->key, &now, sizeof now) || now.holder != fsck->holder)
+    if (!txn_load(snapshot, INDEX_PINS, fsck->key, &now, sizeof now) ||
+        now.hold_set != fsck->hold_set)
         return; // removed or replaced meanwhile
-    if (!ledger_find_pin(snapshot, pin->name, &pin->root, &named) ||
+    if (!find_pin_key(snapshot, pin->name, &pin->root, &named) ||
         !view_equal(key_view(&named), key_view(&fsck->key)))
         fault(fsck, "pin %s: its name does not lead to it", cid_format(&pin->root).text);
     if (fsck->sound_holds >= pin->blocks)
@@ -307,13 +309,13 @@ static bool check_next_hold(struct fsck *fsck)
     if (!fsck->is_in_pin) {
         if (!txn_next(snapshot, INDEX_PINS, &fsck->key, &value))
             return false;
-        fsck->is_in_pin = pin_decode(key_view(&fsck->key), value, &fsck->pin, &fsck->holder);
-        fsck->hold = key_of_number(fsck->holder);
+        fsck->is_in_pin = pin_decode(key_view(&fsck->key), value, &fsck->pin, &fsck->hold_set);
+        fsck->hold = key_of_number(fsck->hold_set);
         fsck->sound_holds = 0;
         if (!fsck->is_in_pin)
             fault(fsck, "the record of a pin is damaged");
     } else if (txn_next(snapshot, INDEX_HOLDS, &fsck->hold, &value) &&
-               key_number(key_view(&fsck->hold), &multihash) == fsck->holder) {
+               key_number(key_view(&fsck->hold), &multihash) == fsck->hold_set) {
         fsck->sound_holds += is_sound(fsck, multihash);
     } else {
         finish_pin(fsck);

@@ -35,7 +35,7 @@ struct txn {
 struct index {
     MDB_env *env;
     MDB_dbi tables[INDEX_TABLE_COUNT];
-    struct disk_seam *seam;
+    struct fault_hooks *hooks;
     struct txn snapshot, writing;
     struct residency residency;
     uint64_t used_bytes, reserved_bytes;
@@ -135,16 +135,16 @@ static bool open_existing(struct index *index, const char *path, struct error *e
 // The residency check finds the map from any address within it.
 static void watch_map(struct index *index)
 {
-    struct key first = { 0 };
+    struct index_key first = { 0 };
     struct view value;
     if (txn_next(&index->snapshot, INDEX_TOTALS, &first, &value))
         residency_watch(&index->residency, value.data, index->used_bytes);
 }
 
-struct index *index_open(const char *path, struct disk_seam *seam, struct error *error)
+struct index *index_open(const char *path, struct fault_hooks *hooks, struct error *error)
 {
     struct index *index = NEW(struct index);
-    index->seam = seam;
+    index->hooks = hooks;
     index->snapshot.index = index;
     if (!open_existing(index, path, error)) {
         error_prefix(error, "open %s", path);
@@ -242,7 +242,7 @@ void txn_reserve(struct txn *txn, uint64_t added_bytes)
     if (needed <= MAX(used, index->reserved_bytes))
         return;
     const uint64_t length = needed + RESERVE_STEP_BYTES - used;
-    if ((seam_allows(index->seam, DISK_RESERVE_INDEX, 0, 0) &&
+    if ((hooks_allow(index->hooks, DISK_RESERVE_INDEX, 0, 0) &&
          fallocate(descriptor_of(index), FALLOC_FL_KEEP_SIZE, (off_t)used, (off_t)length) == 0) ||
         errno == EOPNOTSUPP)
         index->reserved_bytes = used + length;
@@ -253,7 +253,7 @@ void txn_reserve(struct txn *txn, uint64_t added_bytes)
 bool txn_commit(struct txn *txn, struct error *error)
 {
     struct index *index = txn->index;
-    if (txn->failure == 0 && !seam_allows(index->seam, DISK_COMMIT_INDEX, 0, 0))
+    if (txn->failure == 0 && !hooks_allow(index->hooks, DISK_COMMIT_INDEX, 0, 0))
         txn->failure = errno;
     if (txn->failure == 0)
         txn->failure = mdb_txn_commit(txn->handle);
@@ -286,7 +286,7 @@ static bool note(struct txn *txn, int result)
     return result == 0;
 }
 
-bool txn_get(struct txn *txn, enum index_table table, struct key key, struct view *value)
+bool txn_get(struct txn *txn, enum index_table table, struct index_key key, struct view *value)
 {
     MDB_val name = value_of(key_view(&key));
     MDB_val found;
@@ -297,19 +297,20 @@ bool txn_get(struct txn *txn, enum index_table table, struct key key, struct vie
     return true;
 }
 
-bool txn_has(struct txn *txn, enum index_table table, struct key key)
+bool txn_has(struct txn *txn, enum index_table table, struct index_key key)
 {
     struct view value;
     return txn_get(txn, table, key, &value);
 }
 
-bool txn_load(struct txn *txn, enum index_table table, struct key key, void *record, size_t size)
+bool txn_load(struct txn *txn, enum index_table table, struct index_key key, void *record,
+              size_t size)
 {
     struct view value;
     return txn_get(txn, table, key, &value) && record_decode(value, record, size);
 }
 
-bool txn_next(struct txn *txn, enum index_table table, struct key *key, struct view *value)
+bool txn_next(struct txn *txn, enum index_table table, struct index_key *key, struct view *value)
 {
     MDB_cursor *cursor = NULL;
     if (!is_usable(txn) ||
@@ -330,7 +331,7 @@ bool txn_next(struct txn *txn, enum index_table table, struct key *key, struct v
     return true;
 }
 
-void txn_put(struct txn *txn, enum index_table table, struct key key, struct view value)
+void txn_put(struct txn *txn, enum index_table table, struct index_key key, struct view value)
 {
     MDB_val name = value_of(key_view(&key));
     MDB_val data = value_of(value);
@@ -344,7 +345,7 @@ void txn_put(struct txn *txn, enum index_table table, struct key key, struct vie
     note(txn, result);
 }
 
-void txn_delete(struct txn *txn, enum index_table table, struct key key)
+void txn_delete(struct txn *txn, enum index_table table, struct index_key key)
 {
     MDB_val name = value_of(key_view(&key));
     if (key.length > 0 && is_usable(txn))
@@ -353,7 +354,7 @@ void txn_delete(struct txn *txn, enum index_table table, struct key key)
 
 void txn_clear(struct txn *txn, enum index_table table)
 {
-    struct key first = { 0 };
+    struct index_key first = { 0 };
     struct view value;
     if (txn_next(txn, table, &first, &value))
         note(txn, mdb_drop(txn->handle, txn->index->tables[table], 0));

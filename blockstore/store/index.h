@@ -10,7 +10,8 @@ struct txn;
 
 // Writes an empty index and syncs it.
 MUST_CHECK bool index_create(const char *path, struct error *error);
-MUST_CHECK struct index *index_open(const char *path, struct disk_seam *seam, struct error *error);
+MUST_CHECK struct index *index_open(const char *path, struct fault_hooks *hooks,
+                                    struct error *error);
 void index_close(struct index *index);
 
 struct txn *index_snapshot(struct index *index);
@@ -29,12 +30,13 @@ void txn_reserve(struct txn *txn, uint64_t added_bytes);
 MUST_CHECK bool txn_commit(struct txn *txn, struct error *error);
 MUST_CHECK bool txn_check(const struct txn *txn, struct error *error);
 
-bool txn_get(struct txn *txn, enum index_table table, struct key key, struct view *value);
-bool txn_has(struct txn *txn, enum index_table table, struct key key);
+bool txn_get(struct txn *txn, enum index_table table, struct index_key key, struct view *value);
+bool txn_has(struct txn *txn, enum index_table table, struct index_key key);
 // Leaves `record` as it was unless there is a value of that size.
-bool txn_load(struct txn *txn, enum index_table table, struct key key, void *record, size_t size);
+bool txn_load(struct txn *txn, enum index_table table, struct index_key key, void *record,
+              size_t size);
 // Moves `key` to the next in the table; an empty one comes before all.
-bool txn_next(struct txn *txn, enum index_table table, struct key *key, struct view *value);
-void txn_put(struct txn *txn, enum index_table table, struct key key, struct view value);
-void txn_delete(struct txn *txn, enum index_table table, struct key key);
+bool txn_next(struct txn *txn, enum index_table table, struct index_key *key, struct view *value);
+void txn_put(struct txn *txn, enum index_table table, struct index_key key, struct view value);
+void txn_delete(struct txn *txn, enum index_table table, struct index_key key);
 void txn_clear(struct txn *txn, enum index_table table);

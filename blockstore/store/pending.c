@@ -9,7 +9,7 @@
 
 enum {
     FAILURE_LOG_INTERVAL_MS = 10000,
-    // A sweep saves most when it has several changes for each page of the index.
+    // A pass saves most when it has several changes for each page of the index.
     BLOCKS_PER_PENDING_CHANGE = 4,
     MOST_PENDING_CHANGES = 32768,
 };
@@ -22,13 +22,13 @@ size_t pending_max_changes(const struct store *store)
 
 uint64_t pending_written_bytes(const struct store *store)
 {
-    return store->tail - store->totals.tail + store->gap_bytes;
+    return store->log.tail - store->totals.tail + store->log.unindexed_bytes;
 }
 
 bool pending_has_room(const struct store *store)
 {
-    return store->memory_bytes < MAX_PENDING_MEMORY_BYTES &&
-           store->pending_changes < pending_max_changes(store) &&
+    return store->queue.memory_bytes < MAX_PENDING_MEMORY_BYTES &&
+           store->queue.count < pending_max_changes(store) &&
            pending_written_bytes(store) < MAX_UNCOMMITTED_BYTES;
 }
 
@@ -36,13 +36,13 @@ bool pending_has_room(const struct store *store)
 void pending_wait(struct store *store, struct task *task)
 {
     if (task->waiting.list == NULL)
-        list_append(&store->waiters, &task->waiting);
+        list_append(&store->queue.waiters, &task->waiting);
 }
 
 void pending_wake_waiters(struct store *store)
 {
-    while (store->waiters.count > 0 && pending_has_room(store))
-        task_wake(LIST_POP(&store->waiters, struct task, waiting));
+    while (store->queue.waiters.count > 0 && pending_has_room(store))
+        task_wake(LIST_POP(&store->queue.waiters, struct task, waiting));
 }
 
 bool pending_acquire_room(struct store *store, struct task *task)
@@ -55,14 +55,14 @@ bool pending_acquire_room(struct store *store, struct task *task)
 
 struct pending_block *pending_find(const struct store *store, struct view multihash)
 {
-    return TABLE_FIND(&store->pending_blocks, multihash, struct pending_block, in_table);
+    return TABLE_FIND(&store->queue.blocks, multihash, struct pending_block, in_table);
 }
 
 struct change *change_new(struct store *store, enum change_kind kind)
 {
     struct change *change = NEW(struct change);
     change->kind = kind;
-    store->pending_changes++;
+    store->queue.count++;
     return change;
 }
 
@@ -72,13 +72,13 @@ static bool is_removal(const struct change *change)
 }
 
 struct change *change_of_block(struct store *store, enum change_kind kind, struct view multihash,
-                               const struct entry *entry)
+                               const struct block_record *entry)
 {
     struct pending_block *pending = pending_find(store, multihash);
     if (pending == NULL) {
         pending = memory_zeroed(1, sizeof *pending + multihash.length);
         memcpy(pending->multihash, multihash.data, multihash.length);
-        table_add(&store->pending_blocks, &pending->in_table,
+        table_add(&store->queue.blocks, &pending->in_table,
                   view_of(pending->multihash, multihash.length));
     }
     struct change *change = change_new(store, kind);
@@ -97,10 +97,10 @@ struct change *change_of_block(struct store *store, enum change_kind kind, struc
 void change_set_claim(struct change *change, struct store_claim *claim)
 {
     change->claim = claim;
-    change->holder = claim->holder;
+    change->hold_set = claim->hold_set;
     claim->changes++;
     if (change->pending != NULL) {
-        change->pending->last_holder = claim->holder;
+        change->pending->last_hold_set = claim->hold_set;
         amount_add(&claim->amount, change->entry.size);
     }
 }
@@ -116,7 +116,7 @@ void change_count_in(struct change *put, struct amount *amount_or_null)
 
 void change_release_memory(struct store *store, struct change *change)
 {
-    store->memory_bytes -= change->memory_bytes;
+    store->queue.memory_bytes -= change->memory_bytes;
     change->memory_bytes = 0;
     block_release(change->block);
     change->block = NULL;
@@ -127,7 +127,7 @@ static size_t memory_kept_by(const struct store *store, const struct change *cha
 {
     if (change->block == NULL)
         return change->value.length;
-    const struct change *last = OWNER_OF(list_last(&store->incoming), struct change, link);
+    const struct change *last = OWNER_OF(list_last(&store->queue.incoming), struct change, link);
     const struct blob *backing = change->block->backing;
     const bool is_shared = last != NULL && last->block != NULL && last->block->backing == backing;
     return is_shared ? 0 : backing->length;
@@ -136,9 +136,9 @@ static size_t memory_kept_by(const struct store *store, const struct change *cha
 void change_submit(struct store *store, struct change *change)
 {
     change->memory_bytes = memory_kept_by(store, change);
-    store->memory_bytes += change->memory_bytes;
-    list_append(&store->incoming, &change->link);
-    store->is_upkeep_stalled = false;
+    store->queue.memory_bytes += change->memory_bytes;
+    list_append(&store->queue.incoming, &change->link);
+    store->eviction.is_stalled = false;
     task_wake(&store->task);
 }
 
@@ -146,7 +146,7 @@ struct store_op *change_submit_awaited(struct store *store, struct change *chang
                                        struct task *task)
 {
     change->op = op_new(task);
-    store->awaited_changes++;
+    store->queue.awaited_count++;
     change_submit(store, change);
     return change->op;
 }
@@ -156,7 +156,7 @@ void change_forget_outcome(struct change *change)
     free(change->refusal);
     change->refusal = NULL;
     change->has_added_hold = false;
-    change->released_holder = 0;
+    change->released_hold_set = 0;
 }
 
 static void leave_block(struct store *store, struct change *change)
@@ -169,7 +169,7 @@ static void leave_block(struct store *store, struct change *change)
     if (pending->put == change)
         pending->put = NULL;
     if (--pending->changes == 0) {
-        table_remove(&store->pending_blocks, &pending->in_table);
+        table_remove(&store->queue.blocks, &pending->in_table);
         free(pending);
     }
 }
@@ -184,8 +184,8 @@ void change_discard(struct store *store, struct change *change)
         change->claim->changes--;
         claim_free_if_done(change->claim);
     }
-    store->pending_changes--;
-    store->awaited_changes -= change->op != NULL;
+    store->queue.count--;
+    store->queue.awaited_count -= change->op != NULL;
     change_release_memory(store, change);
     buffer_fini(&change->key);
     buffer_fini(&change->value);
@@ -197,15 +197,15 @@ void change_complete(struct store *store, struct change *change)
 {
     struct store_op *op = change->op;
     if (change->kind == CHANGE_EVICT)
-        upkeep_count_eviction(store, change->entry.size);
+        evict_count(store, change->entry.size);
     if (change->kind == CHANGE_PIN || change->kind == CHANGE_UNPIN)
-        store->may_have_dead_claims = true;
+        store->eviction.may_have_dead_claims = true;
 
     if (op != NULL && change->refusal != NULL) {
         op_fail(op, change->refusal);
-    } else if (op != NULL && (op->is_gc || change->released_holder != 0)) {
-        op->released_holder = change->released_holder;
-        list_append(&store->settling_ops, &op->link);
+    } else if (op != NULL && (op->is_gc || change->released_hold_set != 0)) {
+        op->released_hold_set = change->released_hold_set;
+        list_append(&store->eviction.waiting_ops, &op->link);
     } else if (op != NULL) {
         op_finish(op, change->is_missing ? STORE_MISSING : STORE_DONE);
     }
@@ -217,7 +217,7 @@ void change_fail(struct store *store, struct change *change, const struct error 
     if (change->claim != NULL && change->claim->failure.status == STATUS_OK)
         change->claim->failure = *error;
     if (change->op != NULL) {
-        store->gc_count -= change->op->is_gc;
+        store->eviction.gc_count -= change->op->is_gc;
         op_fail(change->op, error);
     }
     change_discard(store, change);

@@ -19,13 +19,13 @@ bool read_find(struct store *store, struct view multihash, struct found_block *f
         found->put = put;
         found->in_memory = put->block;
         // The writer may be setting the rest.
-        found->entry = (struct entry){ .size = put->entry.size, .flags = put->entry.flags };
+        found->entry = (struct block_record){ .size = put->entry.size, .flags = put->entry.flags };
         if (put->block == NULL)
             found->entry = put->entry;
         return true;
     }
     struct view value;
-    struct entry entry;
+    struct block_record entry;
     if (!txn_get(store->snapshot, INDEX_BLOCKS, key_of(multihash), &value) ||
         !entry_decode(multihash, value, &entry))
         return false;
@@ -34,7 +34,7 @@ bool read_find(struct store *store, struct view multihash, struct found_block *f
            (entry.flags & ENTRY_LOST) == 0;
 }
 
-bool read_inline(struct store *store, struct view multihash, const struct entry *entry,
+bool read_inline(struct store *store, struct view multihash, const struct block_record *entry,
                  struct view *data)
 {
     return txn_get(store->snapshot, INDEX_INLINE, key_of_number(entry->location), data) &&
@@ -43,15 +43,15 @@ bool read_inline(struct store *store, struct view multihash, const struct entry 
 
 void read_note_use(struct store *store, struct view multihash, const struct found_block *found)
 {
-    const struct totals *totals = &store->totals;
-    if (found->pending == NULL && found->entry.holds == 0 && store->gc_count == 0 &&
-        store->pending_changes < pending_max_changes(store) / 2 &&
+    const struct store_totals *totals = &store->totals;
+    if (found->pending == NULL && found->entry.holds == 0 && store->eviction.gc_count == 0 &&
+        store->queue.count < pending_max_changes(store) / 2 &&
         amount_charge(totals->cached) >= store->cache_bytes / TOUCH_WHEN_FULL_DIVISOR &&
-        totals->clock - found->entry.stamp > totals->cached.bytes / TOUCH_WHEN_OLD_DIVISOR)
+        totals->clock - found->entry.lru_key > totals->cached.bytes / TOUCH_WHEN_OLD_DIVISOR)
         change_submit(store, change_of_block(store, CHANGE_TOUCH, multihash, &found->entry));
 }
 
-void read_drop_damaged(struct store *store, struct view multihash, const struct entry *entry,
+void read_drop_damaged(struct store *store, struct view multihash, const struct block_record *entry,
                        const char *cause)
 {
     struct found_block now;
@@ -63,13 +63,13 @@ void read_drop_damaged(struct store *store, struct view multihash, const struct 
     change_submit(store, change_of_block(store, CHANGE_DROP, multihash, entry));
 }
 
-void reader_begin(struct store *store, struct reader *reader)
+void pool_read_begin(struct store *store, struct pool_read *reader)
 {
     reader->commits_before = store->commits;
     list_append(&store->readers, &reader->link);
 }
 
-void reader_end(struct store *store, struct reader *reader)
+void pool_read_end(struct store *store, struct pool_read *reader)
 {
     list_remove(&reader->link);
     if (store->reclaim.state == RECLAIM_WANTED || store->is_closing)
@@ -78,11 +78,11 @@ void reader_end(struct store *store, struct reader *reader)
 
 struct slow_read {
     struct pool_job job;
-    struct reader reader;
+    struct pool_read reader;
     struct store *store;
     struct store_op *op;
     struct cid cid;
-    struct entry entry;
+    struct block_record entry;
     struct blob *data;
     enum reading reading;
 };
@@ -107,13 +107,13 @@ static void finish_slow_read(struct pool_job *job)
     } else {
         op_finish(op, STORE_FAILED);
     }
-    reader_end(read->store, &read->reader);
+    pool_read_end(read->store, &read->reader);
     blob_release(read->data);
     free(read);
 }
 
 static enum store_result get_from_segment(struct store *store, struct task *task,
-                                          const struct cid *cid, const struct entry *entry,
+                                          const struct cid *cid, const struct block_record *entry,
                                           struct block **block, struct store_op **op)
 {
     struct blob *data = blob_new(entry->size);
@@ -130,7 +130,7 @@ static enum store_result get_from_segment(struct store *store, struct task *task
                                 .cid = *cid,
                                 .entry = *entry,
                                 .data = data };
-    reader_begin(store, &read->reader);
+    pool_read_begin(store, &read->reader);
     runtime_offload(store->runtime, POOL_STORE_READS, &read->job);
     return STORE_STARTED;
 }

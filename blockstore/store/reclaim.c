@@ -4,7 +4,7 @@
 #include "blockstore/store/state.h"
 #include "blockstore/store/unindexed_pages.h"
 
-struct range {
+struct free_range {
     uint64_t location;
     uint64_t length; // SEGMENT_BYTES stands for the rest of the segment
 };
@@ -13,7 +13,7 @@ static void reclaim_on_pool(struct pool_job *job)
 {
     const struct store *store = CONTAINER_OF(job, struct store, reclaim.job);
     const struct buffer *ranges = &store->reclaim.ranges;
-    const struct range *first = (const void *)ranges->data;
+    const struct free_range *first = (const void *)ranges->data;
     for (size_t i = 0; i < ranges->length / sizeof *first; i++) {
         if (first[i].length == SEGMENT_BYTES)
             segments_cut(&store->segments, first[i].location);
@@ -22,12 +22,13 @@ static void reclaim_on_pool(struct pool_job *job)
     }
 }
 
-static void settle(struct store *store)
+static void become_idle(struct store *store)
 {
-    if (store->must_rewind)
-        store->tail = store->totals.tail;
-    store->must_rewind = false;
-    store->unreclaimed_cache = (struct amount){ 0 };
+    if (store->log.state != LOG_WRITABLE)
+        store->log.tail = store->totals.tail;
+    if (store->log.state == LOG_MUST_REWIND)
+        store->log.state = LOG_WRITABLE;
+    store->uncommitted.unreclaimed_cache = (struct amount){ 0 };
     store->reclaim.state = RECLAIM_IDLE;
 }
 
@@ -35,14 +36,14 @@ static void finish_reclaiming(struct pool_job *job)
 {
     struct store *store = CONTAINER_OF(job, struct store, reclaim.job);
     segments_close_files(&store->segments);
-    settle(store);
+    become_idle(store);
     task_wake(&store->task);
 }
 
 // Neighbours within a segment are joined.
-static void add_range(struct buffer *ranges, struct range range)
+static void add_range(struct buffer *ranges, struct free_range range)
 {
-    struct range *last =
+    struct free_range *last =
         ranges->length > 0 ? (void *)(ranges->data + ranges->length - sizeof *last) : NULL;
     if (last != NULL && last->length < SEGMENT_BYTES && range.length < SEGMENT_BYTES &&
         range.location == last->location + last->length && range.location % SEGMENT_BYTES != 0)
@@ -56,19 +57,19 @@ static bool is_spent(struct store *store, uint64_t segment)
     struct error error;
     return segment < store->totals.tail / SEGMENT_BYTES &&
            !txn_has(store->snapshot, INDEX_SEGMENTS, key_of_number(segment)) &&
-           !gaps_are_in(store->snapshot, segment) && txn_check(store->snapshot, &error);
+           !unindexed_pages_are_in(store->snapshot, segment) && txn_check(store->snapshot, &error);
 }
 
 static void list_freed_ranges(struct store *store, struct buffer *ranges)
 {
     struct view value;
-    for (struct key key = { 0 }; txn_next(store->snapshot, INDEX_FREED, &key, &value);) {
-        struct range range = { key_number(key_view(&key), NULL), 0 };
+    for (struct index_key key = { 0 }; txn_next(store->snapshot, INDEX_FREED, &key, &value);) {
+        struct free_range range = { key_number(key_view(&key), NULL), 0 };
         const uint64_t segment = range.location / SEGMENT_BYTES;
         if (!record_decode(value, &range.length, sizeof range.length))
             continue;
         if (is_spent(store, segment)) {
-            range = (struct range){ segment * SEGMENT_BYTES, SEGMENT_BYTES };
+            range = (struct free_range){ segment * SEGMENT_BYTES, SEGMENT_BYTES };
             key = key_of_number((segment + 1) * SEGMENT_BYTES - 1);
         }
         add_range(ranges, range);
@@ -77,33 +78,34 @@ static void list_freed_ranges(struct store *store, struct buffer *ranges)
 
 static void add_page(void *ranges, uint64_t location)
 {
-    add_range(ranges, (struct range){ location, PAGE_BYTES });
+    add_range(ranges, (struct free_range){ location, PAGE_BYTES });
 }
 
 static void list_uncommitted_ranges(struct store *store, struct buffer *ranges)
 {
     const uint64_t tail = store->totals.tail;
-    gaps_visit(store->snapshot, add_page, ranges);
-    add_range(ranges, (struct range){ tail, SEGMENT_BYTES });
+    unindexed_pages_visit(store->snapshot, add_page, ranges);
+    add_range(ranges, (struct free_range){ tail, SEGMENT_BYTES });
     for (uint64_t ahead = 1; ahead <= MAX_UNCOMMITTED_SEGMENTS; ahead++)
-        add_range(ranges,
-                  (struct range){ (tail / SEGMENT_BYTES + ahead) * SEGMENT_BYTES, SEGMENT_BYTES });
+        add_range(ranges, (struct free_range){ (tail / SEGMENT_BYTES + ahead) * SEGMENT_BYTES,
+                                               SEGMENT_BYTES });
 }
 
 void reclaim_step(struct store *store)
 {
     struct reclaim *reclaim = &store->reclaim;
-    if (reclaim->state != RECLAIM_WANTED || (store->must_rewind && store->writer.changes.count > 0))
+    if (reclaim->state != RECLAIM_WANTED ||
+        (store->log.state != LOG_WRITABLE && store->writer.changes.count > 0))
         return;
     reclaim->ranges.length = 0;
     list_freed_ranges(store, &reclaim->ranges);
-    if (store->must_rewind && !store->is_in_doubt)
+    if (store->log.state == LOG_MUST_REWIND)
         list_uncommitted_ranges(store, &reclaim->ranges);
     if (reclaim->ranges.length == 0) {
-        settle(store);
+        become_idle(store);
         return;
     }
-    const struct reader *oldest = LIST_FIRST_OF(&store->readers, struct reader, link);
+    const struct pool_read *oldest = LIST_FIRST_OF(&store->readers, struct pool_read, link);
     if (oldest != NULL && oldest->commits_before < store->commits)
         return;
     reclaim->job = (struct pool_job){ reclaim_on_pool, finish_reclaiming };

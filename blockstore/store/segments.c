@@ -37,11 +37,11 @@ static void close_if_open(int fd)
         close(fd);
 }
 
-bool segments_init(struct segments *segments, const char *path, struct disk_seam *seam,
+bool segments_init(struct segments *segments, const char *path, struct fault_hooks *hooks,
                    struct error *error)
 {
     const int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    *segments = (struct segments){ .directory_fd = fd, .seam = seam };
+    *segments = (struct segments){ .directory_fd = fd, .hooks = hooks };
     return fd >= 0 || FAIL_ERRNO(error, STATUS_STORAGE, "open %s", path);
 }
 
@@ -90,7 +90,7 @@ bool segments_write(const struct segments *segments, uint64_t location, struct i
         fd = open_at(segments, location, O_WRONLY | O_CREAT);
         *created = true;
     }
-    const bool written = fd >= 0 && seam_allows(segments->seam, DISK_WRITE, location, length) &&
+    const bool written = fd >= 0 && hooks_allow(segments->hooks, DISK_WRITE, location, length) &&
                          write_parts(fd, parts, count, offset_of(location), length);
     if (written) {
         sync_file_range(fd, offset_of(location), (off_t)length, SYNC_FILE_RANGE_WRITE);
@@ -106,7 +106,7 @@ static bool sync_segment(const struct segments *segments, uint64_t start, struct
 {
     const int fd = open_at(segments, start, O_WRONLY);
     const bool synced =
-        (fd >= 0 && seam_allows(segments->seam, DISK_SYNC, start, SEGMENT_BYTES) &&
+        (fd >= 0 && hooks_allow(segments->hooks, DISK_SYNC, start, SEGMENT_BYTES) &&
          fdatasync(fd) == 0) ||
         FAIL_ERRNO(error, STATUS_STORAGE, "sync store segment %s", name_of(start).text);
     close_if_open(fd);
@@ -121,7 +121,7 @@ bool segments_sync(const struct segments *segments, uint64_t from, uint64_t to, 
             return false;
     }
     return !with_directory ||
-           (seam_allows(segments->seam, DISK_SYNC_DIRECTORY, 0, 0) &&
+           (hooks_allow(segments->hooks, DISK_SYNC_DIRECTORY, 0, 0) &&
             fsync(segments->directory_fd) == 0) ||
            FAIL_ERRNO(error, STATUS_STORAGE, "sync the store's segment directory");
 }
@@ -135,7 +135,7 @@ void segments_uncache(const struct segments *segments, uint64_t location)
 }
 
 enum reading segments_read(const struct segments *segments, struct view multihash,
-                           const struct entry *entry, uint8_t *out, struct error *error)
+                           const struct block_record *entry, uint8_t *out, struct error *error)
 {
     const struct file_name name = name_of(entry->location);
     const int fd = open_at(segments, entry->location, O_RDONLY);
@@ -158,7 +158,7 @@ enum reading segments_read(const struct segments *segments, struct view multihas
 }
 
 bool segments_read_cached(struct segments *segments, struct view multihash,
-                          const struct entry *entry, uint8_t *out)
+                          const struct block_record *entry, uint8_t *out)
 {
     const uint64_t number = entry->location / SEGMENT_BYTES;
     struct open_segment *file = &segments->open[number % OPEN_SEGMENTS];
@@ -187,7 +187,7 @@ static void log_unfreed(uint64_t location)
 void segments_punch(const struct segments *segments, uint64_t location, uint64_t length)
 {
     const int fd = open_at(segments, location, O_WRONLY);
-    if (fd < 0 || !seam_allows(segments->seam, DISK_FREE, location, length) ||
+    if (fd < 0 || !hooks_allow(segments->hooks, DISK_FREE, location, length) ||
         fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset_of(location),
                   (off_t)length) != 0)
         log_unfreed(location);
@@ -201,7 +201,7 @@ void segments_cut(const struct segments *segments, uint64_t location)
     const int fd = open_at(segments, location, O_WRONLY);
     struct stat file;
     if (fd < 0 || fstat(fd, &file) != 0 ||
-        !seam_allows(segments->seam, DISK_FREE, location, (uint64_t)(SEGMENT_BYTES - offset)) ||
+        !hooks_allow(segments->hooks, DISK_FREE, location, (uint64_t)(SEGMENT_BYTES - offset)) ||
         (file.st_size > offset && ftruncate(fd, offset) != 0) ||
         (offset == 0 && unlinkat(segments->directory_fd, name_of(location).text, 0) != 0))
         log_unfreed(location);

@@ -13,7 +13,7 @@ enum {
 
 struct segments {
     int directory_fd;
-    struct disk_seam *seam;
+    struct fault_hooks *hooks;
     struct open_segment {
         bool is_open;
         int fd;
@@ -21,8 +21,8 @@ struct segments {
     } open[OPEN_SEGMENTS]; // the loop's alone
 };
 
-MUST_CHECK bool segments_init(struct segments *segments, const char *path, struct disk_seam *seam,
-                              struct error *error);
+MUST_CHECK bool segments_init(struct segments *segments, const char *path,
+                              struct fault_hooks *hooks, struct error *error);
 void segments_fini(struct segments *segments);
 
 // Writes within one segment and starts the write-back. Uses up `parts`. Sets `*created` if the file
@@ -39,10 +39,10 @@ enum reading { READING_INTACT, READING_DAMAGED, READING_FAILED };
 
 // Reads entry->size bytes into `out` and checks them. FAILED says nothing about the data.
 enum reading segments_read(const struct segments *segments, struct view multihash,
-                           const struct entry *entry, uint8_t *out, struct error *error);
+                           const struct block_record *entry, uint8_t *out, struct error *error);
 // For the loop: true if the page cache had all of it, intact.
 bool segments_read_cached(struct segments *segments, struct view multihash,
-                          const struct entry *entry, uint8_t *out);
+                          const struct block_record *entry, uint8_t *out);
 // For the loop, once files may have been removed.
 void segments_close_files(struct segments *segments);
 

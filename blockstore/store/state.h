@@ -1,12 +1,12 @@
 // What the parts of the store share. All of it belongs to the loop, unless a job has it.
 //
-// Changes pass through four lists, in order but for the last step (see sweep.c):
+// Changes pass through four lists, in order but for the last step (see commit_order.c):
 //
 //     incoming -> writer.changes -> ready -> commit.changes
 //     in memory   pwritev, on the   written  fdatasync, then one LMDB transaction,
 //                 pool                       on the pool beside the next writes
 //
-// The loop sees the index as of the last commit that it has been told of, with `pending_blocks` on
+// The loop sees the index as of the last commit that it has been told of, with `queue.blocks` on
 // top. After a commit that freed space, and before the next, a reclaim job gives that space back.
 // The store's own task starts all three jobs, and chooses what to evict, under the mutex.
 #pragma once
@@ -26,7 +26,7 @@ enum {
     COMMIT_MAX_CHANGES = 1024, // each may dirty a few pages, which LMDB keeps in memory
     COMMIT_MAX_DEAD_CLAIMS = 32,
     HASH_SECTIONS = UINT8_MAX + 1,
-    UPKEEP_STEP = 512, // evictions, and released holds, in one commit
+    EVICT_STEP = 512, // evictions, and released holds, in one commit
 };
 
 _Static_assert(MAX_UNCOMMITTED_BYTES / SEGMENT_BYTES + 2 < MAX_UNCOMMITTED_SEGMENTS,
@@ -41,9 +41,9 @@ struct store_op {
     // Of an op that outlasts its commit.
     struct link link;
     bool is_gc;
-    uint64_t gc_horizon; // blocks stamped from here on are newer than the gc; 0 until it is known
-    uint64_t gc_holders_before;
-    uint64_t released_holder;
+    uint64_t gc_horizon; // LRU keys from here on are newer than the gc; 0 until it is known
+    uint64_t gc_hold_sets_before;
+    uint64_t released_hold_set;
 
     struct error error;
 };
@@ -51,10 +51,10 @@ struct store_op {
 struct store_claim {
     struct store *store;
     struct table_entry in_claims;
-    uint64_t holder;
+    uint64_t hold_set;
     struct amount amount;
     size_t changes; // it outlives store_claim_close until these are done
-    bool is_closed, is_sealed;
+    bool is_closed, is_pinned;
     struct error failure; // STATUS_OK until a write fails
 };
 
@@ -64,17 +64,17 @@ struct pending_block {
     size_t changes;
     struct change *put; // the last, unless a removal followed it
     size_t removals;    // drops and evictions; without a put, they make the block missing
-    uint64_t last_holder;
+    uint64_t last_hold_set;
     uint8_t multihash[];
 };
 
 // A read on the pool. Space that is freed after it began is not given back until it ends.
-struct reader {
+struct pool_read {
     struct link link;
     uint64_t commits_before;
 };
 
-struct writer {
+struct segment_writer {
     struct pool_job job;
     struct list changes; // empty while it is idle
     uint64_t tail;
@@ -86,13 +86,13 @@ struct commit {
     struct pool_job job;
     bool is_running;
     struct list changes;
-    uint64_t from, tail; // what was written since the commit before
-    struct buffer gaps;  // those that it leaves
+    uint64_t from, tail;     // what was written since the commit before
+    struct buffer unindexed; // those that it leaves
     uint64_t dead_claims[COMMIT_MAX_DEAD_CLAIMS];
     size_t dead_claim_count;
     size_t release_limit;
     bool syncs_directory, has_succeeded;
-    struct totals totals; // before it, then after it
+    struct store_totals totals; // before it, then after it
     struct error failure;
 };
 
@@ -102,57 +102,80 @@ struct reclaim {
     struct buffer ranges;
 };
 
+// Changes that are not committed yet (pending.c, commit_order.c).
+struct change_queue {
+    struct list incoming, ready;
+    struct list sections[HASH_SECTIONS]; // the ready changes to blocks, by a digest's first byte
+    size_t next_section;                 // of the pass that is under way, or 0
+    struct table blocks;                 // struct pending_block
+    size_t count, awaited_count;
+    uint64_t memory_bytes;
+    struct list waiters; // tasks that were told STORE_LATER, by their `waiting` link
+    struct timer linger;
+    bool is_overdue;
+};
+
+// The segments past the last commit (writer.c, commit.c, reclaim.c).
+struct segment_log {
+    enum {
+        LOG_WRITABLE,
+        // After a start or a failed commit, all past the committed tail is void. The writer waits
+        // until a reclaim job has cut it off.
+        LOG_MUST_REWIND,
+        LOG_IN_DOUBT, // see index_is_in_doubt: the segments are left as they are, and puts fail
+    } state;
+    uint64_t tail;          // where the writer goes on
+    uint64_t unsynced_from; // the first location written since a commit began, or UINT64_MAX
+    bool has_unsynced_file;
+    struct buffer unindexed;  // the pages of ready blocks, in struct unindexed_record
+    uint64_t unindexed_bytes; // those that the last commit left, until they are given up
+};
+
+// What the totals do not count yet: puts, and evicted blocks that still take up space.
+struct uncommitted_usage {
+    struct amount waiting_cache, admitted_cache, held, unreclaimed_cache;
+};
+
+// evict.c
+struct eviction {
+    bool may_have_dead_claims;
+    struct list waiting_ops; // gcs and unpins
+    size_t gc_count;
+    size_t step;     // evictions, and released holds, in one commit
+    bool is_stalled; // by a failed commit, until there is something new to commit
+    bool has_been_full;
+    uint64_t until_ms;
+    uint64_t evicted_blocks;
+};
+
 struct store {
     struct runtime *runtime;
     uint64_t cache_bytes;
-    struct index *index;
-    struct txn *snapshot;
-    struct totals totals; // as of the snapshot
-    struct segments segments;
     struct async_mutex mutex;
     struct task task;
-    struct list waiters; // tasks that were told STORE_LATER, by their `waiting` link
+    bool is_closing;
 
-    struct list incoming, ready;
-    struct list sections[HASH_SECTIONS]; // the ready changes to blocks, by a digest's first byte
-    size_t next_section;                 // of the sweep that is under way, or 0
-    struct buffer gaps;                  // the pages of ready blocks, in struct gap_record
-    struct table pending_blocks;
-    size_t pending_changes, awaited_changes;
-    uint64_t memory_bytes;
-    uint64_t tail;          // where the writer goes on
-    uint64_t unsynced_from; // the first location written since a commit began, or UINT64_MAX
-    uint64_t gap_bytes;     // those that the last commit left, until they are given up
-    bool has_unsynced_file;
-    struct timer linger;
-    bool is_overdue;
+    struct index *index;
+    struct txn *snapshot;
+    struct store_totals totals; // as of the snapshot
+    uint64_t commits;
+    struct error commit_failure; // the last
+    struct segments segments;
 
-    // Uncommitted puts, and evicted blocks that still take up space.
-    struct amount waiting_cache, admitted_cache, pending_held, unreclaimed_cache;
-
-    struct writer writer;
+    struct change_queue queue;
+    struct segment_log log;
+    struct uncommitted_usage uncommitted;
+    struct eviction eviction;
+    struct segment_writer writer;
     struct commit commit;
     struct reclaim reclaim;
-    struct list readers;
-    uint64_t commits;
-    bool must_rewind;            // whatever is past the committed tail is void; the writer waits
-    bool is_in_doubt;            // see index_is_in_doubt; the segments are then left as they are
-    struct error commit_failure; // the last
 
     struct table claims;
-    uint64_t next_holder;
-    bool may_have_dead_claims;
-    struct list settling_ops; // gcs and unpins, which wait for upkeep
-    size_t gc_count;
-    size_t upkeep_step;
-    bool is_upkeep_stalled; // by a failed commit, until there is something new to commit
-    bool has_been_full;
+    uint64_t next_hold_set;
+    struct list readers; // struct pool_read
     bool is_checking;
-
-    bool is_closing;
-    uint64_t upkeep_until_ms;
-    uint64_t quiet_until_ms;
-    uint64_t evicted_blocks, damaged_blocks, check_steps;
+    uint64_t damaged_blocks, check_steps;
+    uint64_t quiet_until_ms; // for the log of failures
 };
 
 static inline MUST_CHECK bool store_acquire(struct store *store, struct task *task)
@@ -187,7 +210,7 @@ void pending_wake_waiters(struct store *store);
 struct pending_block *pending_find(const struct store *store, struct view multihash);
 struct change *change_new(struct store *store, enum change_kind kind);
 struct change *change_of_block(struct store *store, enum change_kind kind, struct view multihash,
-                               const struct entry *entry);
+                               const struct block_record *entry);
 void change_set_claim(struct change *change, struct store_claim *claim);
 void change_count_in(struct change *put, struct amount *amount_or_null);
 void change_release_memory(struct store *store, struct change *change);
@@ -213,22 +236,22 @@ void claim_free_if_done(struct store_claim *claim);
 // read.c
 
 struct found_block {
-    struct entry entry;      // of a block in memory, only its size and flags
-    struct block *in_memory; // borrowed
-    struct change *put;      // if it is not committed yet
+    struct block_record entry; // of a block in memory, only its size and flags
+    struct block *in_memory;   // borrowed
+    struct change *put;        // if it is not committed yet
     struct pending_block *pending;
 };
 
 // For a block that is not found, still sets `pending` and entry.holds.
 bool read_find(struct store *store, struct view multihash, struct found_block *found);
-MUST_CHECK bool read_inline(struct store *store, struct view multihash, const struct entry *entry,
-                            struct view *data);
+MUST_CHECK bool read_inline(struct store *store, struct view multihash,
+                            const struct block_record *entry, struct view *data);
 void read_note_use(struct store *store, struct view multihash, const struct found_block *found);
 // Does nothing if that copy has been replaced or removed since.
-void read_drop_damaged(struct store *store, struct view multihash, const struct entry *entry,
+void read_drop_damaged(struct store *store, struct view multihash, const struct block_record *entry,
                        const char *cause);
-void reader_begin(struct store *store, struct reader *reader);
-void reader_end(struct store *store, struct reader *reader);
+void pool_read_begin(struct store *store, struct pool_read *reader);
+void pool_read_end(struct store *store, struct pool_read *reader);
 
 // writer.c, commit.c and reclaim.c: each starts its job if that is due.
 
@@ -239,20 +262,20 @@ bool change_is_in_segment(const struct change *change);
 void commit_step(struct store *store);
 void reclaim_step(struct store *store);
 
-// sweep.c
+// commit_order.c
 
 // Makes a change ready, as the last; or again, as the first, if it is not in a segment.
-void sweep_add(struct store *store, struct change *change);
-void sweep_put_back(struct store *store, struct change *change);
+void commit_order_add(struct store *store, struct change *change);
+void commit_order_put_back(struct store *store, struct change *change);
 // Moves changes from `ready` to the commit that is about to start, and sets its gaps and clock.
-void sweep_take_changes(struct store *store);
+void commit_order_take_changes(struct store *store);
 
-// upkeep.c
+// evict.c
 
 // Adds a step of eviction and of releasing dead claims to the commit that is about to start.
-void upkeep_plan(struct store *store);
-bool upkeep_is_due(const struct store *store);
-void upkeep_count_eviction(struct store *store, uint32_t size);
-// Ends the gcs and unpins that have nothing left to wait for: all, if upkeep found nothing to do.
-void upkeep_settle(struct store *store, bool is_idle);
-void upkeep_stall(struct store *store, const struct error *error);
+void evict_plan(struct store *store);
+bool evict_is_due(const struct store *store);
+void evict_count(struct store *store, uint32_t size);
+// Ends the gcs and unpins that have nothing left to wait for: all, if eviction found nothing to do.
+void evict_finish_waiting_ops(struct store *store, bool is_idle);
+void evict_stall(struct store *store, const struct error *error);

@@ -4,20 +4,20 @@
 #include <string.h>
 
 // The totals themselves are at 0.
-static struct key key_of_gaps(uint64_t segment)
+static struct index_key key_of_unindexed(uint64_t segment)
 {
     return key_of_number(1 + segment);
 }
 
-static uint64_t seal_of(const struct gap_record *record)
+static uint64_t seal_of(const struct unindexed_record *record)
 {
     return checksum_of(view_of(&record->segment, sizeof record->segment),
                        view_of(record->pages, sizeof record->pages));
 }
 
-static struct gap_record *find(const struct buffer *records, uint64_t segment)
+static struct unindexed_record *find(const struct buffer *records, uint64_t segment)
 {
-    struct gap_record *all = (void *)records->data;
+    struct unindexed_record *all = (void *)records->data;
     for (size_t i = 0; i < records->length / sizeof *all; i++) {
         if (all[i].segment == segment)
             return &all[i];
@@ -25,33 +25,33 @@ static struct gap_record *find(const struct buffer *records, uint64_t segment)
     return NULL;
 }
 
-static void flip_pages(struct buffer *records, const struct entry *entry)
+static void flip_pages(struct buffer *records, const struct block_record *entry)
 {
-    struct gap_record *record = find(records, entry->location / SEGMENT_BYTES);
+    struct unindexed_record *record = find(records, entry->location / SEGMENT_BYTES);
     const uint64_t offset = entry->location % SEGMENT_BYTES;
     for (uint64_t page = offset / PAGE_BYTES; page * PAGE_BYTES < offset + entry->size; page++)
         record->pages[page / CHAR_BIT] ^= (uint8_t)(1U << page % CHAR_BIT);
 }
 
-void gaps_open(struct buffer *records, const struct entry *entry)
+void unindexed_pages_add(struct buffer *records, const struct block_record *entry)
 {
     const uint64_t segment = entry->location / SEGMENT_BYTES;
     if (find(records, segment) == NULL) {
-        const struct gap_record record = { .segment = segment };
+        const struct unindexed_record record = { .segment = segment };
         buffer_append(records, view_of(&record, sizeof record));
     }
     flip_pages(records, entry);
 }
 
-void gaps_close(struct buffer *records, const struct entry *entry)
+void unindexed_pages_remove(struct buffer *records, const struct block_record *entry)
 {
     flip_pages(records, entry);
 }
 
-void gaps_copy(struct buffer *records, struct buffer *copy)
+void unindexed_pages_copy(struct buffer *records, struct buffer *copy)
 {
-    static const struct gap_record none;
-    const struct gap_record *all = (const void *)records->data;
+    static const struct unindexed_record none;
+    const struct unindexed_record *all = (const void *)records->data;
     copy->length = 0;
     for (size_t i = 0; i < records->length / sizeof *all; i++) {
         if (memcmp(all[i].pages, none.pages, sizeof none.pages) != 0)
@@ -61,9 +61,9 @@ void gaps_copy(struct buffer *records, struct buffer *copy)
     buffer_append(records, buffer_view(copy));
 }
 
-uint64_t gaps_bytes(struct view records)
+uint64_t unindexed_pages_bytes(struct view records)
 {
-    const struct gap_record *all = (const void *)records.data;
+    const struct unindexed_record *all = (const void *)records.data;
     uint64_t pages = 0;
     for (size_t i = 0; i < records.length / sizeof *all; i++) {
         for (size_t at = 0; at < sizeof all[i].pages; at++)
@@ -72,32 +72,34 @@ uint64_t gaps_bytes(struct view records)
     return pages * PAGE_BYTES;
 }
 
-void gaps_store(struct ledger *ledger, struct view records)
+void unindexed_pages_store(struct index_update *update, struct view records)
 {
     struct view value;
-    for (struct key key = key_of_number(0); txn_next(ledger->txn, INDEX_TOTALS, &key, &value);) {
-        txn_delete(ledger->txn, INDEX_TOTALS, key);
-        ledger_review_segment(ledger, key_number(key_view(&key), NULL) - 1);
+    for (struct index_key key = key_of_number(0);
+         txn_next(update->txn, INDEX_TOTALS, &key, &value);) {
+        txn_delete(update->txn, INDEX_TOTALS, key);
+        apply_review_segment(update, key_number(key_view(&key), NULL) - 1);
     }
-    struct gap_record record;
+    struct unindexed_record record;
     while (view_take(&records, sizeof record, &value) &&
            record_decode(value, &record, sizeof record)) {
         record.seal = seal_of(&record);
-        txn_put(ledger->txn, INDEX_TOTALS, key_of_gaps(record.segment),
+        txn_put(update->txn, INDEX_TOTALS, key_of_unindexed(record.segment),
                 view_of(&record, sizeof record));
     }
 }
 
-bool gaps_are_in(struct txn *txn, uint64_t segment)
+bool unindexed_pages_are_in(struct txn *txn, uint64_t segment)
 {
-    return txn_has(txn, INDEX_TOTALS, key_of_gaps(segment));
+    return txn_has(txn, INDEX_TOTALS, key_of_unindexed(segment));
 }
 
-void gaps_visit(struct txn *txn, void (*visit)(void *context, uint64_t location), void *context)
+void unindexed_pages_visit(struct txn *txn, void (*visit)(void *context, uint64_t location),
+                           void *context)
 {
     struct view value;
-    struct gap_record record;
-    for (struct key key = key_of_number(0); txn_next(txn, INDEX_TOTALS, &key, &value);) {
+    struct unindexed_record record;
+    for (struct index_key key = key_of_number(0); txn_next(txn, INDEX_TOTALS, &key, &value);) {
         if (!record_decode(value, &record, sizeof record) || record.seal != seal_of(&record))
             continue;
         for (uint64_t page = 0; page < SEGMENT_BYTES / PAGE_BYTES; page++) {

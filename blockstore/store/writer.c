@@ -30,7 +30,7 @@ struct run {
 
 static void write_run(struct store *store, struct run *run)
 {
-    struct writer *writer = &store->writer;
+    struct segment_writer *writer = &store->writer;
     if (run->count == 0)
         return;
     if (segments_write(&store->segments, run->puts[0]->entry.location, run->parts, 2 * run->count,
@@ -99,27 +99,27 @@ static void finish_put(struct store *store, struct change *put)
     } else if (put->has_failed) {
         change_fail(store, put, &store->writer.failure);
         return;
-    } else if (store->must_rewind) {
+    } else if (store->log.state != LOG_WRITABLE) {
         change_fail(store, put, &store->commit_failure);
         return;
     }
     change_release_memory(store, put);
-    sweep_add(store, put);
+    commit_order_add(store, put);
 }
 
 static void finish_writing(struct pool_job *job)
 {
     struct store *store = CONTAINER_OF(job, struct store, writer.job);
-    struct writer *writer = &store->writer;
+    struct segment_writer *writer = &store->writer;
     if (writer->failure.status != STATUS_OK)
         pending_log_failure(store, &writer->failure);
-    store->tail = writer->tail;
-    store->has_unsynced_file |= writer->has_created_file;
+    store->log.tail = writer->tail;
+    store->log.has_unsynced_file |= writer->has_created_file;
     LIST_EACH (struct change, change, &writer->changes, link) {
         if (change_is_in_segment(change))
             finish_put(store, change);
         else
-            sweep_add(store, change);
+            commit_order_add(store, change);
     }
     pending_wake_waiters(store);
     task_wake(&store->task);
@@ -127,52 +127,53 @@ static void finish_writing(struct pool_job *job)
 
 static bool is_admissible(const struct store *store, const struct change *change)
 {
-    if (change->counted_in != &store->waiting_cache)
+    if (change->counted_in != &store->uncommitted.waiting_cache)
         return true;
-    struct amount cache = amount_sum(amount_sum(store->totals.cached, store->admitted_cache),
-                                     store->unreclaimed_cache);
+    struct amount cache =
+        amount_sum(amount_sum(store->totals.cached, store->uncommitted.admitted_cache),
+                   store->uncommitted.unreclaimed_cache);
     amount_add(&cache, change->entry.size);
     return amount_charge(cache) <= store->cache_bytes;
 }
 
 bool writer_is_blocked(const struct store *store)
 {
-    const struct change *next = LIST_FIRST_OF(&store->incoming, struct change, link);
+    const struct change *next = LIST_FIRST_OF(&store->queue.incoming, struct change, link);
     return next != NULL && !is_admissible(store, next);
 }
 
 static bool is_due(const struct store *store)
 {
-    return store->memory_bytes >= GATHER_BYTES || store->incoming.count >= GATHER_CHANGES ||
-           store->awaited_changes > 0 || store->is_overdue || store->is_closing ||
-           !pending_has_room(store);
+    return store->queue.memory_bytes >= GATHER_BYTES ||
+           store->queue.incoming.count >= GATHER_CHANGES || store->queue.awaited_count > 0 ||
+           store->queue.is_overdue || store->is_closing || !pending_has_room(store);
 }
 
 void writer_step(struct store *store)
 {
-    struct writer *writer = &store->writer;
-    if (writer->changes.count > 0 || store->must_rewind || !is_due(store))
+    struct segment_writer *writer = &store->writer;
+    if (writer->changes.count > 0 || store->log.state == LOG_MUST_REWIND || !is_due(store))
         return;
     uint64_t bytes = 0;
-    LIST_EACH (struct change, change, &store->incoming, link) {
+    LIST_EACH (struct change, change, &store->queue.incoming, link) {
         if (bytes >= JOB_MAX_BYTES || !is_admissible(store, change))
             break;
-        if (store->is_in_doubt && change_is_in_segment(change)) {
+        if (store->log.state == LOG_IN_DOUBT && change_is_in_segment(change)) {
             change_fail(store, change, &store->commit_failure);
             continue;
         }
-        if (change->counted_in == &store->waiting_cache)
-            change_count_in(change, &store->admitted_cache);
+        if (change->counted_in == &store->uncommitted.waiting_cache)
+            change_count_in(change, &store->uncommitted.admitted_cache);
         bytes += change_is_in_segment(change) ? change->entry.size : 0;
         if (bytes > 0)
             list_append(&writer->changes, &change->link);
         else
-            sweep_add(store, change);
+            commit_order_add(store, change);
     }
     if (bytes == 0)
         return;
     writer->job = (struct pool_job){ write_on_pool, finish_writing };
-    writer->tail = store->tail;
+    writer->tail = store->log.tail;
     writer->has_created_file = false;
     writer->failure.status = STATUS_OK;
     runtime_offload(store->runtime, POOL_STORE_WRITES, &writer->job);

@@ -318,7 +318,7 @@ struct job *jobs_next(const struct jobs *jobs, uint64_t after_id)
 
 void job_cancel(struct job *job)
 {
-    if (job_has_ended(job) || (job->claim != NULL && store_claim_is_sealed(job->claim)))
+    if (job_has_ended(job) || (job->claim != NULL && store_claim_is_pinned(job->claim)))
         return;
     end(job, JOB_CANCELLED, NULL);
 }

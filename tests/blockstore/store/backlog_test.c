@@ -1,4 +1,4 @@
-// Random bursts of thousands of changes, so that commits sweep, against a model of who holds what.
+// Random bursts of thousands of changes, so that commits pass, against a model of who holds what.
 // Pins are overtaken by later blocks, disk calls fail, and the store crashes.
 #include "tests/blockstore/store/fixture.h"
 
@@ -46,9 +46,10 @@ static struct model {
             cr_assert_fail("seed %lu: %s", model.seed, #condition);                                \
     } while (false)
 
-static int fail_at_random(struct disk_seam *seam, enum disk_call call, uint64_t at, uint64_t length)
+static int fail_at_random(struct fault_hooks *hooks, enum disk_call call, uint64_t at,
+                          uint64_t length)
 {
-    (void)seam, (void)at, (void)length;
+    (void)hooks, (void)at, (void)length;
     const bool fails = call != DISK_FREE && random_chance(&model.random, model.failing_percent);
     model.has_failed |= fails;
     return fails ? EIO : 0;
@@ -185,7 +186,7 @@ static void reopen(bool crashes)
 {
     await_pins();
     burst();
-    // Until the next commit, which may be in the middle of a sweep.
+    // Until the next commit, which may be in the middle of a pass.
     struct store_op *op = NULL;
     enum store_result result;
     FIXTURE_CALL(&f, result, store_sync(model.claims[0], fixture_task(&f), &op));
@@ -229,7 +230,7 @@ Test(store_backlog, keeps_what_is_held_and_nothing_else)
     static const size_t sizes[] = { 16, 700, 1500, 40, 24, 90, 300, 5000, 32, 64, 8 };
     for (size_t i = 0; i < BLOCKS; i++)
         blocks[i] = sample_block((struct sample){ i, sizes[i % COUNT_OF(sizes)] });
-    f.options.seam = &(struct disk_seam){ fail_at_random };
+    f.options.hooks = &(struct fault_hooks){ fail_at_random };
     for (uint64_t seed = 1; seed <= 3; seed++) {
         model = (struct model){ .seed = seed, .random = { seed } };
         for (size_t i = 0; i < HOLDERS; i++) {

@@ -10,9 +10,10 @@ TestSuite(store_bounds, .init = sandbox_enter, .fini = sandbox_leave, .timeout =
 
 static pthread_mutex_t disk = PTHREAD_MUTEX_INITIALIZER;
 
-static int wait_for_disk(struct disk_seam *seam, enum disk_call call, uint64_t at, uint64_t length)
+static int wait_for_disk(struct fault_hooks *hooks, enum disk_call call, uint64_t at,
+                         uint64_t length)
 {
-    (void)seam, (void)at, (void)length;
+    (void)hooks, (void)at, (void)length;
     if (call == DISK_COMMIT_INDEX) {
         pthread_mutex_lock(&disk);
         pthread_mutex_unlock(&disk);
@@ -20,8 +21,8 @@ static int wait_for_disk(struct disk_seam *seam, enum disk_call call, uint64_t a
     return 0;
 }
 
-static struct disk_seam slow_disk = { wait_for_disk };
-static struct fixture f = { .options = { .cache_bytes = GIB, .seam = &slow_disk },
+static struct fault_hooks slow_disk = { wait_for_disk };
+static struct fixture f = { .options = { .cache_bytes = GIB, .hooks = &slow_disk },
                             .uses_threads = true };
 
 // Returns how many it took before only a commit could make room. None of them is lost.
@@ -36,7 +37,7 @@ static size_t put_until_refused(struct sample first, size_t most)
         block_release(block);
         if (result == STORE_DONE)
             taken++;
-        else if (f.store->incoming.count > 0 || f.store->writer.changes.count > 0)
+        else if (f.store->queue.incoming.count > 0 || f.store->writer.changes.count > 0)
             fixture_turn(&f);
         else
             break;

@@ -13,9 +13,9 @@ enum { BLOCK = 64 << 10 };
 static struct fixture f;
 static uint64_t peak_segment_bytes;
 
-static int note_peak(struct disk_seam *seam, enum disk_call call, uint64_t at, uint64_t length)
+static int note_peak(struct fault_hooks *hooks, enum disk_call call, uint64_t at, uint64_t length)
 {
-    (void)seam, (void)at;
+    (void)hooks, (void)at;
     if (call == DISK_WRITE)
         peak_segment_bytes = MAX(peak_segment_bytes, fixture_segment_bytes(&f) + length);
     return 0;
@@ -23,8 +23,8 @@ static int note_peak(struct disk_seam *seam, enum disk_call call, uint64_t at, u
 
 static void open_with_bound(uint64_t cache_bytes)
 {
-    static struct disk_seam seam = { note_peak };
-    f.options = (struct store_options){ cache_bytes, &seam };
+    static struct fault_hooks hooks = { note_peak };
+    f.options = (struct store_options){ cache_bytes, &hooks };
     fixture_open(&f);
 }
 

@@ -4,7 +4,7 @@
 #include "blockstore/store/fault_hooks.h"
 #include "blockstore/store/format.h"
 
-TestSuite(store_sweep, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 120);
+TestSuite(store_commit_order, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 120);
 
 enum { BLOCKS = 3500, EXTENT_TREE_BYTES = 16 * PAGE_BYTES };
 
@@ -21,24 +21,24 @@ static void assert_no_page_is_wasted(void)
                   f.directory);
 }
 
-static int save_image(struct disk_seam *seam, enum disk_call call, uint64_t at, uint64_t length)
+static int save_image(struct fault_hooks *hooks, enum disk_call call, uint64_t at, uint64_t length)
 {
-    (void)seam, (void)at, (void)length;
+    (void)hooks, (void)at, (void)length;
     if (call == DISK_COMMIT_INDEX)
         cr_assert_eq(run("cp -r repo image%zu", commits++).status, 0);
     return 0;
 }
 
-Test(store_sweep, a_crash_in_the_middle_wastes_no_space)
+Test(store_commit_order, a_crash_in_the_middle_wastes_no_space)
 {
-    f.options.seam = &(struct disk_seam){ save_image };
+    f.options.hooks = &(struct fault_hooks){ save_image };
     fixture_open(&f);
     cr_assert_eq(fixture_pin_run(&f, first, BLOCKS, "all"), STORE_DONE);
     fixture_reopen(&f);
     cr_assert_eq(fixture_count_readable(&f, first, BLOCKS), BLOCKS);
     fixture_close(&f);
 
-    f.options.seam = NULL;
+    f.options.hooks = NULL;
     size_t scattered_images = 0;
     for (size_t i = 0; i < commits; i++) {
         f.directory = sandbox_printf("image%zu", i);
@@ -56,15 +56,15 @@ Test(store_sweep, a_crash_in_the_middle_wastes_no_space)
     cr_assert_gt(scattered_images, 0);
 }
 
-static int fail_commit(struct disk_seam *seam, enum disk_call call, uint64_t at, uint64_t length)
+static int fail_commit(struct fault_hooks *hooks, enum disk_call call, uint64_t at, uint64_t length)
 {
-    (void)seam, (void)at, (void)length;
+    (void)hooks, (void)at, (void)length;
     return call == DISK_COMMIT_INDEX && ++commits == failing_commit ? EIO : 0;
 }
 
-Test(store_sweep, a_failed_commit_in_the_middle_fails_the_pin_and_wastes_no_space)
+Test(store_commit_order, a_failed_commit_in_the_middle_fails_the_pin_and_wastes_no_space)
 {
-    f.options.seam = &(struct disk_seam){ fail_commit };
+    f.options.hooks = &(struct fault_hooks){ fail_commit };
     failing_commit = 2;
     fixture_open(&f);
     cr_assert_eq(fixture_pin_run(&f, first, BLOCKS, "all"), STORE_FAILED);
@@ -76,8 +76,8 @@ Test(store_sweep, a_failed_commit_in_the_middle_fails_the_pin_and_wastes_no_spac
     fixture_close(&f);
 }
 
-// A digest's first byte decides which commit of a sweep takes the block.
-static struct sample late_in_the_sweep(struct sample sample)
+// A digest's first byte decides which commit of a pass takes the block.
+static struct sample late_in_the_pass(struct sample sample)
 {
     for (;; sample.number++) {
         const struct cid cid = sample_cid(sample);
@@ -86,12 +86,12 @@ static struct sample late_in_the_sweep(struct sample sample)
     }
 }
 
-Test(store_sweep, a_segment_with_no_indexed_block_yet_is_kept)
+Test(store_commit_order, a_segment_with_no_indexed_block_yet_is_kept)
 {
     const struct sample last_of_segment =
-        late_in_the_sweep((struct sample){ 10000, 4 * PAGE_BYTES });
+        late_in_the_pass((struct sample){ 10000, 4 * PAGE_BYTES });
     const struct sample filler = { 20000, MIB };
-    const struct sample first_of_next = late_in_the_sweep((struct sample){ 30000, MIB });
+    const struct sample first_of_next = late_in_the_pass((struct sample){ 30000, MIB });
     fixture_open(&f);
     fixture_cache_run(&f, filler, SEGMENT_BYTES / MIB - 1);
     cr_assert_eq(fixture_gc(&f), STORE_DONE);
@@ -110,7 +110,7 @@ Test(store_sweep, a_segment_with_no_indexed_block_yet_is_kept)
     fixture_close(&f);
 }
 
-Test(store_sweep, blocks_that_wait_for_a_later_commit_count_as_disk_use)
+Test(store_commit_order, blocks_that_wait_for_a_later_commit_count_as_disk_use)
 {
     fixture_open(&f);
     fixture_cache_run(&f, first, BLOCKS);
@@ -120,7 +120,7 @@ Test(store_sweep, blocks_that_wait_for_a_later_commit_count_as_disk_use)
     fixture_close(&f);
 }
 
-Test(store_sweep, a_waiting_inline_block_does_not_keep_its_message)
+Test(store_commit_order, a_waiting_inline_block_does_not_keep_its_message)
 {
     struct blob *message = blob_new(4 * INLINE_MAX_BYTES);
     memset(message->data, 1, message->length);
@@ -137,16 +137,16 @@ Test(store_sweep, a_waiting_inline_block_does_not_keep_its_message)
 
 static size_t frees;
 
-static int count_frees(struct disk_seam *seam, enum disk_call call, uint64_t at, uint64_t length)
+static int count_frees(struct fault_hooks *hooks, enum disk_call call, uint64_t at, uint64_t length)
 {
-    (void)seam, (void)at, (void)length;
+    (void)hooks, (void)at, (void)length;
     frees += call == DISK_FREE;
     return 0;
 }
 
-Test(store_sweep, cached_blocks_are_freed_in_long_ranges)
+Test(store_commit_order, cached_blocks_are_freed_in_long_ranges)
 {
-    f.options.seam = &(struct disk_seam){ count_frees };
+    f.options.hooks = &(struct fault_hooks){ count_frees };
     fixture_open(&f);
     fixture_cache_run(&f, first, BLOCKS);
     fixture_assert_sound(&f);

@@ -37,7 +37,7 @@ static void flip_bit_in(const char *path, struct view bytes)
 }
 
 // Flips a bit `offset` bytes from the start of the sample's record in the cache. LMDB puts the key,
-// which is the stamp, just before it.
+// which is the lru_key, just before it.
 static void damage_cache_record(struct sample sample, ptrdiff_t offset)
 {
     const struct cid cid = sample_cid(sample);

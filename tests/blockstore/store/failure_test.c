@@ -112,9 +112,9 @@ static void save_file(const char *name, bool loses_pages)
     buffer_fini(&data);
 }
 
-static int cut_power(struct disk_seam *seam, enum disk_call call, uint64_t at, uint64_t length)
+static int cut_power(struct fault_hooks *hooks, enum disk_call call, uint64_t at, uint64_t length)
 {
-    (void)seam;
+    (void)hooks;
     cr_assert_lt(power.images, MAX_IMAGES);
     mkdir(sandbox_printf("image%zu", power.images), 0700);
     mkdir(sandbox_printf("image%zu/store", power.images), 0700);
@@ -135,13 +135,13 @@ static int cut_power(struct disk_seam *seam, enum disk_call call, uint64_t at, u
 
 Test(store_failure, power_loss_at_any_moment_keeps_what_was_reported)
 {
-    f.options.seam = &(struct disk_seam){ cut_power };
+    f.options.hooks = &(struct fault_hooks){ cut_power };
     fixture_open(&f);
     play_scenario();
     fixture_close(&f);
     cr_assert_gt(power.images, 10);
 
-    f.options.seam = NULL;
+    f.options.hooks = NULL;
     for (size_t i = 0; i < power.images; i++) {
         f.directory = sandbox_printf("image%zu", i);
         fixture_open(&f);
@@ -155,9 +155,9 @@ static struct {
     size_t calls, first, count;
 } failing;
 
-static int fail_nth(struct disk_seam *seam, enum disk_call call, uint64_t at, uint64_t length)
+static int fail_nth(struct fault_hooks *hooks, enum disk_call call, uint64_t at, uint64_t length)
 {
-    (void)seam, (void)at, (void)length;
+    (void)hooks, (void)at, (void)length;
     if (call == DISK_FREE)
         return 0;
     const size_t number = failing.calls++;
@@ -166,7 +166,7 @@ static int fail_nth(struct disk_seam *seam, enum disk_call call, uint64_t at, ui
 
 static void sweep_failures(size_t count)
 {
-    f.options.seam = &(struct disk_seam){ fail_nth };
+    f.options.hooks = &(struct fault_hooks){ fail_nth };
     bool has_failed = true;
     for (failing.first = 0; has_failed; failing.first++) {
         failing.calls = 0;

@@ -38,7 +38,7 @@ static void end_editing(struct txn *txn)
 static void truncate_first_record(enum index_table table)
 {
     struct txn *txn = begin_editing();
-    struct key key = { 0 };
+    struct index_key key = { 0 };
     struct view value;
     cr_assert(txn_next(txn, table, &key, &value));
     txn_put(txn, table, key, view_of_string("x"));

@@ -256,16 +256,17 @@ Test(store, records_are_listed_in_order_by_table)
 
 static size_t commits;
 
-static int count_commits(struct disk_seam *seam, enum disk_call call, uint64_t at, uint64_t length)
+static int count_commits(struct fault_hooks *hooks, enum disk_call call, uint64_t at,
+                         uint64_t length)
 {
-    (void)seam, (void)at, (void)length;
+    (void)hooks, (void)at, (void)length;
     commits += call == DISK_COMMIT_INDEX;
     return 0;
 }
 
 Test(store, commits_are_grouped)
 {
-    f.options.seam = &(struct disk_seam){ count_commits };
+    f.options.hooks = &(struct fault_hooks){ count_commits };
     fixture_open(&f);
     fixture_reopen(&f);
     cr_assert_eq(commits, 0);
