@@ -51,6 +51,14 @@ void fetch_pause(struct fetch *fetch, bool paused);
 // How many of its sources have sent it a block lately.
 uint32_t fetch_active_sources(const struct fetch *fetch);
 
+// A source has asked us to wait, and the lookup timeout stands still for it.
+struct fetch_wait {
+    const char *source, *reason; // valid until the loop's next turn
+    uint64_t left_ms;            // 0 if the fetch is not waiting
+};
+
+struct fetch_wait fetch_current_wait(const struct fetch *fetch);
+
 struct scheduler_stats {
     uint64_t wants, requests; // at present
     uint64_t lookups, timeouts;

@@ -123,6 +123,11 @@ static bool is_receiving(struct source *source)
                (slow_link_is_slow(peer) ? SLOW_LINK_QUIET_MS : QUIET_MS);
 }
 
+static uint64_t received_bytes(struct source *source)
+{
+    return peer_of(source)->engine->transport->received_bytes(peer_of(source));
+}
+
 static void remind(struct source *source, const struct cid *cid, enum source_question question)
 {
     struct bitswap_peer *peer = peer_of(source);
@@ -185,6 +190,7 @@ struct source *bitswap_peer_source(struct bitswap_peer *peer, const char *name)
                                              .ask = ask,
                                              .remind = remind,
                                              .is_receiving = is_receiving,
+                                             .received_bytes = received_bytes,
                                              .cancel = cancel,
                                              .free = release,
                                              .named = take_named };

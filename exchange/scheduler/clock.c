@@ -70,12 +70,15 @@ static uint64_t run_clocks(struct fetch *fetch, uint64_t now_us)
     const uint64_t elapsed_us = clock_us - fetch->checked_clock_us;
     const bool was_frozen = now_us - fetch->checked_us > FROZEN_US;
     const bool was_throttled = fetch->throttled_us > fetch->checked_us;
+    const struct clock_extension extension = extension_of(fetch, now_us);
     uint64_t restart_us = 0;
     uint64_t left_us = UINT64_MAX;
     LIST_EACH (struct fetch_want, want, &fetch->wants, in_fetch) {
-        if (was_frozen || (was_throttled && want->is_waiting))
+        if (extension_stops_clock(&extension, want) || was_frozen ||
+            (was_throttled && want->is_waiting))
             want->started_us = MIN(want->started_us + elapsed_us, clock_us);
-        restart_us = MAX(restart_us, want->restart_us);
+        restart_us = extension_restarts_clock(&extension, want) ? clock_us
+                                                                : MAX(restart_us, want->restart_us);
         want->restart_us = 0;
         // An urgent block counts as wanted earlier than those that it has kept from being asked.
         const bool is_held = want->is_waiting && !want->is_tried;
@@ -130,7 +133,7 @@ void fetch_start_ticking(struct fetch *fetch)
     if (timer_is_running(&fetch->tick))
         return;
     fetch->checked_us = scheduler_now_us(fetch->scheduler);
-    fetch->checked_clock_us = fetch_clock_us(fetch);
+    fetch->checked_clock_us = fetch->arrival_us = fetch_clock_us(fetch);
     fetch->next_check_us = fetch->checked_us + MIN(fetch->timeout_us, CHECK_US);
     schedule_tick(fetch, fetch->checked_us);
     fetch_mark_changed(fetch);

@@ -167,7 +167,8 @@ bool want_plan(struct fetch_want *want)
             probe_doubtful(want, (size_t)FIRST_WAVE << MIN(waited_us / US_PER_SECOND, 8));
         list_remove(&want->fresh.link);
         want->is_waiting = false;
-        return survey.denials < survey.total;
+        return survey.denials < survey.total &&
+               (fetch->latency_us != 0 || waited_us < fetch->timeout_us);
     }
 
     offer_again(want, false, &survey);

@@ -68,6 +68,15 @@ bool request_is_live(const struct source_request *request)
     return is_in_window(request) && !request->is_overdue;
 }
 
+bool request_is_passed_over(const struct source_request *request)
+{
+    const struct source_state *state = request->source->state;
+    const struct source_kind *kind = state->source->kind;
+    return request->number < state->newest_answered &&
+           (kind->is_receiving_block == NULL ||
+            !kind->is_receiving_block(state->source, &request->shared->cid));
+}
+
 void request_set_state(struct source_request *request, enum request_state next,
                        uint64_t received_bytes)
 {

@@ -10,13 +10,14 @@ enum {
     MIN_OPEN_BLOCKS = 2, // so that one is being sent while the next is asked for
     LINGERING_SHARE = 4, // a quarter of a source's wants may be ones that we do not count on
     FIRST_REDIAL_US = 100000,
-    LAST_REDIAL_US = 4000000,
+    LAST_REDIAL_US = 2000000,
     LAST_UNREACHED_REDIAL_US = 60000000, // most providers that routers name are like that
     FIRST_RETRY_US = 250000,
     FIRST_REASK_US = 1000000,
     LAST_REASK_US = 8000000,
-    MAX_NEEDLESS_PROBES = 256, // a second
-    MAX_PENALISED = 256,       // beyond it, the oldest is forgiven
+    LONGEST_DEFERRAL_US = 120000000, // of one block, by a Retry-After
+    MAX_NEEDLESS_PROBES = 256,       // a second
+    MAX_PENALISED = 256,             // beyond it, the oldest is forgiven
     MAX_THROTTLE_MS = 60 * 60 * 1000,
 };
 
@@ -165,12 +166,20 @@ static void take_retry(struct source_request *request, const struct source_repor
     request->answer = ANSWER_FAILED;
     request->due_us = now_us;
     request_set_state(request, REQUEST_BACKING_OFF, 0);
-    if (report->delay_ms == 0) {
-        request->due_us += backoff_delay(FIRST_RETRY_US, request->tries++, LAST_REASK_US);
+    const uint64_t delay_us = MIN(report->delay_ms, MAX_THROTTLE_MS) * US_PER_MS;
+    // Once only: it is also how gateways answer about a block that they will never find.
+    request->is_deferred = report->news == SOURCE_RETRY && delay_us > 0 &&
+                           delay_us <= LONGEST_DEFERRAL_US && state->served_us != 0 &&
+                           !request->was_deferred;
+    request->was_deferred |= request->is_deferred;
+    if (report->news == SOURCE_RETRY) {
+        const uint64_t backoff_us = backoff_delay(FIRST_RETRY_US, request->tries++, LAST_REASK_US);
+        request->due_us +=
+            request->is_deferred ? delay_us : MAX(backoff_us, MIN(delay_us, LAST_REASK_US));
         fetch_source_missed(request->source);
     } else if (state->status == STATE_UP) {
         state->pace.window_bytes /= 2;
-        set_status(state, STATE_THROTTLED, MIN(report->delay_ms, MAX_THROTTLE_MS) * US_PER_MS);
+        set_status(state, STATE_THROTTLED, delay_us);
     }
 }
 

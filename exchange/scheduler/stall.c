@@ -63,7 +63,7 @@ void request_check_stall(struct source_request *request, uint64_t now_us)
         remind(request, now_us);
     if (request->state != REQUEST_OPEN)
         return;
-    request->is_overtaken = request->number < state->newest_answered;
+    request->is_overtaken = request_is_passed_over(request);
     const bool has_stall = has_stalled(request, now_us);
     request->is_overtaken &= has_stall;
     if (!has_stall)

@@ -68,6 +68,8 @@ struct source_state {
     uint64_t asked_count, newest_answered;
     uint64_t answered_us, silent_us;
     uint64_t served_us, duplicate_us; // its last block that we waited for, and its last other one
+    uint64_t progress_us,
+        progress_bytes;       // when its received bytes last grew by a step, and to what
     uint32_t needless_probes; // cancelled unanswered, in the second before `needless_until_us`
     uint64_t needless_until_us;
     uint32_t silences; // in a row
@@ -125,6 +127,9 @@ struct fetch {
     uint64_t timeout_us;
     uint64_t checked_us, next_check_us, throttled_us;
     uint64_t checked_clock_us, urgent_arrival_us; // on its clock
+    uint64_t arrival_us;                // likewise: of its last block, or else its first want
+    const struct source_state *awaited; // a source that has asked it to wait
+    uint64_t awaited_until_us;
     bool is_paused;
     uint64_t paused_since_us, paused_total_us;
 };
@@ -176,6 +181,7 @@ struct source_request {
     enum source_question question;
     enum source_answer answer;
     bool is_overdue, is_overtaken;
+    bool is_deferred, was_deferred; // `due_us` is the time that the source named
     uint32_t tries;
     uint32_t bytes; // expected
     uint64_t number;
@@ -209,6 +215,8 @@ void request_withdraw(struct source_request *request);
 void request_move(struct source_request *request, struct fetch_source *source);
 // Whether the block itself can be expected of it.
 bool request_is_live(const struct source_request *request);
+// Whether the source has sent a block that it was asked for later, and is not sending this one.
+bool request_is_passed_over(const struct source_request *request);
 
 // source_state.c
 
@@ -273,6 +281,23 @@ void download_limit_correct(struct scheduler *scheduler, uint64_t expected_bytes
 uint64_t fetch_clock_us(const struct fetch *fetch);
 void fetch_start_ticking(struct fetch *fetch);
 void fetch_tick(struct timer *timer);
+
+// extension.c
+
+// What keeps the clocks of a fetch's wants from running out, as found at one check.
+struct clock_extension {
+    uint64_t now_us;
+    uint64_t latest_us;              // the bound on all of it
+    bool is_receiving;               // slowly, from a source that takes fresh wants
+    const struct source_state *busy; // one that has delivered, and wants to be left alone
+};
+
+struct clock_extension extension_of(struct fetch *fetch, uint64_t now_us);
+// The block, or one ahead of it, is coming in slowly.
+bool extension_restarts_clock(const struct clock_extension *extension,
+                              const struct fetch_want *want);
+// The block waits for as long as a source has asked. Notes that for fetch_current_wait.
+bool extension_stops_clock(const struct clock_extension *extension, const struct fetch_want *want);
 
 // stall.c
 

@@ -139,7 +139,7 @@ static void deliver(struct fetch_want *want)
 {
     struct fetch *fetch = want->fetch;
     struct block *block = block_retain(want->shared->block);
-    want->restart_us = fetch_clock_us(fetch);
+    want->restart_us = fetch->arrival_us = fetch_clock_us(fetch);
     if (want->fresh.rank < ORDINARY_RANK)
         fetch->urgent_arrival_us = want->restart_us;
     want_free(want);

@@ -199,6 +199,13 @@ void source_report_retry(struct source *source, const struct cid *cid, uint64_t 
                        .news = SOURCE_RETRY, .cid = cid, .delay_ms = delay_ms, .reason = reason });
 }
 
+void source_report_busy(struct source *source, const struct cid *cid, uint64_t delay_ms,
+                        const char *reason)
+{
+    report(source, (struct source_report){
+                       .news = SOURCE_BUSY, .cid = cid, .delay_ms = delay_ms, .reason = reason });
+}
+
 bool source_report_block(struct source *source, struct block *block)
 {
     return report(

@@ -29,6 +29,10 @@ struct source_kind {
     void (*remind)(struct source *source, const struct cid *cid, enum source_question question);
     // Whether an answer is on its way in, too slowly to have ended. NULL if the kind cannot tell.
     bool (*is_receiving)(struct source *source);
+    // The same of one block. NULL for a kind that sends them in the order asked.
+    bool (*is_receiving_block)(struct source *source, const struct cid *cid);
+    // Unfinished answers included. It may start again from 0. NULL if the kind cannot tell.
+    uint64_t (*received_bytes)(struct source *source);
     // The block is no longer wanted from here. It may also come for a question that has ended.
     void (*cancel)(struct source *source, const struct cid *cid);
     // The last reference has gone. Drops whatever is still open.
@@ -57,6 +61,7 @@ enum source_news {
     SOURCE_HAVE,
     SOURCE_MISSING,
     SOURCE_RETRY,
+    SOURCE_BUSY,
 };
 
 struct source_report {
@@ -107,10 +112,13 @@ void source_report_misbehaviour(struct source *source, const char *reason);
 void source_report_have(struct source *source, const struct cid *cid);
 // It does not have the block. The reason may be NULL.
 void source_report_missing(struct source *source, const struct cid *cid, const char *reason);
-// This question failed, but may succeed later: a 5xx, a body cut short. With a delay (429,
-// Retry-After) the source is asked nothing at all for that long; with 0 the scheduler chooses one.
+// This question failed, but may succeed later: a 5xx, a body cut short. `delay_ms` is how long the
+// source wants this one block left alone, or 0.
 void source_report_retry(struct source *source, const struct cid *cid, uint64_t delay_ms,
                          const char *reason);
+// The same, but the source wants to be asked nothing at all for that long: a 429.
+void source_report_busy(struct source *source, const struct cid *cid, uint64_t delay_ms,
+                        const char *reason);
 // A verified block, borrowed. Returns whether it was still wanted. source_receive calls this.
 bool source_report_block(struct source *source, struct block *block);
 

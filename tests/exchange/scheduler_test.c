@@ -11,7 +11,7 @@ enum { MAX_BLOCKS = 64, BLOCK_BYTES = 256 << 10 };
 struct scripted_source {
     struct source source;
     unsigned asked[MAX_BLOCKS], cancelled[MAX_BLOCKS];
-    uint8_t order[4 * MAX_BLOCKS];
+    uint8_t order[8 * MAX_BLOCKS];
     size_t ask_count;
     bool is_freed;
 };
@@ -180,21 +180,21 @@ Test(scheduler, the_fastest_peer_is_asked_for_32_mib_at_most)
 Test(scheduler, a_want_never_goes_to_another_fetchs_source)
 {
     struct fetch_user clients[2];
-    static struct scripted_source scripteds[2];
+    static struct scripted_source sources[2];
     for (size_t i = 0; i < 2; i++) {
         open_client(&clients[i], false);
-        add_scripted(&clients[i], &scripteds[i], 8);
+        add_scripted(&clients[i], &sources[i], 8);
     }
     want(&clients[0], 0, 2, 10);
     want(&clients[1], 1, 2, 10);
-    source_report_missing(&scripteds[0].source, &blocks[0]->cid, NULL);
-    source_report_missing(&scripteds[1].source, &blocks[2]->cid, NULL);
+    source_report_missing(&sources[0].source, &blocks[0]->cid, NULL);
+    source_report_missing(&sources[1].source, &blocks[2]->cid, NULL);
     virtual_runtime_advance(runtime, 20000);
-    cr_assert(scripteds[0].asked[2] == 0 && scripteds[1].asked[0] == 0);
+    cr_assert(sources[0].asked[2] == 0 && sources[1].asked[0] == 0);
 
-    send_block(&scripteds[0], 1);
+    send_block(&sources[0], 1);
     cr_assert(clients[0].arrived == 1 && clients[1].arrived == 1);
-    cr_assert_eq(scripteds[1].cancelled[1], 1);
+    cr_assert_eq(sources[1].cancelled[1], 1);
     for (size_t i = 0; i < 2; i++)
         fetch_close(clients[i].fetch);
 }
@@ -243,16 +243,85 @@ Test(scheduler, a_throttled_source_is_left_alone_for_as_long_as_it_says)
     open_client(&client, false);
     add_scripted(&client, &scripted, 1);
     want(&client, 0, 2, 10);
-    source_report_retry(&scripted.source, &blocks[0]->cid, 5000, "HTTP 429");
+    source_report_busy(&scripted.source, &blocks[0]->cid, 5000, "HTTP 429");
     virtual_runtime_advance(runtime, 4990);
     cr_assert_eq(scripted.ask_count, 1);
     virtual_runtime_advance(runtime, 300);
     cr_assert_eq(scripted.asked[0], 2);
 
-    source_report_retry(&scripted.source, &blocks[0]->cid, 60000, "HTTP 429");
+    source_report_busy(&scripted.source, &blocks[0]->cid, 60000, "HTTP 429");
     virtual_runtime_advance(runtime, 25000);
     cr_assert_eq(client.failed, 2);
     assert_contains(client.error.message, "scripted: HTTP 429");
+    fetch_close(client.fetch);
+}
+
+static void open_after_one_block(struct fetch_user *client, struct scripted_source *scripted)
+{
+    open_client(client, false);
+    add_scripted(client, scripted, 1);
+    want(client, 0, 3, 10);
+    send_block(scripted, 0);
+}
+
+Test(scheduler, a_source_that_has_delivered_stops_the_clock_while_it_is_busy)
+{
+    struct fetch_user client;
+    static struct scripted_source scripted;
+    open_after_one_block(&client, &scripted);
+    for (size_t number = 1; number <= 2; number++) {
+        source_report_busy(&scripted.source, &blocks[number]->cid, 900000, "HTTP 429");
+        virtual_runtime_advance(runtime, 899000);
+        const struct fetch_wait wait = fetch_current_wait(client.fetch);
+        cr_assert_eq(wait.left_ms, 1000);
+        cr_assert_str_eq(wait.source, "scripted");
+        cr_assert_str_eq(wait.reason, "HTTP 429");
+        cr_assert_eq(scripted.asked[number], 1);
+        virtual_runtime_advance(runtime, 1500);
+        cr_assert_eq(fetch_current_wait(client.fetch).left_ms, 0);
+        send_block(&scripted, number);
+    }
+    cr_assert(client.arrived == 3 && client.failed == 0);
+    fetch_close(client.fetch);
+}
+
+Test(scheduler, a_source_that_stays_busy_stops_the_clock_for_32_timeouts_at_most)
+{
+    static const struct {
+        uint64_t delay_ms, least_s, most_s;
+    } cases[] = { { 60000, 900, 990 }, { 5000, 900, 990 }, { 3600000, 30, 31 } };
+    static struct scripted_source sources[COUNT_OF(cases)];
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct fetch_user client;
+        open_after_one_block(&client, &sources[i]);
+        uint64_t elapsed_ms = 0;
+        for (; client.failed == 0 && elapsed_ms <= cases[i].most_s * 1000; elapsed_ms += 50) {
+            source_report_busy(&sources[i].source, &blocks[1]->cid, cases[i].delay_ms, "HTTP 429");
+            virtual_runtime_advance(runtime, 50);
+        }
+        cr_assert(client.failed > 0 && elapsed_ms >= cases[i].least_s * 1000, "case %zu: %ju ms", i,
+                  elapsed_ms);
+        fetch_close(client.fetch);
+    }
+}
+
+Test(scheduler, a_retry_after_about_one_block_holds_up_that_block_alone_and_once)
+{
+    struct fetch_user client;
+    static struct scripted_source scripted;
+    open_after_one_block(&client, &scripted);
+    source_report_retry(&scripted.source, &blocks[1]->cid, 60000, "HTTP 502");
+    virtual_runtime_advance(runtime, 1);
+    cr_assert_eq(scripted.asked[2], 1);
+    send_block(&scripted, 2);
+    virtual_runtime_advance(runtime, 59000);
+    cr_assert(scripted.asked[1] == 1 && client.failed == 0);
+    cr_assert_gt(fetch_current_wait(client.fetch).left_ms, 0);
+    for (int second = 0; second < 32; second++) {
+        virtual_runtime_advance(runtime, 1000);
+        source_report_retry(&scripted.source, &blocks[1]->cid, 60000, "HTTP 502");
+    }
+    cr_assert(scripted.asked[1] > 2 && client.failed == 1);
     fetch_close(client.fetch);
 }
 
@@ -396,37 +465,37 @@ Test(scheduler, a_ban_lasts_ten_minutes_and_outlives_its_fetch)
     fetch_close(client.fetch);
 }
 
-Test(scheduler, the_oldest_of_too_many_bans_and_rests_is_forgiven)
+Test(scheduler, the_oldest_of_too_many_bans_and_backoffs_is_forgiven)
 {
-    static struct scripted_source scripteds[256 + 1];
+    static struct scripted_source sources[256 + 1];
     struct fetch_user client;
-    for (size_t i = 0; i < COUNT_OF(scripteds); i++) {
-        cr_assert_not(scripteds[0].is_freed);
+    for (size_t i = 0; i < COUNT_OF(sources); i++) {
+        cr_assert_not(sources[0].is_freed);
         open_client(&client, false);
-        add_scripted(&client, &scripteds[i], 1);
+        add_scripted(&client, &sources[i], 1);
         want(&client, 0, 1, 10);
         if (i % 2 == 0)
-            source_report_misbehaviour(&scripteds[i].source, "lied");
+            source_report_misbehaviour(&sources[i].source, "lied");
         else
-            source_report_retry(&scripteds[i].source, &blocks[0]->cid, 60000, "HTTP 429");
+            source_report_busy(&sources[i].source, &blocks[0]->cid, 60000, "HTTP 429");
         fetch_close(client.fetch);
     }
-    cr_assert(scripteds[0].is_freed && !scripteds[1].is_freed);
+    cr_assert(sources[0].is_freed && !sources[1].is_freed);
     open_client(&client, false);
-    fetch_add_source(client.fetch, &scripteds[1].source);
-    fetch_add_source(client.fetch, &scripteds[2].source);
+    fetch_add_source(client.fetch, &sources[1].source);
+    fetch_add_source(client.fetch, &sources[2].source);
     want(&client, 0, 1, 10);
-    cr_assert(scripteds[1].ask_count == 1 && scripteds[2].ask_count == 1);
+    cr_assert(sources[1].ask_count == 1 && sources[2].ask_count == 1);
     fetch_close(client.fetch);
 }
 
 Test(scheduler, a_long_list_of_sources_leaves_room_for_the_discovery_report)
 {
     struct fetch_user client;
-    static struct scripted_source scripteds[100];
+    static struct scripted_source sources[100];
     open_client(&client, true);
-    for (size_t i = 0; i < COUNT_OF(scripteds); i++)
-        add_scripted(&client, &scripteds[i], 8);
+    for (size_t i = 0; i < COUNT_OF(sources); i++)
+        add_scripted(&client, &sources[i], 8);
     fetch_set_discovery_report(client.fetch, "the end");
     want(&client, 0, 1, 10);
     virtual_runtime_advance(runtime, 30000);

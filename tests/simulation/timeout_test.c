@@ -174,17 +174,83 @@ Test(lookup_timeout, sources_that_only_chatter_do_not_hide_one_that_has_the_bloc
     }
 }
 
-Test(lookup_timeout, a_trickle_of_bytes_buys_no_time)
+Test(lookup_timeout, blocks_that_each_take_many_timeouts_arrive_also_for_two_fetches)
+{
+    for (uint64_t seed = 0; seed < 16; seed++) {
+        const size_t block_bytes = seed % 2 == 0 ? CHUNK : MIB;
+        struct world *world = world_new(seed, 8, block_bytes, block_bytes);
+        const struct sim_options slow = { .upload_rate = (4 + seed) * KIB,
+                                          .is_foreign = seed % 4 < 2 };
+        struct sim_node *seeder = world_add_seeder(world, slow);
+        struct sim_node *node = world_add_node(world, near);
+        struct sim_download downloads[2];
+        for (size_t i = 0; i < COUNT_OF(downloads); i++) {
+            sim_download_start(&downloads[i], node, 4 * i, 4);
+            sim_download_add_source(&downloads[i], seeder);
+        }
+        for (size_t i = 0; i < COUNT_OF(downloads); i++) {
+            sim_download_await(&downloads[i]);
+            cr_assert_eq(downloads[i].failed, 0, "seed %ju: %s", seed,
+                         downloads[i].first_error.message);
+        }
+        world_free(world);
+    }
+}
+
+Test(lookup_timeout, under_32_kib_in_a_timeout_buys_no_time)
 {
     struct world *world = world_new(3, 2, CHUNK, CHUNK);
-    world_add_seeder(world, (struct sim_options){ .upload_rate = 6 * KIB });
+    struct sim_node *seeder = world_add_seeder(world, (struct sim_options){ .upload_rate = 900 });
     struct sim_download download;
     start_download(&download, world);
     sim_download_await(&download);
     cr_assert_eq(download.failed, 1);
-    assert_one_timeout(download.elapsed_ms);
+    cr_assert_lt(download.elapsed_ms, SIM_TIMEOUT_MS + 5000);
+    sim_set_down(seeder, true);
+    world_free(world);
+}
+
+Test(lookup_timeout, bytes_that_never_make_a_block_buy_32_timeouts_at_most)
+{
+    struct world *world = world_new(3, 1, CHUNK, CHUNK);
+    sim_set_stalled(world_add_node(world, (struct sim_options){ .chatters = true }), true);
+    struct sim_download download;
+    start_download(&download, world);
+    sim_download_await(&download);
+    assert_one_timeout(download.elapsed_ms + 500 - 32 * SIM_TIMEOUT_MS);
     assert_contains(download.first_error.message, "node 0: is sending too slowly");
     world_free(world);
+}
+
+Test(lookup_timeout, a_block_that_is_denied_fails_on_time_while_another_crawls)
+{
+    struct world *world = world_new(4, 3, MIB, MIB);
+    world_add_seeder(world, (struct sim_options){ .upload_rate = 8 * KIB })->holds[1] = false;
+    struct sim_download download;
+    start_download(&download, world);
+    sim_download_await(&download);
+    cr_assert(download.failed == 1 && download.arrived == 2);
+    cr_assert_lt(download.first_failure_ms, SIM_TIMEOUT_MS + 5000);
+    world_free(world);
+}
+
+Test(lookup_timeout, an_outage_of_any_length_below_it_is_outlived)
+{
+    for (uint64_t outage_ms = 500; outage_ms <= 27000; outage_ms += 1325) {
+        struct world *world = world_new(10, 8, CHUNK, CHUNK);
+        struct sim_node *seeder =
+            world_add_seeder(world, (struct sim_options){ .upload_rate = 8 * MIB });
+        struct sim_download download;
+        start_download(&download, world);
+        virtual_runtime_advance(world->runtime, 150);
+        sim_set_down(seeder, true);
+        virtual_runtime_advance(world->runtime, outage_ms);
+        sim_set_down(seeder, false);
+        sim_download_await(&download);
+        cr_assert_eq(download.failed, 0, "%ju ms", outage_ms);
+        cr_assert_lt(download.elapsed_ms, outage_ms + 3000);
+        world_free(world);
+    }
 }
 
 Test(lookup_timeout, a_missing_block_fails_on_time_while_others_flow)
