@@ -123,6 +123,7 @@ void exchange_settle_scope(const struct exchange *exchange, struct fetch_scope *
     const struct fetch_scope *daemon = &exchange->daemon_scope;
     scope->offline |= daemon->offline;
     scope->routing.public_network &= daemon->routing.public_network;
+    proxies_inherit(&scope->routing.proxies, &daemon->routing.proxies);
     if (scope->exclusive)
         return;
     string_list_merge(&scope->peers, &daemon->peers);

@@ -12,6 +12,7 @@ void fetch_scope_copy(struct fetch_scope *copy, const struct fetch_scope *scope)
     string_list_merge(&copy->gateways, &scope->gateways);
     string_list_merge(&copy->routing.bootstrap, &scope->routing.bootstrap);
     string_list_merge(&copy->routing.routers, &scope->routing.routers);
+    proxies_inherit(&copy->routing.proxies, &scope->routing.proxies);
 }
 
 void fetch_scope_fini(struct fetch_scope *scope)
@@ -20,6 +21,7 @@ void fetch_scope_fini(struct fetch_scope *scope)
     string_list_fini(&scope->gateways);
     string_list_fini(&scope->routing.bootstrap);
     string_list_fini(&scope->routing.routers);
+    proxies_fini(&scope->routing.proxies);
 }
 
 bool peer_address_parse(const char *text, struct peer_address *peer, struct error *error)

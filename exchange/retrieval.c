@@ -55,6 +55,12 @@ static bool add_source(struct retrieval *retrieval, struct source *source)
     return fetch_source_count(retrieval->fetch) > before;
 }
 
+static bool add_gateway(struct retrieval *retrieval, struct gateway_route route)
+{
+    route.proxies = &retrieval->scope->routing.proxies;
+    return add_source(retrieval, http_gateway_source(retrieval->exchange->http, route));
+}
+
 static void add_named_sources(struct retrieval *retrieval)
 {
     const struct exchange *exchange = retrieval->exchange;
@@ -67,8 +73,8 @@ static void add_named_sources(struct retrieval *retrieval)
                                                  REACH_ANYWHERE));
     }
     for (size_t i = 0; i < scope->gateways.count; i++)
-        add_source(retrieval,
-                   http_gateway_source(exchange->http, scope->gateways.items[i], REACH_ANYWHERE));
+        add_gateway(retrieval, (struct gateway_route){ .url = scope->gateways.items[i],
+                                                       .reach = REACH_ANYWHERE });
 }
 
 // A peer that dialled our daemon. One that we dialled was for someone else's purpose.
@@ -131,8 +137,9 @@ static void on_provider(void *context, const struct provider *provider)
             retrieval, bitswap_source(exchange->bitswap, &provider->id, provider->addresses,
                                       provider->address_count, provider->reach));
     if (provider->gateway_url != NULL)
-        retrieval->providers += add_source(
-            retrieval, http_gateway_source(exchange->http, provider->gateway_url, provider->reach));
+        retrieval->providers +=
+            add_gateway(retrieval, (struct gateway_route){ .url = provider->gateway_url,
+                                                           .reach = provider->reach });
 }
 
 static void start_searches(struct retrieval *retrieval);

@@ -33,16 +33,18 @@ void scope_of_config(const struct config *config, struct fetch_scope *scope)
             lists[i].list->count = 0;
     }
     fetch_scope_copy(scope, &borrowed);
+    proxies_of_environment(&scope->routing.proxies);
 }
 
 json_t *scope_to_json(const struct fetch_scope *scope)
 {
-    return json_pack("{sb sb sb sI so so so so}", "offline", scope->offline, "exclusive",
+    return json_pack("{sb sb sb sI so so so so so}", "offline", scope->offline, "exclusive",
                      scope->exclusive, "public", scope->routing.public_network, "timeout_ms",
                      (json_int_t)scope->timeout_ms, "peer", string_list_to_json(&scope->peers),
                      "gateway", string_list_to_json(&scope->gateways), "bootstrap",
                      string_list_to_json(&scope->routing.bootstrap), "router",
-                     string_list_to_json(&scope->routing.routers));
+                     string_list_to_json(&scope->routing.routers), "proxies",
+                     proxies_to_json(&scope->routing.proxies));
 }
 
 static bool read_list(const json_t *json, const char *name, struct string_list *list,
@@ -67,6 +69,7 @@ bool scope_of_json(const json_t *json, struct fetch_scope *scope, struct error *
         .timeout_ms = MIN(field_number(json, "timeout_ms"), MAX_TIMEOUT_MS),
         .routing.public_network = field_is_true(json, "public"),
     };
+    proxies_of_json(json_object_get(json, "proxies"), &scope->routing.proxies);
     return read_list(json, "peer", &scope->peers, error) &&
            read_list(json, "gateway", &scope->gateways, error) &&
            read_list(json, "bootstrap", &scope->routing.bootstrap, error) &&

@@ -1,4 +1,5 @@
-// A fetch's scope as the settings give it, and as it travels with a request or is kept with a job.
+// A fetch's scope as the settings and the proxy variables give it, and as it travels with a request
+// or is kept with a job. The JSON may hold passwords: never show it.
 #pragma once
 
 #include "daemon/config/config.h"

@@ -2,37 +2,34 @@
 // starting, ending and closing only leave a note, and the client's task does the work.
 #include "exchange/http/client.h"
 
+#include "exchange/http/connection_pool.h"
 #include "exchange/http/hop.h"
 #include "exchange/http/name_cache.h"
 #include "exchange/http/url.h"
 #include "runtime/base/text.h"
-#include "runtime/net/socket_watch.h"
 
 #include <stdlib.h>
 
-enum { MAX_KEPT_CONNECTIONS = 128 }; // beyond it, the oldest idle one is closed
-
 struct http_client {
     struct runtime *runtime;
-    CURLM *multi; // NULL until the first request
-    struct socket_watcher sockets;
-    struct timer curl_timer;
-    bool curl_is_due;
+    struct connection_pools pools;
     struct name_cache names;
     struct table gateways;
-    struct list due;       // requests to start or to end
-    struct list transfers; // requests that libcurl has
+    struct list due; // requests to start or to end
     struct task task;
     bool closed;
 };
 
 struct http_request {
     struct http_client *client;
-    struct link due, transfer;
+    struct link due;
+    struct pooled_transfer transfer;
     const struct http_events *events; // NULL once cancelled
     void *context;
-    char *url, *accept;
-    uint64_t timeout_ms;
+    struct http_options options; // which point to these
+    char *url, *accept, *connect_ip, *put_type;
+    struct buffer put_body;
+    struct proxies proxies;
     struct timer deadline;
     struct name_waiter waiter;
     struct hop hop;
@@ -61,7 +58,7 @@ static void on_deadline(struct timer *timer)
 {
     struct http_request *request = CONTAINER_OF(timer, struct http_request, deadline);
     error_set(&request->error, STATUS_NOT_FOUND, "timed out after %s",
-              text_of_duration(request->timeout_ms).text);
+              text_of_duration(request->options.timeout_ms).text);
     end(request);
 }
 
@@ -80,16 +77,9 @@ static bool fail_with_curl(struct http_request *request, CURLMcode code)
 
 static bool add_transfer(struct http_request *request)
 {
-    const CURLMcode code = libcurl.multi_add_handle(request->client->multi, request->hop.easy);
-    list_append(&request->client->transfers, &request->transfer);
+    const CURLMcode code = pooled_transfer_add(&request->client->pools, request->hop.proxy,
+                                               &request->transfer, request->hop.easy);
     return code == CURLM_OK || fail_with_curl(request, code);
-}
-
-static void remove_transfer(struct http_request *request)
-{
-    if (request->transfer.list != NULL)
-        libcurl.multi_remove_handle(request->client->multi, request->hop.easy);
-    list_remove(&request->transfer);
 }
 
 static void on_resolved(struct name_waiter *waiter, const struct dns_answer *answer)
@@ -118,24 +108,21 @@ static void follow_redirect(struct http_request *request, const char *url)
         end(request);
         return;
     }
-    remove_transfer(request);
+    pooled_transfer_remove(&request->transfer);
     struct hop previous = request->hop;
-    request->hop = (struct hop){
-        .accept = previous.accept,
-        .max_body_bytes = previous.max_body_bytes,
-        .body = on_body,
-    };
+    request->hop = (struct hop){ .options = &request->options, .body = on_body };
     start_hop(request, &previous);
     hop_fini(&previous);
 }
 
-static void conclude_transfer(CURL *easy, CURLcode code)
+static void conclude_transfer(struct pooled_transfer *transfer, CURLcode code)
 {
-    char *hop = NULL;
-    libcurl.easy_getinfo(easy, CURLINFO_PRIVATE, &hop);
-    struct http_request *request = CONTAINER_OF(hop, struct http_request, hop);
+    struct http_request *request = CONTAINER_OF(transfer, struct http_request, transfer);
     if (request->ended)
         return;
+    if (code == CURLE_COULDNT_CONNECT || code == CURLE_OPERATION_TIMEDOUT ||
+        code == CURLE_RECV_ERROR)
+        name_cache_forget(&request->client->names, request->hop.host);
     const char *redirect = NULL;
     if (hop_conclude(&request->hop, code, &redirect, &request->error) && redirect != NULL)
         follow_redirect(request, redirect);
@@ -143,69 +130,13 @@ static void conclude_transfer(CURL *easy, CURLcode code)
         end(request);
 }
 
-// After an error libcurl cannot go on with any of them, and must not run until all are removed.
-static void fail_transfers(struct http_client *client, CURLMcode code)
+static void fail_transfer(struct pooled_transfer *transfer, CURLMcode code)
 {
-    LIST_EACH (struct http_request, request, &client->transfers, transfer) {
-        remove_transfer(request);
-        if (!request->ended)
-            fail_with_curl(request, code);
-        end(request);
-    }
-}
-
-static void on_socket_ready(struct socket_watcher *sockets, int fd, bool readable, bool writable)
-{
-    struct http_client *client = CONTAINER_OF(sockets, struct http_client, sockets);
-    const int events = (readable ? CURL_CSELECT_IN : 0) | (writable ? CURL_CSELECT_OUT : 0);
-    int count = 0;
-    const CURLMcode code = libcurl.multi_socket_action(client->multi, fd, events, &count);
-    if (code != CURLM_OK)
-        fail_transfers(client, code);
-    for (const CURLMsg *message; (message = libcurl.multi_info_read(client->multi, &count));)
-        conclude_transfer(message->easy_handle, message->data.result);
-}
-
-static void on_curl_timer(struct timer *timer)
-{
-    struct http_client *client = CONTAINER_OF(timer, struct http_client, curl_timer);
-    client->curl_is_due = true;
-    task_wake(&client->task);
-}
-
-static int set_curl_timer(CURLM *multi, long delay_ms, void *context)
-{
-    (void)multi;
-    struct http_client *client = context;
-    timer_stop(&client->curl_timer);
-    if (delay_ms == 0)
-        on_curl_timer(&client->curl_timer);
-    else if (delay_ms > 0)
-        timer_start(&client->curl_timer, (uint64_t)delay_ms);
-    return 0;
-}
-
-static int watch_socket(CURL *easy, curl_socket_t fd, int what, void *sockets, void *socket_data)
-{
-    (void)easy, (void)socket_data;
-    socket_watch(sockets, fd, what == CURL_POLL_IN || what == CURL_POLL_INOUT,
-                 what == CURL_POLL_OUT || what == CURL_POLL_INOUT);
-    return 0;
-}
-
-static bool start_curl(struct http_client *client, struct error *error)
-{
-    if (client->multi != NULL)
-        return true;
-    if (!libcurl_load(error))
-        return false;
-    CURLM *multi = client->multi = memory_require(libcurl.multi_init());
-    libcurl.multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
-    libcurl.multi_setopt(multi, CURLMOPT_SOCKETDATA, &client->sockets);
-    libcurl.multi_setopt(multi, CURLMOPT_TIMERFUNCTION, set_curl_timer);
-    libcurl.multi_setopt(multi, CURLMOPT_TIMERDATA, client);
-    libcurl.multi_setopt(multi, CURLMOPT_MAXCONNECTS, (long)MAX_KEPT_CONNECTIONS);
-    return true;
+    struct http_request *request = CONTAINER_OF(transfer, struct http_request, transfer);
+    pooled_transfer_remove(transfer);
+    if (!request->ended)
+        fail_with_curl(request, code);
+    end(request);
 }
 
 static void complete(struct http_request *request)
@@ -219,20 +150,21 @@ static void complete(struct http_request *request)
     if (request->events != NULL)
         request->events->done(request->context, &request->hop.response,
                               failed ? &request->error : NULL);
-    remove_transfer(request);
+    pooled_transfer_remove(&request->transfer);
     hop_fini(&request->hop);
     free(request->url);
     free(request->accept);
+    free(request->connect_ip);
+    free(request->put_type);
+    buffer_fini(&request->put_body);
+    proxies_fini(&request->proxies);
     free(request);
 }
 
 static void client_free(struct http_client *client)
 {
-    if (client->multi != NULL)
-        libcurl.multi_cleanup(client->multi);
-    socket_watcher_fini(&client->sockets);
+    connection_pools_fini(&client->pools);
     name_cache_fini(&client->names);
-    timer_stop(&client->curl_timer);
     task_cancel(&client->task);
     free(client);
 }
@@ -244,26 +176,23 @@ static void step(struct task *task)
         struct http_request *request = LIST_POP(&client->due, struct http_request, due);
         if (request->ended)
             complete(request);
-        else if (start_curl(client, &request->error))
+        else if (libcurl_load(&request->error))
             start_hop(request, NULL);
         else
             end(request);
     }
-    if (client->closed && client->due.count == 0) {
+    if (client->closed && client->due.count == 0)
         client_free(client);
-    } else if (client->curl_is_due) {
-        client->curl_is_due = false;
-        on_socket_ready(&client->sockets, CURL_SOCKET_TIMEOUT, false, false);
-    }
 }
 
 struct http_client *http_client_new(struct runtime *runtime, struct dns *dns)
 {
     struct http_client *client = NEW(struct http_client);
     client->runtime = runtime;
-    client->sockets = (struct socket_watcher){ .runtime = runtime, .ready = on_socket_ready };
+    client->pools = (struct connection_pools){ .runtime = runtime,
+                                               .ended = conclude_transfer,
+                                               .broke = fail_transfer };
     client->names = (struct name_cache){ .runtime = runtime, .dns = dns };
-    timer_init(&client->curl_timer, runtime, on_curl_timer);
     task_init(&client->task, runtime, step);
     return client;
 }
@@ -284,6 +213,24 @@ struct table *http_client_gateways(struct http_client *client)
     return &client->gateways;
 }
 
+static void copy_options(struct http_request *request, const struct http_options *options)
+{
+    struct http_options *copy = &request->options;
+    *copy = *options;
+    copy->url = NULL; // a redirect replaces it
+    request->url = memory_copy_string(options->url);
+    copy->accept = request->accept = memory_copy_string(options->accept);
+    copy->proxies = &request->proxies;
+    proxies_inherit(&request->proxies, options->proxies);
+    if (options->connect_ip != NULL)
+        copy->connect_ip = request->connect_ip = memory_copy_string(options->connect_ip);
+    if (options->put_type != NULL) {
+        copy->put_type = request->put_type = memory_copy_string(options->put_type);
+        buffer_append(&request->put_body, options->put_body);
+        copy->put_body = view_of(buffer_string(&request->put_body), options->put_body.length);
+    }
+}
+
 struct http_request *http_get(struct http_client *client, const struct http_options *options,
                               const struct http_events *events, void *context)
 {
@@ -291,14 +238,11 @@ struct http_request *http_get(struct http_client *client, const struct http_opti
     request->client = client;
     request->events = events;
     request->context = context;
-    request->url = memory_copy_string(options->url);
-    request->accept = memory_copy_string(options->accept);
-    request->timeout_ms = options->timeout_ms;
+    copy_options(request, options);
     request->waiter.resolved = on_resolved;
     request->hop = (struct hop){
         .reach = options->reach,
-        .accept = request->accept,
-        .max_body_bytes = options->max_body_bytes,
+        .options = &request->options,
         .body = on_body,
         .response.content_type = "",
     };

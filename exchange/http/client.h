@@ -1,10 +1,11 @@
-// HTTP GETs on the loop, with libcurl, which is loaded by the first request. Connections are reused
-// (HTTP/2 or HTTP/1.1), certificates are verified ($SSL_CERT_FILE replaces the system's roots and
-// $SSL_CERT_DIR adds to them), and the usual proxy variables apply.
+// HTTP requests on the loop, with libcurl, which is loaded by the first request. Connections are
+// reused (HTTP/2 or HTTP/1.1), certificates are verified ($SSL_CERT_FILE replaces the system's
+// roots and $SSL_CERT_DIR adds to them), and one that has died is noticed within seconds.
 //
 // No callback runs inside a call to this interface, and any callback may call any of it.
 #pragma once
 
+#include "exchange/http/proxy.h"
 #include "exchange/p2p/address/multiaddr.h"
 #include "runtime/base/table.h"
 #include "runtime/net/dns.h"
@@ -28,6 +29,11 @@ struct http_options {
     enum reach reach;
     uint64_t max_body_bytes; // a longer body fails with STATUS_INVALID
     uint64_t timeout_ms;     // for all of it: DNS, connecting, redirects and the body
+    // The rest may be left out, and is copied.
+    const struct proxies *proxies;
+    const char *connect_ip; // where the URL's host is, in place of asking DNS
+    const char *put_type;   // makes it a PUT of `put_body`, with this content type
+    struct view put_body;
 };
 
 // The answer after any redirects.
@@ -36,6 +42,7 @@ struct http_response {
     const char *content_type; // in lower case and without parameters; "" if there is none
     uint64_t content_length;  // 0 if unknown; never over max_body_bytes when `body` is called
     uint64_t retry_after_ms;  // 0 if there is none; an hour at most
+    char error_start[32];     // the first bytes of a body that is dropped
     bool reached;             // a server was connected to
     bool multiplexed;         // HTTP/2, where many requests share a connection
 };

@@ -1,5 +1,7 @@
 #include "exchange/http/gateway_source.h"
 
+#include "runtime/base/text.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,11 +13,21 @@ enum {
     MAX_REQUESTS = 32,
     MAX_MULTIPLEXED_REQUESTS = 96, // HTTP/2 servers allow 100 streams or more
     MAX_BYTES_IN_FLIGHT = 12 << 20,
-    // A last resort: the scheduler gives up on a stalled request much sooner.
-    REQUEST_TIMEOUT_MS = 5 * 60 * 1000,
-    DEFAULT_THROTTLE_MS = 1000, // after a 429 that names no time
-    // Its Retry-After concerns one block, and must not hold up the others.
-    BLOCK_NOT_FOUND_IN_TIME = 504,
+    DEFAULT_BUSY_MS = 1000, // after a 429 that names no time
+    // A request is begun again after this long with no byte. Before its body, the gateway may be
+    // searching for the block.
+    SILENT_BODY_MS = 8000,
+    SILENT_START_MS = 5 * 60 * 1000,
+    REQUEST_TIMEOUT_MS = 24 * 60 * 60 * 1000, // the scheduler decides when to give up
+    QUIET_MS = 1000,
+    // Requests share a slow link until none ends. So while a body takes long, no more is asked than
+    // the link brings in SLOW_WINDOW_MS.
+    SLOW_BODY_MS = 1000,
+    RATE_PERIOD_MS = 3000,
+    SLOW_WINDOW_MS = 10000,
+    // HTTP/2 servers close a connection on which many streams are reset, so one that is cancelled
+    // gets this long to end by itself.
+    CANCEL_GRACE_MS = 1000,
 };
 
 struct gateway_source {
@@ -23,9 +35,15 @@ struct gateway_source {
     struct http_client *client;
     struct table_entry entry;
     struct buffer key;
-    char *base_url;
+    char *base_url, *connect_ip;
     enum reach reach;
+    struct proxies proxies;
     struct table requests;
+    uint64_t received_bytes, received_ms;
+    struct {
+        uint64_t started_ms, bytes;
+        bool had_slow_body;
+    } period;
 };
 
 struct block_request {
@@ -34,7 +52,14 @@ struct block_request {
     struct cid cid;
     struct http_request *http;
     struct buffer body;
+    uint64_t body_started_ms, moved_ms;
+    struct timer cancellation;
 };
+
+static uint64_t now_ms(const struct gateway_source *gateway)
+{
+    return runtime_now_ms(gateway->source.runtime);
+}
 
 static struct gateway_source *gateway_of(struct source *source)
 {
@@ -49,6 +74,7 @@ static struct block_request *find_request(const struct gateway_source *gateway,
 
 static void request_free(struct block_request *request)
 {
+    timer_stop(&request->cancellation);
     buffer_fini(&request->body);
     free(request);
 }
@@ -66,12 +92,64 @@ static void abandon_all(struct gateway_source *gateway)
         abandon(request);
 }
 
+static bool is_slow(const struct gateway_source *gateway)
+{
+    return gateway->source.limits.max_bytes < MAX_BYTES_IN_FLIGHT / 8;
+}
+
+static void start_period(struct gateway_source *gateway)
+{
+    gateway->period.started_ms = now_ms(gateway);
+    gateway->period.bytes = 0;
+    gateway->period.had_slow_body = false;
+}
+
+static void note_received(struct block_request *request, size_t bytes)
+{
+    struct gateway_source *gateway = request->gateway;
+    const uint64_t at_ms = request->moved_ms = gateway->received_ms = now_ms(gateway);
+    gateway->received_bytes += bytes;
+    gateway->period.bytes += bytes;
+    gateway->period.had_slow_body |= at_ms - request->body_started_ms >= SLOW_BODY_MS;
+    const uint64_t period_ms = at_ms - gateway->period.started_ms;
+    if (period_ms < RATE_PERIOD_MS)
+        return;
+    const uint64_t fitting_bytes = gateway->period.bytes * SLOW_WINDOW_MS / period_ms;
+    gateway->source.limits.max_bytes = gateway->period.had_slow_body
+                                           ? MIN(fitting_bytes, MAX_BYTES_IN_FLIGHT)
+                                           : MAX_BYTES_IN_FLIGHT;
+    start_period(gateway);
+}
+
 static void on_body(void *context, const struct http_response *response, struct view bytes)
 {
     struct block_request *request = context;
-    if (request->body.length == 0)
+    if (request->body.length == 0) {
         buffer_reserve(&request->body, response->content_length);
+        request->body_started_ms = now_ms(request->gateway);
+    }
     buffer_append(&request->body, bytes);
+    note_received(request, bytes.length);
+}
+
+static bool is_receiving(struct source *source)
+{
+    const struct gateway_source *gateway = gateway_of(source);
+    // A slow link pauses for seconds over a lost packet.
+    return gateway->received_bytes > 0 &&
+           now_ms(gateway) - gateway->received_ms < (is_slow(gateway) ? SILENT_BODY_MS : QUIET_MS);
+}
+
+static bool is_receiving_block(struct source *source, const struct cid *cid)
+{
+    const struct block_request *request = find_request(gateway_of(source), cid);
+    return request != NULL && request->body.length > 0 &&
+           now_ms(request->gateway) - request->moved_ms < SILENT_BODY_MS;
+}
+
+static uint64_t received_bytes(struct source *source)
+{
+    return gateway_of(source)->received_bytes;
 }
 
 static void report_body(struct block_request *request, const struct http_response *response)
@@ -93,35 +171,51 @@ static void report_body(struct block_request *request, const struct http_respons
     blob_release(blob);
 }
 
+// Some gateways answer 500 for a block that they lack. These are the words that boxo knows.
+static bool means_not_found(const struct http_response *response)
+{
+    static const char *const starts[] = { "ipld: could not find node", "peer does not have",
+                                          "getting pieces containing cid",
+                                          "failed to load root node" };
+    for (size_t i = 0; response->status == HTTP_INTERNAL_ERROR && i < COUNT_OF(starts); i++) {
+        if (text_starts_with(view_of_string(response->error_start), starts[i]))
+            return true;
+    }
+    return false;
+}
+
 static void report_status(const struct block_request *request, const struct http_response *response)
 {
     struct source *source = &request->gateway->source;
     const unsigned status = response->status;
-    char reason[32];
-    snprintf(reason, sizeof reason, "HTTP %u", status);
-    if (status == HTTP_TOO_MANY_REQUESTS && response->retry_after_ms == 0)
-        source_report_retry(source, &request->cid, DEFAULT_THROTTLE_MS, reason);
-    else if (status == BLOCK_NOT_FOUND_IN_TIME)
-        source_report_retry(source, &request->cid, 0, reason);
-    else if (status == HTTP_TOO_MANY_REQUESTS || status == HTTP_REQUEST_TIMEOUT ||
-             status >= HTTP_INTERNAL_ERROR)
-        source_report_retry(source, &request->cid, response->retry_after_ms, reason);
+    const uint64_t delay_ms = response->retry_after_ms;
+    char *reason = delay_ms == 0 ? memory_printf("HTTP %u", status)
+                                 : memory_printf("HTTP %u, Retry-After %s", status,
+                                                 text_of_duration(delay_ms).text);
+    if (status == HTTP_TOO_MANY_REQUESTS || (status == HTTP_UNAVAILABLE && delay_ms > 0))
+        source_report_busy(source, &request->cid, delay_ms > 0 ? delay_ms : DEFAULT_BUSY_MS,
+                           reason);
+    else if (status == HTTP_REQUEST_TIMEOUT ||
+             (status >= HTTP_INTERNAL_ERROR && !means_not_found(response)))
+        source_report_retry(source, &request->cid, delay_ms, reason);
     else
         source_report_missing(source, &request->cid, reason);
+    free(reason);
 }
 
 static void report_failure(const struct block_request *request,
                            const struct http_response *response, const struct error *error)
 {
     struct gateway_source *gateway = request->gateway;
-    if (!response->reached) {
+    // One connection more may fail while the others fill the link.
+    if (!response->reached &&
+        (table_count(&gateway->requests) == 0 || !is_receiving(&gateway->source))) {
         abandon_all(gateway);
         source_report_down(&gateway->source, error->message);
     } else if (error->status == STATUS_INVALID) {
         source_report_missing(&gateway->source, &request->cid, error->message);
     } else {
-        source_report_retry(&gateway->source, &request->cid, response->retry_after_ms,
-                            error->message);
+        source_report_retry(&gateway->source, &request->cid, 0, error->message);
     }
 }
 
@@ -142,35 +236,76 @@ static void on_done(void *context, const struct http_response *response, const s
     request_free(request);
 }
 
-static void ask(struct source *source, const struct cid *cid, enum source_question question)
+static void send_request(struct block_request *request)
 {
     static const struct http_events events = { on_body, on_done };
-    (void)question;
-    struct gateway_source *gateway = gateway_of(source);
-    if (find_request(gateway, cid) != NULL)
-        return;
-    struct block_request *request = NEW(struct block_request);
-    request->gateway = gateway;
-    request->cid = *cid;
-    table_add(&gateway->requests, &request->entry, cid_bytes(&request->cid));
-
+    const struct gateway_source *gateway = request->gateway;
     // The query as well as the header, because caches in front of gateways ignore Accept.
-    char *url = memory_printf("%s/ipfs/%s?format=raw", gateway->base_url, cid_format(cid).text);
+    char *url =
+        memory_printf("%s/ipfs/%s?format=raw", gateway->base_url, cid_format(&request->cid).text);
     const struct http_options options = {
         .url = url,
         .accept = "application/vnd.ipld.raw",
         .reach = gateway->reach,
         .max_body_bytes = BLOCK_MAX_BYTES,
         .timeout_ms = REQUEST_TIMEOUT_MS,
+        .proxies = &gateway->proxies,
+        .connect_ip = gateway->connect_ip,
     };
+    request->body.length = 0;
+    request->moved_ms = now_ms(gateway);
     request->http = http_get(gateway->client, &options, &events, request);
     free(url);
 }
 
+static void end_grace(struct timer *timer)
+{
+    abandon(CONTAINER_OF(timer, struct block_request, cancellation));
+}
+
+static void ask(struct source *source, const struct cid *cid, enum source_question question)
+{
+    (void)question;
+    struct gateway_source *gateway = gateway_of(source);
+    struct block_request *request = find_request(gateway, cid);
+    if (request != NULL) {
+        timer_stop(&request->cancellation);
+        return;
+    }
+    if (table_count(&gateway->requests) == 0 && now_ms(gateway) - gateway->received_ms >= QUIET_MS)
+        start_period(gateway);
+    request = NEW(struct block_request);
+    request->gateway = gateway;
+    request->cid = *cid;
+    timer_init(&request->cancellation, source->runtime, end_grace);
+    table_add(&gateway->requests, &request->entry, cid_bytes(&request->cid));
+    send_request(request);
+}
+
+// The connection can be sound and the answer lost, behind a proxy or a CDN.
+static void remind(struct source *source, const struct cid *cid, enum source_question question)
+{
+    (void)question;
+    struct gateway_source *gateway = gateway_of(source);
+    struct block_request *request = find_request(gateway, cid);
+    if (request == NULL || (is_slow(gateway) && is_receiving(source)) ||
+        now_ms(gateway) - request->moved_ms <
+            (request->body.length > 0 ? SILENT_BODY_MS : SILENT_START_MS))
+        return;
+    http_cancel(request->http);
+    send_request(request);
+}
+
 static void cancel(struct source *source, const struct cid *cid)
 {
-    struct block_request *request = find_request(gateway_of(source), cid);
-    if (request != NULL)
+    struct gateway_source *gateway = gateway_of(source);
+    struct block_request *request = find_request(gateway, cid);
+    if (request == NULL || timer_is_running(&request->cancellation))
+        return;
+    if (source->limits.max_wants == MAX_MULTIPLEXED_REQUESTS && !is_slow(gateway) &&
+        table_count(&gateway->requests) <= MAX_MULTIPLEXED_REQUESTS)
+        timer_start(&request->cancellation, CANCEL_GRACE_MS);
+    else
         abandon(request);
 }
 
@@ -181,15 +316,25 @@ static void gateway_free(struct source *source)
     table_remove(http_client_gateways(gateway->client), &gateway->entry);
     buffer_fini(&gateway->key);
     free(gateway->base_url);
+    free(gateway->connect_ip);
+    proxies_fini(&gateway->proxies);
     free(gateway);
 }
 
-struct source *http_gateway_source(struct http_client *client, const char *url, enum reach reach)
+struct source *http_gateway_source(struct http_client *client, struct gateway_route route)
 {
-    static const struct source_kind kind = { .ask = ask, .cancel = cancel, .free = gateway_free };
-    const struct view base = http_url_base(url);
+    static const struct source_kind kind = { .ask = ask,
+                                             .remind = remind,
+                                             .is_receiving = is_receiving,
+                                             .is_receiving_block = is_receiving_block,
+                                             .received_bytes = received_bytes,
+                                             .cancel = cancel,
+                                             .free = gateway_free };
+    const struct view base = http_url_base(route.url);
     struct buffer key = { 0 };
-    buffer_append_byte(&key, (uint8_t)reach);
+    buffer_append_byte(&key, (uint8_t)route.reach);
+    proxies_append_key(route.proxies, &key);
+    buffer_append_prefixed(&key, view_of_string(route.connect_ip != NULL ? route.connect_ip : ""));
     buffer_append(&key, base);
     struct table *gateways = http_client_gateways(client);
     struct gateway_source *gateway =
@@ -202,7 +347,9 @@ struct source *http_gateway_source(struct http_client *client, const char *url, 
     gateway->client = client;
     gateway->key = key;
     gateway->base_url = view_copy_string(base);
-    gateway->reach = reach;
+    gateway->reach = route.reach;
+    gateway->connect_ip = route.connect_ip != NULL ? memory_copy_string(route.connect_ip) : NULL;
+    proxies_inherit(&gateway->proxies, route.proxies);
     table_add(gateways, &gateway->entry, buffer_view(&gateway->key));
 
     char *name = http_url_without_user(base);

@@ -6,6 +6,13 @@
 #include "exchange/http/url.h"
 #include "exchange/source/source.h"
 
-// Returns a reference to the one source for that URL and reach. It contacts nothing until it is
-// asked for a block, which is also when a URL that http_url_check would refuse is reported.
-struct source *http_gateway_source(struct http_client *client, const char *url, enum reach reach);
+struct gateway_route {
+    const char *url;
+    enum reach reach;
+    const struct proxies *proxies; // these two as in struct http_options
+    const char *connect_ip;
+};
+
+// Returns a reference to the one source for that route. It contacts nothing until it is asked for
+// a block, which is also when a URL that http_url_check would refuse is reported.
+struct source *http_gateway_source(struct http_client *client, struct gateway_route route);

@@ -4,6 +4,7 @@
 #include "runtime/base/text.h"
 
 #include <ctype.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +14,10 @@
 
 enum {
     CONNECT_TIMEOUT_MS = 10 * 1000,
+    // A server's system answers probes however slow the link or the server is.
+    PROBE_AFTER_S = 3,
+    PROBE_EVERY_S = 1,
+    UNANSWERED_TIMEOUT_MS = 9 * 1000,
     RECEIVE_BUFFER_BYTES = 64 << 10,
     // Of an error or a redirect. It is read so that the connection can be reused, but no further.
     DROPPED_BODY_MAX_BYTES = 64 << 10,
@@ -43,7 +48,10 @@ bool hop_aim(struct hop *hop, const char *url, const struct hop *previous, struc
     hop->response.content_type = hop->content_type;
     if (!parse_url(hop, url))
         return FAIL(error, STATUS_INVALID, "not an http or https URL");
-    hop->proxy = proxy_for(hop->is_https, hop->host);
+    hop->proxy = proxy_for(hop->options->proxies, hop->is_https, hop->host);
+    if (hop->proxy == NULL && (previous == NULL || (previous->connect_ip != NULL &&
+                                                    strcasecmp(previous->host, hop->host) == 0)))
+        hop->connect_ip = hop->options->connect_ip;
     if (previous == NULL)
         return true;
     hop->response.reached = true;
@@ -66,12 +74,18 @@ static bool connects_by_address(const struct hop *hop)
 
 bool hop_needs_addresses(const struct hop *hop)
 {
-    return connects_by_address(hop) || hop->reach != REACH_ANYWHERE;
+    return hop->connect_ip == NULL && (connects_by_address(hop) || hop->reach != REACH_ANYWHERE);
+}
+
+// What the address is the answer for. A provider's record is no answer from DNS.
+static const char *dns_name_of(const struct hop *hop)
+{
+    return hop->connect_ip != NULL ? hop->connect_ip : hop->host;
 }
 
 static bool admit(struct hop *hop, const struct sockaddr *address)
 {
-    if (reach_allows(hop->reach, address))
+    if (reach_allows_named(hop->reach, dns_name_of(hop), address))
         return true;
     uv_ip_name(address, hop->refused_ip, sizeof hop->refused_ip);
     return false;
@@ -83,6 +97,16 @@ static bool fail_refused(const struct hop *hop, struct error *error)
                 hop->refused_ip);
 }
 
+// The kernel then fails a connection that a change of address or an outage has cut off, also an
+// idle one, which would hold up the next request. A proxy's Unix socket refuses these, harmlessly.
+static void notice_if_cut_off(int fd)
+{
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){ PROBE_AFTER_S }, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){ PROBE_EVERY_S }, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){ UNANSWERED_TIMEOUT_MS }, sizeof(int));
+}
+
 // Before each new connection. After a refusal libcurl goes on to the next address.
 static curl_socket_t open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *to)
 {
@@ -91,7 +115,10 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
     if (hop->proxy == NULL && !admit(hop, &to->addr))
         return CURL_SOCKET_BAD;
     hop->opened_socket = true;
-    return socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
+    const int fd = socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
+    if (fd >= 0)
+        notice_if_cut_off(fd);
+    return fd;
 }
 
 // Before each request, whose connection may have been made for one with a wider reach.
@@ -106,7 +133,8 @@ static int check_connection(void *context, char *ip, char *local_ip, int port, i
              uv_ip6_addr(ip, port, (struct sockaddr_in6 *)&server) != 0) ||
             !admit(hop, (struct sockaddr *)&server))
             return CURL_PREREQFUNC_ABORT;
-        hop->server_is_public = ip_scope_of((struct sockaddr *)&server) == IP_PUBLIC;
+        hop->server_is_public =
+            ip_scope_of_named(dns_name_of(hop), (struct sockaddr *)&server) == IP_PUBLIC;
     }
     hop->refused_ip[0] = '\0';
     hop->response.reached = true;
@@ -139,7 +167,7 @@ static bool is_over_bound(const struct hop *hop)
 {
     if (hop->response.status != HTTP_OK)
         return hop->body_bytes > DROPPED_BODY_MAX_BYTES;
-    return MAX(hop->body_bytes, hop->response.content_length) > hop->max_body_bytes;
+    return MAX(hop->body_bytes, hop->response.content_length) > hop->options->max_body_bytes;
 }
 
 static size_t receive(const char *data, size_t size, size_t count, void *context)
@@ -148,6 +176,10 @@ static size_t receive(const char *data, size_t size, size_t count, void *context
     const size_t length = size * count;
     if (hop->body_bytes == 0)
         read_headers(hop);
+    const size_t kept_bytes = sizeof hop->response.error_start - 1;
+    if (hop->response.status != HTTP_OK && hop->body_bytes < kept_bytes)
+        memcpy(hop->response.error_start + hop->body_bytes, data,
+               MIN(length, kept_bytes - hop->body_bytes));
     hop->body_bytes += length;
     if (is_over_bound(hop))
         return 0;
@@ -155,15 +187,15 @@ static size_t receive(const char *data, size_t size, size_t count, void *context
     return !is_wanted || hop->body(hop, view_of(data, length)) ? length : 0;
 }
 
-static struct curl_slist *list_of(struct buffer *line)
+// Frees the line.
+static void add_line(struct curl_slist **list, char *line)
 {
-    struct curl_slist *list = memory_require(libcurl.slist_append(NULL, buffer_string(line)));
-    buffer_fini(line);
-    return list;
+    *list = memory_require(libcurl.slist_append(*list, line));
+    free(line);
 }
 
 // An entry for libcurl's own cache of names; with '+' it expires.
-static struct curl_slist *address_list(const struct hop *hop, const struct dns_answer *answer)
+static void list_addresses(struct hop *hop, const struct dns_answer *answer)
 {
     struct buffer line = { 0 };
     buffer_printf(&line, "+%s:%s", hop->url_host, hop->port);
@@ -173,7 +205,8 @@ static struct curl_slist *address_list(const struct hop *hop, const struct dns_a
         buffer_printf(&line, answer->addresses[i].ss_family == AF_INET6 ? "%c[%s]" : "%c%s",
                       i == 0 ? ':' : ',', ip);
     }
-    return list_of(&line);
+    add_line(&hop->addresses, memory_copy_string(buffer_string(&line)));
+    buffer_fini(&line);
 }
 
 static bool use_addresses(struct hop *hop, const struct dns_answer *answer, struct error *error)
@@ -191,7 +224,7 @@ static bool use_addresses(struct hop *hop, const struct dns_answer *answer, stru
         return false;
     }
     if (hop->url_host[0] != '[')
-        hop->addresses = address_list(hop, answer);
+        list_addresses(hop, answer);
     return true;
 }
 
@@ -219,18 +252,29 @@ bool hop_prepare(struct hop *hop, const struct dns_answer *answer, struct error 
 {
     if (answer != NULL && !use_addresses(hop, answer, error))
         return false;
-    struct buffer accept = { 0 };
-    buffer_printf(&accept, "Accept: %s", hop->accept);
-    hop->headers = list_of(&accept);
+    const struct http_options *options = hop->options;
+    const char *ip = hop->connect_ip;
+    add_line(&hop->headers, memory_printf("Accept: %s", options->accept));
+    if (ip != NULL)
+        add_line(&hop->connect_to,
+                 memory_printf(strchr(ip, ':') != NULL ? "::[%s]:" : "::%s:", ip));
 
     CURL *easy = hop->easy = memory_require(libcurl.easy_init());
-    libcurl.easy_setopt(easy, CURLOPT_PRIVATE, hop);
+    if (options->put_type != NULL) {
+        add_line(&hop->headers, memory_printf("Content-Type: %s", options->put_type));
+        libcurl.easy_setopt(easy, CURLOPT_POSTFIELDSIZE, (long)options->put_body.length);
+        libcurl.easy_setopt(easy, CURLOPT_POSTFIELDS, options->put_body.data);
+        if (!set_text(easy, CURLOPT_CUSTOMREQUEST, "PUT", error))
+            return false;
+    }
+    libcurl.easy_setopt(easy, CURLOPT_CONNECT_TO, hop->connect_to);
     libcurl.easy_setopt(easy, CURLOPT_CURLU, hop->url);
     libcurl.easy_setopt(easy, CURLOPT_HTTPHEADER, hop->headers);
     libcurl.easy_setopt(easy, CURLOPT_USERAGENT, "blockfetch/" BLOCKFETCH_VERSION);
     libcurl.easy_setopt(easy, CURLOPT_RESOLVE, hop->addresses);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
-    // Or else ending a transfer waits for the thread that looks up the proxy's name.
+    // Or else ending a transfer waits for the thread that looks up the proxy's name. That thread
+    // is detached, and cleans up when the lookup returns.
     libcurl.easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
 #endif
     libcurl.easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
@@ -279,7 +323,7 @@ bool hop_conclude(struct hop *hop, CURLcode code, const char **redirect, struct 
     if (is_over_bound(hop))
         return hop->response.status != HTTP_OK ||
                FAIL(error, STATUS_INVALID, "the answer is larger than %s",
-                    text_of_size(hop->max_body_bytes).text);
+                    text_of_size(hop->options->max_body_bytes).text);
     if (code != CURLE_OK)
         return fail_transfer(hop, code, error);
     if (hop->response.status / 100 == 3)
@@ -294,6 +338,7 @@ void hop_fini(struct hop *hop)
     libcurl.easy_cleanup(hop->easy);
     libcurl.slist_free_all(hop->headers);
     libcurl.slist_free_all(hop->addresses);
+    libcurl.slist_free_all(hop->connect_to);
     libcurl.free(hop->url_host);
     libcurl.free(hop->port);
     libcurl.url_cleanup(hop->url);

@@ -7,18 +7,18 @@
 
 struct hop {
     // The owner's.
+    const struct http_options *options;
     enum reach reach;
-    const char *accept;
-    uint64_t max_body_bytes;
     bool (*body)(struct hop *hop, struct view bytes); // false ends the transfer
 
     CURLU *url;
     char *url_host, *port; // as libcurl spells them
     char *host;            // without an IPv6 address's brackets
     bool is_https;
-    const char *proxy; // NULL for a direct connection
+    const char *proxy;      // NULL for a direct connection
+    const char *connect_ip; // NULL to ask DNS
     CURL *easy;
-    struct curl_slist *headers, *addresses;
+    struct curl_slist *headers, *addresses, *connect_to;
     struct http_response response;
     char content_type[128];
     uint64_t body_bytes;
@@ -31,7 +31,7 @@ struct hop {
 MUST_CHECK bool hop_aim(struct hop *hop, const char *url, const struct hop *previous,
                         struct error *error);
 bool hop_needs_addresses(const struct hop *hop);
-// Makes `easy`, whose CURLINFO_PRIVATE is the hop. `answer` is NULL if no addresses are needed.
+// Makes `easy`. `answer` is NULL if no addresses are needed.
 MUST_CHECK bool hop_prepare(struct hop *hop, const struct dns_answer *answer, struct error *error);
 // Completes `response` once libcurl is done. *redirect is NULL, or lives as long as the hop.
 MUST_CHECK bool hop_conclude(struct hop *hop, CURLcode code, const char **redirect,

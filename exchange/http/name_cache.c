@@ -91,6 +91,14 @@ void name_cache_find(struct name_cache *cache, const char *host, struct name_wai
     list_append(&cached->waiters, &waiter->link);
 }
 
+void name_cache_forget(struct name_cache *cache, const char *host)
+{
+    struct cached_name *cached =
+        TABLE_FIND(&cache->names, view_of_string(host), struct cached_name, entry);
+    if (cached != NULL && cached->query == NULL)
+        forget(cached);
+}
+
 void name_waiter_cancel(struct name_waiter *waiter)
 {
     struct cached_name *cached = OWNER_OF(waiter->link.list, struct cached_name, waiters);

@@ -18,6 +18,8 @@ struct name_waiter {
 
 // `host` is a name or an IP.
 void name_cache_find(struct name_cache *cache, const char *host, struct name_waiter *waiter);
+// The host may have moved: the next request asks DNS again.
+void name_cache_forget(struct name_cache *cache, const char *host);
 // Does nothing unless it is waiting. The last waiter takes the query with it.
 void name_waiter_cancel(struct name_waiter *waiter);
 void name_cache_fini(struct name_cache *cache);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "blockstore/store.h"
+#include "exchange/http/proxy.h"
 #include "exchange/p2p/host.h"
 
 struct routing;
@@ -16,6 +17,7 @@ struct routing_scope {
     bool public_network;                // the standard bootstrap peers and routers, and mDNS
     struct string_list bootstrap;       // multiaddrs
     struct string_list routers;         // URLs
+    struct proxies proxies;             // for routers, and for a fetch's gateways too
     bool only_named;                    // and none of the node's own DHTs or neighbours
     const struct string_list *gateways; // asked for IPNS records alone; may be NULL
 };

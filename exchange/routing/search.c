@@ -88,6 +88,7 @@ static void on_router_ended(void *context, const struct error *error, uint64_t r
     struct routing *routing = inquiry->search->routing;
     if (error != NULL && retry_after_ms > 0)
         router_backoff_add(&routing->router_backoff, inquiry->router_url,
+                           &inquiry->search->targets.proxies,
                            runtime_now_ms(routing->runtime) + retry_after_ms, error);
     inquiry->search->routers_answered += error == NULL;
     if (error != NULL && error->status != STATUS_NOT_FOUND)
@@ -102,16 +103,17 @@ static void ask_router(struct routing_search *search, const struct router *route
     if (router->service == SERVES_PROVIDERS && question->for_routers != ROUTER_PROVIDERS)
         return;
     const struct routing *routing = search->routing;
-    const struct error *refusal = router_backoff_find(&routing->router_backoff, router->url,
-                                                      runtime_now_ms(routing->runtime));
+    const struct error *refusal =
+        router_backoff_find(&routing->router_backoff, router->url, &search->targets.proxies,
+                            runtime_now_ms(routing->runtime));
     if (refusal != NULL) {
         search->refusal = *refusal;
         return;
     }
     struct inquiry *inquiry = inquiry_new(search, question);
     inquiry->router_url = router->url;
-    inquiry->query = router_ask(&routing->options, router, question->for_routers, question->subject,
-                                &events, inquiry);
+    inquiry->query = router_ask(&routing->options, &search->targets.proxies, router,
+                                question->for_routers, question->subject, &events, inquiry);
 }
 
 void search_ask(struct routing_search *search, const struct search_question *question)

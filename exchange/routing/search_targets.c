@@ -22,6 +22,7 @@ struct search_targets search_targets_of(const struct routing_options *node,
     string_list_merge(&targets.routers, &scope->routers);
     if (scope->gateways != NULL)
         string_list_merge(&targets.gateways, scope->gateways);
+    proxies_inherit(&targets.proxies, &scope->proxies);
     return targets;
 }
 
@@ -30,4 +31,5 @@ void search_targets_fini(struct search_targets *targets)
     string_list_fini(&targets->bootstrap);
     string_list_fini(&targets->routers);
     string_list_fini(&targets->gateways);
+    proxies_fini(&targets->proxies);
 }

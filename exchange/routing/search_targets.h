@@ -9,6 +9,7 @@ struct search_targets {
     bool mdns, only_named;
     struct string_list bootstrap; // those named that the daemon's DHTs do not cover
     struct string_list routers, gateways;
+    struct proxies proxies;
 };
 
 struct search_targets search_targets_of(const struct routing_options *node,

@@ -194,9 +194,12 @@ Test(discovery_bounds, the_oldest_of_too_many_backoffs_is_forgotten)
 {
     struct router_backoff backoff = { 0 };
     for (unsigned i = 0; i <= 256; i++)
-        router_backoff_add(&backoff, sandbox_printf("http://%u.test", i), 2, &(struct error){ 0 });
-    cr_assert_null(router_backoff_find(&backoff, "http://0.test", 1));
-    cr_assert_not_null(router_backoff_find(&backoff, "http://1.test/", 1));
+        router_backoff_add(&backoff, sandbox_printf("http://%u.test", i), NULL, 2,
+                           &(struct error){ 0 });
+    cr_assert_null(router_backoff_find(&backoff, "http://0.test", NULL, 1));
+    cr_assert_not_null(router_backoff_find(&backoff, "http://1.test/", NULL, 1));
+    const struct proxies other = { .http.url = (char[]){ "http://proxy.test" } };
+    cr_assert_null(router_backoff_find(&backoff, "http://1.test/", &other, 1));
     router_backoff_fini(&backoff);
 }
 

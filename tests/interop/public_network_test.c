@@ -41,8 +41,9 @@ static void enter_own_internet(void)
     network_namespace_use_resolv_conf("resolv.conf");
     network_namespace_add_address("11.0.0.1");       // and with it all of 11/8
     network_namespace_add_address("104.131.131.82"); // a standard bootstrap peer's; nothing listens
-    static const char *const unwanted[] = { "https_proxy", "HTTPS_PROXY", "http_proxy",
-                                            "all_proxy",   "ALL_PROXY",   "BLOCKFETCH_NETWORK" };
+    static const char *const unwanted[] = { "https_proxy",       "HTTPS_PROXY", "http_proxy",
+                                            "HTTP_PROXY",        "all_proxy",   "ALL_PROXY",
+                                            "BLOCKFETCH_NETWORK" };
     for (size_t i = 0; i < COUNT_OF(unwanted); i++)
         unsetenv(unwanted[i]);
 }

@@ -11,6 +11,7 @@ enum { MAX_BODY_BYTES = 1 * MIB, QUERY_TIMEOUT_MS = 30000 };
 
 struct router_query {
     struct http_client *http;
+    const struct proxies *proxies;
     char *url;
     enum reach reach;
     struct dns_query *locating;
@@ -71,6 +72,7 @@ static void send_request(struct router_query *query)
         .reach = query->reach,
         .max_body_bytes = is_ipns ? IPNS_MAX_RECORD_BYTES : MAX_BODY_BYTES,
         .timeout_ms = QUERY_TIMEOUT_MS,
+        .proxies = query->proxies,
     };
     query->request = http_get(query->http, &options, &events, query);
 }
@@ -98,7 +100,8 @@ static void locate(struct router_query *query, struct dns *dns)
     free(url);
 }
 
-struct router_query *router_ask(const struct routing_options *services, const struct router *router,
+struct router_query *router_ask(const struct routing_options *services,
+                                const struct proxies *proxies, const struct router *router,
                                 enum router_question question, const char *subject,
                                 const struct router_events *events, void *context)
 {
@@ -111,6 +114,7 @@ struct router_query *router_ask(const struct routing_options *services, const st
     struct router_query *query = NEW(struct router_query);
     *query = (struct router_query){
         .http = services->http,
+        .proxies = proxies,
         .url = router->service == SERVES_NAMES_AS_GATEWAY
                    ? memory_printf("%.*s/ipns/%s?format=ipns-record", VIEW_PRINTF(base), subject)
                    : memory_printf("%.*s/routing/v1/%s/%s", VIEW_PRINTF(base), paths[question],

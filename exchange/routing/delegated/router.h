@@ -32,8 +32,10 @@ struct router_events {
     void (*ended)(void *context, const struct error *error, uint64_t retry_after_ms);
 };
 
-// `subject` is the CID, peer id or name, as text. No event is raised inside this call.
-struct router_query *router_ask(const struct routing_options *services, const struct router *router,
+// `subject` is the CID, peer id or name, as text. `proxies` is borrowed until the query is gone. No
+// event is raised inside this call.
+struct router_query *router_ask(const struct routing_options *services,
+                                const struct proxies *proxies, const struct router *router,
                                 enum router_question question, const char *subject,
                                 const struct router_events *events, void *context);
 // Accepts NULL.

@@ -49,14 +49,22 @@ static const struct http_events collecting = { collect, record };
 
 static struct http_options options_for(const char *url, enum reach reach)
 {
-    return (struct http_options){ url, "text/x-wanted", reach, MAX_BODY_BYTES, 20000 };
+    return (struct http_options){ .url = url,
+                                  .accept = "text/x-wanted",
+                                  .reach = reach,
+                                  .max_body_bytes = MAX_BODY_BYTES,
+                                  .timeout_ms = 20000 };
 }
 
 static void begin(struct result *result, struct http_options options,
                   const struct http_events *events)
 {
     *result = (struct result){ 0 };
+    struct proxies proxies;
+    proxies_of_environment(&proxies);
+    options.proxies = &proxies;
     result->request = http_get(http_fixture.client, &options, events, result);
+    proxies_fini(&proxies);
 }
 
 static struct result get_with(struct http_options options)
@@ -277,6 +285,40 @@ Test(http_client, uses_the_users_proxy_but_not_to_reach_inwards)
     assert_body(get(inside, REACH_ANYWHERE), "GET / ");
     cr_assert_eq(http_server_requests(proxy), 3);
     cr_assert_eq(http_server_requests(inner), 1);
+}
+
+Test(http_client, no_connection_is_shared_between_two_users_of_a_proxy)
+{
+    const struct http_server *proxy = serve();
+    const char *const users[] = { "a:1", "b:2", "a:1" };
+    for (size_t i = 0; i < COUNT_OF(users); i++) {
+        setenv("http_proxy",
+               sandbox_printf("http://%s@127.0.0.1:%u", users[i], http_server_port(proxy)), 1);
+        assert_body(get("http://far.test/", REACH_ANYWHERE), i == 1 ? "Basic Yjoy" : "Basic YTox");
+    }
+    cr_assert_eq(http_server_connections(proxy), 2);
+}
+
+Test(http_client, a_given_ip_replaces_dns_for_that_request_alone_and_is_filtered)
+{
+    const struct http_server *server = serve();
+    struct http_options options = options_for(by_name("unlisted.test", server), REACH_ANYWHERE);
+    options.connect_ip = "127.0.0.1";
+    assert_body(get_with(options), "Host: unlisted.test");
+    assert_failed(get(options.url, REACH_ANYWHERE), STATUS_NOT_FOUND, "no such name");
+    options.reach = REACH_PUBLIC_ONLY;
+    assert_failed(get_with(options), STATUS_INVALID, "not a public address");
+}
+
+Test(http_client, puts_a_body_of_any_bytes)
+{
+    struct http_options options = options_for(at(serve(), "/"), REACH_ANYWHERE);
+    options.put_type = "text/x-sent";
+    options.put_body = LITERAL("a\0b");
+    const struct result result = get_with(options);
+    assert_body(result, "PUT / ");
+    assert_body(result, "Content-Type: text/x-sent\r\n");
+    assert_body(result, "Content-Length: 3\r\n");
 }
 
 Test(http_client, a_proxys_certificate_is_checked_against_the_users_roots)

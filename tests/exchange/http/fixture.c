@@ -9,8 +9,8 @@ struct http_fixture http_fixture;
 void http_fixture_start(void)
 {
     sandbox_enter();
-    const char *settings[] = { "http_proxy", "https_proxy", "HTTPS_PROXY", "all_proxy",
-                               "ALL_PROXY",  "no_proxy",    "NO_PROXY" };
+    const char *settings[] = { "http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY",
+                               "all_proxy",  "ALL_PROXY",  "no_proxy",    "NO_PROXY" };
     for (size_t i = 0; i < COUNT_OF(settings); i++)
         unsetenv(settings[i]);
     struct error error;

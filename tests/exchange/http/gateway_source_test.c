@@ -24,10 +24,16 @@ static bool hear(struct source_observer *observer, const struct source_report *r
     return true;
 }
 
+static struct source *source_at(const char *url, enum reach reach)
+{
+    return http_gateway_source(http_fixture.client,
+                               (struct gateway_route){ .url = url, .reach = reach });
+}
+
 static struct source *observed_source(const char *url, enum reach reach)
 {
     heard = (struct heard){ .observer = { hear } };
-    struct source *source = http_gateway_source(http_fixture.client, url, reach);
+    struct source *source = source_at(url, reach);
     source->observer = &heard.observer;
     return source;
 }
@@ -64,13 +70,19 @@ Test(gateway_source, each_answer_becomes_one_report)
         { "HTTP/1.1 200 OK\r\nContent-Length: 2097152\r\n\r\nh", SOURCE_RETRY, 0, "cut short" },
         { "HTTP/1.1 200 OK\r\nContent-Length: 2097153\r\n\r\nh", SOURCE_MISSING, 0, "larger" },
         { "HTTP/1.1 408 No\r\n\r\n", SOURCE_RETRY, 0, "HTTP 408" },
-        { "HTTP/1.1 504 No\r\nRetry-After: 3\r\n\r\n", SOURCE_RETRY, 0, "HTTP 504" },
+        { "HTTP/1.1 504 No\r\nRetry-After: 3\r\n\r\n", SOURCE_RETRY, 3000, "HTTP 504" },
+        { "HTTP/1.1 502 No\r\nRetry-After: 60\r\n\r\n", SOURCE_RETRY, 60000, "Retry-After 1m" },
+        { "HTTP/1.1 503 No\r\n\r\n", SOURCE_RETRY, 0, "HTTP 503" },
+        { "HTTP/1.1 500 No\r\n\r\ndisk on fire", SOURCE_RETRY, 0, "HTTP 500" },
+        { "HTTP/1.1 500 No\r\n\r\ngetting pieces containing cid bafy: none", SOURCE_MISSING, 0,
+          "" },
+        { "HTTP/1.1 500 No\r\n\r\nipld: could not find node", SOURCE_MISSING, 0, "HTTP 500" },
         { "HTTP/1.1 404 No\r\n\r\n", SOURCE_MISSING, 0, "HTTP 404" },
         { "HTTP/1.1 410 No\r\n\r\n", SOURCE_MISSING, 0, "HTTP 410" },
         { "HTTP/1.1 302 No\r\nLocation: /again\r\n\r\n", SOURCE_MISSING, 0, "redirects" },
-        { "HTTP/1.1 429 No\r\nRetry-After: 3\r\n\r\n", SOURCE_RETRY, 3000, "HTTP 429" },
-        { "HTTP/1.1 429 No\r\n\r\n", SOURCE_RETRY, 1000, "HTTP 429" },
-        { "HTTP/1.1 503 No\r\nRetry-After: Fri, 01 Jan 2100 00:00:00 GMT\r\n\r\n", SOURCE_RETRY,
+        { "HTTP/1.1 429 No\r\nRetry-After: 3\r\n\r\n", SOURCE_BUSY, 3000, "HTTP 429" },
+        { "HTTP/1.1 429 No\r\n\r\n", SOURCE_BUSY, 1000, "HTTP 429" },
+        { "HTTP/1.1 503 No\r\nRetry-After: Fri, 01 Jan 2100 00:00:00 GMT\r\n\r\n", SOURCE_BUSY,
           3600000, "HTTP 503" },
         { "HTTP/1.1 502 No\r\nRetry-After: soon\r\n\r\n", SOURCE_RETRY, 0, "HTTP 502" },
         { "", SOURCE_RETRY, 0, "" },
@@ -157,11 +169,9 @@ Test(gateway_source, an_unreachable_gateway_is_down_once)
 
 Test(gateway_source, there_is_one_for_each_url_and_reach)
 {
-    struct http_client *client = http_fixture.client;
-    struct source *named = http_gateway_source(client, "https://me:secret@a.test/", REACH_ANYWHERE);
-    struct source *again = http_gateway_source(client, "https://me:secret@a.test", REACH_ANYWHERE);
-    struct source *told =
-        http_gateway_source(client, "https://me:secret@a.test", REACH_PUBLIC_ONLY);
+    struct source *named = source_at("https://me:secret@a.test/", REACH_ANYWHERE);
+    struct source *again = source_at("https://me:secret@a.test", REACH_ANYWHERE);
+    struct source *told = source_at("https://me:secret@a.test", REACH_PUBLIC_ONLY);
     cr_assert_eq(named, again);
     cr_assert_neq(named, told);
     cr_assert_str_eq(named->name, "https://a.test");
@@ -189,6 +199,13 @@ Test(gateway_source, takes_32_requests_and_12_mib_or_96_requests_once_it_speaks_
         http_fixture_run();
         cr_assert_eq(source->limits.max_wants, i == 0 ? 32 : 96);
         cr_assert_eq(source->limits.max_bytes, 12 * MIB);
+
+        // An HTTP/2 request that is cancelled is not reset.
+        const struct cid cid = cid_of("1");
+        ask_numbers(source, 1, 2);
+        source->kind->cancel(source, &cid);
+        http_fixture_run();
+        cr_assert_eq(heard.count, 1 + i);
         source_release(source);
     }
 }

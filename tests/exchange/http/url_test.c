@@ -52,23 +52,54 @@ Test(http_url, says_what_is_wrong)
     }
 }
 
+// As the node sees this environment.
+static const char *proxy_now(bool is_https, const char *host)
+{
+    static struct proxies proxies;
+    proxies_fini(&proxies);
+    proxies_of_environment(&proxies);
+    json_t *json = proxies_to_json(&proxies);
+    proxies_fini(&proxies);
+    proxies_of_json(json, &proxies);
+    json_decref(json);
+    return proxy_for(&proxies, is_https, host);
+}
+
+Test(http_url, a_proxy_is_inherited_only_where_there_is_none)
+{
+    clearenv();
+    setenv("https_proxy", "own", 1);
+    setenv("no_proxy", "a.test", 1);
+    struct proxies proxies;
+    proxies_of_environment(&proxies);
+    const struct proxy_rule other = { (char[]){ "other" }, (char[]){ "b.test" } };
+    proxies_inherit(&proxies, &(struct proxies){ .http = other, .https = other });
+    cr_assert_str_eq(proxy_for(&proxies, true, "b.test"), "own");
+    cr_assert_str_eq(proxy_for(&proxies, false, "c.test"), "other");
+    cr_assert_null(proxy_for(&proxies, false, "a.test"));
+    cr_assert_null(proxy_for(&proxies, false, "b.test"));
+    proxies_fini(&proxies);
+}
+
 Test(http_url, the_proxy_follows_the_environment)
 {
     clearenv();
-    setenv("HTTP_PROXY", "ignored", 1);
-    cr_assert_null(proxy_for(false, "a.test"));
+    setenv("HTTP_PROXY", " caf\xe9\r", 1);
+    cr_assert_str_eq(proxy_now(false, "a.test"), "caf%E9");
+    setenv("REQUEST_METHOD", "GET", 1);
+    cr_assert_null(proxy_now(false, "a.test"));
     setenv("ALL_PROXY", "general", 1);
     setenv("https_proxy", "secure", 1);
-    cr_assert_str_eq(proxy_for(false, "a.test"), "general");
-    cr_assert_str_eq(proxy_for(true, "a.test"), "secure");
+    cr_assert_str_eq(proxy_now(false, "a.test"), "general");
+    cr_assert_str_eq(proxy_now(true, "a.test"), "secure");
 
     setenv("NO_PROXY", "a.test, .b.test,,*.c.test,10.16.0.0/12,::1,192.0.2.1/99", 1);
     const char *direct[] = { "a.test", "x.A.test", "b.test", "x.c.test", "10.31.0.1", "0::1" };
     const char *proxied[] = { "aa.test", "test", "10.32.0.1", "::2", "192.0.2.1" };
     for (size_t i = 0; i < COUNT_OF(direct); i++)
-        cr_assert_null(proxy_for(true, direct[i]), "%s", direct[i]);
+        cr_assert_null(proxy_now(true, direct[i]), "%s", direct[i]);
     for (size_t i = 0; i < COUNT_OF(proxied); i++)
-        cr_assert_not_null(proxy_for(true, proxied[i]), "%s", proxied[i]);
+        cr_assert_not_null(proxy_now(true, proxied[i]), "%s", proxied[i]);
     setenv("no_proxy", "*", 1);
-    cr_assert_null(proxy_for(true, "aa.test"));
+    cr_assert_null(proxy_now(true, "aa.test"));
 }
