@@ -1,6 +1,7 @@
 #include "cli/client/channel.h"
 
 #include "cli/client/helper.h"
+#include "cli/client/inheritance.h"
 #include "daemon/config/scope.h"
 #include "runtime/base/json_fields.h"
 #include "runtime/base/poll_wait.h"
@@ -27,10 +28,32 @@ static uint64_t timeout_ms(const struct channel *channel)
     return MAX(channel->config->timeout_ms, MIN_TIMEOUT_MS);
 }
 
-static bool find_owner(struct channel *channel, struct error *error)
+static bool owner_lives(const struct channel *channel)
+{
+    return repository_owner(&channel->repository).instance == channel->owner.instance;
+}
+
+// Only a new process can have higher limits. The wait is bounded, since the helper's command may be
+// waiting for this one; after it, the helper is better than none.
+static void outwait_helper(struct channel *channel, struct poll_wait *wait,
+                           const struct observer *observer)
+{
+    if (wait->waited_us == 0)
+        observer->note(NULL, "waiting for a command that is using %s under a lower ulimit",
+                       channel->repository.path);
+    repository_leave(&channel->repository, channel->client);
+    channel->client = 0;
+    while (poll_wait_sleep(wait) && owner_lives(channel))
+        continue;
+}
+
+static bool find_owner(struct channel *channel, const struct observer *observer,
+                       struct error *error)
 {
     const struct repository *repository = &channel->repository;
     struct poll_wait wait = { .slice_us = JOIN_SLICE_US, .limit_ms = timeout_ms(channel) };
+    struct poll_wait for_limits = { .slice_us = JOIN_SLICE_US,
+                                    .limit_ms = channel->config->timeout_ms };
     do {
         // Joining comes first: from then on a helper cannot leave.
         if (channel->client == 0)
@@ -40,8 +63,12 @@ static bool find_owner(struct channel *channel, struct error *error)
             !helper_start(channel->config, repository, timeout_ms(channel), error))
             return false;
         channel->owner = repository_owner(repository);
-        if (channel->client != 0 && channel->owner.instance != 0)
+        if (channel->client == 0 || channel->owner.instance == 0)
+            continue;
+        if (for_limits.waited_us / 1000 >= for_limits.limit_ms ||
+            !inheritance_has_tighter_limits(repository))
             return true;
+        outwait_helper(channel, &for_limits, observer);
     } while (poll_wait_sleep(&wait));
     return FAIL(error, STATUS_NOT_FOUND,
                 "the process that owns %s has been starting or stopping for %s", repository->path,
@@ -53,30 +80,29 @@ static bool set_option(const struct channel *channel, int level, int option, int
     return nn_setsockopt(channel->socket, level, option, &value, sizeof value) == 0;
 }
 
-static bool connect_socket(struct channel *channel, struct error *error)
+bool channel_connect(struct channel *channel, struct error *error)
 {
     channel->socket = wire_open(AF_SP, NN_REQ);
-    return (channel->socket >= 0 &&
-            set_option(channel, NN_REQ, NN_REQ_RESEND_IVL, RESEND_AFTER_MS) &&
-            set_option(channel, NN_SOL_SOCKET, NN_RCVTIMEO, REPLY_SLICE_MS) &&
-            nn_connect(channel->socket, repository_control_address(&channel->repository).text) >=
-                0) ||
-           FAIL(error, STATUS_FAILED, "open the control socket: %s", nn_strerror(nn_errno()));
+    channel->is_broken =
+        !(channel->socket >= 0 && set_option(channel, NN_REQ, NN_REQ_RESEND_IVL, RESEND_AFTER_MS) &&
+          set_option(channel, NN_SOL_SOCKET, NN_RCVTIMEO, REPLY_SLICE_MS) &&
+          nn_connect(channel->socket, repository_control_address(&channel->repository).text) >= 0);
+    return !channel->is_broken || FAIL_ERRNO(error, STATUS_FAILED, "open the control socket");
 }
 
-bool channel_open(struct channel *channel, const struct config *config, struct error *error)
+bool channel_join(struct channel *channel, const struct config *config,
+                  const struct observer *observer, struct error *error)
 {
     *channel = (struct channel){ .config = config, .socket = -1 };
     if (!repository_open(&channel->repository, config->repo, error))
         return false;
-    if (find_owner(channel, error) && connect_socket(channel, error))
+    if (find_owner(channel, observer, error))
         return true;
-    channel->is_broken = true;
     channel_close(channel);
     return false;
 }
 
-static json_t *make_hello(const struct config *config)
+static json_t *flags_for_daemon(const struct config *config)
 {
     json_t *flags = json_object();
     for (const struct setting *setting = settings; setting->name != NULL; setting++) {
@@ -86,9 +112,16 @@ static json_t *make_hello(const struct config *config)
     // A fetch may be narrower than its daemon, but not wider.
     if (config->network == NETWORK_PUBLIC && config_origin(config, "network") == ORIGIN_FLAG)
         json_object_set_new(flags, "network", config_value(config, setting_find("network")));
+    return flags;
+}
 
+static json_t *make_hello(const struct channel *channel)
+{
+    const struct config *config = channel->config;
+    json_t *flags = channel->owner.is_daemon ? flags_for_daemon(config) : json_object();
     struct fetch_scope scope;
     scope_of_config(config, &scope);
+    scope.offline |= channel->is_offline;
     json_t *hello = json_pack("{si so so}", "version", CONTROL_VERSION, "settings", flags, "scope",
                               scope_to_json(&scope));
     fetch_scope_fini(&scope);
@@ -105,7 +138,7 @@ void channel_send(struct channel *channel, const char *operation, json_t *argume
         json_pack("{sI sI ss so*}", "client", (json_int_t)channel->client, "sequence",
                   (json_int_t)++channel->sequence, "operation", operation, "arguments", arguments);
     if (channel->sequence == 1)
-        json_object_set_new(header, "hello", make_hello(channel->config));
+        json_object_set_new(header, "hello", make_hello(channel));
     if (channel->cancels)
         json_object_set_new(header, "cancel", json_true());
     channel->cancels = false;
@@ -116,11 +149,6 @@ void channel_send(struct channel *channel, const char *operation, json_t *argume
     if (nn_send(channel->socket, &message, NN_MSG, NN_DONTWAIT) < 0)
         nn_freemsg(message);
     json_decref(header);
-}
-
-static bool owner_lives(const struct channel *channel)
-{
-    return repository_owner(&channel->repository).instance == channel->owner.instance;
 }
 
 static bool await_reply(struct channel *channel, uint64_t slices, struct message *reply,
@@ -184,7 +212,7 @@ static void leave_node(struct channel *channel)
 
 void channel_close(struct channel *channel)
 {
-    if (!channel->is_broken)
+    if (!channel->is_broken && channel->socket >= 0)
         leave_node(channel);
     if (channel->socket >= 0)
         nn_close(channel->socket);

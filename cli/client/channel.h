@@ -1,6 +1,7 @@
 // A command's end of the control socket: one request at a time, each with a deadline.
 #pragma once
 
+#include "cli/client/observer.h"
 #include "daemon/config/config.h"
 #include "daemon/config/repository.h"
 #include "daemon/control/shared_memory.h"
@@ -13,13 +14,17 @@ struct channel {
     int socket;
     struct shared_memory memory;
     uint64_t sequence;
+    bool is_offline;  // whatever the settings say
     bool is_awaiting; // a request has had no reply yet
     bool cancels;     // the next request also cancels the command's wants
     bool is_broken;   // the node is gone or silent
 };
 
-MUST_CHECK bool channel_open(struct channel *channel, const struct config *config,
-                             struct error *error);
+// Finds or starts the node, which may fork.
+MUST_CHECK bool channel_join(struct channel *channel, const struct config *config,
+                             const struct observer *observer, struct error *error);
+// Starts threads. The channel needs closing even after a failure.
+MUST_CHECK bool channel_connect(struct channel *channel, struct error *error);
 void channel_close(struct channel *channel);
 
 // Takes `arguments`, which may be NULL. The reply to the request before must have been received.

@@ -4,6 +4,8 @@
 #include "cli/client/client.h"
 
 #include "cli/client/channel.h"
+#include "cli/client/inheritance.h"
+#include "cli/client/own_node.h"
 #include "runtime/base/json_fields.h"
 
 #include <stdlib.h>
@@ -20,7 +22,8 @@ struct delivery_batch {
 struct client {
     struct channel channel;
     const struct observer *observer;
-    bool awaits_fetch; // what the channel is awaiting: a fetch, else a put
+    struct own_node *own_node; // or NULL
+    bool awaits_fetch;         // what the channel is awaiting: a fetch, else a put
 
     struct block_source source;
     enum keep keep;
@@ -164,15 +167,22 @@ static bool wait_for_deliveries(struct block_source *source, struct error *error
 
 struct block_source *client_source(struct client *client, enum keep keep)
 {
+    if (client->own_node != NULL)
+        return own_node_source(client->own_node, keep);
     if (keep != client->keep)
         cancel_wants(&client->source);
     client->keep = keep;
     return &client->source;
 }
 
-uint32_t client_active_sources(const struct client *client)
+struct client *client_for_network(struct client *client)
 {
-    return client->active_sources;
+    return client->own_node != NULL ? own_node_client(client->own_node) : client;
+}
+
+uint32_t client_active_sources(struct client *client)
+{
+    return client_for_network(client)->active_sources;
 }
 
 static json_t *put_arguments(const struct client *client)
@@ -269,16 +279,25 @@ json_t *pin_request_to_json(const struct pin_request *request)
                      "max_bytes", (json_int_t)request->max_bytes);
 }
 
+bool client_prepare_pin(struct client *client, const struct pin_request *request,
+                        struct error *error)
+{
+    return client->own_node == NULL || request->offline ||
+           own_node_fetch_dag(client->own_node, &request->root, request->max_bytes, error);
+}
+
 bool client_pin(struct client *client, const struct pin_request *request, struct error *error)
 {
     const struct call_observer observer = { .shows_progress = !request->only_root };
-    return client_do(client, "pin", pin_request_to_json(request), &observer, error);
+    return client_prepare_pin(client, request, error) &&
+           client_do(client, "pin", pin_request_to_json(request), &observer, error);
 }
 
 char *client_resolve_name(struct client *client, const char *name, struct error *error)
 {
     json_t *arguments = json_pack("{so}", "name", text_to_json(view_of_string(name)));
-    json_t *result = client_call(client, "resolve_name", arguments, NULL, error);
+    json_t *result =
+        client_call(client_for_network(client), "resolve_name", arguments, NULL, error);
     char *path = result != NULL ? memory_copy_string(field_text(result, "path")) : NULL;
     json_decref(result);
     return path;
@@ -288,7 +307,7 @@ struct client *client_open(const struct config *config, const struct observer *o
                            struct error *error)
 {
     struct channel channel;
-    if (!channel_open(&channel, config, error))
+    if (!channel_join(&channel, config, observer, error))
         return NULL;
     struct client *client = NEW(struct client);
     client->channel = channel;
@@ -296,11 +315,25 @@ struct client *client_open(const struct config *config, const struct observer *o
     client->source =
         (struct block_source){ want_block, take_delivery, cancel_wants, wait_for_deliveries, 0 };
     client->sink.put = put_block;
-    return client;
+    client->channel.is_offline = !channel.owner.is_daemon && !config->offline &&
+                                 !config->is_temporary &&
+                                 !inheritance_has_our_network(&channel.repository, config);
+    if (client->channel.is_offline)
+        client->own_node = own_node_open(config, client, error);
+    if ((!client->channel.is_offline || client->own_node != NULL) &&
+        channel_connect(&client->channel, error))
+        return client;
+    client_close(client);
+    return NULL;
 }
 
 void client_close(struct client *client)
 {
+    struct error ignored; // what is left is for the cache
+    if (client->own_node != NULL && send_blocks(client, false, &ignored))
+        collect_reply(client, &ignored);
+    if (client->own_node != NULL)
+        own_node_close(client->own_node);
     cancel_wants(&client->source);
     channel_close(&client->channel);
     buffer_fini(&client->wants);

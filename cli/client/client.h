@@ -20,7 +20,9 @@ const struct observer *client_observer(const struct client *client);
 // The store, then the sources that the settings allow. Owned by the client.
 struct block_source *client_source(struct client *client, enum keep keep);
 // How many sources sent this command a block lately.
-uint32_t client_active_sources(const struct client *client);
+uint32_t client_active_sources(struct client *client);
+// For an operation that needs the network and not the store. See own_node.h.
+struct client *client_for_network(struct client *client);
 
 struct sink_options {
     bool for_cache; // more than the cache can hold then fails with STATUS_STORAGE
@@ -43,6 +45,10 @@ struct pin_request {
 };
 
 json_t *pin_request_to_json(const struct pin_request *request);
+// Comes before any other operation that would fetch a DAG into the store. Does nothing unless the
+// command has a node of its own, since the repository's node may then not fetch for it.
+MUST_CHECK bool client_prepare_pin(struct client *client, const struct pin_request *request,
+                                   struct error *error);
 // Returns once the whole DAG is durable and pinned.
 MUST_CHECK bool client_pin(struct client *client, const struct pin_request *request,
                            struct error *error);

@@ -1,5 +1,7 @@
 #include "cli/client/helper.h"
 
+#include "cli/client/inheritance.h"
+#include "cli/client/temporary_repository.h"
 #include "daemon/node.h"
 #include "runtime/base/file.h"
 #include "runtime/base/text.h"
@@ -40,6 +42,8 @@ static _Noreturn void run_helper(const struct config *config, const struct repos
     const int kept[] = { owned->run_directory, owned->locks, report };
     keep_only(kept, COUNT_OF(kept));
     prctl(PR_SET_NAME, "blockfetch-help");
+    inheritance_publish(owned, config);
+    temporary_repositories_clear(owned->path);
 
     struct error error = { .status = STATUS_OK };
     struct node *node = node_open(config, owned, false, &error);
@@ -49,6 +53,7 @@ static _Noreturn void run_helper(const struct config *config, const struct repos
     const bool reported = file_write(report, view_of(&error, sizeof error));
     close(report);
     const bool ran = node != NULL && node_run(node, &error);
+    temporary_repository_remove(config);
     exit(reported && ran ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 

@@ -100,5 +100,6 @@ const struct command command_car_export = {
         },
     .min_arguments = 1,
     .max_arguments = 1,
+    .needs = NEEDS_NETWORK,
     .run = run_car_export,
 };

@@ -203,5 +203,6 @@ const struct command command_car_import = {
     .options = options,
     .min_arguments = 1,
     .max_arguments = 1,
+    .needs = NEEDS_REPOSITORY,
     .run = run_car_import,
 };

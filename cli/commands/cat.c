@@ -33,5 +33,6 @@ const struct command command_cat = {
         },
     .min_arguments = 1,
     .max_arguments = 1,
+    .needs = NEEDS_NETWORK,
     .run = run_cat,
 };

@@ -1,6 +1,7 @@
 // Reads the command line. Options may stand anywhere, and "--" ends them.
 #include "cli/commands/command.h"
 
+#include "cli/client/temporary_repository.h"
 #include "cli/commands/advice.h"
 #include "cli/ui/output.h"
 #include "daemon/core/pinner.h"
@@ -222,6 +223,7 @@ void invocation_fini(struct invocation *invocation)
 {
     if (invocation->client != NULL)
         client_close(invocation->client);
+    temporary_repository_remove(&invocation->config);
     for (size_t i = 0; i < MAX_COMMAND_OPTIONS; i++)
         string_list_fini(&invocation->options[i]);
     string_list_fini(&invocation->arguments);
@@ -256,8 +258,14 @@ bool option_size(const struct invocation *invocation, const char *name, uint64_t
 
 struct client *invocation_client(struct invocation *invocation, struct error *error)
 {
+    struct config *config = &invocation->config;
+    const enum command_needs needs = invocation->command->needs;
+    if (config->repo == NULL && needs == NEEDS_NETWORK && !option_is_on(invocation, "pin") &&
+        !temporary_repository_make(config, error))
+        return NULL;
+    config->offline |= needs == NEEDS_REPOSITORY;
     if (invocation->client == NULL)
-        invocation->client = client_open(&invocation->config, &terminal_observer, error);
+        invocation->client = client_open(config, &terminal_observer, error);
     return invocation->client;
 }
 

@@ -15,6 +15,12 @@ struct command_option {
 
 struct invocation;
 
+enum command_needs {
+    NEEDS_BOTH,       // a lasting repository and the network
+    NEEDS_REPOSITORY, // it never fetches
+    NEEDS_NETWORK,    // it only reads: unless it has --pin, a temporary repository will do
+};
+
 struct command {
     const char *name;      // "get", "car export"
     const char *arguments; // "REF PATH"
@@ -22,6 +28,7 @@ struct command {
     const char *details;   // paragraphs, wrapped at 80 columns; may be NULL
     const char *examples;  // one command a line
     const struct command_option *options;
+    enum command_needs needs;
     size_t min_arguments, max_arguments;
     // On false, main reports the error and exits with its status.
     bool (*run)(struct invocation *invocation, struct error *error);

@@ -13,7 +13,7 @@ static bool run(struct invocation *invocation, struct error *error)
         return false;
     json_t *arguments =
         json_pack("{so}", "address", text_to_json(text_trim(view_of_string(address))));
-    json_t *result = client_call(client, "connect", arguments, NULL, error);
+    json_t *result = client_call(client_for_network(client), "connect", arguments, NULL, error);
     if (result == NULL)
         return false;
 
@@ -37,5 +37,6 @@ const struct command command_connect = {
     .examples = "blockfetch connect /ip4/192.0.2.7/tcp/4001/p2p/ID",
     .min_arguments = 1,
     .max_arguments = 1,
+    .needs = NEEDS_NETWORK,
     .run = run,
 };

@@ -40,23 +40,52 @@ static bool judge(const json_t *report, bool repairs, struct error *error)
     return FAIL(error, STATUS_INVALID, "the index cannot be repaired: restore a backup");
 }
 
+static json_t *check(struct client *client, bool repairs, struct error *error)
+{
+    json_t *pins = json_array();
+    const struct call_observer observer = { client_collect_item, pins, true };
+    json_t *report =
+        client_call(client, "fsck", json_pack("{sb}", "repair", repairs), &observer, error);
+    if (report != NULL)
+        json_object_set(report, "incomplete_pins", pins);
+    json_decref(pins);
+    return report;
+}
+
+// For a command with a node of its own, for which the repair could fetch nothing.
+static bool complete_pins(struct client *client, json_t *report, struct error *error)
+{
+    const json_t *pins = json_object_get(report, "incomplete_pins");
+    if (json_array_size(pins) == 0)
+        return true;
+    json_object_del(report, "fetch_error");
+    for (size_t i = 0; i < json_array_size(pins); i++) {
+        struct pin_request request = { 0 };
+        if (!cid_parse(view_of_string(field_text(json_array_get(pins, i), "cid")), &request.root,
+                       error) ||
+            !client_prepare_pin(client, &request, error))
+            json_object_set_new(report, "fetch_error",
+                                text_to_json(view_of_string(error->message)));
+    }
+    json_t *again = client_sync(client, error) ? check(client, true, error) : NULL;
+    if (again == NULL)
+        return false;
+    json_object_set(report, "incomplete_pins", json_object_get(again, "incomplete_pins"));
+    json_object_set(report, "remaining_faults", json_object_get(again, "remaining_faults"));
+    json_decref(again);
+    return true;
+}
+
 static bool run(struct invocation *invocation, struct error *error)
 {
     const bool repairs = option_is_on(invocation, "repair");
     struct client *client = invocation_client(invocation, error);
-    if (client == NULL)
-        return false;
-    json_t *pins = json_array();
-    const struct call_observer observer = { .item = client_collect_item,
-                                            .context = pins,
-                                            .shows_progress = true };
-    json_t *report =
-        client_call(client, "fsck", json_pack("{sb}", "repair", repairs), &observer, error);
-    if (report == NULL) {
-        json_decref(pins);
+    json_t *report = client != NULL ? check(client, repairs, error) : NULL;
+    if (report == NULL || (repairs && client_for_network(client) != client &&
+                           !complete_pins(client, report, error))) {
+        json_decref(report);
         return false;
     }
-    json_object_set_new(report, "incomplete_pins", pins);
     if (output_is_json())
         output_result(json_incref(report), "%s", "");
     else

@@ -23,5 +23,6 @@ const struct command command_gc = {
     .details = "Removes every block that no pin, and no put, import or pin in progress, holds.\n"
                "Other commands go on meanwhile. The cache stays within --cache-size anyway.",
     .examples = "blockfetch gc",
+    .needs = NEEDS_REPOSITORY,
     .run = run,
 };

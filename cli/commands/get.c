@@ -137,5 +137,6 @@ const struct command command_get = {
         },
     .min_arguments = 1,
     .max_arguments = 1,
+    .needs = NEEDS_NETWORK,
     .run = run_get,
 };

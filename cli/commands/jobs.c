@@ -112,6 +112,7 @@ const struct command command_jobs = {
     .summary = "List the background pins",
     .details = "Shows each job's id, state, bytes, total, rate, root, name and last error.",
     .examples = "blockfetch jobs\nblockfetch jobs wait 7\nblockfetch jobs cancel 7",
+    .needs = NEEDS_REPOSITORY,
     .run = run_list,
 };
 
@@ -123,6 +124,7 @@ const struct command command_jobs_wait = {
     .examples = "blockfetch jobs wait $(blockfetch pin add CID --background)",
     .min_arguments = 1,
     .max_arguments = SIZE_MAX,
+    .needs = NEEDS_REPOSITORY,
     .run = run_wait,
 };
 
@@ -134,5 +136,6 @@ const struct command command_jobs_cancel = {
     .examples = "blockfetch jobs cancel 7",
     .min_arguments = 1,
     .max_arguments = SIZE_MAX,
+    .needs = NEEDS_REPOSITORY,
     .run = run_cancel,
 };

@@ -80,5 +80,6 @@ const struct command command_ls = {
         },
     .min_arguments = 1,
     .max_arguments = 1,
+    .needs = NEEDS_NETWORK,
     .run = run_ls,
 };

@@ -35,5 +35,6 @@ const struct command command_peers = {
     .summary = "List the connected peers",
     .details = "Shows each peer's agent, security, delay, rates, and useful and duplicate bytes.",
     .examples = "blockfetch peers",
+    .needs = NEEDS_REPOSITORY,
     .run = run,
 };

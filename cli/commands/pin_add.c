@@ -55,18 +55,22 @@ static bool send_batch(struct pin_add *add, struct error *error)
 {
     if (json_array_size(add->batch) == 0)
         return true;
-    struct client *client = invocation_client(add->invocation, error);
     const struct call_observer observer = { report_outcome, add, true };
     const bool sent =
-        client != NULL && client_do(client, add->in_background ? "add_jobs" : "pin_many",
-                                    json_pack("{sO sI}", "pins", add->batch, "attempts",
-                                              (json_int_t)MIN(add->attempts, INT64_MAX)),
-                                    &observer, error);
+        client_do(add->invocation->client, add->in_background ? "add_jobs" : "pin_many",
+                  json_pack("{sO sI}", "pins", add->batch, "attempts",
+                            (json_int_t)MIN(add->attempts, INT64_MAX)),
+                  &observer, error);
     if (!sent && add->in_background && add->answered_count > 0)
         error_prefix(error, "after the first %zu of %zu pins", add->answered_count,
                      add->list.count);
     json_array_clear(add->batch);
     return sent;
+}
+
+static bool prepare_pin(struct pin_add *add, const struct pin_request *request, struct error *error)
+{
+    return add->in_background || client_prepare_pin(add->invocation->client, request, error);
 }
 
 static void add_to_batch(struct pin_add *add, const struct listed_pin *pin)
@@ -80,7 +84,8 @@ static void add_to_batch(struct pin_add *add, const struct listed_pin *pin)
         error_set(&error, STATUS_USAGE,
                   "a direct pin keeps one block, and every pin here a whole DAG: to pin that, give "
                   "the CID alone");
-    } else if (root_of_ref(add->invocation, pin->ref, &request.root, &origin, &error)) {
+    } else if (root_of_ref(add->invocation, pin->ref, &request.root, &origin, &error) &&
+               prepare_pin(add, &request, &error)) {
         request.origin = cid_equal(&origin, &request.root) ? NULL : &origin;
         json_array_append_new(add->batch, pin_request_to_json(&request));
         return;
@@ -133,7 +138,8 @@ static bool run(struct invocation *invocation, struct error *error)
     struct pin_add add = { .invocation = invocation,
                            .in_background = option_is_on(invocation, "background"),
                            .batch = json_array() };
-    bool goes_on = read_list(&add, error) && read_limits(&add, error);
+    bool goes_on = read_list(&add, error) && read_limits(&add, error) &&
+                   (add.list.count == 0 || invocation_client(invocation, error) != NULL);
     add.failures.total = add.list.count;
     for (size_t i = 0; goes_on && i < add.list.count; i++) {
         add_to_batch(&add, &add.list.items[i]);

@@ -37,7 +37,7 @@ static bool run(struct invocation *invocation, struct error *error)
     struct resolved_ref content;
     const bool found =
         reference_open(&content, invocation, invocation->arguments.items[0], KEEP_CACHED, error) &&
-        list_providers(content.client, &content.cid, error);
+        list_providers(client_for_network(content.client), &content.cid, error);
     resolved_ref_close(&content);
     return found;
 }
@@ -53,5 +53,6 @@ const struct command command_providers = {
                 "blockfetch providers CID --network private --router http://127.0.0.1:8080",
     .min_arguments = 1,
     .max_arguments = 1,
+    .needs = NEEDS_NETWORK,
     .run = run,
 };

@@ -147,5 +147,6 @@ const struct command command_put = {
     .options = options,
     .min_arguments = 1,
     .max_arguments = 1,
+    .needs = NEEDS_REPOSITORY,
     .run = run_put,
 };

@@ -61,5 +61,6 @@ const struct command command_stat = {
     .options = (const struct command_option[]){ { 0 } },
     .min_arguments = 1,
     .max_arguments = 1,
+    .needs = NEEDS_NETWORK,
     .run = run_stat,
 };

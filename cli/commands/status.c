@@ -74,6 +74,11 @@ static bool run(struct invocation *invocation, struct error *error)
         return false;
 
     const bool has_daemon = field_is_true(status, "daemon");
+    if (!has_daemon) { // a helper has them from whichever command started it
+        json_set_name(status, "repo", view_of_string(invocation->config.repo));
+        json_object_set_new(status, "cache_size",
+                            json_integer((json_int_t)invocation->config.cache_bytes));
+    }
     if (has_daemon)
         output_result(json_incref(status), "daemon      %s, pid %" PRIu64 ", up %s",
                       field_text(status, "version"), COUNT("pid"),
@@ -100,5 +105,6 @@ const struct command command_status = {
     .summary = "Show the state of the store and the daemon",
     .examples = "blockfetch status\nblockfetch daemon & blockfetch status --wait",
     .options = options,
+    .needs = NEEDS_REPOSITORY,
     .run = run,
 };

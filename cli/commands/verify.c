@@ -104,5 +104,6 @@ const struct command command_verify = {
     .options = (const struct command_option[]){ { 0 } },
     .min_arguments = 2,
     .max_arguments = 2,
+    .needs = NEEDS_NETWORK,
     .run = run_verify,
 };

@@ -17,7 +17,7 @@ enum { MAX_SETTINGS = 32, MAX_LIST_VALUES = 4096 };
 
 // Text that is not set is NULL.
 struct config {
-    char *repo;
+    char *repo; // NULL if none is named and HOME has no room for one
     bool json;
     enum network_setting network;
     bool offline;
@@ -41,6 +41,7 @@ struct config {
     enum log_format log_format;
 
     enum origin origins[MAX_SETTINGS]; // in the order of `settings`
+    bool is_temporary;                 // the repository is for this command alone
     bool is_file_closed;               // it is another user's, and was not read
 };
 

@@ -6,6 +6,8 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -160,22 +162,41 @@ static bool read_file(struct config *config, struct error *error)
     return valid;
 }
 
-static bool choose_repository(struct config *config, struct error *error)
+// Whether the directory exists, or could be made.
+static bool is_usable(const char *path)
+{
+    char *known = memory_copy_string(path);
+    bool is_whole = true;
+    struct stat status = { 0 };
+    for (; stat(known, &status) != 0 && errno == ENOENT; is_whole = false) {
+        char *parent = memory_copy_string(dirname(known));
+        free(known);
+        known = parent;
+    }
+    const bool usable =
+        status.st_mode != 0 && (is_whole || faccessat(AT_FDCWD, known, W_OK, AT_EACCESS) == 0);
+    free(known);
+    return usable;
+}
+
+static void choose_repository(struct config *config)
 {
     const char *data_home = getenv("XDG_DATA_HOME");
     const char *home = getenv("HOME");
     char *given = config->repo;
     if (given != NULL && (strncmp(given, "~/", 2) != 0 || home == NULL))
-        return true;
+        return;
     if (given != NULL) // the shell leaves the tilde in --repo=~/x
         config->repo = memory_printf("%s%s", home, given + 1);
     else if (data_home != NULL && data_home[0] == '/')
         config->repo = memory_printf("%s/blockfetch", data_home);
     else if (home != NULL && home[0] != '\0')
         config->repo = memory_printf("%s/.local/share/blockfetch", home);
+    if (given == NULL && config->repo != NULL && !is_usable(config->repo)) {
+        free(config->repo);
+        config->repo = NULL;
+    }
     free(given);
-    return config->repo != NULL ||
-           FAIL(error, STATUS_USAGE, "HOME is not set: name a repository with --repo");
 }
 
 bool config_load(struct config *config, struct error *error)
@@ -184,5 +205,6 @@ bool config_load(struct config *config, struct error *error)
         if (!read_variable(config, *variable, error))
             return false;
     }
-    return choose_repository(config, error) && read_file(config, error);
+    choose_repository(config);
+    return config->repo == NULL || read_file(config, error);
 }

@@ -27,6 +27,7 @@
 #define HELPERS_AT (1 * RANGE_BYTES)
 #define DAEMONS_AT (2 * RANGE_BYTES)
 #define CLIENTS_AT (3 * RANGE_BYTES)
+#define PUBLISHED_AT(slot) ((4 + (off_t)(slot)) * RANGE_BYTES)
 
 enum { GUARD_SLICE_US = 1000, GUARD_TIMEOUT_MS = 1000 };
 
@@ -122,6 +123,9 @@ bool repository_open(struct repository *repository, const char *path, struct err
 {
     *repository =
         (struct repository){ .path = path, .run_directory = -1, .locks = -1, .is_ours = true };
+    if (path == NULL)
+        return FAIL(error, STATUS_USAGE,
+                    "HOME is not set, or cannot be written: name a repository with --repo");
     if (!check_not_unrelated(repository, error))
         return false;
     if (open_run_directory(repository)) {
@@ -256,6 +260,17 @@ struct repository_owner repository_owner(const struct repository *repository)
     const off_t at = find_lock(repository, F_RDLCK, HELPERS_AT, 2 * RANGE_BYTES);
     return (struct repository_owner){ .instance = at < 0 ? 0 : (uint64_t)at,
                                       .is_daemon = at >= DAEMONS_AT };
+}
+
+void repository_publish(const struct repository *repository, unsigned slot, uint64_t value)
+{
+    try_lock(repository, F_WRLCK, PUBLISHED_AT(slot) + (off_t)value, 1);
+}
+
+uint64_t repository_published(const struct repository *repository, unsigned slot)
+{
+    const off_t at = find_lock(repository, F_RDLCK, PUBLISHED_AT(slot), RANGE_BYTES);
+    return at < 0 ? REPOSITORY_MAX_PUBLISHED : (uint64_t)(at - PUBLISHED_AT(slot));
 }
 
 uint64_t repository_try_join(const struct repository *repository)

@@ -56,6 +56,11 @@ void repository_declare_ready(const struct repository *repository, bool is_daemo
 void repository_withdraw_daemon(const struct repository *repository);
 struct repository_owner repository_owner(const struct repository *repository);
 
+// Numbers that the owner shows to commands while it lives. An empty slot reads as the largest.
+#define REPOSITORY_MAX_PUBLISHED ((uint64_t)1 << 51)
+void repository_publish(const struct repository *repository, unsigned slot, uint64_t value);
+uint64_t repository_published(const struct repository *repository, unsigned slot);
+
 // A client holds its id while it lives. Joining gives 0 while a helper is leaving.
 uint64_t repository_try_join(const struct repository *repository);
 void repository_leave(const struct repository *repository, uint64_t client);

@@ -1,4 +1,7 @@
-#include "tests/support/shell.h"
+#include "tests/support/nodes.h"
+
+#include <signal.h>
+#include <unistd.h>
 
 TestSuite(config_command, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 60);
 
@@ -40,4 +43,30 @@ Test(config_command, the_default_repository_is_in_the_data_home)
     run_ok("%s HOME=$PWD/home blockfetch id --repo=~/named && test -d home/named", bare);
     run_ok("%s XDG_DATA_HOME=$PWD/data blockfetch id && test -d data/blockfetch", bare);
     run_failing(2, "HOME is not set", "%s -u HOME blockfetch id", bare);
+}
+
+Test(config_command, without_a_usable_home_reading_works_and_leaves_nothing)
+{
+    write_random_file("file", MIB, 1);
+    const struct test_node peer = blockfetch_start("peer", "");
+    const char *cid = run_ok("mkdir tmp closed && chmod 555 closed && %s put file", peer.cli);
+    const char *bare = sandbox_printf("%s env -u BLOCKFETCH_REPO -u XDG_DATA_HOME",
+                                      geteuid() == 0 ? "setpriv --bounding-set -dac_override" : "");
+    static const char *const homes[] = { "-u HOME", "HOME=", "HOME=/dev/null",
+                                         "HOME=$PWD/closed/absent" };
+    for (size_t i = 0; i < COUNT_OF(homes); i++) {
+        const char *cli = sandbox_printf("%s %s TMPDIR=$PWD/tmp blockfetch --peer %s", bare,
+                                         homes[i], peer.address);
+        cr_assert_str_eq(run_ok("%s put -n file", cli), cid);
+        run_ok("%s get %s -o out && cmp out file && rm out && %s config", cli, cid, cli);
+        run_failing(2, "name a repository with --repo", "%s put file", cli);
+        run_failing(2, "name a repository with --repo", "%s get %s -o out --pin", cli, cid);
+        cr_assert_str_empty(run_ok("ls -A tmp"));
+    }
+    const pid_t killed =
+        start("%s -u HOME TMPDIR=$PWD/tmp blockfetch cat %s --peer %s --download-rate 1KiB", bare,
+              cid, peer.address);
+    run_until_ok("test -S tmp/*/run/control.sock");
+    finish(killed, SIGKILL);
+    run_until_ok("rmdir tmp");
 }
