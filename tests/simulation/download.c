@@ -15,12 +15,12 @@ static void want_next(struct sim_download *download)
 
 static void go_on(struct sim_download *download, size_t ended)
 {
-    const size_t settled = download->first + download->arrived + download->failed;
+    const size_t finished = download->first + download->arrived + download->failed;
     download->wanted_bytes -= world_block(download->node->world, ended)->data.length;
-    while (download->next < download->end && download->next - settled < WINDOW_WANTS &&
+    while (download->next < download->end && download->next - finished < WINDOW_WANTS &&
            download->wanted_bytes < WINDOW_BYTES)
         want_next(download);
-    if (settled == download->end)
+    if (finished == download->end)
         sim_download_stop(download);
 }
 

@@ -237,7 +237,7 @@ static uint64_t received_bytes(const struct bitswap_peer *peer)
 {
     const struct link_end *end = end_of(peer);
     return end->received_bytes +
-           (end->other->options.chatters ? 100 * world_now_ms(end->node->world) : 0);
+           (end->other->options.sends_noise ? 100 * world_now_ms(end->node->world) : 0);
 }
 
 static void ban(struct bitswap_peer *peer, const char *reason)

@@ -140,7 +140,7 @@ Test(lookup_timeout, shuffling_for_a_fleet_starves_no_block)
     }
 }
 
-Test(lookup_timeout, a_source_that_trickles_does_not_keep_a_block_from_a_faster_one)
+Test(lookup_timeout, a_source_that_is_slow_does_not_keep_a_block_from_a_faster_one)
 {
     struct world *world = world_new(11, 400, 32 * KIB, 32 * KIB);
     world_add_seeder(world, (struct sim_options){ .upload_rate = 6 * KIB });
@@ -152,7 +152,7 @@ Test(lookup_timeout, a_source_that_trickles_does_not_keep_a_block_from_a_faster_
     world_free(world);
 }
 
-Test(lookup_timeout, sources_that_only_chatter_do_not_hide_one_that_has_the_blocks)
+Test(lookup_timeout, sources_that_only_send_noise_do_not_hide_one_that_has_the_blocks)
 {
     enum { SOURCES = 20 };
     for (uint64_t seed = 0; seed < 2 * SOURCES; seed++) {
@@ -163,7 +163,7 @@ Test(lookup_timeout, sources_that_only_chatter_do_not_hide_one_that_has_the_bloc
             else if (random_chance(&world->random, 50))
                 world_add_node(world, near);
             else
-                sim_set_stalled(world_add_node(world, (struct sim_options){ .chatters = true }),
+                sim_set_stalled(world_add_node(world, (struct sim_options){ .sends_noise = true }),
                                 true);
         }
         struct sim_download download;
@@ -213,7 +213,7 @@ Test(lookup_timeout, under_32_kib_in_a_timeout_buys_no_time)
 Test(lookup_timeout, bytes_that_never_make_a_block_buy_32_timeouts_at_most)
 {
     struct world *world = world_new(3, 1, CHUNK, CHUNK);
-    sim_set_stalled(world_add_node(world, (struct sim_options){ .chatters = true }), true);
+    sim_set_stalled(world_add_node(world, (struct sim_options){ .sends_noise = true }), true);
     struct sim_download download;
     start_download(&download, world);
     sim_download_await(&download);

@@ -5,7 +5,7 @@
 #include <criterion/criterion.h>
 #include <stdlib.h>
 
-enum { ROOT_BYTES = 2000, SETTLE_MS = 120000 };
+enum { ROOT_BYTES = 2000, DRAIN_MS = 120000 };
 
 struct sim_block {
     struct table_entry entry;
@@ -41,7 +41,7 @@ void world_free(struct world *world)
         cr_assert_eq(scheduler_stats(world->nodes[i]->scheduler).requests, 0);
         sim_set_stalled(world->nodes[i], false);
     }
-    virtual_runtime_advance(world->runtime, SETTLE_MS);
+    virtual_runtime_advance(world->runtime, DRAIN_MS);
     for (size_t i = 0; i < world->node_count; i++) {
         const struct sim_node *node = world->nodes[i];
         cr_assert_eq(node->engine.queued_bytes, 0);

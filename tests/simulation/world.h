@@ -15,7 +15,7 @@ struct sim_options {
     uint64_t upload_rate;   // 0 for no cap
     uint64_t download_rate; // the scheduler's limit
     bool lies;              // every block that it sends is wrong
-    bool chatters;          // bytes keep coming from it that never make a message
+    bool sends_noise;       // bytes keep coming from it that never make a message
     bool is_old;            // Bitswap 1.1.0: it never says what it has or lacks
     bool is_foreign;        // not known to send one block after another
     unsigned loss_percent;  // of the wantlists that it is sent
@@ -51,7 +51,7 @@ struct world {
 
 // The blocks' sizes are drawn from that range; block 0 is small, like a root.
 struct world *world_new(uint64_t seed, size_t block_count, size_t min_bytes, size_t max_bytes);
-// Fails the test if a want, queued byte, task or timer is left once things have settled.
+// Fails the test if a want, queued byte, task or timer is left once things have ended.
 void world_free(struct world *world);
 uint64_t world_now_ms(const struct world *world);
 struct block *world_block(const struct world *world, size_t number);

@@ -1,5 +1,6 @@
 #include "exchange/http/gateway_source.h"
 #include "tests/exchange/http/fixture.h"
+#include "tests/support/network_namespace.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -154,6 +155,33 @@ Test(gateway_source, asks_many_at_once_and_each_only_once)
     source_release(source);
     http_fixture_run();
     cr_assert_eq(heard.count, 20 + connections);
+}
+
+static const uint8_t zeroes[512 << 10];
+
+static void serve_zeroes(void *context, struct http_call *call)
+{
+    (void)context;
+    http_reply(call, 200, "", view_of(zeroes, sizeof zeroes));
+}
+
+Test(gateway_source, a_slow_link_is_asked_for_what_it_brings_in_ten_seconds)
+{
+    network_namespace_enter();
+    http_fixture_stop(); // its DNS server is outside
+    http_fixture_start();
+    run_ok(
+        "ip link set lo mtu 1500 && tc qdisc add dev lo root tbf rate 1mbit burst 8k latency 1s");
+    const struct http_server *server =
+        http_fixture_serve((struct http_server_options){ .script = serve_zeroes });
+    struct source *source = observed_source(http_server_url(server), REACH_ANYWHERE);
+    const struct cid cid = cid_of_sha2_256(1, CODEC_RAW, view_of(zeroes, sizeof zeroes));
+    source->kind->ask(source, &cid, QUESTION_BLOCK);
+    http_fixture_run();
+    cr_assert_eq(heard.news, SOURCE_BLOCK);
+    cr_assert_eq(source->kind->received_bytes(source), sizeof zeroes);
+    cr_assert_lt(source->limits.max_bytes, 3 * MIB / 2);
+    source_release(source);
 }
 
 Test(gateway_source, an_unreachable_gateway_is_down_once)
