@@ -145,13 +145,19 @@ static enum parse read_section(struct car_reader *reader, struct car_section *se
         reader->consumed = reader->input.length; // the index, which a stream has no use for
         return PARSE_NEEDS_MORE;
     }
+    const struct view rest = unread(reader);
+    if (rest.length > 0 && (reader->stage == CAR_AT_PADDING || rest.data[0] == 0)) {
+        if (rest.data[0] != 0 || memcmp(rest.data, rest.data + 1, rest.length - 1) != 0)
+            return malformed(error, "data follows an empty section or padding");
+        reader->stage = CAR_AT_PADDING;
+        consume(reader, rest.length);
+        return PARSE_NEEDS_MORE;
+    }
     const char *too_long = "a block is over the limit of 2 MiB";
     const enum parse result =
         take_frame(reader, MAX_SECTION_BYTES, too_long, &section->data, error);
     if (result != PARSE_OK)
         return result;
-    if (section->data.length == 0)
-        return malformed(error, "a section is empty");
     if (!cid_take(&section->data, &section->cid, error))
         return PARSE_MALFORMED;
     return section->data.length <= BLOCK_MAX_BYTES ? PARSE_OK : malformed(error, too_long);
@@ -163,7 +169,7 @@ enum parse car_reader_next(struct car_reader *reader, struct car_section *sectio
     for (;;) {
         const enum car_stage stage = reader->stage;
         const uint64_t position = reader->position;
-        const enum parse result = stage == CAR_AT_SECTIONS    ? read_section(reader, section, error)
+        const enum parse result = stage >= CAR_AT_SECTIONS    ? read_section(reader, section, error)
                                   : stage == CAR_AT_START     ? read_header(reader, error)
                                   : stage == CAR_AT_V2_HEADER ? read_v2_header(reader, error)
                                                               : skip_to_v2_data(reader);
@@ -181,7 +187,7 @@ bool car_reader_finish(const struct car_reader *reader, struct error *error)
     const size_t left = unread(reader).length;
     if (reader->position == 0)
         return FAIL(error, STATUS_INVALID, "not a CAR file: it ends before its header does");
-    if (reader->stage != CAR_AT_SECTIONS || left > 0 || reader->position < reader->data_end)
+    if (reader->stage < CAR_AT_SECTIONS || left > 0 || reader->position < reader->data_end)
         return FAIL(error, STATUS_INVALID, "the CAR is cut short after %" PRIu64 " bytes",
                     reader->position + left);
     return true;

@@ -1,4 +1,5 @@
-// CAR files (https://ipld.io/specs/transport/car/): version 1 is written, 1 and 2 are read.
+// CAR files (https://ipld.io/specs/transport/car/): version 1 is written, 1 and 2 are read. Zeroes
+// may follow the last section, as they do in a Filecoin piece.
 #pragma once
 
 #include "blockstore/ipld/block.h"
@@ -15,7 +16,7 @@ struct car_section {
     struct view data;
 };
 
-enum car_stage { CAR_AT_START, CAR_AT_V2_HEADER, CAR_AT_V2_DATA, CAR_AT_SECTIONS };
+enum car_stage { CAR_AT_START, CAR_AT_V2_HEADER, CAR_AT_V2_DATA, CAR_AT_SECTIONS, CAR_AT_PADDING };
 
 // Takes a CAR in pieces of any size. If every piece is followed by car_reader_next until that needs
 // more, it holds no more than one piece and one block. All zeroes is a reader at the start.

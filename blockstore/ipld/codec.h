@@ -10,6 +10,7 @@ enum {
     CODEC_DAG_PB = 0x70,
     CODEC_DAG_CBOR = 0x71,
     CODEC_LIBP2P_KEY = 0x72,
+    CODEC_DAG_JOSE = 0x85,
     CODEC_DAG_JSON = 0x0129,
     CODEC_JSON = 0x0200,
 };

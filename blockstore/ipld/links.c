@@ -39,6 +39,8 @@ bool links_each(const struct block *block, link_visitor *visit, void *context, s
         return dag_cbor_each_link(block->data, visit, context, error);
     case CODEC_DAG_JSON:
         return dag_json_each_link(block->data, visit, context, error);
+    case CODEC_DAG_JOSE:
+        return dag_jose_each_link(block->data, visit, context, error);
     default:
         return refuse_codec(block, "links", error);
     }
@@ -62,6 +64,8 @@ bool links_follow_path(const struct block *block, struct view path, struct path_
         return dag_cbor_follow(block->data, step, error);
     case CODEC_DAG_JSON:
         return dag_json_follow(block->data, step, error);
+    case CODEC_DAG_JOSE:
+        return dag_jose_follow(block->data, step, error);
     default:
         return refuse_codec(block, "a path", error);
     }

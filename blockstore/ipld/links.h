@@ -1,5 +1,5 @@
 // The links of a block, whatever its codec: all that pin and export need to know, and paths through
-// dag-cbor and dag-json. Any thread may call these.
+// dag-cbor, dag-json and dag-jose. Any thread may call these.
 #pragma once
 
 #include "blockstore/ipld/block.h"
@@ -23,7 +23,7 @@ struct path_step {
     struct view rest; // what follows the link, without a leading '/'; it points into the path
 };
 
-// Follows '/'-separated map keys and list indexes in a dag-cbor or dag-json block as far as the
+// Follows '/'-separated map keys and list indexes in a block of those three codecs as far as the
 // first link. A segment that is not there fails with STATUS_NOT_FOUND.
 MUST_CHECK bool links_follow_path(const struct block *block, struct view path,
                                   struct path_step *step, struct error *error);

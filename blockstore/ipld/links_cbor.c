@@ -163,3 +163,35 @@ bool dag_cbor_follow(struct view data, struct path_step *step, struct error *err
     buffer_fini(&reader.keys);
     return followed;
 }
+
+// dag-jose (https://ipld.io/specs/codecs/dag-jose/spec/) is dag-cbor. If the bytes of a signed
+// payload are a CID, that is a link, by the name "link". What is encrypted shows none.
+static bool find_signed_link(struct view data, struct cid *link)
+{
+    struct error ignored;
+    struct cbor_reader reader = { .rest = data, .error = &ignored };
+    struct cbor_item_head item;
+    const bool found = take_item(&reader, &item) && item.kind == ITEM_MAP &&
+                       enter(&reader, item, view_of_string("payload")) &&
+                       take_item(&reader, &item) && item.kind == ITEM_BYTES &&
+                       cid_decode(item.bytes, link, &ignored);
+    buffer_fini(&reader.keys);
+    return found;
+}
+
+bool dag_jose_each_link(struct view data, link_visitor *visit, void *context, struct error *error)
+{
+    struct cid link;
+    return dag_cbor_each_link(data, visit, context, error) &&
+           (!find_signed_link(data, &link) || visit(context, &link, 0, error));
+}
+
+bool dag_jose_follow(struct view data, struct path_step *step, struct error *error)
+{
+    struct path_step past_link = { .reached_link = true, .rest = step->rest };
+    if (!view_equal(path_step_take_segment(&past_link), view_of_string("link")) ||
+        !find_signed_link(data, &past_link.link))
+        return dag_cbor_follow(data, step, error);
+    *step = past_link;
+    return dag_cbor_each_link(data, NULL, NULL, error);
+}

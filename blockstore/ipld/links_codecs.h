@@ -7,10 +7,13 @@ MUST_CHECK bool dag_cbor_each_link(struct view data, link_visitor *visit, void *
                                    struct error *error);
 MUST_CHECK bool dag_json_each_link(struct view data, link_visitor *visit, void *context,
                                    struct error *error);
+MUST_CHECK bool dag_jose_each_link(struct view data, link_visitor *visit, void *context,
+                                   struct error *error);
 
 // These consume step->rest, which starts as the whole path and is not empty.
 MUST_CHECK bool dag_cbor_follow(struct view data, struct path_step *step, struct error *error);
 MUST_CHECK bool dag_json_follow(struct view data, struct path_step *step, struct error *error);
+MUST_CHECK bool dag_jose_follow(struct view data, struct path_step *step, struct error *error);
 
 // Takes the next segment and the slashes after it.
 struct view path_step_take_segment(struct path_step *step);

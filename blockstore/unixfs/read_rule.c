@@ -51,27 +51,32 @@ static enum walk_shape shape_of_part(const struct dag_pb_link *link, uint64_t si
     return link->size == 0 ? SHAPE_UNKNOWN : SHAPE_LEAF;
 }
 
-static void add_parts(const struct expansion *file)
+static void add_part(const struct expansion *file, const struct dag_pb_link *link, uint64_t offset,
+                     uint64_t size)
 {
     const uint64_t start = file->options->offset;
     const uint64_t end = read_rule_end(file->options);
     // A part that claims to be empty is fetched, to check that, only if the whole file is.
     const bool whole = start == 0 && end >= file->node->owner->entry.size;
+    if (whole || (size > 0 && offset < end && offset + size > start))
+        walker_add(file->walker, &(struct walk_link){ .cid = link->cid,
+                                                      .size_hint = size + LEAF_OVERHEAD_BYTES,
+                                                      .shape = shape_of_part(link, size),
+                                                      .role = ROLE_PART,
+                                                      .offset = offset,
+                                                      .size = size });
+}
+
+static void add_parts(const struct expansion *file)
+{
     uint64_t offset = file->node->walk.link.offset + file->inner.data.length;
     struct block_size_cursor cursor = { 0 };
     struct dag_pb_link link;
     uint64_t size = 0;
     for (size_t at = 0; dag_pb_next_link(&file->outer, &at, &link) &&
                         unixfs_next_block_size(&file->inner, &cursor, &size);
-         offset += size) {
-        if (whole || (size > 0 && offset < end && offset + size > start))
-            walker_add(file->walker, &(struct walk_link){ .cid = link.cid,
-                                                          .size_hint = size + LEAF_OVERHEAD_BYTES,
-                                                          .shape = shape_of_part(&link, size),
-                                                          .role = ROLE_PART,
-                                                          .offset = offset,
-                                                          .size = size });
-    }
+         offset += size)
+        add_part(file, &link, offset, size);
 }
 
 static bool expand_file(const struct expansion *file, struct error *error)
@@ -126,29 +131,52 @@ static bool add_entry(const struct expansion *directory, const struct dag_pb_lin
     return true;
 }
 
-static bool check_names_differ(const struct dag_pb_node *outer, struct error *error)
-{
-    struct fingerprint_set names = { 0 };
-    struct dag_pb_link link;
-    bool distinct = true;
-    for (size_t at = 0; distinct && dag_pb_next_link(outer, &at, &link);)
-        distinct = fingerprint_set_add(&names, link.name);
-    fingerprint_set_fini(&names);
-    return distinct || refuse_name(link.name, "two entries have the duplicate name", error);
-}
-
-static bool expand_flat_directory(const struct expansion *directory, struct error *error)
+static bool has_ascending_names(const struct dag_pb_node *outer)
 {
     struct dag_pb_link link;
     struct view previous = { 0 };
-    bool ascending = true;
-    for (size_t at = 0; dag_pb_next_link(&directory->outer, &at, &link); previous = link.name) {
-        if (!add_entry(directory, &link, error))
+    for (size_t at = 0; dag_pb_next_link(outer, &at, &link); previous = link.name)
+        if (view_compare(previous, link.name) >= 0)
             return false;
-        ascending = ascending && view_compare(previous, link.name) < 0;
+    return true;
+}
+
+// A name that comes again with the same CID is taken once. With another CID it has two meanings,
+// which a listing shows and a tree cannot hold.
+static bool expand_flat_directory(const struct expansion *directory, struct error *error)
+{
+    const bool may_repeat = !has_ascending_names(&directory->outer);
+    struct fingerprint_set links = { 0 };
+    struct fingerprint_set names = { 0 };
+    struct buffer key = { 0 };
+    struct dag_pb_link link;
+    bool valid = true;
+    for (size_t at = 0; valid && dag_pb_next_link(&directory->outer, &at, &link);) {
+        if (may_repeat) {
+            key.length = 0;
+            buffer_append(&key, cid_bytes(&link.cid));
+            buffer_append(&key, link.name);
+            if (!fingerprint_set_add(&links, buffer_view(&key)))
+                continue;
+        }
+        valid = add_entry(directory, &link, error) &&
+                (!may_repeat || directory->options->levels != READ_ALL_LEVELS ||
+                 fingerprint_set_add(&names, link.name) ||
+                 refuse_name(link.name, "two different entries have the duplicate name", error));
     }
-    return ascending || directory->options->levels != READ_ALL_LEVELS ||
-           check_names_differ(&directory->outer, error);
+    fingerprint_set_fini(&links);
+    fingerprint_set_fini(&names);
+    buffer_fini(&key);
+    return valid;
+}
+
+static bool repeats_link(const struct dag_pb_node *outer, size_t first_at, size_t second_at)
+{
+    struct dag_pb_link first;
+    struct dag_pb_link second;
+    return dag_pb_next_link(outer, &first_at, &first) &&
+           dag_pb_next_link(outer, &second_at, &second) && view_equal(first.name, second.name) &&
+           cid_equal(&first.cid, &second.cid);
 }
 
 static uint64_t slots_of_name(const struct hamt_shape *shape, struct view name, uint32_t last_level)
@@ -160,7 +188,7 @@ static uint64_t slots_of_name(const struct hamt_shape *shape, struct view name, 
     return slots;
 }
 
-// Each slot is used once, each name lies where its hash says, and no inner shard is empty. So no
+// Each slot is taken once, each name lies where its hash says, and no inner shard is empty. So no
 // name comes twice, a listing agrees with a lookup, and no shard can be repeated to make a bomb.
 static bool expand_shard(const struct expansion *shard, struct error *error)
 {
@@ -176,13 +204,16 @@ static bool expand_shard(const struct expansion *shard, struct error *error)
     if (own->size >= shape.level_count)
         return FAIL(error, STATUS_INVALID, "shards nest deeper than their hash allows");
 
-    bool used[HAMT_MAX_FANOUT] = { false };
+    uint32_t used_by[HAMT_MAX_FANOUT] = { 0 }; // one more than the offset of the slot's link
     struct dag_pb_link link;
-    for (size_t at = 0; dag_pb_next_link(&shard->outer, &at, &link);) {
+    for (size_t at = 0, next = 0; dag_pb_next_link(&shard->outer, &next, &link); at = next) {
         uint32_t slot = 0;
-        if (!hamt_take_label(&shape, &link.name, &slot) || used[slot])
+        if (!hamt_take_label(&shape, &link.name, &slot) ||
+            (used_by[slot] > 0 && !repeats_link(&shard->outer, used_by[slot] - 1, at)))
             return refuse_name(link.name, "a shard has a bad or duplicate slot for", error);
-        used[slot] = true;
+        if (used_by[slot] > 0)
+            continue;
+        used_by[slot] = (uint32_t)at + 1;
         const uint64_t slots = own->offset << shape.slot_bits | slot;
         if (link.name.length == 0)
             walker_add(shard->walker, &(struct walk_link){ .cid = link.cid,
@@ -213,6 +244,21 @@ static bool is_file(const struct unixfs_node *node)
     return node->type == UNIXFS_FILE || node->type == UNIXFS_RAW;
 }
 
+// Early go-ipfs could put such a node, with a media type and the size, in front of a file.
+static void expand_metadata(const struct expansion *metadata)
+{
+    struct entry *entry = &metadata->node->entry;
+    struct dag_pb_link file;
+    entry->type = ENTRY_OTHER;
+    if (!metadata->inner.has_file_size || metadata->inner.file_size > INT64_MAX ||
+        !dag_pb_next_link(&metadata->outer, &(size_t){ 0 }, &file))
+        return;
+    entry->type = ENTRY_FILE;
+    entry->size = metadata->inner.file_size;
+    if (metadata->options->contents)
+        add_part(metadata, &file, 0, entry->size);
+}
+
 static bool expand_entry(const struct expansion *expansion, struct error *error)
 {
     struct entry *entry = &expansion->node->entry;
@@ -223,7 +269,7 @@ static bool expand_entry(const struct expansion *expansion, struct error *error)
     if (is_file(&expansion->inner))
         return expand_file(expansion, error);
     if (expansion->inner.type == UNIXFS_METADATA) {
-        entry->type = ENTRY_OTHER;
+        expand_metadata(expansion);
         return true;
     }
     if (expansion->inner.type == UNIXFS_SYMLINK) {
@@ -240,8 +286,8 @@ static bool expand_entry(const struct expansion *expansion, struct error *error)
                           : expand_flat_directory(expansion, error);
 }
 
-// A raw block reads as a file node without links, and what is not UnixFS as UNIXFS_METADATA, the
-// one type that has no meaning for us.
+// A raw block reads as a file node without links, and what is not UnixFS as a Metadata node
+// that describes nothing.
 static bool decode(struct expansion *expansion, struct error *error)
 {
     const struct walk_node *node = &expansion->node->walk;

@@ -108,7 +108,8 @@ static bool follow(void *context, struct walker *walker, struct walk_node *node,
     const char *rest = path_from(resolver, node);
     if (node->link.cid.codec == CODEC_DAG_PB)
         return follow_dag_pb(resolver, walker, node, view_of(rest, strcspn(rest, "/")), error);
-    if (node->link.cid.codec != CODEC_DAG_CBOR && node->link.cid.codec != CODEC_DAG_JSON)
+    if (node->link.cid.codec != CODEC_DAG_CBOR && node->link.cid.codec != CODEC_DAG_JSON &&
+        node->link.cid.codec != CODEC_DAG_JOSE)
         return FAIL(error, STATUS_NOT_FOUND, "is a file, not a directory");
     struct path_step step;
     if (!links_follow_path(node->block, view_of_string(rest), &step, error))

@@ -172,8 +172,8 @@ const struct command command_block_stat = {
 };
 
 static const struct command_option put_options[] = {
-    { "codec", 0, "NAME", "raw, dag-pb, dag-cbor, dag-json, cbor or json (raw)" },
-    { "hash", 0, "NAME", "sha3-512, blake2b-256 or the like (sha2-256)" },
+    { "codec", 0, "NAME", "raw, cbor, json, or dag-pb, -cbor, -json, -jose (raw)" },
+    { "hash", 0, "NAME", "blake3, sha3-512 or the like (sha2-256)" },
     { "pin", 0, NULL, "Pin it, with all that it links to" },
     PIN_OPTIONS,
     { 0 },

@@ -129,7 +129,7 @@ Test(car, malformed_input_is_refused_with_the_cause)
         { "1ca2" ROOTS "81d82a5bffffffffffffffff" VERSION "01", "cut short" },
         { "15a2" ROOTS "81d82a4100" VERSION "01", "malformed CID" },
         { "12a2" VERSION "01" ROOTS "8000", "bytes follow" },
-        { NO_ROOTS "00", "at byte 18: a section is empty" },
+        { NO_ROOTS "00000401550000", "at byte 18: data follows an empty section" },
         { NO_ROOTS "ffffff01", "over the limit of 2 MiB" },
         { NO_ROOTS "ffffffffffffffffffff", "over the limit of 2 MiB" },
         { NO_ROOTS "020255", "malformed CID" },
@@ -148,6 +148,27 @@ Test(car, malformed_input_is_refused_with_the_cause)
         cr_assert_eq(error.status, STATUS_INVALID);
         assert_contains(error.message, cases[i][1]);
         blob_release(car);
+    }
+    buffer_fini(&copy);
+}
+
+Test(car, zeroes_after_the_last_section_are_padding)
+{
+    struct buffer copy = { 0 };
+    for (uint64_t seed = 0; seed < 20; seed++) {
+        struct buffer v1 = random_v1(&(struct random){ seed });
+        const size_t length = v1.length;
+        for (size_t i = 0; i <= seed * seed; i++)
+            buffer_append_byte(&v1, 0);
+        struct buffer v2 = as_v2(buffer_view(&v1), 0, LITERAL("index"));
+        for (size_t piece = 1; piece <= MIB; piece *= 32) {
+            cr_assert(transcribe(buffer_view(seed % 2 ? &v1 : &v2), piece, &copy));
+            cr_assert(view_equal(buffer_view(&copy), view_of(v1.data, length)));
+        }
+        buffer_append_byte(&v1, 1);
+        cr_assert_not(transcribe(buffer_view(&v1), seed % 2 ? 1 : MIB, &copy));
+        buffer_fini(&v1);
+        buffer_fini(&v2);
     }
     buffer_fini(&copy);
 }

@@ -60,7 +60,7 @@ Test(hash, weak_unknown_and_misfitting_hashes_are_refused_by_name)
         const char *message;
     } cases[] = {
         { 0x11, 20, "sha1 is refused" },         { 0xd5, 16, "md5 is refused" },
-        { 0x1e, 32, "blake3 is refused" },       { 0xb260, 32, "blake2s-256 is refused" },
+        { HASH_BLAKE3, 129, "gives fewer" },     { 0xb254, 20, "blake2s-160 is refused" },
         { 0xb200, 32, "0xb200 is refused" },     { 0xb210, 16, "blake2b-128 digest of 16 bytes" },
         { HASH_SHA2_256, 19, "under 20 bytes" }, { HASH_SHA2_256, 33, "gives fewer" },
     };

@@ -207,8 +207,25 @@ Test(reader, unsafe_and_duplicate_names_are_refused_in_a_tree_but_listed)
     }
     const struct built a = named("a", entry);
     const struct built b = named("b", entry);
-    assert_refused(build_directory(&builder, BUILT_LIST(a, b, a)), "duplicate name \"a\"");
+    const struct built other = named("a", build_text(&builder, "y"));
+    assert_refused(build_directory(&builder, BUILT_LIST(a, b, other)), "duplicate name \"a\"");
+    cr_assert(read_all(build_directory(&builder, BUILT_LIST(a, b, a, other, other)),
+                       (struct read_options){ .levels = 1, .ordered = true }));
+    cr_assert_str_eq(buffer_string(&log_text), "( (a )(b )(a ))");
     cr_assert(read_all(build_directory(&builder, BUILT_LIST(b, a)), whole_tree));
+}
+
+Test(reader, a_metadata_node_is_the_file_that_it_describes)
+{
+    const struct built text = build_text(&builder, "hello");
+    struct unixfs_node node = {
+        .type = UNIXFS_METADATA, .data = LITERAL("\n\1x"), .has_file_size = true, .file_size = 5
+    };
+    cr_assert(read_all(build_node(&builder, node, &text, 1),
+                       (struct read_options){ .contents = true, .offset = 1, .length = 3 }));
+    cr_assert_str_eq(buffer_string(&content), "ell");
+    node.file_size = 6;
+    assert_refused(build_node(&builder, node, &text, 1), "claims a size of 6");
 }
 
 static struct resolution resolve(struct built root, const char *first, const char *second,
@@ -268,7 +285,10 @@ Test(reader, shards_that_hide_or_repeat_entries_are_refused)
     const struct built file = build_text(&builder, "x");
     const struct built good = named("00470.txt", file);
     cr_assert(read_all(build_node(&builder, shard, &good, 1), whole_tree));
-    assert_refused(build_node(&builder, shard, BUILT_LIST(good, good)), "duplicate slot");
+    cr_assert(read_all(build_node(&builder, shard, BUILT_LIST(good, good)), whole_tree));
+    cr_assert_str_eq(buffer_string(&log_text), "( (470.txt ))");
+    const struct built other = named("00470.txt", build_text(&builder, "y"));
+    assert_refused(build_node(&builder, shard, BUILT_LIST(good, other)), "duplicate slot");
     assert_refused(build_node(&builder, shard, BUILT_LIST(named("01470.txt", file))), "wrong slot");
     assert_refused(build_node(&builder, shard, BUILT_LIST(named("00", file))), "not a shard");
     struct built chain = named("00", build_node(&builder, shard, NULL, 0));
