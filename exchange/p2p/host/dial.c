@@ -158,7 +158,9 @@ static void on_connection_lost(struct connection_watcher *watcher, const struct 
 static void connect_to(struct attempt *attempt, const struct sockaddr *ip)
 {
     struct peer_dial *peer_dial = attempt->peer_dial;
-    if (!reach_allows(attempt->reach, ip)) {
+    struct endpoint named;
+    if (!multiaddr_endpoint(&attempt->named, &named) ||
+        !reach_allows_named(attempt->reach, named.name, ip)) {
         end_attempt(attempt, "not a public address, and it came from a public source");
         return;
     }
@@ -170,6 +172,9 @@ static void connect_to(struct attempt *attempt, const struct sockaddr *ip)
         end_attempt(attempt, error.message);
         return;
     }
+    // A fake IP says nothing of where the peer is, and would make it look local.
+    if (ip_scope_of_named(named.name, ip) != ip_scope_of(ip))
+        attempt->connection->remote = attempt->named;
     attempt->watcher.lost = on_connection_lost;
     attempt->connection->watcher = &attempt->watcher;
 }

@@ -1,6 +1,7 @@
 // In a network namespace of its own, whose loopback also has a private and a public address.
 #include "exchange/p2p/host/connection.h"
 #include "tests/exchange/p2p/test_hosts.h"
+#include "tests/support/dns_server.h"
 #include "tests/support/network_namespace.h"
 #include "tests/support/samples.h"
 #include "tests/support/sockets.h"
@@ -52,4 +53,28 @@ Test(listen, one_public_address_cannot_take_every_connection)
     AWAIT(recv(fd, &(char){ 0 }, 1, MSG_DONTWAIT) == 0);
     cr_assert_eq(server->host->inbound_handshakes.count, MAX_CONNECTIONS_PER_ADDRESS);
     test_connect(test_host_new((struct host_options){ 0 }), server);
+}
+
+Test(listen, a_name_behind_a_fake_ip_proxy_is_a_public_peer_but_the_fake_ip_itself_is_refused)
+{
+    struct test_host *server = new_host_on_every_interface();
+    network_namespace_add_address("198.18.0.5");
+    struct dns_server *names = dns_server_start();
+    struct dns *dns = dns_new(test_runtime, dns_server_address(names));
+    dns_server_add(names, "peer.example.org", DNS_RECORD_A, "198.18.0.5");
+    struct test_host *client = test_host_new((struct host_options){ .dns = dns });
+    static const char *const literals[] = { "/ip4/198.18.0.5/tcp/4101",
+                                            "/dns4/198.18.0.5/tcp/4101" };
+    for (size_t i = 0; i < COUNT_OF(literals); i++)
+        assert_contains(test_dial(client, &server->id, literals[i], REACH_PUBLIC_ONLY),
+                        "not a public address");
+
+    const struct multiaddr private = multiaddr_of("/ip4/" PRIVATE_IP "/tcp/1");
+    host_add_announced_address(client->host, &private);
+    cr_assert_str_empty(
+        test_dial(client, &server->id, "/dns4/peer.example.org/tcp/4101", REACH_PUBLIC_ONLY));
+    AWAIT(server->identifies == 1);
+    cr_assert_eq(host_peer(server->host, &client->id)->listen_address_count, 0);
+    dns_close(dns);
+    dns_server_stop(names);
 }
