@@ -59,6 +59,11 @@ void host_unkeep(struct host *host, const struct peer_id *id)
         drop_peer_entry(&host->kept, peer_entry);
 }
 
+bool admission_is_kept(const struct host *host, const struct peer_id *id)
+{
+    return find_peer_entry(&host->kept, id) != NULL;
+}
+
 void host_disconnect(struct host *host, const struct peer_id *id, const char *reason)
 {
     const struct peer *peer = peer_find(host, id);
@@ -125,7 +130,7 @@ static bool is_trimmable(const struct connection *connection, uint64_t min_idle_
 {
     const struct host *host = connection->host;
     return runtime_now_ms(host->runtime) - connection->used_ms >= min_idle_ms &&
-           find_peer_entry(&host->kept, &connection->peer_id) == NULL;
+           !admission_is_kept(host, &connection->peer_id);
 }
 
 bool admission_should_trim(const struct connection *connection)
@@ -152,7 +157,7 @@ bool admission_allows_peer(struct host *host, const struct peer_id *id, bool dia
 {
     if (!admission_allows_id(host, id, error))
         return false;
-    const bool kept = find_peer_entry(&host->kept, id) != NULL;
+    const bool kept = admission_is_kept(host, id);
     return host->connections.count < host->max_connections ||
            admission_trim_one(host, dialled || kept ? 0 : TRIM_GRACE_MS) || kept ||
            FAIL(error, STATUS_NOT_FOUND, "all %u connections are in use", host->max_connections);

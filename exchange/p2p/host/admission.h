@@ -13,6 +13,7 @@ MUST_CHECK bool admission_allows_id(struct host *host, const struct peer_id *id,
 // After a handshake. May make room by failing the connection that has been idle longest.
 MUST_CHECK bool admission_allows_peer(struct host *host, const struct peer_id *id, bool dialled,
                                       struct error *error);
+bool admission_is_kept(const struct host *host, const struct peer_id *id);
 // Whether it is idle while the host is crowded.
 bool admission_should_trim(const struct connection *connection);
 // Fails the connection that has been idle longest, if that is `min_idle_ms` or more.

@@ -27,6 +27,8 @@ enum {
     STREAM_TIMEOUT_MS = 30000, // to agree on a protocol, to identify, or to end once released
     KEEP_ALIVE_MS = 10000,
     MAX_STALLED_KEEP_ALIVES = 3,
+    PATH_WATCH_MS = 10000,      // after a stream's traffic: time enough for a reply
+    KEPT_PATH_WATCH_MS = 30000, // a fetch may wait longer for its source
     TRIM_GRACE_MS = 10000,
     TRIM_IDLE_MS = 60000,
     LINGER_MS = 250,

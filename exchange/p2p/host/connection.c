@@ -130,6 +130,23 @@ void connection_ping(struct connection *connection)
     connection_wake(connection);
 }
 
+// A peer that dialled us, and that we need nothing from, may prefer to sit out a gap in its link.
+void connection_watch_path(struct connection *connection)
+{
+    const bool is_kept = admission_is_kept(connection->host, &connection->peer_id);
+    if (is_kept || connection->is_dialer)
+        connection->muxer->methods->watch_path(connection->muxer,
+                                               is_kept ? KEPT_PATH_WATCH_MS : PATH_WATCH_MS);
+}
+
+void connection_mark_used(struct connection *connection)
+{
+    const uint64_t now_ms = runtime_now_ms(connection->host->runtime);
+    if (now_ms / 1000 != connection->used_ms / 1000) // not for each of a second's messages
+        connection_watch_path(connection);
+    connection->used_ms = now_ms;
+}
+
 // Counts rounds rather than time, so that our own suspension is not held against the peer.
 static void keep_alive(struct connection *connection)
 {

@@ -54,6 +54,10 @@ struct connection *connection_over_pipe(struct host *host, struct byte_pipe *pip
                                         const struct peer_id *dialled);
 // Schedules whatever a change to its streams has made possible.
 void connection_wake(struct connection *connection);
+// Notices within seconds, for a while, if the path to the peer is gone.
+void connection_watch_path(struct connection *connection);
+// A stream has sent or received, so someone may now be waiting for the peer.
+void connection_mark_used(struct connection *connection);
 void connection_ping(struct connection *connection);
 // Closes once what is queued has left, or after LINGER_MS.
 void connection_drain(struct connection *connection);

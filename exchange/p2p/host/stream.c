@@ -107,7 +107,7 @@ static struct stream *new_stream(struct muxer_stream *muxed)
 static void mark_used(const struct stream *stream)
 {
     if (!stream->background)
-        stream->connection->used_ms = runtime_now_ms(stream->connection->host->runtime);
+        connection_mark_used(stream->connection);
 }
 
 static void apply_change(struct stream *stream)
@@ -343,8 +343,10 @@ struct stream *stream_open(struct host *host, const struct peer_id *id,
                            void *context)
 {
     const struct peer *peer = peer_find(host, id);
-    return peer != NULL ? stream_open_on(peer_newest_connection(peer), protocols, events, context)
-                        : NULL;
+    if (peer == NULL)
+        return NULL;
+    connection_watch_path(peer_newest_connection(peer));
+    return stream_open_on(peer_newest_connection(peer), protocols, events, context);
 }
 
 struct connection *stream_connection(const struct stream *stream)

@@ -13,6 +13,8 @@ struct byte_pipe_methods {
     size_t (*write)(struct byte_pipe *pipe, struct view bytes);
     // Reading is always watched. The side that dials gets one `ready` when it is connected.
     void (*watch_writable)(struct byte_pipe *pipe, bool is_watched);
+    // As the muxer's. NULL if the pipe has no path of its own.
+    void (*watch_path)(struct byte_pipe *pipe, uint64_t duration_ms);
     // Frees it. What was written still leaves.
     void (*close)(struct byte_pipe *pipe);
 };

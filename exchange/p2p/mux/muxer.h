@@ -63,6 +63,9 @@ struct muxer_methods {
     struct muxer_stream *(*next_progressed)(struct muxer *muxer);
     // Does nothing while a ping is unanswered.
     void (*ping)(struct muxer *muxer);
+    // For that long, reports `failed` within seconds if the other machine no longer acknowledges
+    // packets. A slow link, or a peer whose process is busy, is no failure.
+    void (*watch_path)(struct muxer *muxer, uint64_t duration_ms);
     // Says goodbye if the link takes it at once, and frees the muxer. Its streams are freed
     // already.
     void (*close)(struct muxer *muxer);

@@ -137,6 +137,13 @@ static void ping(struct muxer *muxer)
     yamux_ping(&self_of(muxer)->yamux, runtime_now_us(self_of(muxer)->runtime));
 }
 
+static void watch_path(struct muxer *muxer, uint64_t duration_ms)
+{
+    struct byte_pipe *pipe = self_of(muxer)->pipe;
+    if (pipe->methods->watch_path != NULL)
+        pipe->methods->watch_path(pipe, duration_ms);
+}
+
 // The last words are a go-away, or the handshake's alert.
 static void close_muxer(struct muxer *muxer)
 {
@@ -258,6 +265,7 @@ struct muxer *pipe_muxer_new(struct runtime *runtime, struct upgrader_context *c
         .send = send_batch,
         .next_progressed = next_progressed,
         .ping = ping,
+        .watch_path = watch_path,
         .close = close_muxer,
     };
     static const struct yamux_events yamux_events = { on_accept, on_data, on_finished, on_reset,

@@ -20,6 +20,17 @@ enum {
     MAX_SAMPLE_US = 1000000, // or a link that has slowed down would take minutes to show it
 };
 
+// A path is dead when no packet has come for DEAD_PATH_MS although the kernel has asked several
+// times, by retransmission or by keep-alive probe. The count grows slowly where round trips are
+// long. TCP_USER_TIMEOUT would not do: it also ends a connection whose reader has only paused.
+enum {
+    DEAD_PATH_MS = 7000,
+    DEAD_PATH_TRIES = 3,
+    PATH_CHECK_MS = 500,
+    PROBE_AFTER_S = 2,
+    PROBE_EVERY_S = 1,
+};
+
 static struct tcp_pipe *self_of(struct byte_pipe *pipe)
 {
     return CONTAINER_OF(pipe, struct tcp_pipe, base);
@@ -78,9 +89,41 @@ static void watch_writable(struct byte_pipe *pipe, bool is_watched)
     socket_watch(&self_of(pipe)->socket, self_of(pipe)->fd, true, is_watched);
 }
 
+static void set_probing(int fd, int is_on)
+{
+    set_tcp_option(fd, TCP_KEEPIDLE, PROBE_AFTER_S);
+    set_tcp_option(fd, TCP_KEEPINTVL, PROBE_EVERY_S);
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &is_on, sizeof is_on);
+}
+
+static void check_path(struct timer *timer)
+{
+    struct tcp_pipe *self = CONTAINER_OF(timer, struct tcp_pipe, path_check);
+    struct tcp_info info = { 0 };
+    getsockopt(self->fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof info });
+    if (info.tcpi_retransmits + info.tcpi_probes >= DEAD_PATH_TRIES &&
+        MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) >= DEAD_PATH_MS)
+        self->base.events->failed(self->base.user, "the network path to the peer is gone");
+    else if (runtime_now_ms(self->socket.runtime) < self->watched_until_ms)
+        timer_start(timer, PATH_CHECK_MS);
+    else
+        set_probing(self->fd, false);
+}
+
+static void watch_path(struct byte_pipe *pipe, uint64_t duration_ms)
+{
+    struct tcp_pipe *self = self_of(pipe);
+    self->watched_until_ms = runtime_now_ms(self->socket.runtime) + duration_ms;
+    if (timer_is_running(&self->path_check))
+        return;
+    set_probing(self->fd, true);
+    timer_start(&self->path_check, PATH_CHECK_MS);
+}
+
 static void close_pipe(struct byte_pipe *pipe)
 {
     struct tcp_pipe *self = self_of(pipe);
+    timer_stop(&self->path_check);
     socket_watcher_fini(&self->socket);
     close(self->fd);
     free(self);
@@ -109,12 +152,14 @@ struct byte_pipe *tcp_pipe_new(struct runtime *runtime, int fd, bool is_connecti
         .read = read_bytes,
         .write = write_bytes,
         .watch_writable = watch_writable,
+        .watch_path = watch_path,
         .close = close_pipe,
     };
     struct tcp_pipe *self = NEW(struct tcp_pipe);
     self->base = (struct byte_pipe){ .methods = &methods, .is_connected = !is_connecting };
     self->fd = fd;
     self->socket = (struct socket_watcher){ runtime, on_socket_ready, { 0 } };
+    timer_init(&self->path_check, runtime, check_path);
     set_tcp_option(fd, TCP_NODELAY, 1);
     start_sample(self, MIN_UNSENT_BYTES);
     socket_watch(&self->socket, fd, !is_connecting, is_connecting);

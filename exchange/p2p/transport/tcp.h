@@ -14,6 +14,8 @@ struct tcp_pipe {
     size_t unsent_bytes; // the most that the kernel may keep
     size_t sample_bytes; // sent since `sample_since_us`
     uint64_t sample_since_us;
+    struct timer path_check;
+    uint64_t watched_until_ms;
 };
 
 // Takes over the non-blocking socket, which was either accepted or is connecting.
