@@ -196,6 +196,11 @@ static void on_dialled(void *context, const struct error *error)
     struct address_group *group = context;
     struct p2p_peer *p2p_peer = group->p2p_peer;
     group->dial = NULL;
+    // A named peer that is only busy counts as reached, so the fetch waits its whole timeout for
+    // it.
+    if (error != NULL && group == &p2p_peer->groups[REACH_ANYWHERE] &&
+        dial_found_peer_busy(error) && bitswap_peer_is_source(&p2p_peer->peer))
+        source_report_up(&p2p_peer->peer.source);
     if (error == NULL)
         bitswap_peer_connected(&p2p_peer->peer);
     else if (p2p_peer->groups[REACH_PUBLIC_ONLY].dial == NULL &&

@@ -49,6 +49,9 @@ struct dial *host_dial(struct host *host, const struct peer_id *id,
                        const struct multiaddr *addresses, size_t address_count, enum reach reach,
                        dial_callback *done, void *context);
 void dial_cancel(struct dial *dial);
+// Whether a dial failed because the peer closed each connection unanswered, as Kubo does past its
+// limits. With REACH_ANYWHERE the dial has already tried for a few seconds.
+bool dial_found_peer_busy(const struct error *error);
 
 // Counted. A kept peer is never trimmed.
 void host_keep(struct host *host, const struct peer_id *id);

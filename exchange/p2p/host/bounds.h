@@ -24,7 +24,11 @@ enum {
     HANDSHAKE_TIMEOUT_MS = 10000,
     DIAL_TIMEOUT_MS = 15000,
     DIAL_STAGGER_MS = 250,
-    STREAM_TIMEOUT_MS = 30000, // to agree on a protocol, to identify, or to end once released
+    // go-libp2p takes 8 connections at once from one address, and after a burst of 16 one in 5 s.
+    // It closes the others unanswered, and charges for them too, so a retry must not come soon.
+    BUSY_PEER_TIMEOUT_MS = 7000,
+    BUSY_PEER_BACKOFF_MS = 500, // and up to as much again, at random
+    STREAM_TIMEOUT_MS = 30000,  // to agree on a protocol, to identify, or to end once released
     KEEP_ALIVE_MS = 10000,
     MAX_STALLED_KEEP_ALIVES = 3,
     PATH_WATCH_MS = 10000,      // after a stream's traffic: time enough for a reply

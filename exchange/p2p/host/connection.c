@@ -94,7 +94,10 @@ static void on_pass_ended(struct muxer *muxer, size_t received_bytes)
 
 static void on_failed(struct muxer *muxer, const char *reason)
 {
-    connection_fail(muxer->user, "%s", reason);
+    struct connection *connection = muxer->user;
+    if (connection->state == CONNECTION_OPENING)
+        connection->was_turned_away = muxer->is_connected && muxer->bytes_received == 0;
+    connection_fail(connection, "%s", reason);
 }
 
 static void take_down(struct connection *connection)

@@ -29,6 +29,7 @@ struct connection {
     struct muxer *muxer;
     struct multiaddr remote;
     bool is_dialer;
+    bool was_turned_away; // the peer took the connection, and ended it without a word
 
     // Once open.
     struct peer_id peer_id;

@@ -5,7 +5,13 @@
 #include "exchange/p2p/host/admission.h"
 #include "exchange/p2p/host/connection.h"
 
+#include <sodium.h>
 #include <stdlib.h>
+#include <string.h>
+
+static const char busy_reason[] =
+    "it closes connections unanswered: either it limits those from one address (a daemon here "
+    "would need only one), or it is not a libp2p peer, or its swarm key differs";
 
 struct peer_dial {
     struct host *host;
@@ -29,6 +35,8 @@ struct attempt {
     struct dns_query *query;
     struct connection *connection;
     struct connection_watcher watcher;
+    struct timer retry;
+    uint64_t retry_until_ms; // 0 until the peer has turned it away
 };
 
 struct dial {
@@ -57,6 +65,7 @@ static void free_attempt(struct attempt *attempt)
         if (connection->peer == NULL)
             connection_fail(connection, "no longer needed");
     }
+    timer_stop(&attempt->retry);
     list_remove(&attempt->link);
     free(attempt);
 }
@@ -148,11 +157,35 @@ static void on_dnsaddr_records(void *context, const struct dns_answer *answer)
     end_attempt(attempt, answer->error != NULL ? answer->error->message : failure);
 }
 
+static void start_attempt(struct attempt *attempt);
+
+static void on_retry(struct timer *timer)
+{
+    start_attempt(CONTAINER_OF(timer, struct attempt, retry));
+}
+
+// Strangers are not pressed: whoever found them has others to try.
 static void on_connection_lost(struct connection_watcher *watcher, const struct error *why)
 {
     struct attempt *attempt = CONTAINER_OF(watcher, struct attempt, watcher);
+    struct runtime *runtime = attempt->peer_dial->host->runtime;
+    const bool is_busy = attempt->connection->was_turned_away;
     attempt->connection = NULL;
-    end_attempt(attempt, why->message);
+    if (is_busy && attempt->retry_until_ms == 0) {
+        attempt->retry_until_ms = runtime_now_ms(runtime) + BUSY_PEER_TIMEOUT_MS;
+        timer_init(&attempt->retry, runtime, on_retry);
+    }
+    if (is_busy && attempt->reach == REACH_ANYWHERE &&
+        runtime_now_ms(runtime) < attempt->retry_until_ms)
+        timer_start(&attempt->retry,
+                    BUSY_PEER_BACKOFF_MS + randombytes_uniform(BUSY_PEER_BACKOFF_MS));
+    else
+        end_attempt(attempt, is_busy ? busy_reason : why->message);
+}
+
+bool dial_found_peer_busy(const struct error *error)
+{
+    return strstr(error->message, busy_reason) != NULL;
 }
 
 static void connect_to(struct attempt *attempt, const struct sockaddr *ip)

@@ -245,8 +245,7 @@ static void on_pipe_failed(void *user, const char *reason)
     const bool is_unanswered =
         self->base.is_connected && self->upgrader.state == UPGRADER_CHOOSING_SECURITY;
     char *text = memory_printf(
-        "%s%s", reason,
-        is_unanswered ? " (not a libp2p peer, too busy, or its swarm key differs)" : "");
+        "%s%s", reason, is_unanswered ? " (not a libp2p peer, or its swarm key differs)" : "");
     fail(self, text);
     free(text);
 }

@@ -89,8 +89,12 @@ static bool choose_security(struct upgrader *upgrader, struct view *input, struc
     struct upgrader_context *context = upgrader->context;
     if (!multistream_receive(&upgrader->select, input, find_among,
                              (void *)security_protocols(context), &upgrader->replies, error)) {
-        if (!upgrader->select.header_seen)
-            error_prefix(error, "not a libp2p peer, or its swarm key differs");
+        if (upgrader->select.header_seen)
+            return false;
+        error_prefix(error, "not a libp2p peer, or its swarm key differs");
+        // A dialer that hears nothing at all takes us for busy, and tries again.
+        if (!upgrader->dialer)
+            buffer_append_prefixed(&upgrader->replies, view_of_string("/multistream/1.0.0\n"));
         return false;
     }
     if (upgrader->select.agreed == NULL)

@@ -135,12 +135,13 @@ static void on_socket_ready(struct socket_watcher *socket, int fd, bool readable
     if (!pipe->is_connected) {
         int result = 0;
         getsockopt(fd, SOL_SOCKET, SO_ERROR, &result, &(socklen_t){ sizeof result });
+        // A reset or a close can overtake the news that the connection was made.
+        pipe->is_connected = result == 0 || result == ECONNRESET || result == EPIPE;
         if (result != 0) {
             socket_watch(socket, fd, false, false);
             pipe->events->failed(pipe->user, strerror(result));
             return;
         }
-        pipe->is_connected = true;
         watch_writable(pipe, false);
     }
     pipe->events->ready(pipe->user, readable, writable);
