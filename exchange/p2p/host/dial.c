@@ -2,6 +2,7 @@
 // resolve to further attempts. The next starts when the last has failed or has had a head start.
 #include "exchange/p2p/host/dial.h"
 
+#include "exchange/p2p/address/dnsaddr.h"
 #include "exchange/p2p/host/admission.h"
 #include "exchange/p2p/host/connection.h"
 
@@ -227,9 +228,7 @@ static void start_attempt(struct attempt *attempt)
     } else if (attempt->depth >= MAX_DNSADDR_DEPTH) {
         end_attempt(attempt, "dnsaddr records are nested too deeply");
     } else {
-        char *name = memory_printf("_dnsaddr.%s", endpoint.name);
-        attempt->query = dns_find_texts(dns, name, on_dnsaddr_records, attempt);
-        free(name);
+        attempt->query = dnsaddr_find_records(dns, &attempt->address, on_dnsaddr_records, attempt);
     }
 }
 
