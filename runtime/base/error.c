@@ -1,5 +1,6 @@
 #include "runtime/base/error.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -34,6 +35,12 @@ void error_set(struct error *error, enum status status, const char *format, ...)
 
 void error_set_errno(struct error *error, enum status status, const char *format, ...)
 {
+    // Whatever was being opened is not at fault, so it is not named.
+    if (errno == EMFILE || errno == ENFILE) {
+        error_set(error, status == STATUS_STORAGE ? status : STATUS_FAILED,
+                  "out of file descriptors (see ulimit -n): %m");
+        return;
+    }
     error_set(error, status, "%m");
     va_list arguments;
     va_start(arguments, format);

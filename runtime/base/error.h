@@ -27,7 +27,8 @@ struct error {
 
 PRINTF_LIKE(3) void error_set(struct error *error, enum status status, const char *format, ...);
 
-// As error_set, followed by ": " and the text of errno.
+// As error_set, followed by ": " and the text of errno. A lack of descriptors is reported as that
+// alone.
 PRINTF_LIKE(3)
 void error_set_errno(struct error *error, enum status status, const char *format, ...);
 
