@@ -65,8 +65,8 @@ static bool export_to(struct resolved_ref *content, const char *path, bool may_r
         directory != NULL && (write_car_file(content, directory, name, may_replace, error) ||
                               FAIL_WITHIN(error, "%s", path));
     if (written)
-        output_result(json_pack("{s:s, s:o}", "cid", cid_format(&content->cid).text, "path",
-                                text_to_json(view_of_string(path))),
+        output_result(json_set_name(json_pack("{ss}", "cid", cid_format(&content->cid).text),
+                                    "path", view_of_string(path)),
                       "%s", path);
     safe_path_free(directory);
     free(name);

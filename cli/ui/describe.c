@@ -14,7 +14,7 @@ json_t *describe_entry(const struct read_item *item)
     if (entry->type == ENTRY_FILE)
         json_object_set_new(object, "size", json_integer((json_int_t)entry->size));
     if (entry->type == ENTRY_SYMLINK)
-        json_object_set_new(object, "target", text_to_json(item->data));
+        json_set_name(object, "target", item->data);
     if (metadata->has_mode)
         json_object_set_new(object, "mode", json_sprintf("%04o", metadata->mode & ALLPERMS));
     if (metadata->has_mtime)
