@@ -42,6 +42,17 @@ static void print_line(const struct setting *setting, const json_t *value, enum 
     free(number);
 }
 
+static json_t *shown_value(const struct config *config, const struct setting *setting)
+{
+    json_t *value = config_value(config, setting);
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        char *shown = text_hide_passwords(json_string_value(json_array_get(value, i)));
+        json_array_set_new(value, i, json_string(shown));
+        free(shown);
+    }
+    return value;
+}
+
 static bool run(struct invocation *invocation, struct error *error)
 {
     if (invocation->config.is_file_closed)
@@ -50,13 +61,16 @@ static bool run(struct invocation *invocation, struct error *error)
                     invocation->config.repo);
     for (const struct setting *setting = settings; setting->name != NULL; setting++) {
         const enum origin origin = config_origin(&invocation->config, setting->name);
-        json_t *value = config_value(&invocation->config, setting);
+        json_t *value = shown_value(&invocation->config, setting);
+        json_t *object = json_pack("{ss sO ss}", "name", setting->name, "value", value, "origin",
+                                   origin_names[origin]);
+        if (setting == setting_find("repo") && invocation->config.repo != NULL)
+            json_set_name(object, "value", view_of_string(invocation->config.repo));
         if (output_is_json())
-            output_result(json_pack("{ss sO ss}", "name", setting->name, "value", value, "origin",
-                                    origin_names[origin]),
-                          "%s", setting->name);
+            output_result(json_incref(object), "%s", setting->name);
         else if (json_array_size(value) == 0)
             print_line(setting, value, origin);
+        json_decref(object);
         for (size_t i = 0; i < json_array_size(value); i++)
             print_line(setting, json_array_get(value, i), origin);
         json_decref(value);
@@ -70,7 +84,7 @@ const struct command command_config = {
     .summary = "Print the settings in effect and their origins",
     .details = "Checks the flags, the variables and REPO/blockfetch.conf, and prints what they\n"
                "come to, in the form of that file. It does not ask a running daemon, which\n"
-               "keeps the settings that it started with.",
+               "keeps the settings that it started with. Passwords in URLs are shown as ***.",
     .examples = "blockfetch config\nblockfetch config --repo /var/lib/blockfetch --json",
     .run = run,
 };

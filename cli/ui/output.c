@@ -88,10 +88,14 @@ void output_note(json_t *object, const char *format, ...)
 
 void output_error(const struct error *error)
 {
+    struct error shown;
+    char *message = text_hide_passwords(error->message);
+    error_set(&shown, error->status, "%s", message);
+    free(message);
     if (is_json)
-        write_object(stderr, error_to_json(error));
+        write_object(stderr, error_to_json(&shown));
     else
-        write_text(stderr, "blockfetch: ", error->message);
+        write_text(stderr, "blockfetch: ", shown.message);
 }
 
 bool output_flush(struct error *error)

@@ -79,7 +79,9 @@ bool http_url_check(const char *url, struct error *error)
     if (fault == NULL)
         return true;
     error_set(error, STATUS_USAGE, "%s", fault);
-    return FAIL_WITHIN(error, "\"%s\" is not a usable URL", url);
+    const char *at = strrchr(url, '@'); // where a password would be is not known
+    return FAIL_WITHIN(error, "\"%s%s\" is not a usable URL", at != NULL ? "***" : "",
+                       at != NULL ? at : url);
 }
 
 static bool starts_with_segments(struct view path, const char *segments)

@@ -28,7 +28,9 @@ void log_write(enum log_level level, const char *format, ...)
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     struct buffer escaped = { 0 };
-    text_escape(&escaped, view_of_string(message));
+    char *shown = text_hide_passwords(message);
+    text_escape(&escaped, view_of_string(shown));
+    free(shown);
 
     char when[sizeof "2000-01-01T00:00:00Z"];
     const time_t now = time(NULL);

@@ -81,6 +81,33 @@ json_t *json_set_name(json_t *object, const char *key, struct view raw)
     return object;
 }
 
+char *text_hide_passwords(const char *text)
+{
+    struct buffer out = { 0 };
+    for (const char *rest; (rest = strstr(text, "://")) != NULL;) {
+        rest += strlen("://");
+        buffer_append(&out, view_of(text, (size_t)(rest - text)));
+        text = rest;
+        // A password may hold an unescaped slash, so only a port or a bare host starts a path.
+        const size_t name_length = strcspn(rest, ":/@ ");
+        const bool has_colon = rest[name_length] == ':';
+        const char *secret = has_colon ? rest + name_length + 1 : rest;
+        const bool has_path = rest[name_length] == '/' || rest[0] == '[' ||
+                              (isdigit((unsigned char)*secret) && has_colon &&
+                               secret[strspn(secret, "0123456789")] == '/');
+        const char *at = has_path || rest[name_length] == ' '
+                             ? NULL
+                             : memrchr(secret, '@', strcspn(secret, " "));
+        if (at != NULL) {
+            buffer_printf(&out, "%.*s***", (int)(secret - rest), rest);
+            text = at;
+        }
+    }
+    char *shown = memory_printf("%s%s", buffer_string(&out), text);
+    buffer_fini(&out);
+    return shown;
+}
+
 struct view text_trim(struct view text)
 {
     while (text.length > 0 && isspace(text.data[0]))

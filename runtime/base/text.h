@@ -15,6 +15,10 @@ json_t *text_to_json(struct view raw);
 // Returns the object.
 json_t *json_set_name(json_t *object, const char *key, struct view raw);
 
+// A copy, for the caller to free, with *** for the password of each URL in the text, or for a user
+// name that stands alone, as a token does.
+char *text_hide_passwords(const char *text);
+
 // Without leading and trailing white space.
 struct view text_trim(struct view text);
 // Without the byte-order mark that some editors put first.

@@ -70,3 +70,32 @@ Test(config_command, without_a_usable_home_reading_works_and_leaves_nothing)
     finish(killed, SIGKILL);
     run_until_ok("rmdir tmp");
 }
+
+Test(config_command, no_output_shows_a_password)
+{
+    const char *urls = "--gateway http://me:secret@127.0.0.1:9 --router http://secret@127.0.0.1:9";
+    const char *absent = run_ok("echo absent | blockfetch put -n -");
+    assert_contains(run_ok("blockfetch config %s", urls), "gateway = http://me:***@127.0.0.1:9");
+    start("blockfetch daemon --listen /ip4/127.0.0.1/tcp/0 --log-level debug %s 2>log", urls);
+    run_ok("blockfetch status --wait && blockfetch pin add %s --background --attempts 1 --timeout "
+           "300ms %s",
+           absent, urls);
+    const char *const commands[] = {
+        sandbox_printf("config --json %s", urls),
+        "status --json",
+        "jobs wait 1",
+        "jobs --json",
+        sandbox_printf("cat %s --timeout 300ms", absent),
+        sandbox_printf("providers %s --timeout 300ms", absent),
+        "config --gateway me:secret@a.test",
+        "config --gateway 'http://me:my secret@a.test'",
+        "id http://me:secret@a.test",
+        "cat --json https://me:secret@a.test/no/cid",
+        "config --peer http://me:secret@a.test",
+    };
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        const char *shown = run("blockfetch %s 2>&1; cat log", commands[i]).out;
+        cr_assert(strstr(shown, "is ready") != NULL && strstr(shown, "secret") == NULL, "%s",
+                  shown);
+    }
+}

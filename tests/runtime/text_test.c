@@ -144,3 +144,21 @@ Test(text, sizes_and_durations_print_in_their_natural_unit)
     assert_prints(text_of_size, sizes);
     assert_prints(text_of_duration, durations);
 }
+
+Test(text, passwords_are_hidden_and_nothing_else)
+{
+    static const char *const cases[][2] = {
+        { "ask http://me:pw@a.test/x: refused", "ask http://me:***@a.test/x: refused" },
+        { "https://token@a.test socks5://u:p@b", "https://***@a.test socks5://u:***@b" },
+        { "http://me@mail.test:p@ss@a.test", "http://***@a.test" },
+        { "http://me:p/w#?@a.test", "http://me:***@a.test" },
+        { "http://me:1234@a.test:80", "http://me:***@a.test:80" },
+        { "http://a.test:80/@scope http://a.test/@x http://[::1]:1/@y", NULL },
+        { "http://a.test me@a.test ://", NULL },
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char *shown = text_hide_passwords(cases[i][0]);
+        cr_assert_str_eq(shown, cases[i][cases[i][1] != NULL]);
+        free(shown);
+    }
+}
