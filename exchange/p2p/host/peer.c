@@ -88,6 +88,9 @@ void peer_add_connection(struct connection *connection)
             connection_fail(each, "the peer has opened newer connections");
         // Measures the new one, and shows at once if the peer's restart has left the others dead.
         connection_ping(each);
+        // If it has changed its address instead, nothing answers there at all.
+        if (each != connection)
+            each->muxer->methods->watch_path(each->muxer, PATH_WATCH_MS);
     }
 
     host->identify_peer(connection);

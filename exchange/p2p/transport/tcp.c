@@ -117,7 +117,7 @@ static void watch_path(struct byte_pipe *pipe, uint64_t duration_ms)
     if (timer_is_running(&self->path_check))
         return;
     set_probing(self->fd, true);
-    timer_start(&self->path_check, PATH_CHECK_MS);
+    timer_start(&self->path_check, 0); // it may have been dead for a while
 }
 
 static void close_pipe(struct byte_pipe *pipe)

@@ -44,5 +44,15 @@ Test(dead_path, is_noticed_when_waiting_or_sending_but_a_peer_that_only_pauses_i
     assert_contains(waiting.stream->error.message, "path to the peer is gone");
     assert_contains(sending.stream->error.message, "path to the peer is gone");
     cr_assert_eq(paused.client->disconnects + silent.client->disconnects, 0);
+
+    // The side that was dialled holds on until the peer is back by another way, and not for the 40
+    // s of its keep-alives, in which its streams would lead nowhere.
+    const struct recorder *stale = test_accepted(waiting.server, 0);
+    cr_assert_not(stale->closed);
+    test_send(test_accepted(waiting.server, 0), view_of_string("block"));
+    cr_assert_eq(host_addresses(waiting.server->host, &waiting.server->address, 1), 1);
+    test_connect(waiting.client, waiting.server);
+    AWAIT(stale->closed);
+    assert_contains(stale->error.message, "path to the peer is gone");
     cr_assert_eq(waiting.server->disconnects, 0);
 }
