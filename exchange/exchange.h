@@ -42,6 +42,7 @@ void exchange_close(struct exchange *exchange);
 // Stays connected to the peer from now on, and lets every fetch use it. A helper ignores this.
 void exchange_keep_peer(struct exchange *exchange, const char *address);
 // Completes a request's scope with what the daemon offers, and narrows it to what the node allows.
+// The scope then points into itself, and must stay where it is.
 void exchange_settle_scope(const struct exchange *exchange, struct fetch_scope *scope);
 // The store now holds this block: whoever is waiting for it, here or at a peer, gets it.
 void exchange_block_added(struct exchange *exchange, struct block *block);

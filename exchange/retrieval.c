@@ -2,6 +2,7 @@
 
 #include "exchange/bitswap/bitswap.h"
 #include "exchange/http/gateway_source.h"
+#include "exchange/provider_locator.h"
 #include "exchange/source/source.h"
 #include "runtime/base/backoff.h"
 #include "runtime/base/table.h"
@@ -23,6 +24,7 @@ struct retrieval {
     const struct fetch_events *events;
     void *context;
     struct fetch *fetch;
+    struct provider_locator *locator;
 
     struct host_observer observer;
     size_t inbound_peers, providers;
@@ -126,9 +128,9 @@ static void search_free(struct block_search *search)
     free(search);
 }
 
-static void on_provider(void *context, const struct provider *provider)
+static void add_provider(void *context, const struct provider *provider)
 {
-    struct retrieval *retrieval = ((struct block_search *)context)->retrieval;
+    struct retrieval *retrieval = context;
     const struct exchange *exchange = retrieval->exchange;
     if (retrieval->providers >= MAX_PROVIDERS)
         return;
@@ -139,7 +141,27 @@ static void on_provider(void *context, const struct provider *provider)
     if (provider->gateway_url != NULL)
         retrieval->providers +=
             add_gateway(retrieval, (struct gateway_route){ .url = provider->gateway_url,
+                                                           .connect_ip = provider->gateway_ip,
                                                            .reach = provider->reach });
+}
+
+static void on_provider(void *context, const struct provider *provider)
+{
+    struct retrieval *retrieval = ((struct block_search *)context)->retrieval;
+    add_provider(retrieval, provider);
+    const bool is_neighbour = provider->is_guess && provider->address_count > 0;
+    const bool is_http_alone = provider->gateway_url != NULL && provider->address_count == 0;
+    if (!is_neighbour && !is_http_alone)
+        provider_locator_add(retrieval->locator, &provider->id);
+}
+
+static bool needs_sources(void *retrieval)
+{
+    TABLE_EACH (struct block_search, search, &((struct retrieval *)retrieval)->searches, entry) {
+        if (search->is_wanted)
+            return true;
+    }
+    return false;
 }
 
 static void start_searches(struct retrieval *retrieval);
@@ -273,6 +295,7 @@ struct retrieval *retrieval_open(struct exchange *exchange, const struct fetch_s
 {
     static const struct fetch_events fixed = { on_arrived, on_failed, NULL };
     static const struct fetch_events discovering = { on_arrived, on_failed, on_needs_sources };
+    static const struct provider_locator_events locating = { needs_sources, add_provider };
     const bool discovers =
         !scope->exclusive && routing_can_search(exchange->routing, &scope->routing);
 
@@ -288,6 +311,7 @@ struct retrieval *retrieval_open(struct exchange *exchange, const struct fetch_s
     timer_init(&retrieval->pace, exchange->runtime, on_pace);
     retrieval->fetch = fetch_open(exchange->scheduler, scope->timeout_ms,
                                   discovers ? &discovering : &fixed, retrieval);
+    retrieval->locator = provider_locator_new(exchange, scope, &locating, retrieval);
     add_named_sources(retrieval);
     if (exchange->is_daemon && !scope->exclusive &&
         scope->routing.public_network == exchange->daemon_scope.routing.public_network)
@@ -299,6 +323,7 @@ void retrieval_close(struct retrieval *retrieval)
 {
     TABLE_EACH (struct block_search, search, &retrieval->searches, entry)
         search_free(search);
+    provider_locator_free(retrieval->locator);
     timer_stop(&retrieval->search_again);
     timer_stop(&retrieval->pace);
     list_remove(&retrieval->observer.link);

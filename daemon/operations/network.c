@@ -133,13 +133,9 @@ static bool start_resolve(struct call *call, const json_t *arguments, struct err
     struct network_query *query = call->state;
     if (!complete_scope(call, error))
         return false;
-    // A name tells as much as a CID, so --peer and --gateway keep it from everyone else too.
-    struct routing_scope scope = query->scope.routing;
-    scope.only_named = query->scope.exclusive;
-    scope.gateways = &query->scope.gateways;
-    query->search =
-        routing_resolve_name(call->core->exchange->routing, &scope, field_text(arguments, "name"),
-                             query->scope.timeout_ms, on_resolved, query);
+    query->search = routing_resolve_name(call->core->exchange->routing, &query->scope.routing,
+                                         field_text(arguments, "name"), query->scope.timeout_ms,
+                                         on_resolved, query);
     return true;
 }
 

@@ -3,14 +3,17 @@
 #include "exchange/routing/names/ipns_record.h"
 #include "exchange/routing/names/name_value.h"
 #include "exchange/routing/search.h"
+#include "runtime/base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-    MAX_NAMES = 32,       // in one chain
-    ENOUGH_RECORDS = 16,  // valid ones, of which the newest wins
-    NEWER_WAIT_MS = 3000, // after the first valid record, for a newer one
+    MAX_NAMES = 32,      // in one chain
+    ENOUGH_RECORDS = 16, // valid ones, of which the newest wins
+    // After the first valid record, for routers that may have a newer one. Caches serve a record
+    // until it expires, so the quickest answer is the likeliest to be stale.
+    NEWER_WAIT_MS = 10000,
 };
 
 struct name_search {
@@ -44,6 +47,7 @@ static void on_ipns_record(struct routing_search *search, struct view bytes)
     struct ipns_record record;
     if (!ipns_record_verify(bytes, &self->key, ipns_now(), &record, &self->failure))
         return;
+    search->has_result = true;
     if (self->valid_records++ == 0)
         timer_start(&self->newer_wait, NEWER_WAIT_MS);
     if (self->valid_records == 1 || ipns_record_is_newer(&record, &self->best)) {
@@ -66,12 +70,23 @@ static bool on_dht_reply(struct routing_search *search, enum dht_message_type ty
     return true;
 }
 
+static bool is_ens_name(struct view name)
+{
+    return text_ends_with(name, ".eth") || text_ends_with(name, ".eth.");
+}
+
 static void on_texts(void *context, const struct dns_answer *answer)
 {
     struct name_search *self = context;
     self->dns_query = NULL;
     task_wake(&self->search.task);
-    if (answer->error != NULL)
+    if (answer->error != NULL && is_ens_name(name_in_path(self->path)))
+        error_set(
+            &self->failure, STATUS_NOT_FOUND,
+            ".eth names are kept in ENS, which blockfetch does not read and ordinary DNS does not "
+            "serve: "
+            "give the CID or IPNS key that the name points to, or a --dns-server that serves ENS");
+    else if (answer->error != NULL)
         error_set(&self->failure, STATUS_NOT_FOUND, "no DNSLink record: %s",
                   answer->error->message);
     else
@@ -120,9 +135,10 @@ static bool is_waiting(const struct name_search *self)
 {
     if (self->search.is_out_of_time)
         return false;
-    if (self->valid_records > 0 &&
-        (self->valid_records >= ENOUGH_RECORDS || !timer_is_running(&self->newer_wait)))
+    if (self->valid_records >= ENOUGH_RECORDS)
         return false;
+    if (self->valid_records > 0 && !timer_is_running(&self->newer_wait))
+        return search_is_walking_a_dht(&self->search);
     return self->dns_query != NULL || self->search.inquiries.count > 0;
 }
 
@@ -130,9 +146,9 @@ static bool is_waiting(const struct name_search *self)
 static bool take_answer(struct name_search *self, struct error *error)
 {
     self->is_asking = false;
-    search_stop_asking(&self->search);
     timer_stop(&self->newer_wait);
     if (self->value.length > 0) {
+        search_stop_asking(&self->search);
         const struct view name = name_in_path(self->path);
         struct view value = buffer_view(&self->value);
         value.length -= value.data[value.length - 1] == '/';
@@ -142,13 +158,17 @@ static bool take_answer(struct name_search *self, struct error *error)
         self->path = path;
         return true;
     }
-    if (self->failure.status != STATUS_OK)
-        return FAIL(error, self->failure.status, "%s", self->failure.message);
     if (self->dns_query != NULL)
         return FAIL(error, STATUS_NOT_FOUND, "the DNS server did not answer in time");
+    const bool is_explained = self->failure.status != STATUS_OK;
     struct buffer why = { 0 };
-    search_describe_miss(&self->search, "no IPNS record found", &why);
-    error_set(error, STATUS_NOT_FOUND, "%s", buffer_string(&why));
+    if (is_explained)
+        buffer_printf(&why, "%s", self->failure.message);
+    else
+        search_describe_miss(&self->search, "no IPNS record found", &why);
+    search_describe_failures(&self->search, &why);
+    error_set(error, is_explained ? self->failure.status : STATUS_NOT_FOUND, "%s",
+              buffer_string(&why));
     buffer_fini(&why);
     return false;
 }

@@ -1,16 +1,20 @@
 // Finds the providers of a CID: merges what DHTs, routers and mDNS say, filters the addresses,
-// looks up providers that came without any, and says how far it got.
+// looks up providers that came without a usable one, and says how far it got.
 #include "exchange/routing/search.h"
 #include "runtime/base/table.h"
 
+#include <netinet/in.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
     // Usable ones from the routers, and as many from the DHTs: either may list only dead ones.
     ENOUGH_PROVIDERS = 48,
-    MAX_PEERS = 1024,   // later ones are ignored
-    MAX_INQUIRIES = 16, // over it, lookups of providers without addresses wait
+    MAX_PEERS = 1024,        // later ones are ignored
+    MAX_INQUIRIES = 16,      // over it, lookups of providers without addresses wait
+    MAX_UNUSABLE_SOUGHT = 8, // providers looked up although they came with addresses
+    MAX_GATEWAYS = 4,        // HTTP addresses of one provider
     MAX_NAMED_TRANSPORTS = 8,
     MDNS_WAIT_MS = 1000,
 };
@@ -20,16 +24,22 @@ struct found_peer {
     struct table_entry entry;
     struct link unlocated;
     struct contact contact; // every address that the caller has had
+    struct string_list gateways;
     const char *found_by;
-    bool is_provider, was_sought, was_guessed, has_gateway;
+    bool is_provider, was_sought, was_guessed;
+};
+
+struct http_address {
+    int rank; // 0 for none
+    struct multiaddr_text url;
+    char ip[INET6_ADDRSTRLEN]; // if the URL has the name of an /sni in its place
 };
 
 // On its way to the caller.
 struct finding {
     struct link link;
     struct contact contact;
-    char *gateway_url;
-    int gateway_rank;
+    struct http_address gateway;
     const char *found_by;
     bool is_guess, is_repeat;
 };
@@ -39,10 +49,11 @@ struct provider_search {
     const struct provider_events *events;
     void *context;
     struct table peers;
-    struct list unlocated, findings;
+    struct list unlocated, unusable, findings;
+    bool is_for_a_peer; // whose addresses are all wanted, since the first may be stale
     struct mdns_listener listener;
     struct timer mdns_wait;
-    size_t providers, usable, usable_by_router, neighbours;
+    size_t providers, usable, usable_by_router, neighbours, unusable_sought;
     struct string_list missing_transports;
     bool saw_local_address;
 };
@@ -88,19 +99,28 @@ static void note_missing_transport(struct provider_search *self, const char *nam
 }
 
 // A name may have addresses of both families, and comes with a certificate more often than an IP.
-static void offer_gateway(struct finding *finding, const char *url, const struct endpoint *endpoint)
+static int gateway_rank(const char *url, const struct endpoint *endpoint)
 {
-    const int rank = 1 + 4 * (strncmp(url, "https:", strlen("https:")) == 0) +
-                     2 * (endpoint->kind == ENDPOINT_DNS) + (endpoint->family != AF_INET6);
-    if (rank <= finding->gateway_rank)
-        return;
-    free(finding->gateway_url);
-    finding->gateway_url = memory_copy_string(url);
-    finding->gateway_rank = rank;
+    return 1 + 4 * (strncmp(url, "https:", strlen("https:")) == 0) +
+           2 * (endpoint->kind == ENDPOINT_DNS) + (endpoint->family != AF_INET6);
+}
+
+// Keeps the best, best first.
+static void offer_gateway(struct http_address best[static MAX_GATEWAYS + 1],
+                          const struct multiaddr_text *url, const struct endpoint *endpoint)
+{
+    struct http_address offered = { .rank = gateway_rank(url->text, endpoint), .url = *url };
+    if (endpoint->kind == ENDPOINT_IP && strstr(url->text, endpoint->name) == NULL)
+        snprintf(offered.ip, sizeof offered.ip, "%.*s", (int)sizeof offered.ip - 1, endpoint->name);
+    size_t place = MAX_GATEWAYS;
+    for (; place > 0 && best[place - 1].rank < offered.rank; place--)
+        best[place] = best[place - 1];
+    best[place] = offered;
 }
 
 static void sort_address(struct provider_search *self, const struct router_peer *peer,
-                         struct multiaddr address, struct finding *finding)
+                         struct multiaddr address, struct contact *contact,
+                         struct http_address *gateways)
 {
     struct peer_id named;
     struct multiaddr_text url;
@@ -111,13 +131,28 @@ static void sort_address(struct provider_search *self, const struct router_peer 
             !reach_allows(peer->reach, (const struct sockaddr *)&endpoint.socket))
             self->saw_local_address = true;
         else if (peer->offers_http)
-            offer_gateway(finding, url.text, &endpoint);
+            offer_gateway(gateways, &url, &endpoint);
     } else if (peer->offers_bitswap) {
-        const enum address_verdict verdict = contact_add_address(&finding->contact, &address);
+        const enum address_verdict verdict = contact_add_address(contact, &address);
         self->saw_local_address |= verdict == ADDRESS_OUT_OF_REACH;
         if (verdict == ADDRESS_LACKS_TRANSPORT)
             note_missing_transport(self, multiaddr_missing_transport(&address));
     }
+}
+
+// The next that the caller has not had, if there is one.
+static bool take_gateway(struct found_peer *found, const struct http_address *best,
+                         struct http_address *out)
+{
+    for (size_t i = 0; i < MAX_GATEWAYS && best[i].rank > 0; i++) {
+        const char *url = best[i].url.text;
+        if (found->gateways.count < MAX_GATEWAYS && !string_list_contains(&found->gateways, url)) {
+            string_list_add(&found->gateways, view_of_string(url));
+            *out = best[i];
+            return true;
+        }
+    }
+    return false;
 }
 
 // Hands the provider over if this description adds a way to reach it.
@@ -126,11 +161,12 @@ static void consider(struct provider_search *self, struct found_peer *found,
 {
     struct finding finding = { .contact = { .id = found->contact.id, .reach = peer->reach },
                                .found_by = found->found_by };
+    struct http_address gateways[MAX_GATEWAYS + 1] = { 0 };
     for (size_t i = 0; i < peer->record.address_count; i++) {
         struct multiaddr address;
         struct error ignored;
         if (multiaddr_decode(peer->record.addresses[i], &address, &ignored))
-            sort_address(self, peer, address, &finding);
+            sort_address(self, peer, address, &finding.contact, gateways);
     }
     note_missing_transport(self, peer->other_protocol);
     const struct peer_info *connected =
@@ -139,22 +175,22 @@ static void consider(struct provider_search *self, struct found_peer *found,
     if (connected != NULL && finding.contact.length == 0)
         finding.contact = contact_of_peer(connected, peer->reach);
 
-    finding.is_repeat = found->contact.length > 0 || found->has_gateway;
-    const bool adds_address = contact_merge(&found->contact, &finding.contact);
-    const bool has_gateway = finding.gateway_url != NULL;
-    if (adds_address || (has_gateway && !found->has_gateway)) {
+    finding.is_repeat = found->contact.length > 0 || found->gateways.count > 0;
+    const bool adds_gateway = take_gateway(found, gateways, &finding.gateway);
+    if (contact_merge(&found->contact, &finding.contact) || adds_gateway) {
         self->usable += !finding.is_repeat;
         self->usable_by_router += !finding.is_repeat && found->found_by == by_router;
-        found->has_gateway |= has_gateway;
-        found->was_sought = true;
+        self->search.has_result = found->was_sought = true;
         list_remove(&found->unlocated);
-        queue_finding(self, &finding);
-        return;
-    }
-    free(finding.gateway_url);
-    if (peer->record.address_count == 0 && peer->offers_bitswap && !found->was_sought) {
+        do {
+            queue_finding(self, &finding);
+            finding.contact.length = 0;
+            finding.is_repeat = true;
+        } while (take_gateway(found, gateways, &finding.gateway));
+    } else if (peer->offers_bitswap && !found->was_sought) {
         found->was_sought = true;
-        list_append(&self->unlocated, &found->unlocated);
+        list_append(peer->record.address_count == 0 ? &self->unlocated : &self->unusable,
+                    &found->unlocated);
         task_wake(&self->search.task);
     }
 }
@@ -190,12 +226,14 @@ static bool on_dht_reply(struct routing_search *search, enum dht_message_type ty
         return !has_enough(self, source);
     }
     struct found_peer *sought = TABLE_FIND(&self->peers, key, struct found_peer, entry);
+    if (sought == NULL) // it is ourselves
+        return true;
     for (size_t i = 0; i < reply->closer_count; i++) {
         if (peer_record_decode(reply->closer[i], &peer.record) &&
             peer_id_equal(&peer.record.id, &sought->contact.id))
             consider(self, sought, &peer);
     }
-    return sought->contact.length == 0;
+    return self->is_for_a_peer || sought->contact.length == 0;
 }
 
 static void on_router_peer(struct routing_search *search, enum router_question question,
@@ -245,12 +283,12 @@ static void describe(const struct provider_search *self, struct buffer *out)
     }
     if (self->search.targets.mdns)
         buffer_printf(out, "; mDNS neighbours: %zu", self->neighbours);
+    search_describe_failures(&self->search, out);
 }
 
 static void finding_free(struct finding *finding)
 {
     list_remove(&finding->link);
-    free(finding->gateway_url);
     free(finding);
 }
 
@@ -262,7 +300,8 @@ static void deliver(struct provider_search *self, struct finding *finding)
         .id = finding->contact.id,
         .addresses = addresses,
         .address_count = contact_addresses(&finding->contact, addresses),
-        .gateway_url = finding->gateway_url,
+        .gateway_url = finding->gateway.rank > 0 ? finding->gateway.url.text : NULL,
+        .gateway_ip = finding->gateway.ip[0] != '\0' ? finding->gateway.ip : NULL,
         .reach = finding->contact.reach,
         .found_by = finding->found_by,
         .is_guess = finding->is_guess,
@@ -271,6 +310,35 @@ static void deliver(struct provider_search *self, struct finding *finding)
     task_wake(&self->search.task);
     self->events->found(self->context, &provider);
     finding_free(finding);
+}
+
+static struct search_question question_about(const struct peer_id *id, struct peer_id_text *text)
+{
+    *text = peer_id_format(id);
+    return (struct search_question){ DHT_FIND_NODE, peer_id_bytes(id), .for_routers = ROUTER_PEERS,
+                                     .subject = text->text };
+}
+
+static void locate_next(struct provider_search *self, struct list *peers)
+{
+    const struct found_peer *sought = LIST_POP(peers, struct found_peer, unlocated);
+    struct peer_id_text text;
+    const struct search_question question = question_about(&sought->contact.id, &text);
+    search_ask_aside(&self->search, &question);
+}
+
+// Most that list only addresses of no use have no others, so a lookup is worth its cost only while
+// there is nobody else. Otherwise it is left to the caller.
+static void handle_unusable(struct provider_search *self)
+{
+    if (self->usable == 0 && self->unusable_sought++ < MAX_UNUSABLE_SOUGHT) {
+        locate_next(self, &self->unusable);
+        return;
+    }
+    const struct found_peer *found = LIST_POP(&self->unusable, struct found_peer, unlocated);
+    queue_finding(self, &(struct finding){ .contact = found->contact,
+                                           .found_by = found->found_by,
+                                           .is_guess = true });
 }
 
 static void step(struct routing_search *search)
@@ -283,11 +351,11 @@ static void step(struct routing_search *search)
     if (!search->is_out_of_time) {
         if (self->unlocated.count > 0 && self->usable < ENOUGH_PROVIDERS &&
             search->inquiries.count < MAX_INQUIRIES) {
-            const struct found_peer *sought =
-                LIST_POP(&self->unlocated, struct found_peer, unlocated);
-            search_ask(search, &(struct search_question){
-                                   DHT_FIND_NODE, peer_id_bytes(&sought->contact.id), ROUTER_PEERS,
-                                   peer_id_format(&sought->contact.id).text });
+            locate_next(self, &self->unlocated);
+            return;
+        }
+        if (self->unusable.count > 0) {
+            handle_unusable(self);
             return;
         }
         if (search->inquiries.count > 0 || timer_is_running(&self->mdns_wait))
@@ -318,16 +386,16 @@ static void provider_search_free(struct routing_search *search)
         finding_free(finding);
     TABLE_EACH (struct found_peer, found, &self->peers, entry) {
         table_remove(&self->peers, &found->entry);
+        string_list_fini(&found->gateways);
         free(found);
     }
     string_list_fini(&self->missing_transports);
     free(self);
 }
 
-struct routing_search *routing_find_providers(struct routing *routing,
-                                              const struct routing_scope *scope,
-                                              const struct cid *cid, uint64_t timeout_ms,
-                                              const struct provider_events *events, void *context)
+static struct provider_search *
+provider_search_new(struct routing *routing, const struct routing_scope *scope, uint64_t timeout_ms,
+                    const struct provider_events *events, void *context)
 {
     static const struct search_kind kind = {
         .dht_reply = on_dht_reply,
@@ -341,10 +409,35 @@ struct routing_search *routing_find_providers(struct routing *routing,
     self->listener.heard = on_neighbour;
     timer_init(&self->mdns_wait, routing->runtime, on_mdns_wait_over);
     search_init(&self->search, &kind, routing, scope, timeout_ms);
+    return self;
+}
+
+struct routing_search *routing_find_peer(struct routing *routing, const struct routing_scope *scope,
+                                         const struct peer_id *id, uint64_t timeout_ms,
+                                         const struct provider_events *events, void *context)
+{
+    struct provider_search *self = provider_search_new(routing, scope, timeout_ms, events, context);
+    self->is_for_a_peer = true;
+    struct found_peer *sought = add_found_peer(self, id);
+    if (sought != NULL)
+        sought->is_provider = sought->was_sought = true;
+    struct peer_id_text text;
+    const struct search_question question = question_about(id, &text);
+    search_ask(&self->search, &question);
+    return &self->search;
+}
+
+struct routing_search *routing_find_providers(struct routing *routing,
+                                              const struct routing_scope *scope,
+                                              const struct cid *cid, uint64_t timeout_ms,
+                                              const struct provider_events *events, void *context)
+{
+    struct provider_search *self = provider_search_new(routing, scope, timeout_ms, events, context);
     const struct cid for_routers = cid_with_codec(cid, cid->codec); // their API has version 1 only
     search_ask(&self->search,
-               &(struct search_question){ DHT_GET_PROVIDERS, cid_multihash(cid), ROUTER_PROVIDERS,
-                                          cid_format(&for_routers).text });
+               &(struct search_question){ DHT_GET_PROVIDERS, cid_multihash(cid),
+                                          .for_routers = ROUTER_PROVIDERS,
+                                          .subject = cid_format(&for_routers).text });
     struct mdns *mdns = self->search.targets.mdns ? routing_mdns(routing) : NULL;
     if (mdns != NULL) {
         mdns_ask(mdns, &self->listener);

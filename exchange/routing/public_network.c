@@ -1,5 +1,9 @@
 #include "exchange/routing/public_network.h"
 
+#include "exchange/http/url.h"
+#include "exchange/routing/common/contact.h"
+#include "runtime/base/json.h"
+
 const char *const public_bootstrap_peers[] = {
     "/dnsaddr/bootstrap.libp2p.io/p2p/QmNnooDu7bfjPFoTZYxMNLWUQJyrVwtbZg5gBMjTezGAJN",
     "/dnsaddr/bootstrap.libp2p.io/p2p/QmQCU2EcMqAqQPR2i9bChDtGNJchTbq5TbXJJ16u19uLTa",
@@ -11,7 +15,68 @@ const char *const public_bootstrap_peers[] = {
 };
 
 const struct router public_routers[] = {
-    { "https://cid.contact", REACH_PUBLIC_ONLY, SERVES_PROVIDERS },
-    { "https://delegated-ipfs.dev", REACH_PUBLIC_ONLY, SERVES_ALL },
-    { NULL, REACH_PUBLIC_ONLY, SERVES_ALL },
+    { "https://cid.contact", REACH_PUBLIC_ONLY, .questions = SERVES(ROUTER_PROVIDERS) },
+    { "https://delegated-ipfs.dev", REACH_PUBLIC_ONLY, .questions = SERVES_ALL },
+    { 0 },
 };
+
+const struct router autoconf_server = { "https://conf.ipfs-mainnet.org", REACH_PUBLIC_ONLY,
+                                        .questions = SERVES(ROUTER_AUTOCONF) };
+
+static bool lists_path(const json_t *paths, enum router_question question)
+{
+    size_t i = 0;
+    const json_t *path = NULL;
+    json_array_foreach (paths, i, path) {
+        if (router_question_has_path(question,
+                                     view_of(json_string_value(path), json_string_length(path))))
+            return true;
+    }
+    return false;
+}
+
+static void add_router(struct autoconf *autoconf, const char *url, const json_t *endpoint)
+{
+    const json_t *reads = json_object_get(endpoint, "Read");
+    unsigned questions = 0;
+    for (enum router_question question = 0; question <= ROUTER_CLOSEST_PEERS; question++)
+        questions |= lists_path(reads, question) ? SERVES(question) : 0;
+    if (questions & SERVES(ROUTER_PEERS)) // it has a DHT behind it; the path is seldom listed
+        questions |= SERVES(ROUTER_CLOSEST_PEERS);
+    struct error ignored;
+    const size_t count = autoconf->urls.count;
+    if (questions == 0 || count == AUTOCONF_MAX_ROUTERS || !http_url_check(url, &ignored) ||
+        !view_starts_with(view_of_string(url), view_of_string("https://")))
+        return;
+    string_list_add(&autoconf->urls, http_url_base(url));
+    autoconf->routers[count] =
+        (struct router){ autoconf->urls.items[count], REACH_PUBLIC_ONLY, .questions = questions };
+}
+
+struct autoconf autoconf_parse(struct view document)
+{
+    struct autoconf autoconf = { 0 };
+    struct error ignored;
+    json_t *json = json_parse_bounded(document, JSON_DECODE_INT_AS_REAL, &ignored);
+    const json_t *dht = json_object_get(json_object_get(json, "SystemRegistry"), "AminoDHT");
+    size_t i = 0;
+    json_t *item = NULL;
+    json_array_foreach (json_object_get(json_object_get(dht, "NativeConfig"), "Bootstrap"), i,
+                        item) {
+        struct contact contact;
+        if (json_is_string(item) && autoconf.bootstrap.count < AUTOCONF_MAX_PEERS &&
+            contact_parse(json_string_value(item), &contact, &ignored))
+            string_list_add(&autoconf.bootstrap, view_of_string(json_string_value(item)));
+    }
+    const char *url = NULL;
+    json_object_foreach (json_object_get(json, "DelegatedEndpoints"), url, item)
+        add_router(&autoconf, url, item);
+    json_decref(json);
+    return autoconf;
+}
+
+void autoconf_fini(struct autoconf *autoconf)
+{
+    string_list_fini(&autoconf->bootstrap);
+    string_list_fini(&autoconf->urls);
+}

@@ -7,6 +7,8 @@
 
 #include <stdlib.h>
 
+enum { FIRST_REJOIN_MS = 3000, REJOIN_INTERVAL_MS = 60000, MAX_SEEDS = 256 };
+
 static void add_seed(struct dht *dht, const char *address, enum reach reach)
 {
     struct contact seed;
@@ -48,6 +50,38 @@ void routing_join_public_network(struct routing *routing)
     routing->known_peers = known_peers_new(dht, routing->options.store);
 }
 
+const struct router *routing_public_routers(const struct routing *routing)
+{
+    return routing->autoconf.urls.count > 0 ? routing->autoconf.routers : public_routers;
+}
+
+void routing_adopt_autoconf(struct routing *routing, struct view document)
+{
+    struct dht *dht = &routing->own.dhts[DHT_PUBLIC];
+    autoconf_fini(&routing->autoconf);
+    routing->autoconf = autoconf_parse(document);
+    for (size_t i = 0; i < routing->autoconf.bootstrap.count && dht->seed_count < MAX_SEEDS; i++)
+        add_seed(dht, routing->autoconf.bootstrap.items[i], REACH_PUBLIC_ONLY);
+}
+
+static void on_rejoin_ended(void *routing, const char *report, bool has_no_network)
+{
+    (void)report, (void)has_no_network;
+    ((struct routing *)routing)->rejoining = NULL;
+}
+
+// Any search finds other ways into the public DHT, and a daemon needs one to announce.
+static void rejoin(struct timer *timer)
+{
+    static const struct provider_events events = { .ended = on_rejoin_ended };
+    struct routing *routing = CONTAINER_OF(timer, struct routing, rejoin);
+    timer_start(timer, REJOIN_INTERVAL_MS);
+    if (routing->own.dhts[DHT_PUBLIC].table.proven_count == 0 && routing->rejoining == NULL)
+        routing->rejoining =
+            routing_find_peer(routing, &routing->daemon_scope, host_id(routing->options.host),
+                              REJOIN_INTERVAL_MS / 2, &events, routing);
+}
+
 struct mdns *routing_mdns(struct routing *routing)
 {
     if (routing->mdns != NULL)
@@ -69,8 +103,11 @@ static void start_daemon(struct routing *routing)
 {
     const struct routing_options *options = &routing->options;
     const bool is_public = routing->daemon_scope.public_network;
-    if (is_public)
+    if (is_public) {
         routing_join_public_network(routing);
+        timer_init(&routing->rejoin, routing->runtime, rejoin);
+        timer_start(&routing->rejoin, FIRST_REJOIN_MS);
+    }
     if (options->mdns)
         routing_mdns(routing);
     routing->server = dht_server_new(&routing->own.dhts[DHT_LAN], options, is_public);
@@ -96,6 +133,8 @@ struct routing *routing_new(struct runtime *runtime, const struct routing_option
     if (given != NULL) {
         scope->public_network = given->public_network;
         string_list_merge(&scope->bootstrap, &given->bootstrap);
+        string_list_merge(&scope->routers, &given->routers);
+        proxies_inherit(&scope->proxies, &given->proxies);
         routing->options.daemon_scope = scope;
     }
     dht_pair_init(&routing->own, routing, scope->public_network, &scope->bootstrap);
@@ -106,6 +145,9 @@ struct routing *routing_new(struct runtime *runtime, const struct routing_option
 
 void routing_close(struct routing *routing)
 {
+    timer_stop(&routing->rejoin);
+    if (routing->rejoining != NULL)
+        routing_cancel(routing->rejoining);
     for (size_t kind = 0; kind < DHT_KINDS; kind++) {
         refresher_stop(&routing->refreshers[kind]);
         if (routing->announcers[kind] != NULL)
@@ -120,6 +162,9 @@ void routing_close(struct routing *routing)
     dht_pair_fini(&routing->own);
     router_backoff_fini(&routing->router_backoff);
     string_list_fini(&routing->daemon_scope.bootstrap);
+    string_list_fini(&routing->daemon_scope.routers);
+    proxies_fini(&routing->daemon_scope.proxies);
+    autoconf_fini(&routing->autoconf);
     free(routing);
 }
 

@@ -50,10 +50,12 @@ struct provider {
     const struct multiaddr *addresses; // for Bitswap; only ones that we can dial
     size_t address_count;
     const char *gateway_url; // NULL unless it offers trustless HTTP
+    const char *gateway_ip;  // where that URL's host is, if the address says; else NULL
     enum reach reach;
     const char *found_by; // "dht", "lan-dht", "router" or "mdns"
-    bool is_guess;        // a neighbour worth asking, which never said that it has the block
-    bool is_repeat;       // found before, and now with more addresses
+    // A neighbour, which never said that it has the block; or a provider with no usable address.
+    bool is_guess;
+    bool is_repeat; // found before, and now with more addresses
 };
 
 struct provider_events {
@@ -68,6 +70,11 @@ struct routing_search *routing_find_providers(struct routing *routing,
                                               const struct routing_scope *scope,
                                               const struct cid *cid, uint64_t timeout_ms,
                                               const struct provider_events *events, void *context);
+
+// Every address that the network has for one peer, reported as if it were a provider.
+struct routing_search *routing_find_peer(struct routing *routing, const struct routing_scope *scope,
+                                         const struct peer_id *id, uint64_t timeout_ms,
+                                         const struct provider_events *events, void *context);
 
 // Called once. `path` is "/ipfs/CID[/path]", or NULL with an error.
 typedef void name_callback(void *context, const char *path, const struct error *error);

@@ -31,21 +31,34 @@ struct routing_search {
     struct routing *routing;
     struct search_targets targets;
     struct dht_pair named;
-    struct list inquiries; // lookups and router queries in progress
     struct task task;
     struct timer deadline;
     bool is_out_of_time;
+    bool has_result; // set by the kind; until then, those who knew nothing are asked again
+
+    struct search_question question; // the main one; its key and subject lie in these
+    struct buffer key, subject;
+    struct list inquiries; // on their first try; the search is over when none is left
+    struct list repeats;   // of the main question, each on its own backoff
+    struct timer entry_timeout;
+    bool has_asked_for_closest, has_asked_for_autoconf;
+
     size_t peers_answered, routers_answered;
-    struct error refusal; // of a router that was reached, if its status is set
-    struct error silence; // why someone did not answer, if its status is set
+    struct error silence; // why a DHT peer did not answer, if its status is set
 };
 
 void search_init(struct routing_search *search, const struct search_kind *kind,
                  struct routing *routing, const struct routing_scope *scope, uint64_t timeout_ms);
+// The main question, which the report is about. Stop asking before the next.
 void search_ask(struct routing_search *search, const struct search_question *question);
+// A further question, put once.
+void search_ask_aside(struct routing_search *search, const struct search_question *question);
 void search_stop_asking(struct routing_search *search);
+bool search_is_walking_a_dht(const struct routing_search *search);
 // Some were asked, and none could be reached.
 bool search_has_no_network(const struct routing_search *search);
 // Appends "no network: WHY" if nobody answered, else `finding` and how many did.
 void search_describe_miss(const struct routing_search *search, const char *finding,
                           struct buffer *out);
+// Appends "; a router failed: URL: WHY" for each that did.
+void search_describe_failures(const struct routing_search *search, struct buffer *out);

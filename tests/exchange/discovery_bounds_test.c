@@ -25,6 +25,7 @@ static struct {
     const char *headers, *addresses;
     uint32_t providers;
     size_t least_bytes;
+    atomic_uint searches; // requests for providers
 } script = { .status = 200, .headers = NDJSON };
 
 static struct {
@@ -41,6 +42,7 @@ static struct peer_id invented_id(uint32_t number)
 static void follow_script(void *context, struct http_call *call)
 {
     (void)context;
+    script.searches += strstr(call->target, "/providers/") != NULL;
     struct buffer body = { 0 };
     for (uint32_t i = 0; i < script.providers; i++) {
         const struct peer_id id = invented_id(call->number * script.providers + i);
@@ -318,7 +320,7 @@ Test(discovery_bounds, a_fetch_uses_512_providers)
     struct fetch *fetch = retrieval_fetch(retrieval);
     want_missing(fetch, 4);
     // Once the 20th search has begun, 16 have ended.
-    for (; http_server_requests(router) < 20; hosts_skip_time(100))
+    for (; script.searches < 20; hosts_skip_time(100))
         hosts_turn();
     cr_assert_eq(fetch_source_count(fetch), 512);
     retrieval_close(retrieval);

@@ -219,7 +219,9 @@ static void on_provider(void *context, const struct provider *provider)
 {
     struct network *network = context;
     REQUIRE(!network->has_ended && !peer_id_equal(&provider->id, &example_identity(0)->id));
-    REQUIRE(provider->address_count > 0 || provider->gateway_url != NULL);
+    REQUIRE((provider->address_count > 0 || provider->gateway_url != NULL) != provider->is_guess);
+    if (provider->is_guess)
+        return;
     REQUIRE(add_id(&network->providers, &provider->id) != provider->is_repeat);
     REQUIRE(network->trusts_local_peer || provider->reach == REACH_PUBLIC_ONLY);
     check_addresses(network, provider->addresses, provider->address_count, provider->reach);

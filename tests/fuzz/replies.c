@@ -40,7 +40,7 @@ static void note_record(void *transcript, struct view record)
 static bool read_reply(enum router_question question, const struct http_response *response,
                        struct view body, size_t piece_bytes, struct buffer *transcript)
 {
-    static const struct router_events events = { .peer = note_peer, .ipns_record = note_record };
+    static const struct router_events events = { .peer = note_peer, .document = note_record };
     struct router_reply reply = {
         .question = question, .reach = REACH_PUBLIC_ONLY, .events = &events, .context = transcript
     };

@@ -1,8 +1,9 @@
-// DHT messages, mDNS packets and IPNS records.
+// DHT messages, mDNS packets, IPNS records and autoconf.
 #include "exchange/routing/common/routing.pb.h"
 #include "exchange/routing/dht/dht_message.h"
 #include "exchange/routing/mdns/mdns_packet.h"
 #include "exchange/routing/names/ipns_record.h"
+#include "exchange/routing/public_network.h"
 #include "runtime/base/protobuf.h"
 #include "tests/exchange/routing/signed_name.h"
 #include "tests/fuzz/dht_samples.h"
@@ -115,6 +116,33 @@ static void seed_mdns(struct seeds *seeds)
 }
 
 const struct fuzz_target mdns_target = { "mdns", run_mdns, seed_mdns };
+
+static bool run_autoconf(struct view input)
+{
+    struct autoconf autoconf = autoconf_parse(input);
+    size_t count = 0;
+    for (const struct router *router = autoconf.routers; router->url != NULL; router++, count++)
+        REQUIRE(strncmp(router->url, "https:", 6) == 0 && router->reach == REACH_PUBLIC_ONLY &&
+                router->questions != 0);
+    REQUIRE(count == autoconf.urls.count && autoconf.bootstrap.count <= AUTOCONF_MAX_PEERS);
+    const bool is_complete = count > 0 && autoconf.bootstrap.count > 0;
+    autoconf_fini(&autoconf);
+    return is_complete;
+}
+
+static void seed_autoconf(struct seeds *seeds)
+{
+    buffer_printf(
+        &seeds->draft,
+        "{\"SystemRegistry\":{\"AminoDHT\":{\"NativeConfig\":{\"Bootstrap\":[\"%s\"]}}},"
+        "\"DelegatedEndpoints\":{\"https://a.example/\":{\"Read\":[\"/routing/v1/peers\"],"
+        "\"Write\":[\"/routing/v1/ipns\"]},\"http://b.example\":{\"Read\":[\"/routing/v1/"
+        "ipns\"]}}}",
+        public_bootstrap_peers[0]);
+    seeds_add_draft(seeds);
+}
+
+const struct fuzz_target autoconf_target = { "autoconf", run_autoconf, seed_autoconf };
 
 static bool verify_name(struct view bytes, const struct identity *owner, struct view signed_data)
 {

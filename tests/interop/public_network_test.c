@@ -13,13 +13,15 @@
 #define STRANGER "QmT78zSuBmuS4z925WZfrqQ1qHaJ56DQaTfyMUF7F8ff5o"
 
 static struct dns_server *dns;
-static struct http_server *indexer;
+static struct http_server *indexer, *sites[2];
 static struct buffer providers; // what the indexer says of any CID
 
 static void tear_down(void)
 {
     if (indexer != NULL)
         http_server_stop(indexer);
+    for (size_t i = 0; i < COUNT_OF(sites) && sites[i] != NULL; i++)
+        http_server_stop(sites[i]);
     if (dns != NULL)
         dns_server_stop(dns);
     buffer_fini(&providers);
@@ -119,6 +121,21 @@ Test(public_network, a_standard_router_leads_to_an_https_provider)
     cr_assert_str_eq(run_ok("blockfetch get " HELLO " >/dev/null && cat " HELLO), "hello");
 }
 
+Test(public_network, an_address_with_an_sni_is_dialled_at_its_ip)
+{
+    enter_own_internet();
+    start_indexer(
+        record_of(STRANGER, "ipfs-gateway-http",
+                  "\"/ip4/11.0.1.1/tcp/443/tls/sni/unlisted.test/http/http-path/a%2Fb\""));
+    sites[0] = http_server_start((struct http_server_options){ .script = be_indexer,
+                                                               .ip = "11.0.1.1",
+                                                               .port = 443,
+                                                               .certificate_path = "site.pem",
+                                                               .name = "unlisted.test" });
+    cr_assert_str_eq(run_ok("cat site.pem >>root.pem && blockfetch --timeout 9s cat " HELLO),
+                     "hello");
+}
+
 Test(public_network, a_provider_is_reached_by_the_last_of_many_addresses)
 {
     enter_own_internet();
@@ -199,6 +216,84 @@ Test(public_network, the_dht_works_in_both_directions_beside_a_router_that_lists
     cr_assert_eq(status_figure(&ours, "public_dht_peers"), 4);
     cr_assert_eq(finish(ours.pid, SIGTERM).status, 0);
     run_ok("BLOCKFETCH_REPO=ours blockfetch get %s -o again && cmp again file", cid);
+}
+
+static const char *provide_in_a_pair(const struct test_node *kubo)
+{
+    const struct test_node other = start_public_kubo(3);
+    introduce(kubo, &other);
+    const char *cid = run_ok("echo dht | %s add -Q", kubo->cli);
+    run_until_ok("%s routing provide %s", kubo->cli, cid);
+    return cid;
+}
+
+struct site {
+    const char *name, *target, *json; // it answers whatever starts with the target
+};
+
+static void be_site(void *context, struct http_call *call)
+{
+    const struct site *site = context;
+    const bool matches = strstr(call->target, site->target) == call->target;
+    http_reply(call, matches ? 200 : 404, "Content-Type: application/json\r\n",
+               view_of_string(matches ? site->json : ""));
+}
+
+static void start_site(size_t number, struct site site)
+{
+    static struct site kept[COUNT_OF(sites)];
+    const char *ip = sandbox_printf("11.0.1.%zu", number + 1);
+    kept[number] = site;
+    sites[number] = http_server_start(
+        (struct http_server_options){ .script = be_site,
+                                      .context = &kept[number],
+                                      .ip = ip,
+                                      .port = 443,
+                                      .certificate_path = sandbox_printf("site%zu.pem", number),
+                                      .name = site.name });
+    dns_server_add(dns, site.name, DNS_RECORD_A, ip);
+    run_ok("cat site%zu.pem >>root.pem", number);
+}
+
+Test(public_network, entry_points_that_fail_are_replaced_from_autoconf)
+{
+    enter_own_internet();
+    start_indexer("");
+    const struct test_node kubo = start_public_kubo(1);
+    const char *by_dht = provide_in_a_pair(&kubo);
+    const struct test_node holder =
+        blockfetch_start("holder", "--network private --listen /ip4/11.2.0.1/tcp/4001");
+    const char *by_router = run_ok("echo router | %s put -", holder.cli);
+    start_site(
+        0,
+        (struct site){
+            "conf.ipfs-mainnet.org", "/autoconf.json",
+            sandbox_printf(
+                "{\"SystemRegistry\":{\"AminoDHT\":{\"NativeConfig\":{\"Bootstrap\":[7,\"%s\"]}}},"
+                "\"DelegatedEndpoints\":{\"https://new.test\":{\"Read\":[\"/routing/v1/"
+                "providers\"]}}}",
+                kubo.address) });
+    start_site(1, (struct site){ "new.test", "/routing/v1/providers/",
+                                 sandbox_printf("{\"Providers\":[%s]}",
+                                                record_of(id_of_node(&holder), "bitswap",
+                                                          "\"/ip4/11.2.0.1/tcp/4001\"")) });
+    cr_assert_str_eq(run_ok("blockfetch --repo a --timeout 9s cat %s", by_router), "router");
+    assert_contains(run_ok("blockfetch --repo b providers %s", by_dht), id_of_node(&kubo));
+}
+
+Test(public_network, a_router_leads_into_the_dht_when_no_bootstrap_peer_answers)
+{
+    enter_own_internet();
+    start_indexer("");
+    const struct test_node kubo = start_public_kubo(1);
+    const char *cid = provide_in_a_pair(&kubo);
+    start_site(0, (struct site){ "delegated-ipfs.dev", "/routing/v1/dht/closest/peers/",
+                                 sandbox_printf("{\"Peers\":[%s]}",
+                                                record_of(id_of_node(&kubo), "bitswap",
+                                                          "\"/ip4/11.1.0.1/tcp/4001\"")) });
+    cr_assert_str_eq(run_ok("blockfetch --timeout 9s cat %s", cid), "dht");
+    const struct test_node daemon = blockfetch_start("daemon", "--mdns false");
+    await_figure_at_least(&daemon, "public_dht_peers", 1);
 }
 
 Test(public_network, a_daemon_follows_the_systems_dns_server_as_it_changes)

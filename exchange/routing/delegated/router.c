@@ -9,10 +9,18 @@
 
 enum { MAX_BODY_BYTES = 1 * MIB, QUERY_TIMEOUT_MS = 30000 };
 
+static const char *const paths[] = {
+    [ROUTER_PROVIDERS] = "/routing/v1/providers",
+    [ROUTER_PEERS] = "/routing/v1/peers",
+    [ROUTER_IPNS] = "/routing/v1/ipns",
+    [ROUTER_CLOSEST_PEERS] = "/routing/v1/dht/closest/peers",
+    [ROUTER_AUTOCONF] = "",
+};
+
 struct router_query {
     struct http_client *http;
     const struct proxies *proxies;
-    char *url;
+    char *url, *host;
     enum reach reach;
     struct dns_query *locating;
     struct http_request *request;
@@ -29,6 +37,7 @@ void router_cancel(struct router_query *query)
         http_cancel(query->request);
     router_reply_fini(&query->reply);
     free(query->url);
+    free(query->host);
     free(query);
 }
 
@@ -45,13 +54,8 @@ static void on_done(void *context, const struct http_response *response, const s
     if (error != NULL)
         failure = *error;
     const bool answered = error == NULL && router_reply_end(&query->reply, response, &failure);
-    if (!answered) {
-        char *shown = http_url_without_user(view_of_string(query->url));
-        error_prefix(&failure, "%s", shown);
-        free(shown);
-        if (response->reached)
-            failure.status = STATUS_FAILED;
-    }
+    if (!answered && response->reached)
+        failure.status = STATUS_FAILED;
     const bool is_overloaded =
         response->status == HTTP_TOO_MANY_REQUESTS || response->status == HTTP_UNAVAILABLE;
     const uint64_t retry_after_ms = is_overloaded ? response->retry_after_ms : 0;
@@ -83,7 +87,8 @@ static void on_located(void *context, const struct dns_answer *answer)
     query->locating = NULL;
     bool is_local = answer->address_count > 0;
     for (size_t i = 0; i < answer->address_count; i++)
-        is_local &= ip_scope_of((const struct sockaddr *)&answer->addresses[i]) != IP_PUBLIC;
+        is_local &= ip_scope_of_named(query->host,
+                                      (const struct sockaddr *)&answer->addresses[i]) != IP_PUBLIC;
     query->reply.reach = is_local ? REACH_ANYWHERE : REACH_PUBLIC_ONLY;
     send_request(query);
 }
@@ -96,8 +101,14 @@ static void locate(struct router_query *query, struct dns *dns)
     const bool is_ipv6 = *host == '[';
     host += is_ipv6;
     host[strcspn(host, is_ipv6 ? "]" : ":/")] = '\0';
+    query->host = memory_copy_string(host);
     query->locating = dns_find_addresses(dns, host, AF_UNSPEC, on_located, query);
     free(url);
+}
+
+bool router_question_has_path(enum router_question question, struct view path)
+{
+    return view_equal(path, view_of_string(paths[question]));
 }
 
 struct router_query *router_ask(const struct routing_options *services,
@@ -105,20 +116,14 @@ struct router_query *router_ask(const struct routing_options *services,
                                 enum router_question question, const char *subject,
                                 const struct router_events *events, void *context)
 {
-    static const char *const paths[] = {
-        [ROUTER_PROVIDERS] = "providers",
-        [ROUTER_PEERS] = "peers",
-        [ROUTER_IPNS] = "ipns",
-    };
     const struct view base = http_url_base(router->url);
     struct router_query *query = NEW(struct router_query);
     *query = (struct router_query){
         .http = services->http,
         .proxies = proxies,
-        .url = router->service == SERVES_NAMES_AS_GATEWAY
+        .url = router->is_gateway
                    ? memory_printf("%.*s/ipns/%s?format=ipns-record", VIEW_PRINTF(base), subject)
-                   : memory_printf("%.*s/routing/v1/%s/%s", VIEW_PRINTF(base), paths[question],
-                                   subject),
+                   : memory_printf("%.*s%s/%s", VIEW_PRINTF(base), paths[question], subject),
         .reach = router->reach,
         .reply = { .question = question,
                    .reach = REACH_PUBLIC_ONLY,

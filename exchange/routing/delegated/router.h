@@ -6,14 +6,22 @@
 
 struct router_query;
 
-enum router_question { ROUTER_PROVIDERS, ROUTER_PEERS, ROUTER_IPNS };
+enum router_question {
+    ROUTER_PROVIDERS,
+    ROUTER_PEERS,
+    ROUTER_IPNS,
+    ROUTER_CLOSEST_PEERS,
+    ROUTER_AUTOCONF, // of no router, but asked in the same way
+};
 
-enum router_service { SERVES_ALL, SERVES_PROVIDERS, SERVES_NAMES_AS_GATEWAY };
+#define SERVES(question) (1U << (question))
+#define SERVES_ALL (SERVES(ROUTER_AUTOCONF) - 1)
 
 struct router {
     const char *url;
-    enum reach reach; // ANYWHERE if the user named it
-    enum router_service service;
+    enum reach reach;   // ANYWHERE if the user named it
+    unsigned questions; // a set, made with SERVES
+    bool is_gateway;    // which has IPNS records under another path
 };
 
 struct router_peer {
@@ -28,7 +36,7 @@ struct router_peer {
 // to be left alone, or 0.
 struct router_events {
     void (*peer)(void *context, const struct router_peer *peer);
-    void (*ipns_record)(void *context, struct view record); // not yet verified
+    void (*document)(void *context, struct view bytes); // an unverified IPNS record, or autoconf
     void (*ended)(void *context, const struct error *error, uint64_t retry_after_ms);
 };
 
@@ -38,5 +46,7 @@ struct router_query *router_ask(const struct routing_options *services,
                                 const struct proxies *proxies, const struct router *router,
                                 enum router_question question, const char *subject,
                                 const struct router_events *events, void *context);
+// Whether the question is asked under that path, as "/routing/v1/peers".
+bool router_question_has_path(enum router_question question, struct view path);
 // Accepts NULL.
 void router_cancel(struct router_query *query);

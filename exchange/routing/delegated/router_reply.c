@@ -73,7 +73,7 @@ static void read_line(struct router_reply *reply)
 
 static bool is_streamed(const struct router_reply *reply, const struct http_response *response)
 {
-    return reply->question != ROUTER_IPNS &&
+    return reply->question != ROUTER_IPNS && reply->question != ROUTER_AUTOCONF &&
            strcmp(response->content_type, "application/x-ndjson") == 0;
 }
 
@@ -96,7 +96,11 @@ bool router_reply_end(struct router_reply *reply, const struct http_response *re
         return FAIL(error, STATUS_NOT_FOUND, "HTTP status %u", response->status);
     if (reply->question == ROUTER_IPNS) {
         if (strcmp(response->content_type, "application/vnd.ipfs.ipns-record") == 0)
-            reply->events->ipns_record(reply->context, buffer_view(&reply->body));
+            reply->events->document(reply->context, buffer_view(&reply->body));
+        return true;
+    }
+    if (reply->question == ROUTER_AUTOCONF) {
+        reply->events->document(reply->context, buffer_view(&reply->body));
         return true;
     }
     if (is_streamed(reply, response)) {

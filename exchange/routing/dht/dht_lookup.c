@@ -4,11 +4,11 @@
 #include <sys/param.h>
 
 enum {
-    LOOKUP_WIDTH = 10,          // Kademlia's alpha: calls at once, not counting slow ones
-    LOOKUP_MAX_CALLS = 48,      // counting them
-    LOOKUP_MAX_WAITING = 160,   // beyond it the farthest peer not yet asked is forgotten
-    LOOKUP_MAX_ASKED = 1000,    // ends a chase after invented peers
-    LOOKUP_SLOW_MS = 400,       // then others are asked in its place
+    LOOKUP_WIDTH = 10,        // Kademlia's alpha: calls at once, not counting slow ones
+    LOOKUP_MAX_CALLS = 48,    // counting them
+    LOOKUP_MAX_WAITING = 160, // beyond it the farthest peer not yet asked is forgotten
+    LOOKUP_MAX_ASKED = 1000,  // ends a chase after invented peers
+    LOOKUP_SLOW_MS = 1000, // then others are asked in its place; a first call takes 5 round trips
     LOOKUP_STRAGGLER_MS = 3000, // then enough answers from others end the lookup without it
     LOOKUP_ENOUGH_ANSWERS = DHT_BUCKET_SIZE / 2,
 };
@@ -112,7 +112,7 @@ static void learn_closer_peers(struct dht_lookup *lookup, const struct dht_messa
                                enum reach reach)
 {
     // A full list stops short somewhere, whether or not its peers are alive and can be dialled.
-    unsigned explored_bits = reply->closer_count == DHT_BUCKET_SIZE ? 8 * SHA2_256_BYTES : 0;
+    unsigned explored_bits = reply->closer_count >= DHT_BUCKET_SIZE ? 8 * SHA2_256_BYTES : 0;
     for (size_t i = 0; i < reply->closer_count; i++) {
         struct peer_record record;
         if (!peer_record_decode(reply->closer[i], &record))

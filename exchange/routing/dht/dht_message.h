@@ -21,8 +21,10 @@ enum dht_message_type {
 struct dht_message {
     enum dht_message_type type;
     struct view key;
-    struct view value;                   // of its record, if it has one
-    struct view closer[DHT_BUCKET_SIZE]; // these and the providers are encoded peer records
+    struct view value; // of its record, if it has one
+    // These and the providers are encoded peer records. A peer that is sought by its id may come
+    // after a full list of closer ones.
+    struct view closer[DHT_BUCKET_SIZE + 1];
     struct view providers[DHT_MAX_MESSAGE_PROVIDERS];
     size_t closer_count, provider_count;
 };

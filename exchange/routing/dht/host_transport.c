@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { CALL_TIMEOUT_MS = 10000, MAX_REPLY_BYTES = 1 * MIB };
+enum { CALL_TIMEOUT_MS = 10000, MAX_REPLY_BYTES = 4 * MIB };
 
 static const char *const protocols[][2] = {
     [DHT_PUBLIC] = { "/ipfs/kad/1.0.0", NULL },

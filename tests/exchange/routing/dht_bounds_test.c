@@ -92,9 +92,9 @@ Test(dht_bounds, a_lookup_goes_on_without_an_answer_that_is_too_long)
 {
     struct test_host *wordy = new_seed(), *fitting = new_seed();
     look_up();
-    reply_with(wordy, MIB + 1);
+    reply_with(wordy, 4 * MIB + 1);
     AWAIT(test_accepted(wordy, 0)->closed);
-    reply_with(fitting, MIB);
+    reply_with(fitting, 4 * MIB);
     AWAIT(outcome.has_ended);
     cr_assert_eq(outcome.answers, 1);
     assert_contains(outcome.error.message, peer_id_format(&wordy->id).text);

@@ -1,6 +1,6 @@
 // Discovery through the real program: among daemons, and against scripted routers and DNS.
-#include "blockstore/ipld/cid.h"
 #include "runtime/base/memory.h"
+#include "tests/exchange/routing/scripted_router.h"
 #include "tests/exchange/routing/signed_name.h"
 #include "tests/support/dns_server.h"
 #include "tests/support/http_server.h"
@@ -9,75 +9,17 @@
 
 #include <signal.h>
 
-#define MISSING "bafkreibm6jg3ux5qumhcn2b3flc3tyu6dmlb4xa7u5bf44yegnrjhc4yeq"
-#define STRANGER "QmT78zSuBmuS4z925WZfrqQ1qHaJ56DQaTfyMUF7F8ff5o"
-#define JSON "Content-Type: application/json\r\n"
-#define NDJSON "Content-Type: application/x-ndjson\r\n"
-#define IPNS "Content-Type: application/vnd.ipfs.ipns-record\r\n"
-
-// What a router says to a target that contains `part`. To anything else it says 404.
-struct route {
-    const char *part, *headers;
-    struct view body;
-};
-
-static struct http_server *routers[8];
-static size_t router_count;
 static struct dns_server *dns;
 
 static void tear_down(void)
 {
-    while (router_count > 0)
-        http_server_stop(routers[--router_count]);
+    routers_stop();
     if (dns != NULL)
         dns_server_stop(dns);
     sandbox_leave();
 }
 
 TestSuite(discovery, .init = sandbox_enter, .fini = tear_down, .timeout = 120);
-
-static void follow_routes(void *context, struct http_call *call)
-{
-    const struct route *route = context;
-    while (route->part != NULL && strstr(call->target, route->part) == NULL)
-        route++;
-    if (route->part == NULL)
-        http_reply(call, 404, "", view_of_string(""));
-    else
-        http_reply(call, 200, route->headers, route->body);
-}
-
-static const char *start_router_at(const char *ip, struct route *routes)
-{
-    routers[router_count] = http_server_start(
-        (struct http_server_options){ .script = follow_routes, .context = routes, .ip = ip });
-    return http_server_url(routers[router_count++]);
-}
-
-static const char *record_of(const char *id, const char *addresses)
-{
-    return sandbox_printf("{\"Schema\":\"peer\",\"ID\":\"%s\",\"Addrs\":[%s]}", id, addresses);
-}
-
-static const char *quoted(const char *text)
-{
-    return sandbox_printf("\"%s\"", text);
-}
-
-static const char *put_text(const struct test_node *node, const char *text)
-{
-    return run_ok("echo %s | %s put -", text, node->cli);
-}
-
-// As a router is asked for it.
-static const char *as_version_1(const char *text)
-{
-    struct cid cid;
-    struct error error;
-    cr_assert(cid_parse(view_of_string(text), &cid, &error) && cid.version == 0);
-    cid = cid_with_codec(&cid, cid.codec);
-    return sandbox_printf("%s", cid_format(&cid).text);
-}
 
 static struct test_node start_member(const char *repo, const struct test_node *entry,
                                      const char *options)
@@ -186,22 +128,13 @@ Test(discovery, many_denied_blocks_do_not_flood_a_router)
     cr_assert_lt(http_server_requests(routers[0]), 85);
 }
 
-// The quoted address of a daemon that has stopped, without its id.
-static const char *dead_address(void)
-{
-    const struct test_node gone = blockfetch_start("gone", "");
-    finish(gone.pid, SIGTERM);
-    return sandbox_printf("\"%.*s\"", (int)(strstr(gone.address, "/p2p/") - gone.address),
-                          gone.address);
-}
-
 Test(discovery, a_router_full_of_dead_providers_does_not_shut_out_a_slower_dht)
 {
     const struct test_node holder = blockfetch_start("holder", "");
     const char *cid = put_text(&holder, "alive"), *dead = dead_address(), *records = "";
     for (uint32_t i = 0; i < 100; i++) {
         const struct peer_id id = peer_id_of_key(view_of(&i, sizeof i));
-        records = sandbox_printf("%s%s\n", records, record_of(peer_id_format(&id).text, dead));
+        records = sandbox_printf("%s%s\n", records, router_record(peer_id_format(&id).text, dead));
     }
     static struct route routes[2];
     routes[0] = (struct route){ as_version_1(cid), NDJSON, view_of_string(records) };
@@ -223,8 +156,8 @@ Test(discovery, a_stale_address_does_not_hide_a_later_one)
     static struct route routes[2];
     routes[0] = (struct route){ as_version_1(cid), NDJSON,
                                 view_of_string(sandbox_printf(
-                                    "%s\n%s\n", record_of(id_of_node(&holder), stale),
-                                    record_of(id_of_node(&holder), quoted(holder.address)))) };
+                                    "%s\n%s\n", router_record(id_of_node(&holder), stale),
+                                    router_record(id_of_node(&holder), quoted(holder.address)))) };
     const char *helper = sandbox_printf("blockfetch --router %s", start_router_at(NULL, routes));
     cr_assert_str_eq(run_ok("%s providers %s --json | wc -l", helper, cid), "1");
     cr_assert_str_eq(run_ok("%s cat %s", helper, cid), "moved");
@@ -263,7 +196,7 @@ Test(discovery, routers_answer_in_json_or_ndjson_and_locate_providers_without_ad
     const struct test_node holder = blockfetch_start("holder", "");
     const char *listed = put_text(&holder, "listed"), *streamed = put_text(&holder, "streamed");
     const char *bare = put_text(&holder, "bare");
-    const char *record = record_of(id_of_node(&holder), quoted(holder.address));
+    const char *record = router_record(id_of_node(&holder), quoted(holder.address));
     const char *unknown = "{\"Schema\":\"new\",\"Size\":18446744073709551615,\"Tag\":\"\\u0000\"}";
     static struct route routes[8];
     routes[0] = (struct route){ as_version_1(listed), JSON,
@@ -272,7 +205,7 @@ Test(discovery, routers_answer_in_json_or_ndjson_and_locate_providers_without_ad
     routes[1] = (struct route){ as_version_1(streamed), NDJSON,
                                 view_of_string(sandbox_printf("\nnonsense\n%s", record)) };
     routes[2] = (struct route){ as_version_1(bare), NDJSON,
-                                view_of_string(record_of(id_of_node(&holder), "")) };
+                                view_of_string(router_record(id_of_node(&holder), "")) };
     routes[3] = (struct route){ sandbox_printf("/routing/v1/peers/%s", id_of_node(&holder)), JSON,
                                 view_of_string(sandbox_printf("{\"Peers\":[%s]}", record)) };
     routes[4] = (struct route){ "/ipfs/" MISSING, "", view_of_string("hello") };
@@ -284,7 +217,8 @@ Test(discovery, routers_answer_in_json_or_ndjson_and_locate_providers_without_ad
     static struct route to_gateway[2];
     const char *gateway =
         sandbox_printf("\"/ip4/127.0.0.1/tcp/%u/http\"", http_server_port(*routers));
-    to_gateway[0] = (struct route){ MISSING, NDJSON, view_of_string(record_of(STRANGER, gateway)) };
+    to_gateway[0] =
+        (struct route){ MISSING, NDJSON, view_of_string(router_record(STRANGER, gateway)) };
     const char *helper =
         sandbox_printf("blockfetch --router %s", start_router_at(NULL, to_gateway));
     assert_contains(run_ok("%s providers " MISSING, helper), url);
@@ -310,11 +244,11 @@ Test(discovery, a_failure_names_its_stage)
     run_failing(3, "no network: there is no DHT peer or router", "blockfetch providers " MISSING);
     assert_stage("no provider found", NULL);
     assert_stage("only on transports that blockfetch lacks: quic-v1, webrtc-direct",
-                 record_of(STRANGER, "\"/ip4/127.0.0.1/udp/1/quic-v1\","
-                                     "\"/ip4/127.0.0.1/udp/1/webrtc-direct\""));
-    assert_stage("with no known address", record_of(STRANGER, ""));
-    assert_stage("refused", record_of(id_of_node(&gone), quoted(gone.address)));
-    assert_stage("not have", record_of(id_of_node(&empty), quoted(empty.address)));
+                 router_record(STRANGER, "\"/ip4/127.0.0.1/udp/1/quic-v1\","
+                                         "\"/ip4/127.0.0.1/udp/1/webrtc-direct\""));
+    assert_stage("with no known address", router_record(STRANGER, ""));
+    assert_stage("refused", router_record(id_of_node(&gone), quoted(gone.address)));
+    assert_stage("not have", router_record(id_of_node(&empty), quoted(empty.address)));
 }
 
 Test(discovery, a_router_at_a_public_address_cannot_send_us_to_a_local_one)
@@ -333,7 +267,8 @@ Test(discovery, a_router_at_a_public_address_cannot_send_us_to_a_local_one)
                                             { "/dns4/inside.test", "public address" } };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         const char *tcp = sandbox_printf("%s/tcp/%u", cases[i][0], port);
-        const char *record = record_of(STRANGER, sandbox_printf("\"%s\",\"%s/http\"", tcp, tcp));
+        const char *record =
+            router_record(STRANGER, sandbox_printf("\"%s\",\"%s/http\"", tcp, tcp));
         routes[i][0] = (struct route){ MISSING, NDJSON, view_of_string(record) };
         run_failing(3, cases[i][1], "%s %s", fetch, start_router_at("11.0.0.1", routes[i]));
     }

@@ -5,7 +5,12 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { CALL_TIMEOUT_MS = 10000, TABLE_DEPTH = 28 };
+enum {
+    CALL_TIMEOUT_MS = 10000,
+    TABLE_DEPTH = 28,
+    CONNECTING_ROUND_TRIPS = 4, // TCP, multistream, TLS and the stream's protocol
+    SEED_DNS_MS = 3 * 30,       // two levels of /dnsaddr, and an address
+};
 
 static const uint8_t key_marker[8] = "the key:";
 
@@ -139,6 +144,7 @@ static void complete(struct timer *timer)
     struct simulation *simulation = call->simulation;
     struct dht_response response = { .is_local = simulation->options.is_local };
     struct buffer reply = { 0 };
+    call->node->is_connected = call->node->health == NODE_ALIVE;
     if (call->node->health != NODE_ALIVE) {
         response.error = &dead;
     } else if (call->expects_reply) {
@@ -165,10 +171,15 @@ static struct dht_call *start_call(struct dht_transport *transport, const struct
     struct simulated_call *call = NEW(struct simulated_call);
     *call = (struct simulated_call){ simulation,    node,         blob_retain(messages),
                                      expects_reply, .done = done, .context = context };
+    simulation->calls++;
     simulation->open_calls++;
     simulation->most_open_calls = MAX(simulation->most_open_calls, simulation->open_calls);
     timer_init(&call->timer, simulation->runtime, complete);
-    timer_start(&call->timer, node->health == NODE_SILENT ? CALL_TIMEOUT_MS : node->round_trip_ms);
+    uint64_t duration_ms = node->round_trip_ms;
+    if (node->health == NODE_ALIVE && !node->is_connected)
+        duration_ms += CONNECTING_ROUND_TRIPS * node->round_trip_ms +
+                       (node == simulation->seed ? SEED_DNS_MS : 0);
+    timer_start(&call->timer, node->health == NODE_SILENT ? CALL_TIMEOUT_MS : duration_ms);
     return (struct dht_call *)call;
 }
 
@@ -241,6 +252,9 @@ void simulation_join(struct simulation *simulation, struct dht *dht, enum dht_ki
     do {
         node = &simulation->nodes[random_below(&simulation->random, simulation->options.nodes)];
     } while (node->health != NODE_ALIVE);
+    simulation->seed = node;
+    for (size_t i = 0; i < simulation->options.nodes; i++)
+        simulation->nodes[i].is_connected = false;
     struct peer_record record;
     cr_assert(peer_record_decode(buffer_view(&node->record), &record));
     struct contact seed = contact_of_record(&record, REACH_ANYWHERE);

@@ -1,5 +1,6 @@
 // A Kademlia network on the virtual clock, behind the DHT's transport. Routing tables are worked
-// out when asked for, and list dead nodes as readily as live ones.
+// out when asked for, and list dead nodes as readily as live ones. A first call to a node
+// pays for connecting.
 #pragma once
 
 #include "exchange/routing/dht/dht.h"
@@ -21,6 +22,7 @@ struct simulated_node {
     struct peer_id id;
     enum node_health health;
     uint64_t round_trip_ms;
+    bool is_connected; // to the client that joined last
     struct buffer record;
 };
 
@@ -37,7 +39,8 @@ struct simulation {
     struct simulated_node *nodes; // in the order of their points
     struct holders *holders;      // for each key
     struct buffer provider;       // the peer record last announced
-    size_t queries, deliveries, records_received;
+    const struct simulated_node *seed;
+    size_t calls, queries, deliveries, records_received;
     size_t open_calls, most_open_calls;
 };
 
