@@ -155,7 +155,10 @@ static bool read_file(struct config *config, struct error *error)
         struct stat repo;
         config->is_file_closed =
             errno == EACCES && stat(config->repo, &repo) == 0 && repo.st_uid != geteuid();
-        valid = config->is_file_closed || FAIL_ERRNO(error, STATUS_USAGE, "read %s", path);
+        if (!config->is_file_closed && errno == EACCES && access(config->repo, X_OK) != 0)
+            valid = FAIL_ERRNO(error, STATUS_STORAGE, "open the repository %s", config->repo);
+        else
+            valid = config->is_file_closed || FAIL_ERRNO(error, STATUS_USAGE, "read %s", path);
     }
     buffer_fini(&text);
     free(path);

@@ -99,3 +99,17 @@ Test(config_command, no_output_shows_a_password)
                   shown);
     }
 }
+
+Test(config_command, a_closed_repository_or_a_lack_of_descriptors_is_not_blamed_on_a_file)
+{
+    run_ok("blockfetch gc");
+    for (int limit = 14; limit < 20; limit++) {
+        const char *said =
+            run("prlimit --nofile=%d blockfetch gc; echo \"exit $?\" >&2", limit).err;
+        cr_assert(!strstr(said, "swarm.key") && !strstr(said, ".conf") && !strstr(said, "exit 2"),
+                  "%s", said);
+        assert_contains(said, "many open files");
+    }
+    run_failing(5, "open the repository", "chmod 0 repo && %s blockfetch gc",
+                geteuid() == 0 ? "setpriv --bounding-set -dac_override,-dac_read_search" : "");
+}

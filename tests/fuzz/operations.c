@@ -38,7 +38,7 @@ static const char *const operation_names[] = {
     "connect", "providers", "resolve_name", "status",   "peers",    "continue",
 };
 
-struct command {
+struct fuzzed_command {
     int socket;
     struct control_session *session;
 };
@@ -49,7 +49,7 @@ struct scene {
     struct scratch_store scratch;
     struct core core;
     int socket;
-    struct command commands[COMMANDS];
+    struct fuzzed_command commands[COMMANDS];
     struct cid last_block;
     bool was_trusted; // with the hashes of a put
     size_t results, errors;
@@ -106,7 +106,7 @@ static void close_node(struct scene *scene)
 }
 
 // A bare request id is sent, for the route that the reply takes.
-static void send_request(struct scene *scene, struct command *command, const json_t *header,
+static void send_request(struct scene *scene, struct fuzzed_command *command, const json_t *header,
                          struct view records)
 {
     static const uint8_t id[] = { 0x80, 0, 0, 0 };
@@ -144,7 +144,7 @@ static void check_reply(struct scene *scene, struct message reply)
 }
 
 // NULL if none has come.
-static struct blob *take_reply(struct scene *scene, const struct command *command)
+static struct blob *take_reply(struct scene *scene, const struct fuzzed_command *command)
 {
     void *bytes = NULL;
     const int length = nn_recv(command->socket, (void *)&bytes, NN_MSG, NN_DONTWAIT);
@@ -160,7 +160,7 @@ static struct blob *take_reply(struct scene *scene, const struct command *comman
 }
 
 // Exactly one reply comes, in time.
-static struct blob *await_reply(struct scene *scene, const struct command *command)
+static struct blob *await_reply(struct scene *scene, const struct fuzzed_command *command)
 {
     virtual_runtime_advance(scene->core.runtime, 0);
     for (unsigned waited_ms = 0; session_is_awaited(command->session); waited_ms += TICK_MS) {
@@ -173,7 +173,7 @@ static struct blob *await_reply(struct scene *scene, const struct command *comma
 }
 
 // Only a fetch that wants nothing may go on for ever.
-static void continue_to_end(struct scene *scene, struct command *command)
+static void continue_to_end(struct scene *scene, struct fuzzed_command *command)
 {
     const struct control_session *session = command->session;
     const uint64_t deadline_ms = runtime_now_ms(scene->core.runtime) + LONGEST_OPERATION_MS;
@@ -189,8 +189,8 @@ static void continue_to_end(struct scene *scene, struct command *command)
     }
 }
 
-static void ask(struct scene *scene, struct command *command, uint8_t flags, const json_t *header,
-                struct view records)
+static void ask(struct scene *scene, struct fuzzed_command *command, uint8_t flags,
+                const json_t *header, struct view records)
 {
     const uint64_t sequence = field_number(header, "sequence");
     const bool is_stale = sequence == 0 || sequence < command->session->sequence;
@@ -214,7 +214,7 @@ static void ask(struct scene *scene, struct command *command, uint8_t flags, con
         continue_to_end(scene, command);
 }
 
-static bool join(struct scene *scene, struct command *command, const json_t *hello)
+static bool join(struct scene *scene, struct fuzzed_command *command, const json_t *hello)
 {
     json_t *plain = json_pack("{si}", "version", CONTROL_VERSION);
     struct error error;
@@ -226,7 +226,7 @@ static bool join(struct scene *scene, struct command *command, const json_t *hel
     return command->session != NULL;
 }
 
-static void leave(struct scene *scene, struct command *command)
+static void leave(struct scene *scene, struct fuzzed_command *command)
 {
     if (command->session != NULL)
         session_close(command->session);
@@ -273,7 +273,7 @@ static void make_records(struct scene *scene, uint8_t flags, struct view bytes, 
 static void take_step(struct scene *scene, struct view bytes)
 {
     const uint8_t flags = take_byte(&bytes), where = take_byte(&bytes);
-    struct command *command = &scene->commands[where % COMMANDS];
+    struct fuzzed_command *command = &scene->commands[where % COMMANDS];
     json_t *header = take_header(scene, &bytes);
     struct buffer records = { 0 };
     make_records(scene, flags, bytes, &records);
