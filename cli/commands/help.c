@@ -110,6 +110,7 @@ static void print_program(void)
     puts("\nEnvironment:\n"
          "  BLOCKFETCH_REPO           The repository, REPO; every setting has such a name\n"
          "  XDG_DATA_HOME             Holds the default repository (~/.local/share)\n"
+         "  TMPDIR                    Holds a temporary one if HOME cannot\n"
          "  https_proxy, http_proxy, all_proxy, no_proxy\n"
          "                            Proxies for gateways and routers, as in curl\n"
          "  SSL_CERT_FILE             Replaces the system's CA certificates\n"
