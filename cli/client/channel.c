@@ -12,6 +12,7 @@
 #include <nanomsg/reqrep.h>
 #include <sys/param.h>
 #include <unistd.h>
+#include <uv.h>
 
 // Waits are counted in slices, not by the clock, so that time spent suspended does not count.
 enum {
@@ -21,6 +22,9 @@ enum {
     RESEND_AFTER_MS = 8 * CONTROL_ANSWER_WITHIN_MS,
     MIN_TIMEOUT_MS = 30000,
     LEAVE_TIMEOUT_MS = 2000,
+    NS_PER_MS = 1000 * 1000,
+    REPLY_SLICE_NS = REPLY_SLICE_MS * NS_PER_MS,
+    HURRY_AFTER_NS = NS_PER_MS, // a reply with stored blocks comes sooner by itself
 };
 
 static uint64_t timeout_ms(const struct channel *channel)
@@ -93,7 +97,7 @@ bool channel_connect(struct channel *channel, struct error *error)
 bool channel_join(struct channel *channel, const struct config *config,
                   const struct observer *observer, struct error *error)
 {
-    *channel = (struct channel){ .config = config, .socket = -1 };
+    *channel = (struct channel){ .config = config, .socket = -1, .hurry_socket = -1 };
     if (!repository_open(&channel->repository, config->repo, error))
         return false;
     if (find_owner(channel, observer, error))
@@ -128,6 +132,13 @@ static json_t *make_hello(const struct channel *channel)
     return hello;
 }
 
+// A REQ socket keeps the message until it can be sent; any other failure shows as silence.
+static void send_message(int socket, void *message)
+{
+    if (nn_send(socket, &message, NN_MSG, NN_DONTWAIT) < 0)
+        nn_freemsg(message);
+}
+
 void channel_send(struct channel *channel, const char *operation, json_t *arguments,
                   struct view records)
 {
@@ -143,18 +154,26 @@ void channel_send(struct channel *channel, const char *operation, json_t *argume
         json_object_set_new(header, "cancel", json_true());
     channel->cancels = false;
     channel->is_awaiting = true;
-
-    // A REQ socket keeps the request until it can be sent; any other failure shows as silence.
-    void *message = shared_memory_encode(&channel->memory, header, &records, 1);
-    if (nn_send(channel->socket, &message, NN_MSG, NN_DONTWAIT) < 0)
-        nn_freemsg(message);
+    channel->awaited_ns = 0;
+    channel->hurry_at_ns = HURRY_AFTER_NS;
+    send_message(channel->socket, shared_memory_encode(&channel->memory, header, &records, 1));
     json_decref(header);
+}
+
+static bool give_up(struct channel *channel, struct error *error)
+{
+    const char *owner = channel->owner.is_daemon ? "daemon" : "helper process";
+    channel->is_awaiting = false;
+    channel->is_broken = true;
+    if (!owner_lives(channel))
+        return FAIL(error, STATUS_FAILED, "the %s stopped before the command was done", owner);
+    return FAIL(error, STATUS_NOT_FOUND, "the %s has not answered for %s", owner,
+                text_of_duration(timeout_ms(channel)).text);
 }
 
 static bool await_reply(struct channel *channel, uint64_t slices, struct message *reply,
                         struct error *error)
 {
-    const char *owner = channel->owner.is_daemon ? "daemon" : "helper process";
     *reply = (struct message){ 0 };
     channel->is_awaiting = false;
     for (uint64_t slice = 0; slice < slices && !channel->is_broken; slice++) {
@@ -166,11 +185,53 @@ static bool await_reply(struct channel *channel, uint64_t slices, struct message
         if (!owner_lives(channel) || (nn_errno() != ETIMEDOUT && nn_errno() != EINTR))
             break;
     }
-    channel->is_broken = true;
-    if (!owner_lives(channel))
-        return FAIL(error, STATUS_FAILED, "the %s stopped before the command was done", owner);
-    return FAIL(error, STATUS_NOT_FOUND, "the %s has not answered for %s", owner,
-                text_of_duration(timeout_ms(channel)).text);
+    return give_up(channel, error);
+}
+
+// On a socket of its own, since a second message on the first would discard a reply on its way. So
+// it may overtake its request, and is repeated.
+static bool hurry(struct channel *channel, struct error *error)
+{
+    if (channel->hurry_socket < 0) {
+        channel->hurry_socket = wire_open(AF_SP, NN_REQ);
+        if (channel->hurry_socket < 0 ||
+            nn_connect(channel->hurry_socket,
+                       repository_control_address(&channel->repository).text) < 0)
+            return FAIL_ERRNO(error, STATUS_FAILED, "open the control socket");
+    }
+    json_t *header = json_pack("{sI sI sb}", "client", (json_int_t)channel->client, "sequence",
+                               (json_int_t)channel->sequence, "hurry", true);
+    send_message(channel->hurry_socket, message_encode(header, NULL, 0));
+    json_decref(header);
+    channel->hurry_at_ns = 2 * channel->awaited_ns;
+    return true;
+}
+
+bool channel_poll(struct channel *channel, struct pollfd *other, bool may_wait, bool hurries,
+                  bool *has_reply, struct error *error)
+{
+    struct pollfd watched[] = { *other, { .fd = -1, .events = POLLIN } };
+    size_t size = sizeof watched[1].fd;
+    if (channel->is_awaiting)
+        nn_getsockopt(channel->socket, NN_SOL_SOCKET, NN_RCVFD, &watched[1].fd, &size);
+    const int slice_ms = hurries ? HURRY_AFTER_NS / NS_PER_MS : REPLY_SLICE_MS;
+    poll(watched, COUNT_OF(watched), may_wait ? slice_ms : 0);
+    other->revents = watched[0].revents;
+    *has_reply = watched[1].revents != 0;
+
+    const uint64_t now_ns = uv_hrtime();
+    if (channel->is_awaiting)
+        channel->awaited_ns += MIN(now_ns - channel->polled_ns, REPLY_SLICE_NS);
+    channel->polled_ns = now_ns;
+    if (*has_reply)
+        return true;
+    if (now_ns - channel->checked_ns >= REPLY_SLICE_NS) {
+        channel->checked_ns = now_ns;
+        if (!owner_lives(channel) ||
+            (channel->is_awaiting && channel->awaited_ns / NS_PER_MS >= timeout_ms(channel)))
+            return give_up(channel, error);
+    }
+    return !hurries || channel->awaited_ns < channel->hurry_at_ns || hurry(channel, error);
 }
 
 bool channel_receive(struct channel *channel, struct message *reply, struct error *error)
@@ -216,6 +277,8 @@ void channel_close(struct channel *channel)
         leave_node(channel);
     if (channel->socket >= 0)
         nn_close(channel->socket);
+    if (channel->hurry_socket >= 0)
+        nn_close(channel->hurry_socket);
     shared_memory_fini(&channel->memory);
     repository_close(&channel->repository);
 }

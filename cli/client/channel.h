@@ -6,6 +6,8 @@
 #include "daemon/config/repository.h"
 #include "daemon/control/shared_memory.h"
 
+#include <poll.h>
+
 struct channel {
     const struct config *config;
     struct repository repository;
@@ -18,6 +20,11 @@ struct channel {
     bool is_awaiting; // a request has had no reply yet
     bool cancels;     // the next request also cancels the command's wants
     bool is_broken;   // the node is gone or silent
+
+    // For channel_poll.
+    int hurry_socket;
+    uint64_t polled_ns, checked_ns;
+    uint64_t awaited_ns, hurry_at_ns; // since the request was sent
 };
 
 // Finds or starts the node, which may fork.
@@ -33,3 +40,8 @@ void channel_send(struct channel *channel, const char *operation, json_t *argume
 // Also fails if the reply is an error. On success the caller finishes the reply.
 MUST_CHECK bool channel_receive(struct channel *channel, struct message *reply,
                                 struct error *error);
+// Waits, for a moment at most, until `other` is ready or channel_receive would not block. With
+// `hurries`, a node that has nothing to say yet is asked to reply all the same. Fails if the node
+// is gone or silent, whether or not a reply is awaited.
+MUST_CHECK bool channel_poll(struct channel *channel, struct pollfd *other, bool may_wait,
+                             bool hurries, bool *has_reply, struct error *error);

@@ -29,6 +29,7 @@ struct client {
     enum keep keep;
     struct buffer wants; // not yet sent
     struct list batches; // of deliveries not yet taken
+    size_t want_count;   // whose deliveries have not been taken
     bool node_has_more;
     uint32_t active_sources;
     struct error delivery_error;
@@ -114,7 +115,9 @@ static void send_wants(struct client *client)
 
 static void want_block(struct block_source *source, const struct want *want)
 {
-    wire_append_want(&CONTAINER_OF(source, struct client, source)->wants, want);
+    struct client *client = CONTAINER_OF(source, struct client, source);
+    wire_append_want(&client->wants, want);
+    client->want_count++;
 }
 
 static void drop_batch(struct delivery_batch *batch)
@@ -137,6 +140,7 @@ static bool take_delivery(struct block_source *source, struct delivery *delivery
     }
     if (!taken || batch->reply.records.length == 0)
         drop_batch(batch);
+    client->want_count -= taken;
     return taken;
 }
 
@@ -145,7 +149,7 @@ static void cancel_wants(struct block_source *source)
     struct client *client = CONTAINER_OF(source, struct client, source);
     LIST_EACH (struct delivery_batch, batch, &client->batches, link)
         drop_batch(batch);
-    client->wants.length = 0;
+    client->wants.length = client->want_count = 0;
     client->channel.cancels = true;
 }
 
@@ -163,6 +167,21 @@ static bool wait_for_deliveries(struct block_source *source, struct error *error
     if (client->node_has_more)
         send_wants(client);
     return true;
+}
+
+bool client_poll(struct client *client, struct pollfd *other, bool may_wait, struct error *error)
+{
+    struct channel *channel = &client->channel;
+    if (client->own_node != NULL)
+        return own_node_poll(client->own_node, other, may_wait, error);
+    if (client->has_failed)
+        return collect_reply(client, error);
+    if (!channel->is_awaiting && (client->want_count > 0 || channel->cancels))
+        send_wants(client);
+    const bool hurries = client->wants.length > 0 && !client->node_has_more;
+    bool has_reply = false;
+    return channel_poll(channel, other, may_wait, hurries, &has_reply, error) &&
+           (!has_reply || collect_reply(client, error));
 }
 
 struct block_source *client_source(struct client *client, enum keep keep)

@@ -7,6 +7,8 @@
 #include "daemon/config/config.h"
 #include "daemon/control/wire.h"
 
+#include <poll.h>
+
 struct client;
 
 // Joins the repository's node, first starting a helper if it has none. That forks, so no thread may
@@ -19,6 +21,10 @@ const struct observer *client_observer(const struct client *client);
 
 // The store, then the sources that the settings allow. Owned by the client.
 struct block_source *client_source(struct client *client, enum keep keep);
+// In place of that source's `wait`, for a command that also serves something else: returns too when
+// `other` is ready, and new wants do not wait behind blocks that are slow to come.
+MUST_CHECK bool client_poll(struct client *client, struct pollfd *other, bool may_wait,
+                            struct error *error);
 // How many sources sent this command a block lately.
 uint32_t client_active_sources(struct client *client);
 // For an operation that needs the network and not the store. See own_node.h.

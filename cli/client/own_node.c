@@ -116,6 +116,13 @@ static bool wait_for_deliveries(struct block_source *source, struct error *error
     return awaited->wait(awaited, error);
 }
 
+bool own_node_poll(struct own_node *node, struct pollfd *other, bool may_wait, struct error *error)
+{
+    const bool awaits_store = node->asked_of_store > 0;
+    return client_poll(awaits_store ? node->fetcher : node->reader, other, false, error) &&
+           client_poll(awaits_store ? node->reader : node->fetcher, other, may_wait, error);
+}
+
 struct block_source *own_node_source(struct own_node *node, enum keep keep)
 {
     if (keep != node->keep)

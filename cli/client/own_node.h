@@ -17,6 +17,9 @@ void own_node_close(struct own_node *node);
 struct client *own_node_client(const struct own_node *node);
 // The store, then the network.
 struct block_source *own_node_source(struct own_node *node, enum keep keep);
+// As client_poll, for that source.
+MUST_CHECK bool own_node_poll(struct own_node *node, struct pollfd *other, bool may_wait,
+                              struct error *error);
 // Brings a whole DAG into the store, where it stays until the command ends. 0 bytes is no limit.
 MUST_CHECK bool own_node_fetch_dag(struct own_node *node, const struct cid *root,
                                    uint64_t max_bytes, struct error *error);

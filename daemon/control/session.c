@@ -122,7 +122,10 @@ void session_receive(struct control_session *session, struct message *request,
 {
     const uint64_t sequence = field_number(request->header, "sequence");
     const bool is_repeated = sequence == session->sequence;
-    if (sequence < session->sequence || sequence == 0)
+    const bool is_hurry = field_is_true(request->header, "hurry");
+    if (is_hurry && is_repeated)
+        answer(session);
+    if (is_hurry || sequence < session->sequence || sequence == 0)
         return;
     if (is_repeated && !session_is_awaited(session)) {
         send_last_reply(session, route);

@@ -2,7 +2,8 @@
 //
 // A request's header has "client", "sequence", "operation" and "arguments", and the first one also
 // "hello". The reply has "result" or "error", or neither if the operation is still running: the
-// client then sends "continue". A request sent twice gets the same reply twice.
+// client then sends "continue". A request sent twice gets the same reply twice. A header with
+// "hurry" has no reply of its own: it asks that the request with its "sequence" be answered now.
 #pragma once
 
 #include "blockstore/ipld/block_source.h"

@@ -7,6 +7,7 @@ import tempfile
 
 import fetching
 import local
+import mounting
 import over_http
 import scaling
 import storing
@@ -19,6 +20,7 @@ QUICK = [fetching.fetch_77_mib, fetching.fetch_1000_files, local.put_77_mib, loc
 FULL = QUICK + [
     fetching.fetch_1_gib, fetching.pin_1_gib, fetching.fetch_50000_files, fetching.fetch_long_link, fetching.remote_listing,
     local.other_small_commands, local.local_1_gib, local.put_20000_files, local.million_entries,
+    mounting.mount_stored_file, mounting.mount_5000_files, mounting.mount_remote_file,
     swarm.capped_seeders, swarm.many_fetchers, swarm.through_the_dht, over_http.from_a_gateway,
     over_http.gateway_large, storing.churn, scaling.tenfold, storing.five_million_blocks,
     fetching.fetch_10_gib]

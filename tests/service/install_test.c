@@ -57,6 +57,7 @@ Test(install, from_the_debian_package)
                                           "ca-certificates" };
     for (size_t i = 0; i < COUNT_OF(needed); i++)
         assert_contains(depends, needed[i]);
+    assert_contains(run_ok("dpkg-deb -f package Recommends"), "fuse3");
 
     const char *elf = run_ok("readelf -W -dlS --dyn-syms root/usr/bin/blockfetch");
     static const char *const hardening[] = { "NOW PIE", "GNU_RELRO", "__stack_chk_fail",
