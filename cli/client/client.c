@@ -4,6 +4,7 @@
 #include "cli/client/client.h"
 
 #include "cli/client/channel.h"
+#include "cli/client/fetch_notes.h"
 #include "cli/client/inheritance.h"
 #include "cli/client/own_node.h"
 #include "runtime/base/json_fields.h"
@@ -33,6 +34,7 @@ struct client {
     bool node_has_more;
     uint32_t active_sources;
     struct error delivery_error;
+    struct fetch_notes notes;
 
     struct block_sink sink;
     struct sink_options sink_options;
@@ -57,6 +59,7 @@ static json_t *await_result(struct client *client, const struct call_observer *o
              i++)
             observer->item(observer->context, json_array_get(items, i));
         json_t *progress = json_object_get(reply.header, "progress");
+        fetch_notes_tell(&client->notes, client->observer, reply.header);
         if (observer != NULL && observer->shows_progress && progress != NULL)
             client->observer->progress(field_number(progress, "bytes"),
                                        field_number(progress, "total"),
@@ -78,6 +81,7 @@ static bool receive_deliveries(struct client *client, struct error *error)
     if (!channel_receive(&client->channel, &reply, error))
         return false;
     const json_t *result = json_object_get(reply.header, "result");
+    fetch_notes_tell(&client->notes, client->observer, reply.header);
     client->node_has_more = field_is_true(result, "more");
     if (result != NULL)
         client->active_sources = (uint32_t)field_number(result, "sources");

@@ -14,4 +14,6 @@ struct observer {
     void (*failure)(const struct error *error);
     // Called before a wait, so that the results so far are not held back.
     bool (*flush)(struct error *error);
+    // The pause that a source has asked for, borrowed, or NULL once there is none.
+    void (*waiting)(const json_t *wait);
 };

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 const struct observer terminal_observer = { progress_update, output_result, output_note,
-                                            output_error, output_flush };
+                                            output_error,    output_flush,  progress_set_wait };
 
 static bool is_json;
 

@@ -25,6 +25,8 @@ MUST_CHECK bool output_flush(struct error *error);
 // A bar on a terminal, an object a second with --json, else nothing. Cheap enough to call for every
 // block; call it while waiting too. `total_bytes` is 0 if unknown.
 void progress_update(uint64_t done_bytes, uint64_t total_bytes, uint32_t peers);
+// Shown with the progress until the next call. Accepts NULL.
+void progress_set_wait(const json_t *wait);
 // Removes the bar. The output functions and main do so by themselves.
 void progress_clear(void);
 // Removes it if a line written to that stream would land on it.

@@ -1,6 +1,8 @@
 // The progress bar, and its JSON form.
 #include "cli/ui/output.h"
 
+#include "runtime/base/json_fields.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -27,6 +29,8 @@ static struct {
     uint64_t sampled_ms, sampled_bytes;
     double recent_bytes, recent_ms; // both fade with age, so their ratio is the recent rate
     bool is_drawn;
+    char *wait_json; // NULL unless a source has asked for a pause
+    uint64_t wait_ms;
 } meter;
 
 static uint64_t now_ms(void)
@@ -97,7 +101,10 @@ static void draw(uint64_t done_bytes, uint64_t total_bytes, uint64_t rate, uint3
     if (total_bytes > 0)
         add_field(&line, columns, " of ", text_of_size(total_bytes).text, "");
     add_field(&line, columns, "  ", text_of_size(rate).text, "/s");
-    if (total_bytes > done_bytes && rate > 0)
+    if (meter.wait_ms > 0)
+        add_field(&line, columns, "  paused for ",
+                  text_of_duration((meter.wait_ms + 999) / 1000 * 1000).text, "");
+    else if (total_bytes > done_bytes && rate > 0)
         add_field(
             &line, columns, "  ETA ",
             text_of_duration((MIN((total_bytes - done_bytes) / rate, UINT32_MAX) + 1) * 1000).text,
@@ -150,14 +157,23 @@ void progress_update(uint64_t done_bytes, uint64_t total_bytes, uint32_t peers)
     if (output_is_json())
         fprintf(stderr,
                 "{\"progress\":{\"bytes\":%" PRIu64 ",\"total\":%" PRIu64 ",\"rate\":%" PRIu64
-                ",\"peers\":%" PRIu32 "}}\n",
-                done_bytes, total_bytes, rate, peers);
+                ",\"peers\":%" PRIu32 "%s%s}}\n",
+                done_bytes, total_bytes, rate, peers,
+                meter.wait_json != NULL ? ",\"waiting\":" : "",
+                meter.wait_json != NULL ? meter.wait_json : "");
     else if (!has_terminal() || reader_may_print(done_bytes))
         return;
     else if (done_bytes == 0 && total_bytes == 0 && peers == 0)
         draw_waiting(at_ms - meter.started_ms);
     else
         draw(done_bytes, total_bytes, rate, peers);
+}
+
+void progress_set_wait(const json_t *wait)
+{
+    free(meter.wait_json);
+    meter.wait_json = wait != NULL ? json_dumps(wait, JSON_COMPACT | JSON_ENSURE_ASCII) : NULL;
+    meter.wait_ms = field_number(wait, "ms");
 }
 
 void progress_clear(void)

@@ -63,9 +63,13 @@ static void step(struct call *call)
         bytes += delivery.block != NULL ? delivery.size : 0;
         session_add_delivery(session, &delivery);
     }
+    json_t *figures = json_pack("{sb si}", "more", fetcher_ready_count(call->fetcher) > 0,
+                                "sources", fetcher_active_sources(call->fetcher));
+    fetcher_add_notes(call->fetcher, figures);
     if (count > 0)
-        call_finish(call, json_pack("{sb si}", "more", fetcher_ready_count(call->fetcher) > 0,
-                                    "sources", fetcher_active_sources(call->fetcher)));
+        call_finish(call, figures);
+    else
+        call_set_progress(call, figures);
 }
 
 const struct operation operation_fetch = { .name = "fetch", .step = step };

@@ -7,6 +7,7 @@
 #include "daemon/core/store_wait.h"
 #include "exchange/retrieval.h"
 #include "runtime/base/table.h"
+#include "runtime/base/text.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -431,4 +432,20 @@ uint32_t fetcher_active_sources(const struct fetcher *fetcher)
 {
     return fetcher->retrieval != NULL ? fetch_active_sources(retrieval_fetch(fetcher->retrieval))
                                       : 0;
+}
+
+json_t *fetcher_add_notes(const struct fetcher *fetcher, json_t *progress)
+{
+    if (fetcher->retrieval == NULL)
+        return progress;
+    const struct fetch_scope *scope = &fetcher->scope;
+    if (scope->routing.proxies.is_for_all && (!scope->exclusive || scope->peers.count > 0))
+        json_object_set_new(progress, "bypasses_proxy", json_true());
+    const struct fetch_wait wait = fetch_current_wait(retrieval_fetch(fetcher->retrieval));
+    if (wait.left_ms > 0)
+        json_object_set_new(
+            progress, "waiting",
+            json_pack("{so so sI}", "source", text_to_json(view_of_string(wait.source)), "reason",
+                      text_to_json(view_of_string(wait.reason)), "ms", (json_int_t)wait.left_ms));
+    return progress;
 }

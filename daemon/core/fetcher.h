@@ -24,6 +24,9 @@ struct block_source *fetcher_source(struct fetcher *fetcher);
 size_t fetcher_want_count(const struct fetcher *fetcher);
 size_t fetcher_ready_count(const struct fetcher *fetcher);
 uint32_t fetcher_active_sources(const struct fetcher *fetcher);
+// Adds what the user should know to a progress object, and returns that: "waiting" while a source
+// has asked for a pause, and "bypasses_proxy" if peers may be dialled in spite of all_proxy.
+json_t *fetcher_add_notes(const struct fetcher *fetcher, json_t *progress);
 
 // While the reader is away nothing is asked of the network, and no clock runs.
 void fetcher_suspend(struct fetcher *fetcher, bool suspended);

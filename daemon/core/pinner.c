@@ -199,3 +199,8 @@ struct pinner_progress pinner_progress(const struct pinner *pinner)
     progress.sources = fetcher_active_sources(pinner->fetcher);
     return progress;
 }
+
+json_t *pinner_add_notes(const struct pinner *pinner, json_t *progress)
+{
+    return fetcher_add_notes(pinner->fetcher, progress);
+}

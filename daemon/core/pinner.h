@@ -39,3 +39,5 @@ struct pinner_progress {
 };
 
 struct pinner_progress pinner_progress(const struct pinner *pinner);
+// As fetcher_add_notes.
+json_t *pinner_add_notes(const struct pinner *pinner, json_t *progress);

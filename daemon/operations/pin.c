@@ -46,6 +46,7 @@ static void step(struct call *call)
     json_t *figures = json_pack("{sI sI sI si}", "blocks", (json_int_t)progress.blocks, "bytes",
                                 (json_int_t)progress.bytes, "total",
                                 (json_int_t)progress.total_bytes, "sources", progress.sources);
+    pinner_add_notes(pinning->pinner, figures);
     if (state == PINNER_DONE)
         call_finish(call, figures);
     else

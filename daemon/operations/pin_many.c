@@ -202,16 +202,20 @@ static void on_tick(struct timer *timer)
 {
     struct pin_batch *batch = CONTAINER_OF(timer, struct pin_batch, tick);
     struct pinner_progress sum = { .bytes = batch->ended_bytes };
+    json_t *figures = json_object();
     LIST_EACH (struct pin_attempt, attempt, &batch->active, link) {
         if (attempt->pinner == NULL)
             continue;
         const struct pinner_progress progress = pinner_progress(attempt->pinner);
+        pinner_add_notes(attempt->pinner, figures);
         sum.bytes += progress.bytes;
         sum.sources = MAX(sum.sources, progress.sources);
         sum.total_bytes = json_array_size(batch->pins) == 1 ? progress.total_bytes : 0;
     }
-    call_set_progress(batch->call, json_pack("{sI sI si}", "bytes", (json_int_t)sum.bytes, "total",
-                                             (json_int_t)sum.total_bytes, "sources", sum.sources));
+    field_set_number(figures, "bytes", sum.bytes);
+    field_set_number(figures, "total", sum.total_bytes);
+    field_set_number(figures, "sources", sum.sources);
+    call_set_progress(batch->call, figures);
     task_wake(&batch->call->task);
     timer_start(timer, STALL_MS / 2);
 }

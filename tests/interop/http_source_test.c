@@ -3,6 +3,7 @@
 #include "tests/exchange/http/fixture.h"
 #include "tests/support/nodes.h"
 
+#include <stdio.h>
 #include <uv.h>
 
 TestSuite(http_source, .init = http_fixture_start, .fini = http_fixture_stop, .timeout = 120);
@@ -79,6 +80,67 @@ Test(http_source, waits_when_throttled_and_asks_again_when_cut_short)
         run_ok("blockfetch cat %s --gateway %s", hello_cid(), http_server_url(gateway)), "hello");
     cr_assert_eq(http_server_requests(gateway), 3);
     cr_assert_geq(asked_at_ns[1] - asked_at_ns[0], 1990 * 1000 * 1000);
+}
+
+// Serves ./blocks, but refuses the third request.
+static void refuse_once(void *context, struct http_call *call)
+{
+    const unsigned *status = context;
+    char path[128];
+    snprintf(path, sizeof path, "blocks/%.*s", (int)strcspn(call->target + 6, "?"),
+             call->target + 6);
+    char block[4096];
+    FILE *file = fopen(path, "re");
+    const size_t length = file != NULL ? fread(block, 1, sizeof block, file) : 0;
+    if (file != NULL)
+        fclose(file);
+    if (call->number == 3)
+        http_reply(call, *status, "Retry-After: 4\r\n", view_of_string("later"));
+    else
+        http_reply(call, 200, "", view_of(block, length));
+}
+
+Test(http_source, a_pause_longer_than_the_timeout_is_waited_out_and_shown)
+{
+    static unsigned statuses[] = { 429, 502, 503 };
+    static const char *const commands[] = { "get -o out --json", "cat >copy", "pin add --json" };
+    const struct test_node kubo = kubo_init("KUBO", "kubo");
+    write_random_file("file", 4000, 1);
+    const char *root = run_ok("%s add -Q --chunker size-2000 file", kubo.cli);
+    run_ok("mkdir blocks; for c in %s $(%s refs %s); do %s block get $c >blocks/$c; done", root,
+           kubo.cli, root, kubo.cli);
+    pid_t pids[COUNT_OF(statuses)];
+    for (size_t i = 0; i < COUNT_OF(statuses); i++) {
+        const struct http_server *gateway = http_fixture_serve(
+            (struct http_server_options){ .script = refuse_once, .context = &statuses[i] });
+        pids[i] = start("blockfetch --repo repo%zu %s %s --timeout 2s --gateway %s", i, commands[i],
+                        root, http_server_url(gateway));
+    }
+    for (size_t i = 0; i < COUNT_OF(statuses); i++) {
+        const struct outcome outcome = finish(pids[i], 0);
+        cr_assert_eq(outcome.status, 0, "%s", outcome.err);
+        assert_contains(outcome.err,
+                        sandbox_printf("asks for a pause (HTTP %u, Retry-After 4s)", statuses[i]));
+        if (strstr(commands[i], "--json") != NULL)
+            assert_contains(outcome.err, ",\"waiting\":{\"source\":\"http://127.0.0.1:");
+    }
+    run_ok("cmp file out && cmp file copy");
+}
+
+static void hang_in_the_first_body(void *context, struct http_call *call)
+{
+    (void)context;
+    http_reply(call, 200, "", view_of_string("hello"));
+    call->reply.length -= call->number == 1;
+}
+
+Test(http_source, a_body_that_stops_on_a_sound_connection_is_asked_for_again)
+{
+    const struct http_server *gateway =
+        http_fixture_serve((struct http_server_options){ .script = hang_in_the_first_body });
+    cr_assert_str_eq(
+        run_ok("blockfetch cat %s --gateway %s", hello_cid(), http_server_url(gateway)), "hello");
+    cr_assert_eq(http_server_requests(gateway), 2);
 }
 
 Test(http_source, a_liar_writes_nothing_and_is_dropped)

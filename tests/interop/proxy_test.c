@@ -93,3 +93,13 @@ Test(proxy, a_job_keeps_it_over_a_restart_and_never_shows_its_password)
         run_ok("sleep 0.01");
     cr_assert_eq(http_server_requests(origin), 0);
 }
+
+Test(proxy, all_proxy_gets_a_note_where_peers_may_be_dialled)
+{
+    start_servers();
+    setenv("all_proxy", http_server_url(first), true);
+    const char *cat =
+        sandbox_printf("blockfetch cat --no-store " HELLO " --gateway %s", http_server_url(origin));
+    cr_assert_str_empty(run_failing(0, "", "%s", cat).err);
+    run_failing(0, "peers are dialled directly", "%s --peer /ip4/127.0.0.1/tcp/1/p2p/" ABSENT, cat);
+}
