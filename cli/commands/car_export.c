@@ -1,5 +1,6 @@
 #include "blockstore/unixfs/streams.h"
 #include "cli/commands/reference.h"
+#include "cli/files/extract/durability.h"
 #include "cli/files/extract/ordered_output.h"
 #include "cli/files/extract/output_file.h"
 #include "cli/ui/output.h"
@@ -40,10 +41,11 @@ static bool write_car_file(struct resolved_ref *content, struct safe_path *direc
     if (existing.st_mode != 0 && !may_replace)
         return FAIL(error, STATUS_INVALID, "already exists; --update replaces it");
     struct output_file file;
-    output_file_init(&file, directory, name, DEFFILEMODE, false);
+    output_file_init(&file, directory, name, DEFFILEMODE, NAME_WHEN_DURABLE);
     const bool written =
         output_file_create(&file, error) && write_car(content, safe_path_fd(file.path), error) &&
-        output_file_finish(&file, 0, &(struct unixfs_metadata){ 0 }, existing.st_mode, error);
+        output_file_finish(&file, 0, &(struct unixfs_metadata){ 0 }, existing.st_mode, error) &&
+        sync_name(directory, name, error);
     if (!written && file.created)
         (void)unlinkat(safe_path_fd(directory), file.path->name, 0);
     output_file_fini(&file);

@@ -1,10 +1,63 @@
 #include "cli/commands/reference.h"
 
+#include "daemon/core/pinner.h"
+#include "runtime/base/json_fields.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+// Lists the pin whose name is the longest start of the text that ends at a slash, and shortens
+// `name` to that.
+static bool find_pin(struct client *client, struct view *name, json_t *pins, struct error *error)
+{
+    const struct call_observer observer = { .item = client_collect_item, .context = pins };
+    for (;;) {
+        char *text = view_copy_string(*name);
+        struct error unfit;
+        const bool asked =
+            !pin_name_check(text, &unfit) ||
+            client_do(client, "pins", json_pack("{ss}", "name", text), &observer, error);
+        free(text);
+        const uint8_t *slash = memrchr(name->data, '/', name->length);
+        if (!asked || json_array_size(pins) > 0 || slash == NULL)
+            return asked;
+        name->length = (size_t)(slash - name->data);
+    }
+}
+
+bool reference_parse(struct invocation *invocation, const char *text, struct ref *ref,
+                     struct error *error)
+{
+    if (ref_parse(text, ref, error))
+        return true;
+    // A mistyped CID is no reason to make a repository.
+    const struct view whole = text_trim(view_of_string(text));
+    if (whole.length == 0 || invocation->config.repo == NULL ||
+        access(invocation->config.repo, F_OK) != 0)
+        return false;
+    const struct error refusal = *error;
+    struct client *client = invocation_client(invocation, error);
+    struct view name = whole;
+    json_t *pins = json_array();
+    bool found = client != NULL && find_pin(client, &name, pins, error);
+    if (found && json_array_size(pins) == 0) {
+        found = FAIL(error, refusal.status, "%s; nor has a pin that name", refusal.message);
+    } else if (found) {
+        char *path = memory_printf("%s%.*s", field_text(json_array_get(pins, 0), "cid"),
+                                   (int)(whole.length - name.length), whole.data + name.length);
+        found = ref_parse(path, ref, error);
+        free(path);
+    }
+    json_decref(pins);
+    return found;
+}
+
 bool reference_open(struct resolved_ref *content, struct invocation *invocation, const char *text,
                     enum keep keep, struct error *error)
 {
     *content = (struct resolved_ref){ 0 };
-    if (!ref_parse(text, &content->ref, error))
+    if (!reference_parse(invocation, text, &content->ref, error))
         return false;
     struct client *client = invocation_client(invocation, error);
     return client != NULL && resolved_ref_open(content, client, content->ref, keep, error);

@@ -9,8 +9,9 @@ static bool run_resolve(struct invocation *invocation, struct error *error)
     if (found) {
         const struct cid_text cid = cid_format(&content.cid);
         const bool is_inside = content.rest[0] != '\0';
-        output_result(json_pack("{s:s, s:o*}", "cid", cid.text, "rest",
-                                is_inside ? text_to_json(view_of_string(content.rest)) : NULL),
+        json_t *object = json_pack("{s:s}", "cid", cid.text);
+        output_result(is_inside ? json_set_name(object, "rest", view_of_string(content.rest))
+                                : object,
                       "%s%s%s", cid.text, is_inside ? "/" : "", content.rest);
     }
     resolved_ref_close(&content);

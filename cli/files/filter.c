@@ -5,6 +5,14 @@ bool filter_is_empty(const struct filter *filter)
     return filter->include.count == 0 && filter->exclude.count == 0;
 }
 
+void filter_init(struct filter *filter, const struct string_list *include,
+                 const struct string_list *exclude, const char *root)
+{
+    *filter = (struct filter){ 0 };
+    path_globs_init(&filter->include, include, root);
+    path_globs_init(&filter->exclude, exclude, root);
+}
+
 void filter_fini(struct filter *filter)
 {
     path_globs_fini(&filter->include);
@@ -12,8 +20,7 @@ void filter_fini(struct filter *filter)
     buffer_fini(&filter->path);
 }
 
-static const char *path_below_root(struct filter *filter, const struct entry *directory,
-                                   const char *name)
+const char *filter_path(struct filter *filter, const struct entry *directory, const char *name)
 {
     const struct entry *root = directory;
     while (root->parent != NULL)
@@ -39,7 +46,7 @@ enum selection filter_select_name(struct filter *filter, const struct entry *dir
 {
     if (directory == NULL || filter_is_empty(filter))
         return filter->include.count == 0 ? SELECTED : UNSELECTED;
-    return select_path(filter, path_below_root(filter, directory, name), inherited, is_directory);
+    return select_path(filter, filter_path(filter, directory, name), inherited, is_directory);
 }
 
 enum selection filter_select_entry(struct filter *filter, const struct entry *entry,

@@ -17,8 +17,14 @@ enum selection {
     SELECTED,
 };
 
+// Borrows the globs. `root` is the local path of the tree.
+void filter_init(struct filter *filter, const struct string_list *include,
+                 const struct string_list *exclude, const char *root);
 void filter_fini(struct filter *filter);
 bool filter_is_empty(const struct filter *filter);
+
+// The path that globs are matched against. Valid until the filter is next used.
+const char *filter_path(struct filter *filter, const struct entry *directory, const char *name);
 
 // `inherited` is the selection of the directory that holds it. The root is never excluded.
 enum selection filter_select_name(struct filter *filter, const struct entry *directory,

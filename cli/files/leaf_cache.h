@@ -1,6 +1,7 @@
 // A source in front of one that stores no leaves, so that a leaf that is needed again is not
 // fetched again. It holds the latest leaves; once one has been written to a file, it keeps only
-// where, and reads and hashes it when it is wanted.
+// where, and reads and hashes it when it is wanted. Without that, two copies of a file
+// larger than the cache would both be fetched.
 #pragma once
 
 #include "blockstore/ipld/block_source.h"

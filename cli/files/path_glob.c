@@ -1,5 +1,6 @@
 #include "cli/files/path_glob.h"
 
+#include "cli/files/local_path.h"
 #include "cli/files/wildcard.h"
 #include "runtime/base/memory.h"
 #include "runtime/base/text.h"
@@ -15,58 +16,12 @@ struct glob_reading {
     bool is_for_directories;
 };
 
-// Appends the names of `path`, each after a slash, and applies `.` and `..`. False if it leads
-// above the start of `out`.
-static bool append_names(struct buffer *out, const char *path)
-{
-    bool is_inside = true;
-    for (size_t length = 0; *path != '\0'; path += length + (path[length] == '/')) {
-        length = strcspn(path, "/");
-        const struct view name = view_of(path, length);
-        if (view_equal(name, view_of_string(".."))) {
-            is_inside &= out->length > 0;
-            while (out->length > 0 && out->data[--out->length] != '/')
-                continue;
-        } else if (length > 0 && !view_equal(name, view_of_string("."))) {
-            buffer_printf(out, "/%.*s", VIEW_PRINTF(name));
-        }
-    }
-    return is_inside;
-}
-
-// The absolute path, with a slash at the end, and with the symlinks resolved as far as it exists.
-static char *resolve(const char *path)
-{
-    const char *home = getenv("HOME");
-    // A shell leaves the ~ of --exclude=~/x as it is.
-    char *whole = strncmp(path, "~/", 2) == 0 && home != NULL
-                      ? memory_printf("%s/%s", home, path + 2)
-                      : memory_printf("%s%s/", path[0] == '/' ? "" : "./", path);
-    char *real = NULL;
-    size_t known = strlen(whole);
-    for (; known > 0; known--) {
-        char *start = view_copy_string(view_of(whole, known));
-        real = whole[known - 1] == '/' ? realpath(start, NULL) : NULL;
-        free(start);
-        if (real != NULL)
-            break;
-    }
-    struct buffer out = { 0 };
-    append_names(&out, real != NULL ? real : "");
-    append_names(&out, whole + known);
-    char *resolved = memory_printf("%s/", buffer_string(&out));
-    buffer_fini(&out);
-    free(real);
-    free(whole);
-    return resolved;
-}
-
 static void add_reading(struct path_glob *glob, const char *text, bool is_anchored, bool is_literal)
 {
     struct buffer names = { 0 };
     const size_t length = strlen(text);
     const bool has_contents = !is_literal && length > 4 && strcmp(text + length - 4, "/***") == 0;
-    if (append_names(&names, text) && names.length > (has_contents ? 4 : 0)) {
+    if (local_path_append_names(&names, text) && names.length > (has_contents ? 4 : 0)) {
         names.length -= has_contents ? 4 : 0;
         const char *pattern = buffer_string(&names) + 1;
         is_anchored |= text[0] == '/' || strncmp(text, "./", 2) == 0;
@@ -103,7 +58,10 @@ static bool add_local_readings(struct path_glob *glob, const char *rest, const c
 {
     const size_t count = glob->reading_count;
     char *start = view_copy_string(view_of(glob->text, (size_t)(rest - glob->text)));
-    char *resolved = resolve(start);
+    // A shell leaves the ~ of --exclude=~/x as it is.
+    char *expanded = local_path_expand(start);
+    char *resolved = local_path_resolve(expanded);
+    free(expanded);
     if (strncmp(resolved, root, strlen(root)) == 0) {
         char *below = memory_printf("%s%s", resolved + strlen(root), rest);
         if (strcmp(below, glob->text) != 0)
@@ -119,7 +77,7 @@ static bool add_local_readings(struct path_glob *glob, const char *rest, const c
 static void add_named_readings(struct path_glob *glob, const char *root)
 {
     struct buffer names = { 0 };
-    append_names(&names, root);
+    local_path_append_names(&names, root);
     const char *last = strrchr(buffer_string(&names), '/');
     const char *text = glob->text + (glob->text[0] == '/');
     const size_t length = strcspn(text, "/");
@@ -162,7 +120,7 @@ void path_globs_init(struct path_globs *globs, const struct string_list *texts, 
     if (texts->count == 0)
         return;
     globs->items = memory_zeroed(texts->count, sizeof *globs->items);
-    char *resolved = resolve(root);
+    char *resolved = local_path_resolve(root);
     for (; globs->count < texts->count; globs->count++) {
         struct path_glob *glob = &globs->items[globs->count];
         glob->text = texts->items[globs->count];
@@ -211,15 +169,26 @@ bool path_globs_match(struct path_globs *globs, const char *path, bool is_direct
     return matched;
 }
 
+static bool glob_leads_through(struct path_glob *glob, const char *directory)
+{
+    for (size_t i = 0; i < glob->reading_count; i++) {
+        struct glob_reading *reading = &glob->readings[i];
+        if (reading->is_for_names || wildcard_leads_through(&reading->wildcard, directory))
+            return true;
+    }
+    return false;
+}
+
+bool path_glob_may_cover(struct path_glob *glob, const char *directory)
+{
+    return glob_matches(glob, directory, true) || glob_leads_through(glob, directory);
+}
+
 bool path_globs_lead_through(struct path_globs *globs, const char *directory)
 {
-    for (size_t i = 0; i < globs->count; i++) {
-        for (size_t j = 0; j < globs->items[i].reading_count; j++) {
-            struct glob_reading *reading = &globs->items[i].readings[j];
-            if (reading->is_for_names || wildcard_leads_through(&reading->wildcard, directory))
-                return true;
-        }
-    }
+    for (size_t i = 0; i < globs->count; i++)
+        if (glob_leads_through(&globs->items[i], directory))
+            return true;
     return false;
 }
 

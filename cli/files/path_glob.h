@@ -30,6 +30,9 @@ bool path_globs_match(struct path_globs *globs, const char *path, bool is_direct
 // Whether something below the directory could match.
 bool path_globs_lead_through(struct path_globs *globs, const char *directory);
 
+// Whether one glob matches the directory or could match below it. It is not marked.
+bool path_glob_may_cover(struct path_glob *glob, const char *directory);
+
 // Fails, with STATUS_USAGE, if a glob with unsupported syntax has not matched. So if it fails at
 // first, walk the tree and ask again, before doing anything that the glob may be meant to prevent.
 MUST_CHECK bool path_globs_check(const struct path_globs *globs, const char *option,

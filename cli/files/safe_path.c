@@ -1,5 +1,6 @@
 #include "cli/files/safe_path.h"
 
+#include "runtime/base/file.h"
 #include "runtime/base/memory.h"
 
 #include <dirent.h>
@@ -17,15 +18,19 @@
 enum { MAX_OPEN_PATHS = 128 };
 
 // O_NONBLOCK, in case a file has become a FIFO since it was looked at.
-enum { OPEN_ALWAYS = O_NOFOLLOW | O_CLOEXEC | O_NONBLOCK | O_NOCTTY };
+enum { OPEN_ALWAYS = O_CLOEXEC | O_NONBLOCK | O_NOCTTY };
 
 static struct list open_paths; // least recently used first
+static struct link *last_asked;
 
 struct safe_path *safe_path_new(struct safe_path *parent, const char *name, int flags)
 {
     const size_t size = strlen(name) + 1;
     struct safe_path *path = memory_allocate(sizeof *path + size);
-    *path = (struct safe_path){ .parent = parent, .flags = flags, .fd = -1 };
+    *path = (struct safe_path){ .parent = parent,
+                                .flags = flags,
+                                .follows_symlinks = parent != NULL && parent->follows_symlinks,
+                                .fd = -1 };
     memcpy(path->name, name, size);
     return path;
 }
@@ -52,12 +57,27 @@ struct safe_path *safe_path_open_parent(const char *path, char **name, struct er
     return NULL;
 }
 
+bool safe_path_make_parents(const char *path, struct error *error)
+{
+    char *copy = memory_copy_string(path);
+    const char *parent = dirname(copy);
+    bool exists = access(parent, F_OK) == 0 || errno != ENOENT || strcmp(parent, path) == 0;
+    if (!exists && safe_path_make_parents(parent, error))
+        exists = ((mkdir(parent, ACCESSPERMS) == 0 || errno == EEXIST) &&
+                  (file_sync_parent(parent) || errno == EACCES || errno == EINVAL)) ||
+                 FAIL_ERRNO(error, STATUS_STORAGE, "cannot create the directory %s", parent);
+    free(copy);
+    return exists;
+}
+
 static void close_descriptor(struct safe_path *path)
 {
     if (path->fd >= 0 && close(path->fd) != 0)
         path->close_errno = errno;
     path->fd = -1;
     list_remove(&path->recent);
+    if (last_asked == &path->recent)
+        last_asked = NULL;
 }
 
 bool safe_path_close(struct safe_path *path)
@@ -85,21 +105,27 @@ void safe_path_append_path(const struct safe_path *from, const struct safe_path 
     buffer_append(out, view_of_string(name));
 }
 
+static int descriptor_of(struct safe_path *path);
+
 static int open_path(struct safe_path *path, int flags, mode_t mode)
 {
-    const int directory = safe_path_fd(path->parent);
+    const int directory = descriptor_of(path->parent);
     if (directory < 0)
         return -1;
+    flags |= path->follows_symlinks ? 0 : O_NOFOLLOW;
     path->fd = openat(directory, path->name, path->flags | flags | OPEN_ALWAYS, mode);
     if (path->fd < 0)
         return -1;
+    // Opening a deep path opens all above it, which must not close the one asked for before.
+    if (open_paths.count == MAX_OPEN_PATHS && open_paths.head == last_asked)
+        list_append(&open_paths, last_asked);
     if (open_paths.count == MAX_OPEN_PATHS)
         close_descriptor(CONTAINER_OF(open_paths.head, struct safe_path, recent));
     list_append(&open_paths, &path->recent);
     return path->fd;
 }
 
-int safe_path_fd(struct safe_path *path)
+static int descriptor_of(struct safe_path *path)
 {
     if (path->parent == NULL)
         return path->fd;
@@ -107,6 +133,13 @@ int safe_path_fd(struct safe_path *path)
         return open_path(path, 0, 0);
     list_append(&open_paths, &path->recent);
     return path->fd;
+}
+
+int safe_path_fd(struct safe_path *path)
+{
+    const int fd = descriptor_of(path);
+    last_asked = &path->recent;
+    return fd;
 }
 
 bool safe_path_create(struct safe_path *path, mode_t mode)
@@ -136,8 +169,8 @@ bool safe_path_stat(struct safe_path *directory, const char *name, struct stat *
     const int fd = safe_path_fd(directory);
     if (fd < 0)
         return FAIL_ERRNO(error, STATUS_STORAGE, "cannot open its directory");
-    return fstatat(fd, name, status, AT_SYMLINK_NOFOLLOW) == 0 || errno == ENOENT ||
-           FAIL_ERRNO(error, STATUS_STORAGE, "cannot examine it");
+    return fstatat(fd, name, status, directory->follows_symlinks ? 0 : AT_SYMLINK_NOFOLLOW) == 0 ||
+           errno == ENOENT || FAIL_ERRNO(error, STATUS_STORAGE, "cannot examine it");
 }
 
 bool safe_path_list(struct safe_path *directory, struct buffer *names)
@@ -156,20 +189,29 @@ bool safe_path_list(struct safe_path *directory, struct buffer *names)
     return failure == 0;
 }
 
-bool safe_path_rename(struct safe_path *directory, const char *from, const char *to, bool replace)
+bool safe_path_rename(const struct safe_path *from, struct safe_path *directory, const char *name,
+                      bool replace)
 {
-    const int fd = safe_path_fd(directory);
+    const int source = safe_path_fd(from->parent);
+    const int fd = source >= 0 ? safe_path_fd(directory) : -1;
     if (fd < 0)
         return false;
-    if (renameat2(fd, from, fd, to, replace ? 0 : RENAME_NOREPLACE) == 0)
+    if (renameat2(source, from->name, fd, name, replace ? 0 : RENAME_NOREPLACE) == 0)
         return true;
     if (errno != EINVAL)
         return false;
     // NFS has no RENAME_NOREPLACE, but a link does not replace either. Nor does renaming a
     // directory, which cannot be linked, replace anything that holds data.
-    if (linkat(fd, from, fd, to, 0) == 0)
-        return unlinkat(fd, from, 0) == 0;
-    return errno != EEXIST && renameat(fd, from, fd, to) == 0;
+    if (linkat(source, from->name, fd, name, 0) == 0)
+        return unlinkat(source, from->name, 0) == 0;
+    return errno != EEXIST && renameat(source, from->name, fd, name) == 0;
+}
+
+uint64_t safe_path_mount(struct safe_path *path)
+{
+    struct statx status = { 0 };
+    (void)statx(safe_path_fd(path), "", AT_EMPTY_PATH, STATX_MNT_ID, &status);
+    return status.stx_mnt_id << 40 ^ (uint64_t)status.stx_dev_major << 24 ^ status.stx_dev_minor;
 }
 
 struct partial_name partial_name_of(const char *name)

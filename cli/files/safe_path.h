@@ -7,6 +7,7 @@
 #include "runtime/base/list.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
 
 enum { OPEN_DIRECTORY = O_RDONLY | O_DIRECTORY };
@@ -14,6 +15,7 @@ enum { OPEN_DIRECTORY = O_RDONLY | O_DIRECTORY };
 struct safe_path {
     struct safe_path *parent; // outlives it; NULL for the top, which stays open
     int flags;
+    bool follows_symlinks; // passed on to what is below it; only ever for reading
     int fd;
     int close_errno;
     struct link recent;
@@ -23,6 +25,8 @@ struct safe_path {
 // Opens the directory that holds `path`, and gives the last name for the caller to free.
 MUST_CHECK struct safe_path *safe_path_open_parent(const char *path, char **name,
                                                    struct error *error);
+// Makes the directories above `path` that are missing, durably.
+MUST_CHECK bool safe_path_make_parents(const char *path, struct error *error);
 // Touches nothing yet.
 struct safe_path *safe_path_new(struct safe_path *parent, const char *name, int flags);
 // Takes NULL.
@@ -32,7 +36,7 @@ void safe_path_free(struct safe_path *path);
 void safe_path_append_path(const struct safe_path *from, const struct safe_path *directory,
                            const char *name, struct buffer *out);
 
-// -1 on failure. Valid until another path is used.
+// -1 on failure. Valid until two other paths are used.
 int safe_path_fd(struct safe_path *path);
 // Makes a file that must be new.
 MUST_CHECK bool safe_path_create(struct safe_path *path, mode_t mode);
@@ -46,8 +50,16 @@ MUST_CHECK bool safe_path_stat(struct safe_path *directory, const char *name, st
                                struct error *error);
 // Appends each name in the directory, with its NUL.
 MUST_CHECK bool safe_path_list(struct safe_path *directory, struct buffer *names);
-MUST_CHECK bool safe_path_rename(struct safe_path *directory, const char *from, const char *to,
-                                 bool replace);
+MUST_CHECK bool safe_path_rename(const struct safe_path *from, struct safe_path *directory,
+                                 const char *name, bool replace);
+// Tells mounts apart, also two of one file system, since no rename or link leads out of one.
+uint64_t safe_path_mount(struct safe_path *path);
+
+// Goes through a buffer of names, each with its NUL.
+#define NAMES_EACH(name, names)                                                                    \
+    for (const char *name = (const char *)(names)->data;                                           \
+         name != NULL && name != (const char *)(names)->data + (names)->length;                    \
+         name += strlen(name) + 1)
 
 // What a file or tree is called until it is complete: ".NAME.blockfetch-part".
 struct partial_name {

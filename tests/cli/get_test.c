@@ -1,29 +1,11 @@
 // The reading commands on ordinary content.
+#include "tests/cli/sample_tree.h"
 #include "tests/support/nodes.h"
 #include "tests/support/skip.h"
 
 #include <signal.h>
 
-static void set_up(void)
-{
-    sandbox_enter();
-    run_ok("mkdir -p tree/sub/deep tree/empty && cd tree && echo one > a.txt && : > nothing && "
-           "echo two > sub/b.txt && echo three > sub/deep/c.bin && ln -s sub/b.txt link");
-    write_random_file("tree/sub/big.bin", 3000000, 1);
-}
-
-TestSuite(get, .init = set_up, .fini = sandbox_leave, .timeout = 120);
-
-static const char *put(const char *path)
-{
-    return run_ok("blockfetch put %s", path);
-}
-
-static const char *files_in(const char *directory)
-{
-    return run_ok("cd %s && find . -mindepth 1 -printf '%%P\\n' | LC_ALL=C sort | xargs",
-                  directory);
-}
+TestSuite(get, .init = sample_tree_enter, .fini = sandbox_leave, .timeout = 120);
 
 Test(get, files_and_trees_get_their_default_names)
 {
@@ -38,7 +20,10 @@ Test(get, files_and_trees_get_their_default_names)
            "../tree .",
            root);
     run_failing(3, "no entry named \"none\"", "blockfetch get %s/sub/none", root);
-    run_failing(5, "No such file", "blockfetch get %s -o no/where", root);
+    run_ok("blockfetch get %s -o not/there/yet", root);
+    run_ok(SAME_TREES "tree not/there/yet");
+    run_failing(3, "", "blockfetch --repo other --offline get %s -o no/where", root);
+    run_ok("test ! -e no");
     run_failing(2, "special file", "mkfifo pipe; blockfetch get %s/a.txt -o pipe", root);
     run_failing(2, "--delete needs --update", "blockfetch get %s --delete", root);
     cr_assert_str_eq(run_ok("find . -name '*.blockfetch-part'"), "");
@@ -69,23 +54,25 @@ Test(get, cat_ls_stat_and_resolve)
 Test(get, what_differs_is_left_alone_unless_told)
 {
     const char *get = sandbox_printf("blockfetch get %s -o out", put("tree"));
-    run_ok("%s && rm out/a.txt && echo mine > out/sub/b.txt", get);
+    run_ok("%s", get);
+    run_ok("rm out/a.txt; echo mine > out/sub/b.txt; chmod 600 out/sub/b.txt");
     run_failing(4, "out/sub/b.txt: already exists and differs", "%s", get);
-    run_ok("test ! -e out/a.txt && grep mine out/sub/b.txt && chmod 600 out/sub/b.txt");
+    cr_assert_str_eq(run_ok("test ! -e out/a.txt; cat out/sub/b.txt"), "mine");
 
-    run_ok("touch out/extra out/sub/.hidden && printf X | dd of=out/sub/big.bin seek=999 "
-           "conv=notrunc");
-    run_ok("%s --update && rm out/sub/.hidden && " SAME_TREES
-           "-x extra tree out && test -e out/extra",
-           get);
+    run_ok("touch out/extra out/sub/.hidden");
+    run_ok("printf X | dd of=out/sub/big.bin seek=999 conv=notrunc");
+    run_ok("%s --update", get);
+    run_ok("rm out/sub/.hidden; test -e out/extra");
+    run_ok(SAME_TREES "-x extra tree out");
     cr_assert_str_eq(run_ok("stat -c %%a out/sub/b.txt"), "600");
     run_failing(4, "\"extra\" is not in the DAG", "%s", get);
 
-    run_ok("rm -r out/a.txt out/nothing out/sub/deep && mkdir -p out/nothing/x && "
-           "touch out/sub/deep out/empty/.x && ln -sfn elsewhere out/link");
+    run_ok("rm -r out/a.txt out/nothing out/sub/deep; mkdir -p out/nothing/x");
+    run_ok("touch out/sub/deep out/empty/.x; ln -sfn elsewhere out/link");
     run_failing(4, "--update --delete", "%s --update", get);
     run_ok("test ! -e out/a.txt");
-    run_ok("%s --update --delete && " SAME_TREES "tree out", get);
+    run_ok("%s --update --delete --hidden", get);
+    run_ok(SAME_TREES "tree out");
     assert_contains(run_ok("%s --json", get), "\"files\":0,\"bytes\":0");
 }
 
@@ -112,6 +99,64 @@ Test(get, a_glob_that_ends_in_a_slash_matches_only_directories)
     cr_assert_str_eq(files_in("b"), "sub sub/deep sub/deep/c.bin");
     run_ok("touch b/mine && mkdir b/old && %s -o b --include '*/' --update --delete", get);
     cr_assert_str_eq(files_in("b"), "empty mine sub sub/b.txt sub/big.bin sub/deep sub/deep/c.bin");
+}
+
+Test(get, an_include_that_matches_nothing_makes_nothing)
+{
+    const char *get = sandbox_printf("blockfetch get %s -o new/out", put("tree"));
+    run_failing(3, "'*.none' matches nothing", "%s --include '*.none'", get);
+    run_failing(3, "'a.txt/' matches nothing", "%s --include '*.bin' --include a.txt/", get);
+    run_failing(3, "not excluded", "%s --include '*.bin' --exclude sub", get);
+    run_failing(3, "matches nothing", "blockfetch get %s/a.txt --include '*.bin'", put("tree"));
+    run_failing(2, "braces", "%s --include '*.{bin,txt}'", get);
+    run_failing(2, "braces", "%s --exclude '*.{bin,txt}'", get);
+    cr_assert_str_eq(run_ok("ls -A | xargs"), "repo tree");
+    run_ok("%s --include '**/*.bin' --include new/out/a.txt --include empty/", get);
+    cr_assert_str_eq(files_in("new/out"), "a.txt empty sub sub/big.bin sub/deep sub/deep/c.bin");
+}
+
+Test(get, zero_blocks_become_holes)
+{
+    run_ok("truncate -s 8MiB sparse; echo middle >> sparse; truncate -s 16MiB sparse");
+    run_ok("blockfetch get %s -o out", put("sparse"));
+    run_ok("cmp sparse out; test $(du -k out | cut -f1) -lt 1024");
+}
+
+Test(get, a_pins_name_is_a_reference)
+{
+    const char *root = put("tree --name 'my sets/v1.0'");
+    cr_assert_str_eq(run_ok("blockfetch resolve 'my sets/v1.0/'"), root);
+    cr_assert_str_eq(run_ok("blockfetch cat 'my sets/v1.0/sub/b.txt'"), "two");
+    cr_assert_str_eq(run_ok("blockfetch get 'my sets/v1.0'"), "v1.0");
+    run_ok("blockfetch verify 'my sets/v1.0' v1.0");
+    assert_contains(run_ok("blockfetch pin add 'my sets/v1.0' --name again"), root);
+    run_failing(2, "nor has a pin that name", "blockfetch ls 'my sets'");
+    run_failing(2, "", "blockfetch --repo none ls mistyped");
+    run_ok("test ! -e none");
+}
+
+Test(get, verify_takes_globs)
+{
+    const char *verify = sandbox_printf("blockfetch verify %s tree", put("tree"));
+    run_ok("rm -r tree/a.txt tree/sub/deep; touch tree/new.log");
+    assert_contains(run_ok("%s --include b.txt", verify), "in what the globs select");
+    run_ok("%s --exclude tree/a.txt --exclude deep/ --exclude '*.log'", verify);
+    cr_assert_str_eq(run_failing(4, "1 difference", "%s --include '*.bin'", verify).out,
+                     "missing tree/sub/deep/c.bin");
+    run_failing(3, "matches nothing", "%s --include '*.none'", verify);
+    run_failing(2, "negation", "%s --exclude '!b.txt'", verify);
+}
+
+Test(get, verify_tells_symlinks_from_what_they_lead_to)
+{
+    run_ok("mkdir links copies; ln -s ../tree/a.txt ../tree/sub links; cp -rL links/. copies");
+    const char *of_data = put("-L links");
+    const char *of_links = put("--dereference-symlinks=false links");
+    run_failing(4, "-L compares", "blockfetch verify %s links", of_data);
+    run_ok("blockfetch verify -L %s links", of_data);
+    run_failing(4, "2 differences", "blockfetch verify %s copies", of_links);
+    run_failing(4, "2 differences", "blockfetch verify -L %s links", of_links);
+    assert_contains(run_ok("blockfetch verify %s links", of_links), "2 symlinks only as text");
 }
 
 Test(get, verify_names_every_difference)

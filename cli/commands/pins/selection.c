@@ -9,7 +9,7 @@ bool root_of_ref(struct invocation *invocation, const char *text, struct cid *ro
                  struct cid *origin, struct error *error)
 {
     struct ref ref;
-    if (!ref_parse(text, &ref, error))
+    if (!reference_parse(invocation, text, &ref, error))
         return false;
     const bool is_bare = ref.name == NULL && ref.path.count == 0;
     *root = *origin = ref.root;

@@ -2,6 +2,7 @@
 
 #include "blockstore/ipld/fingerprint_set.h"
 #include "cli/files/compare/hash_ahead.h"
+#include "cli/files/symlink_target.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,12 +13,14 @@ struct comparer {
     struct hash_ahead ahead;
 };
 
-// The context of an entry that is there.
+// An entry's context.
 struct local {
     struct safe_path *path;
-    struct stat status;
+    struct safe_path *directory; // the nearest above it that is there
+    struct stat status;          // all zeroes if it is absent
     enum selection selection;
-    bool settled;                 // nothing more is to be compared or reported
+    bool settled; // nothing more is to be compared or reported
+    uint64_t matched_bytes;
     struct fingerprint_set names; // in the DAG's directory
 };
 
@@ -34,10 +37,31 @@ static bool report(const struct comparer *comparer, const struct entry *entry,
                    enum difference_kind kind, const char *why, struct error *error)
 {
     struct local *local = entry->context;
-    if (local != NULL && kind != DIFFERENCE_METADATA)
-        local->settled = true;
+    local->settled = kind != DIFFERENCE_METADATA;
+    // What has matched of a file that differs is counted when the file is written.
+    comparer->settings.content->done_bytes -= local->matched_bytes;
+    local->matched_bytes = 0;
     return comparer->settings.found(comparer->settings.context,
-                                    &(struct difference){ kind, entry, NULL, why }, error);
+                                    &(struct difference){ kind, entry, local->directory,
+                                                          local->path->name, local->status.st_mode,
+                                                          why },
+                                    error);
+}
+
+static void count_match(const struct comparer *comparer, struct local *local, uint64_t bytes)
+{
+    local->matched_bytes += bytes;
+    resolved_ref_advance(comparer->settings.content, bytes);
+}
+
+// The matcher holds the symlink's target.
+static void count_symlink(const struct comparer *comparer, const struct entry *entry)
+{
+    char *target = view_copy_string(comparer->matcher.data);
+    if (comparer->settings.outside_links != NULL)
+        *comparer->settings.outside_links +=
+            entry->level == 0 || symlink_leaves_tree(target, entry->level);
+    free(target);
 }
 
 static bool report_content(const struct comparer *comparer, const struct entry *entry,
@@ -85,12 +109,15 @@ static bool load_whole(struct comparer *comparer, const struct entry *entry, boo
 static enum walk_choice match_whole(struct comparer *comparer, const struct entry *entry,
                                     struct error *error)
 {
-    const struct local *local = entry->context;
+    struct local *local = entry->context;
     bool loaded = false;
     if (!load_whole(comparer, entry, &loaded, error))
         return CHOOSE_FAIL;
     if (loaded && leaf_matches_entry(&comparer->matcher, entry->cid, &local->status)) {
-        resolved_ref_advance(comparer->settings.content, comparer->matcher.data.length);
+        if (S_ISLNK(local->status.st_mode))
+            count_symlink(comparer, entry);
+        else
+            count_match(comparer, local, comparer->matcher.data.length);
         // An empty directory still has to be left, which is when extras are looked for.
         return S_ISDIR(local->status.st_mode) ? CHOOSE_UNFETCHED : CHOOSE_SKIP;
     }
@@ -103,30 +130,42 @@ static enum walk_choice match_whole(struct comparer *comparer, const struct entr
     return going_on ? CHOOSE_SKIP : CHOOSE_FAIL;
 }
 
+// Whether the filter's verdict turns on the entry's type, or on what is in it.
+static bool is_undecided(struct filter *filter, const struct entry *entry, enum selection inherited)
+{
+    return entry->parent != NULL && entry->cid->codec == CODEC_DAG_PB &&
+           (filter_select_entry(filter, entry, inherited, false) != SELECTED ||
+            filter_select_entry(filter, entry, inherited, true) != SELECTED);
+}
+
 static enum walk_choice choose_entry(void *context, struct entry *entry, struct error *error)
 {
     struct comparer *comparer = context;
+    const struct comparison *asked = &comparer->settings;
     struct local *parent = entry->parent != NULL ? entry->parent->context : NULL;
-    const enum selection selection =
-        filter_guess_entry(comparer->settings.filter, entry, parent ? parent->selection : SELECTED);
-    if (selection == EXCLUDED)
+    const enum selection inherited = parent != NULL ? parent->selection : SELECTED;
+    const enum selection selection = filter_guess_entry(asked->filter, entry, inherited);
+    if (selection == EXCLUDED ||
+        (asked->wants != NULL && !asked->wants(asked->wants_context, entry)))
         return CHOOSE_SKIP;
-    struct safe_path *directory = parent != NULL ? parent->path : comparer->settings.directory;
-    const char *name = parent != NULL ? (const char *)entry->name.data : comparer->settings.name;
-    struct stat status;
-    if (!safe_path_stat(directory, name, &status, error))
-        return CHOOSE_FAIL;
-    if (status.st_mode == 0)
-        return report(comparer, entry, DIFFERENCE_MISSING, "is missing", error) ? CHOOSE_SKIP
-                                                                                : CHOOSE_FAIL;
-
+    const bool may_exist = parent == NULL || parent->status.st_mode != 0;
+    const char *name = parent != NULL ? (const char *)entry->name.data : asked->name;
     struct local *local = entry->context = NEW(struct local);
-    local->path =
-        safe_path_new(directory, name, S_ISDIR(status.st_mode) ? OPEN_DIRECTORY : O_RDONLY);
-    local->status = status;
+    local->directory = parent == NULL ? asked->directory
+                       : may_exist    ? parent->path
+                                      : parent->directory;
     local->selection = selection;
+    if (may_exist && !safe_path_stat(local->directory, name, &local->status, error))
+        return CHOOSE_FAIL;
+    local->path = safe_path_new(local->directory, name,
+                                S_ISDIR(local->status.st_mode) ? OPEN_DIRECTORY : O_RDONLY);
     if (parent != NULL && selection == UNSELECTED)
         return CHOOSE_LINKS_ONLY;
+    if (local->status.st_mode == 0 && is_undecided(asked->filter, entry, inherited))
+        return CHOOSE_FETCH;
+    if (local->status.st_mode == 0)
+        return report(comparer, entry, DIFFERENCE_MISSING, "is missing", error) ? CHOOSE_SKIP
+                                                                                : CHOOSE_FAIL;
     if (parent != NULL)
         fingerprint_set_add(&parent->names, entry->name);
     return match_whole(comparer, entry, error);
@@ -144,7 +183,7 @@ static enum walk_choice choose_leaf(void *context, struct entry *file, const str
     if (!is_foreseen && !leaf_load(&comparer->matcher, local->path, offset, size, error))
         return CHOOSE_FAIL;
     if (is_foreseen || leaf_matches_part(&comparer->matcher, cid, size)) {
-        resolved_ref_advance(comparer->settings.content, size);
+        count_match(comparer, local, size);
         return CHOOSE_SKIP;
     }
     if ((cid->codec != CODEC_RAW && !comparer->settings.trust_envelopes) || !cid_check(cid, error))
@@ -193,6 +232,9 @@ static bool compare_entry(struct comparer *comparer, const struct read_item *ite
     }
     if (local->settled || entry->type == ENTRY_UNKNOWN)
         return true;
+    if (local->status.st_mode == 0)
+        return local->selection != SELECTED ||
+               report(comparer, entry, DIFFERENCE_MISSING, "is missing", error);
     if (entry->type == ENTRY_OTHER)
         return refuse_other_entry(entry, error);
     if (entry->type != type_of(&local->status))
@@ -204,6 +246,7 @@ static bool compare_entry(struct comparer *comparer, const struct read_item *ite
             return false;
         if (!view_equal(comparer->matcher.data, item->data))
             return report(comparer, entry, DIFFERENCE_CONTENT, "has another target", error);
+        count_symlink(comparer, entry);
     }
     return !metadata_differs(entry, &local->status) ||
            report(comparer, entry, DIFFERENCE_METADATA, "has another mode or mtime", error);
@@ -213,7 +256,7 @@ static bool compare_data(struct comparer *comparer, const struct read_item *item
                          struct error *error)
 {
     struct local *local = item->entry->context;
-    resolved_ref_advance(comparer->settings.content, item->length);
+    count_match(comparer, local, item->length);
     return leaf_load(&comparer->matcher, local->path, item->offset, item->length, error) &&
            (view_equal(comparer->matcher.data, item->data) ||
             report_content(comparer, item->entry, error));
@@ -230,9 +273,10 @@ static bool report_extra(const struct comparison *asked, const struct entry *dir
         filter_select_name(asked->filter, directory, local->selection, name,
                            S_ISDIR(status.st_mode)) != SELECTED)
         return true;
-    return asked->found(
-        asked->context,
-        &(struct difference){ DIFFERENCE_EXTRA, directory, name, "is not in the DAG" }, error);
+    return asked->found(asked->context,
+                        &(struct difference){ DIFFERENCE_EXTRA, directory, local->path, name,
+                                              status.st_mode, "is not in the DAG" },
+                        error);
 }
 
 static bool find_extras(const struct comparer *comparer, const struct entry *entry,
@@ -242,11 +286,9 @@ static bool find_extras(const struct comparer *comparer, const struct entry *ent
     struct buffer names = { 0 };
     bool going_on =
         safe_path_list(local->path, &names) || FAIL_ERRNO(error, STATUS_STORAGE, "cannot list it");
-    for (size_t at = 0; going_on && at < names.length; at += strlen((char *)names.data + at) + 1) {
-        const char *name = (char *)names.data + at;
-        going_on = fingerprint_set_contains(&local->names, view_of_string(name)) ||
-                   report_extra(&comparer->settings, entry, name, error);
-    }
+    NAMES_EACH (name, &names)
+        going_on = going_on && (fingerprint_set_contains(&local->names, view_of_string(name)) ||
+                                report_extra(&comparer->settings, entry, name, error));
     buffer_fini(&names);
     return going_on;
 }
@@ -276,7 +318,7 @@ bool compare(const struct comparison *comparison, struct error *error)
 {
     static const struct read_hooks hooks = { choose_entry, choose_leaf, release_entry };
     struct comparer comparer = { .settings = *comparison };
-    comparison->content->done_bytes = 0;
+
     const bool compared =
         resolved_ref_read(comparison->content,
                           (struct read_options){ .name = comparison->label,

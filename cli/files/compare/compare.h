@@ -11,14 +11,16 @@ enum difference_kind {
     DIFFERENCE_TYPE,
     DIFFERENCE_METADATA, // the mode or mtime, where the DAG has them
     DIFFERENCE_MISSING,  // the entry is not there, and nothing in it is reported
-    DIFFERENCE_EXTRA,    // `extra` is in the directory `entry`, and not in the DAG
+    DIFFERENCE_EXTRA,    // `name` is in the directory `entry`, and not in the DAG
     DIFFERENCE_UNKNOWN,  // with keep_going: a block that would tell is missing
 };
 
 struct difference {
     enum difference_kind kind;
     const struct entry *entry;
-    const char *extra;
+    struct safe_path *directory; // the local one that holds it, or else the nearest above
+    const char *name;
+    mode_t existing; // its st_mode, or 0
     const char *why; // such as "has other content"
 };
 
@@ -31,6 +33,10 @@ struct comparison {
     bool unselected_is_extra; // else what the filter leaves out is ignored
     bool trust_envelopes;     // a leaf that matches no known envelope differs, unfetched
     bool keep_going;
+    // If not NULL, what it does not want is left out like what the filter excludes.
+    bool (*wants)(void *context, const struct entry *entry);
+    void *wants_context;
+    uint64_t *outside_links; // if not NULL, counts the matching symlinks that leave the tree
     // Returning false ends the comparison; the entry's path is put in front of the error.
     bool (*found)(void *context, const struct difference *difference, struct error *error);
     void *context;

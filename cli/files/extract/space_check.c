@@ -68,22 +68,28 @@ static bool check_fits(uint64_t needed, uint64_t available, struct error *error)
                 text_of_size(needed).text, text_of_size(available).text);
 }
 
+bool space_check_fits(struct space_check *check, uint64_t bytes, struct error *error)
+{
+    if (bytes <= check->free_bytes)
+        return true;
+    const uint64_t available = disk_space(check, true).bytes;
+    check->free_bytes = available - MIN(available, check->unwritten_bytes);
+    check->is_short = !check_fits(saturating_sum(check->unwritten_bytes, bytes), available, error);
+    return !check->is_short;
+}
+
 bool space_check_charge(struct space_check *check, uint64_t size, uint64_t present,
                         struct error *error)
 {
-    check->charged_bytes = saturating_sum(check->charged_bytes, size);
-    if (!space_check_max_size(check->charged_bytes, check->max_size, error))
-        return false;
+    const uint64_t charged = saturating_sum(check->charged_bytes, size);
     const uint64_t needed = size - MIN(size, present);
-    check->unwritten_bytes = saturating_sum(check->unwritten_bytes, needed);
-    if (needed <= check->free_bytes) {
-        check->free_bytes -= needed;
-        return true;
-    }
-    const uint64_t available = disk_space(check, true).bytes;
-    if (!check_fits(check->unwritten_bytes, available, error))
+    check->is_short = false;
+    if (!space_check_max_size(charged, check->max_size, error) ||
+        !space_check_fits(check, needed, error))
         return false;
-    check->free_bytes = available - check->unwritten_bytes;
+    check->charged_bytes = charged;
+    check->unwritten_bytes += needed;
+    check->free_bytes -= needed;
     return true;
 }
 
