@@ -57,9 +57,9 @@ uint64_t safe_path_mount(struct safe_path *path);
 
 // Goes through a buffer of names, each with its NUL.
 #define NAMES_EACH(name, names)                                                                    \
-    for (const char *name = (const char *)(names)->data;                                           \
-         name != NULL && name != (const char *)(names)->data + (names)->length;                    \
-         name += strlen(name) + 1)
+    for (const char *(name) = (const char *)(names)->data;                                         \
+         (name) != NULL && (name) != (const char *)(names)->data + (names)->length;                \
+         (name) += strlen(name) + 1)
 
 // What a file or tree is called until it is complete: ".NAME.blockfetch-part".
 struct partial_name {

@@ -154,9 +154,43 @@ Test(get_update, atomic_exchanges_the_root_and_links_what_stays)
     run_ok("%s --atomic", update_to("tree"));
     cr_assert_str_eq(run_ok("%s", kept), before);
     cr_assert_str_neq(run_ok("stat -c %%i out"), root);
-    cr_assert_str_eq(run_ok("stat -c '%%a %%h' out out/sub/big.bin | cut -c1-3 | head -1"), "750");
+    cr_assert_str_eq(run_ok("stat -c %%a out; stat -c %%h out/sub/big.bin"), "750\n1");
     run_ok(SAME_TREES "-x .private tree out");
     run_failing(2, "--atomic renames", "%s --atomic -o tree/.", update_to("tree"));
+}
+
+Test(get_update, a_resumed_update_deletes_where_it_has_nothing_to_write)
+{
+    run_ok("cp -a tree out; touch out/sub/deep/old.bin; mkdir .out.blockfetch-part");
+    run_ok("%s --delete --include '*.bin'", update_to("tree"));
+    run_ok(SAME_TREES "tree out");
+}
+
+// The calls that sync or rename, with repeats left out.
+static const char *syncs_of(const char *command)
+{
+    run_ok("ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 strace -yo calls -e "
+           "trace=fsync,syncfs,/^rename %s",
+           command);
+    return run_ok("sed -E -n 's/^(rename).*/\\1/p; s/^fsync.*blockfetch-part.*/partial/p; "
+                  "s/^(fsync|syncfs).*/\\1/p' calls | uniq | xargs");
+}
+
+Test(get_update, data_is_synced_before_its_rename_and_the_name_after)
+{
+    run_ok("mkdir few many; cp tree/a.txt few; touch many/{1..100}");
+    const char *few = put("few");
+    cr_assert_str_eq(syncs_of(sandbox_printf("blockfetch get %s/a.txt", few)),
+                     "partial rename fsync");
+    cr_assert_str_eq(syncs_of(sandbox_printf("blockfetch car export %s -o car", few)),
+                     "partial rename fsync");
+    cr_assert_str_eq(syncs_of(update_to("few")), "partial rename fsync");
+    for (size_t i = 0; i < COUNT_OF(methods); i++) {
+        run_ok("echo mine > out/a.txt");
+        cr_assert_str_eq(syncs_of(sandbox_printf("%s %s", update_to("few"), methods[i])),
+                         "partial rename fsync");
+    }
+    cr_assert_str_eq(syncs_of(update_to("many")), "syncfs rename fsync");
 }
 
 Test(get_update, a_terminal_is_told_what_was_done)

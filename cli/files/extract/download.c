@@ -134,8 +134,10 @@ static bool follow_plan(struct downloader *downloader, struct plan *plan, mode_t
                dry_run_list(downloader->content, plan, asked->keep_going, error);
     if ((plan->paths.count == 0 || is_direct) && !remove_stage(downloader) && is_direct)
         return FAIL_ERRNO(error, STATUS_STORAGE, "cannot remove %s", downloader->stage_path);
+    // An earlier run may have been killed just after its rename. The output may also be read-only.
     if (plan->paths.count == 0)
-        return true;
+        return sync_name(downloader->output->parent, downloader->output->name, error) ||
+               errno == EROFS;
     if (asked->will_keep_in != NULL)
         asked->will_keep_in(is_direct ? plan->rules.label : downloader->stage_path);
     downloader->job.plan = plan;

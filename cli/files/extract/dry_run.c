@@ -55,9 +55,7 @@ static bool visit(void *context, struct reader *reader, const struct read_item *
     struct buffer path = { 0 };
     entry_path(entry, &path);
     const bool is_replaced = fingerprint_set_contains(&plan->replaced, buffer_view(&path));
-    const bool is_there = is_directory &&
-                          fingerprint_set_contains(&plan->paths, buffer_view(&path)) &&
-                          !fingerprint_set_contains(&plan->new_trees, buffer_view(&path));
+    const bool is_there = is_directory && plan_passes_through(plan, buffer_view(&path));
     buffer_printf(&path, "%s", is_directory ? "/" : "");
     if (item->event == READ_MISSING)
         list(plan, "missing", buffer_string(&path));

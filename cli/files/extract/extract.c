@@ -69,7 +69,9 @@ static bool needs_work(struct extractor *extractor, const struct entry *entry)
     if (!job->is_staged)
         return !fingerprint_set_contains(&extractor->handled,
                                          buffer_view(path_of(extractor, entry)));
-    return parent_of(entry)->fresh || plan_includes(job->stage_plan, entry);
+    // The stage must have every directory that has work, even if that is only to delete.
+    return parent_of(entry)->fresh || plan_includes(job->stage_plan, entry) ||
+           plan_passes_through(job->plan, buffer_view(path_of(extractor, entry)));
 }
 
 static bool find_mode(struct safe_path *directory, const char *name, mode_t *mode,

@@ -243,6 +243,13 @@ bool plan_includes(void *context, const struct entry *entry)
     return false;
 }
 
+bool plan_passes_through(const struct plan *plan, struct view path)
+{
+    return fingerprint_set_contains(&plan->paths, path) &&
+           !fingerprint_set_contains(&plan->new_trees, path) &&
+           !fingerprint_set_contains(&plan->replaced, path);
+}
+
 // The comparison has allowed for what is there, unless that has changed since or was unknown.
 bool plan_check_replaceable(const struct plan *plan, mode_t existing, mode_t replacement,
                             struct error *error)

@@ -38,6 +38,8 @@ void plan_fini(struct plan *plan);
 
 // A comparison's `wants`: whether the entry or something in it needs work.
 bool plan_includes(void *plan, const struct entry *entry);
+// Whether the path is of a directory that stays, and has work in it or on it.
+bool plan_passes_through(const struct plan *plan, struct view path);
 // Whether the rules let something of one st_mode take the place of another, which may be 0.
 MUST_CHECK bool plan_check_replaceable(const struct plan *plan, mode_t existing, mode_t replacement,
                                        struct error *error);

@@ -70,9 +70,12 @@ static sigset_t hold_signals(void)
 bool stage_publish(struct safe_path *stage, struct safe_path *output, mode_t existing,
                    struct error *error)
 {
-    return sync_tree(stage, error) &&
-           output_publish(stage, output->parent, output->name, existing, error) &&
-           sync_name(output->parent, output->name, error);
+    if (!sync_tree(stage, error))
+        return false;
+    const sigset_t signals = hold_signals();
+    const bool is_named = output_publish(stage, output->parent, output->name, existing, error);
+    pthread_sigmask(SIG_SETMASK, &signals, NULL);
+    return is_named && sync_name(output->parent, output->name, error);
 }
 
 typedef bool transfer_step(struct transfer *transfer, struct safe_path *from, struct safe_path *to,
