@@ -28,7 +28,8 @@ bool peer_address_parse(const char *text, struct peer_address *peer, struct erro
 {
     if (!multiaddr_parse(view_of_string(text), &peer->address, error))
         return false;
-    if (!multiaddr_take_peer(&peer->address, &peer->id))
+    peer->id.length = 0;
+    if (!multiaddr_take_peer(&peer->address, &peer->id) && !multiaddr_is_dnsaddr(&peer->address))
         return FAIL(error, STATUS_USAGE,
                     "%s does not end in /p2p/ID, as the addresses from `id` do", text);
     if (peer->address.length == 0)

@@ -15,10 +15,10 @@ void fetch_scope_copy(struct fetch_scope *copy, const struct fetch_scope *scope)
 void fetch_scope_fini(struct fetch_scope *scope);
 
 struct peer_address {
-    struct peer_id id;
+    struct peer_id id; // of length 0 for a /dnsaddr that leaves it to DNS
     struct multiaddr address;
 };
 
-// A multiaddr that we can dial and that ends in /p2p/ID. Fails with STATUS_USAGE.
+// A multiaddr that we can dial and that ends in /p2p/ID, or a /dnsaddr. Fails with STATUS_USAGE.
 MUST_CHECK bool peer_address_parse(const char *text, struct peer_address *peer,
                                    struct error *error);

@@ -2,6 +2,7 @@
 
 #include "exchange/bitswap/bitswap.h"
 #include "exchange/http/gateway_source.h"
+#include "exchange/p2p/address/dnsaddr.h"
 #include "exchange/provider_locator.h"
 #include "exchange/source/source.h"
 #include "runtime/base/backoff.h"
@@ -26,6 +27,8 @@ struct retrieval {
     struct fetch *fetch;
     struct provider_locator *locator;
 
+    bool discovers;
+    struct list id_searches; // for the peers that are named by /dnsaddr alone
     struct host_observer observer;
     size_t inbound_peers, providers;
 
@@ -63,6 +66,19 @@ static bool add_gateway(struct retrieval *retrieval, struct gateway_route route)
     return add_source(retrieval, http_gateway_source(retrieval->exchange->http, route));
 }
 
+static void on_ids_found(void *context, const struct multiaddr *address, const struct peer_id *ids,
+                         size_t count, const struct error *error)
+{
+    struct retrieval *retrieval = context;
+    for (size_t i = 0; i < count; i++)
+        add_source(retrieval, bitswap_source(retrieval->exchange->bitswap, &ids[i], address, 1,
+                                             REACH_ANYWHERE));
+    if (error != NULL)
+        fetch_set_discovery_report(retrieval->fetch, error->message);
+    if (!retrieval->discovers && retrieval->id_searches.count == 0)
+        fetch_discovery_ended(retrieval->fetch);
+}
+
 static void add_named_sources(struct retrieval *retrieval)
 {
     const struct exchange *exchange = retrieval->exchange;
@@ -70,7 +86,12 @@ static void add_named_sources(struct retrieval *retrieval)
     for (size_t i = 0; i < scope->peers.count; i++) {
         struct peer_address peer;
         struct error error;
-        if (peer_address_parse(scope->peers.items[i], &peer, &error))
+        if (!peer_address_parse(scope->peers.items[i], &peer, &error))
+            continue;
+        if (peer.id.length == 0)
+            dnsaddr_find_peers(&retrieval->id_searches, exchange->dns, &peer.address, on_ids_found,
+                               retrieval);
+        else
             add_source(retrieval, bitswap_source(exchange->bitswap, &peer.id, &peer.address, 1,
                                                  REACH_ANYWHERE));
     }
@@ -250,6 +271,8 @@ static void on_search_again(struct timer *timer)
 static void on_needs_sources(void *context, const struct cid *cid)
 {
     struct retrieval *retrieval = context;
+    if (!retrieval->discovers)
+        return;
     struct block_search *search = search_find(retrieval, cid);
     if (search == NULL)
         search = search_new(retrieval, cid);
@@ -289,6 +312,16 @@ static void on_failed(void *context, const struct cid *cid, const struct error *
     retrieval->events->failed(retrieval->context, cid, error);
 }
 
+static bool names_peers_by_dns(const struct fetch_scope *scope)
+{
+    struct peer_address peer;
+    struct error error;
+    for (size_t i = 0; i < scope->peers.count; i++)
+        if (peer_address_parse(scope->peers.items[i], &peer, &error) && peer.id.length == 0)
+            return true;
+    return false;
+}
+
 struct retrieval *retrieval_open(struct exchange *exchange, const struct fetch_scope *scope,
                                  const struct cid *root, const struct fetch_events *events,
                                  void *context)
@@ -306,11 +339,13 @@ struct retrieval *retrieval_open(struct exchange *exchange, const struct fetch_s
         .events = events,
         .context = context,
         .root = *root,
+        .discovers = discovers,
     };
     timer_init(&retrieval->search_again, exchange->runtime, on_search_again);
     timer_init(&retrieval->pace, exchange->runtime, on_pace);
-    retrieval->fetch = fetch_open(exchange->scheduler, scope->timeout_ms,
-                                  discovers ? &discovering : &fixed, retrieval);
+    retrieval->fetch =
+        fetch_open(exchange->scheduler, scope->timeout_ms,
+                   discovers || names_peers_by_dns(scope) ? &discovering : &fixed, retrieval);
     retrieval->locator = provider_locator_new(exchange, scope, &locating, retrieval);
     add_named_sources(retrieval);
     if (exchange->is_daemon && !scope->exclusive &&
@@ -324,6 +359,7 @@ void retrieval_close(struct retrieval *retrieval)
     TABLE_EACH (struct block_search, search, &retrieval->searches, entry)
         search_free(search);
     provider_locator_free(retrieval->locator);
+    dnsaddr_cancel_all(&retrieval->id_searches);
     timer_stop(&retrieval->search_again);
     timer_stop(&retrieval->pace);
     list_remove(&retrieval->observer.link);

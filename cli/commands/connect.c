@@ -17,10 +17,10 @@ static bool run(struct invocation *invocation, struct error *error)
     if (result == NULL)
         return false;
 
-    const struct peer_id_text id = peer_id_format(&peer.id);
+    const char *id = field_text(result, "id");
     const bool kept = field_is_true(result, "kept");
+    output_result(json_pack("{ss sb}", "id", id, "kept", kept), "connected to %s", id);
     json_decref(result);
-    output_result(json_pack("{ss sb}", "id", id.text, "kept", kept), "connected to %s", id.text);
     if (!kept)
         output_note(
             NULL,

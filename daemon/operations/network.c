@@ -1,11 +1,20 @@
 // "connect", "providers" and "resolve_name": the operations that wait for the network alone.
 #include "daemon/operations/operations.h"
+#include "exchange/p2p/address/dnsaddr.h"
 #include "runtime/base/json_fields.h"
 #include "runtime/base/text.h"
 
+struct named_dial {
+    struct network_query *query;
+    struct peer_id id;
+    struct dial *dial;
+};
+
 struct network_query {
     struct fetch_scope scope;
-    struct dial *dial;
+    struct list id_search;
+    struct named_dial dials[DNSADDR_MAX_PEERS];
+    size_t dials_running;
     struct routing_search *search;
     struct timer deadline;
     struct call *call;
@@ -24,8 +33,10 @@ static bool complete_scope(struct call *call, struct error *error)
 static void fini(struct call *call)
 {
     struct network_query *query = call->state;
-    if (query->dial != NULL)
-        dial_cancel(query->dial);
+    dnsaddr_cancel_all(&query->id_search);
+    for (size_t i = 0; i < COUNT_OF(query->dials); i++)
+        if (query->dials[i].dial != NULL)
+            dial_cancel(query->dials[i].dial);
     if (query->search != NULL)
         routing_cancel(query->search);
     timer_stop(&query->deadline);
@@ -37,17 +48,34 @@ static const char *address_asked(const struct call *call)
     return field_text(call->arguments, "address");
 }
 
+// Of a name's several peers, one is enough.
 static void on_dialled(void *context, const struct error *error)
 {
-    struct network_query *query = context;
-    struct call *call = query->call;
-    query->dial = NULL;
+    struct named_dial *named = context;
+    struct call *call = named->query->call;
+    named->dial = NULL;
     if (error != NULL) {
-        call_fail(call, error);
+        if (--named->query->dials_running == 0)
+            call_fail(call, error);
         return;
     }
     exchange_keep_peer(call->core->exchange, address_asked(call));
-    call_finish(call, json_pack("{sb}", "kept", call->core->is_daemon));
+    call_finish(call, json_pack("{ss sb}", "id", peer_id_format(&named->id).text, "kept",
+                                call->core->is_daemon));
+}
+
+static void dial_each(void *context, const struct multiaddr *address, const struct peer_id *ids,
+                      size_t count, const struct error *error)
+{
+    struct network_query *query = context;
+    query->dials_running = count;
+    for (size_t i = 0; i < count; i++) {
+        query->dials[i] = (struct named_dial){ query, ids[i], NULL };
+        query->dials[i].dial = host_dial(query->call->core->exchange->host, &ids[i], address, 1,
+                                         REACH_ANYWHERE, on_dialled, &query->dials[i]);
+    }
+    if (error != NULL)
+        call_fail(query->call, error);
 }
 
 static void on_dial_deadline(struct timer *timer)
@@ -66,8 +94,11 @@ static bool start_connect(struct call *call, const json_t *arguments, struct err
     if (!complete_scope(call, error) ||
         !peer_address_parse(field_text(arguments, "address"), &peer, error))
         return false;
-    query->dial = host_dial(call->core->exchange->host, &peer.id, &peer.address, 1, REACH_ANYWHERE,
-                            on_dialled, query);
+    if (peer.id.length == 0)
+        dnsaddr_find_peers(&query->id_search, call->core->exchange->dns, &peer.address, dial_each,
+                           query);
+    else
+        dial_each(query, &peer.address, &peer.id, 1, NULL);
     timer_init(&query->deadline, call->core->runtime, on_dial_deadline);
     timer_start(&query->deadline, query->scope.timeout_ms);
     return true;

@@ -59,6 +59,11 @@ const struct peer_id *host_id(const struct host *host)
     return &host->identity.id;
 }
 
+struct dns *host_dns(const struct host *host)
+{
+    return host->dns;
+}
+
 void host_handle(struct host *host, struct protocol_handler *handler)
 {
     list_append(&host->handlers, &handler->link);

@@ -31,6 +31,7 @@ struct host *host_new(struct runtime *runtime, const struct host_options *option
 void host_close(struct host *host);
 
 const struct peer_id *host_id(const struct host *host);
+struct dns *host_dns(const struct host *host);
 MUST_CHECK bool host_listen(struct host *host, const struct multiaddr *address,
                             struct error *error);
 // An address at which others reach us, such as a forwarded port.

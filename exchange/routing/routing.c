@@ -21,6 +21,18 @@ static void add_seed(struct dht *dht, const char *address, enum reach reach)
     dht_add_seed(dht, &seed);
 }
 
+static void add_named_seed(struct dht *dht, struct dns *dns, const char *text)
+{
+    struct multiaddr address;
+    struct peer_id id;
+    struct error ignored;
+    if (multiaddr_parse(view_of_string(text), &address, &ignored) &&
+        !multiaddr_take_peer(&address, &id) && multiaddr_is_dnsaddr(&address))
+        dht_add_seed_name(dht, dns, &address);
+    else
+        add_seed(dht, text, REACH_ANYWHERE);
+}
+
 void dht_pair_init(struct dht_pair *pair, const struct routing *routing, bool is_public,
                    const struct string_list *bootstrap)
 {
@@ -30,7 +42,7 @@ void dht_pair_init(struct dht_pair *pair, const struct routing *routing, bool is
         host_transport_init(transport, routing->runtime, host, kind, is_public && kind == DHT_LAN);
         dht_init(&pair->dhts[kind], routing->runtime, &transport->transport, kind, host_id(host));
         for (size_t i = 0; i < bootstrap->count; i++)
-            add_seed(&pair->dhts[kind], bootstrap->items[i], REACH_ANYWHERE);
+            add_named_seed(&pair->dhts[kind], routing->options.dns, bootstrap->items[i]);
     }
 }
 
@@ -113,7 +125,7 @@ static void start_daemon(struct routing *routing)
     routing->server = dht_server_new(&routing->own.dhts[DHT_LAN], options, is_public);
     for (size_t kind = 0; kind < DHT_KINDS; kind++) {
         struct dht *dht = &routing->own.dhts[kind];
-        if (kind == DHT_PUBLIC && dht->seed_count == 0)
+        if (kind == DHT_PUBLIC && dht->seed_count + dht->seed_name_count == 0)
             continue;
         refresher_start(&routing->refreshers[kind], dht);
         const struct announcer_options announcing = { dht, options->store, options->provide,

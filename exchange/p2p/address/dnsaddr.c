@@ -5,6 +5,7 @@
 enum { MAX_NAMES = 8 }; // a record may lead to another name, or back to its own
 
 struct dnsaddr_search {
+    struct link link;
     struct dns *dns;
     dnsaddr_callback *done;
     void *context;
@@ -57,13 +58,14 @@ static void on_records(void *context, const struct dns_answer *answer)
         return;
     }
     error_prefix(&search->error, "%s", multiaddr_format(&search->names[0]).text);
-    search->done(search->context, search->ids, search->id_count,
+    list_remove(&search->link);
+    search->done(search->context, &search->names[0], search->ids, search->id_count,
                  search->id_count == 0 ? &search->error : NULL);
     free(search);
 }
 
-struct dnsaddr_search *dnsaddr_find_peers(struct dns *dns, const struct multiaddr *address,
-                                          dnsaddr_callback *done, void *context)
+void dnsaddr_find_peers(struct list *searches, struct dns *dns, const struct multiaddr *address,
+                        dnsaddr_callback *done, void *context)
 {
     struct dnsaddr_search *search = NEW(struct dnsaddr_search);
     *search = (struct dnsaddr_search){
@@ -71,12 +73,14 @@ struct dnsaddr_search *dnsaddr_find_peers(struct dns *dns, const struct multiadd
     };
     error_set(&search->error, STATUS_NOT_FOUND, "none of its dnsaddr records ends in /p2p/ID");
     search->query = dnsaddr_find_records(dns, address, on_records, search);
-    return search;
+    list_append(searches, &search->link);
 }
 
-void dnsaddr_cancel(struct dnsaddr_search *search)
+void dnsaddr_cancel_all(struct list *searches)
 {
-    if (search != NULL)
+    LIST_EACH (struct dnsaddr_search, search, searches, link) {
         dns_cancel(search->query);
-    free(search);
+        list_remove(&search->link);
+        free(search);
+    }
 }

@@ -18,6 +18,7 @@ void dht_fini(struct dht *dht)
 {
     peer_table_fini(&dht->table);
     free(dht->seeds);
+    free(dht->seed_names);
 }
 
 void dht_add_seed(struct dht *dht, const struct contact *seed)
@@ -33,6 +34,13 @@ void dht_add_seed(struct dht *dht, const struct contact *seed)
     dht->seeds[dht->seed_count++] = *seed;
 }
 
+void dht_add_seed_name(struct dht *dht, struct dns *dns, const struct multiaddr *name)
+{
+    dht->dns = dns;
+    dht->seed_names = memory_grow(dht->seed_names, dht->seed_name_count, sizeof *name);
+    dht->seed_names[dht->seed_name_count++] = *name;
+}
+
 void dht_add_peer(struct dht *dht, const struct contact *contact)
 {
     if (peer_table_add(&dht->table, contact, true) && dht->growth_watcher != NULL)
@@ -41,7 +49,7 @@ void dht_add_peer(struct dht *dht, const struct contact *contact)
 
 bool dht_has_entry_point(const struct dht *dht)
 {
-    return dht->seed_count > 0 || dht->table.count > 0;
+    return dht->seed_count + dht->seed_name_count > 0 || dht->table.count > 0;
 }
 
 size_t dht_encode_own_record(const struct dht *dht, const struct multiaddr *addresses, size_t count,

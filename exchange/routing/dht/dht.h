@@ -34,6 +34,9 @@ struct dht {
     struct peer_table table;
     struct contact *seeds;
     size_t seed_count;
+    struct multiaddr *seed_names; // /dnsaddr names of more, which the user gave
+    size_t seed_name_count;
+    struct dns *dns;
     struct task *growth_watcher; // woken when the table gains a live peer; may be NULL
 };
 
@@ -42,6 +45,7 @@ void dht_init(struct dht *dht, struct runtime *runtime, struct dht_transport *tr
 // Every lookup and announcement must have ended or been cancelled.
 void dht_fini(struct dht *dht);
 void dht_add_seed(struct dht *dht, const struct contact *seed);
+void dht_add_seed_name(struct dht *dht, struct dns *dns, const struct multiaddr *name);
 // The peer is alive and serves this DHT.
 void dht_add_peer(struct dht *dht, const struct contact *contact);
 bool dht_has_entry_point(const struct dht *dht);

@@ -1,5 +1,7 @@
 #include "exchange/routing/dht/dht_lookup.h"
 
+#include "exchange/p2p/address/dnsaddr.h"
+
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -34,6 +36,7 @@ struct dht_lookup {
     bool has_consulted_table;
     unsigned explored_bits;
     struct list candidates; // closest first
+    struct list seed_searches;
     size_t in_state[STATE_COUNT];
     struct error error;
 };
@@ -61,6 +64,7 @@ void dht_lookup_cancel(struct dht_lookup *lookup)
         return;
     LIST_EACH (struct candidate, candidate, &lookup->candidates, link)
         candidate_free(candidate);
+    dnsaddr_cancel_all(&lookup->seed_searches);
     task_cancel(&lookup->task);
     blob_release(lookup->request);
     free(lookup);
@@ -230,8 +234,24 @@ static void advance(struct task *task)
             ++promising == DHT_BUCKET_SIZE)
             break;
     }
-    if (is_settled && (promising >= LOOKUP_ENOUGH_ANSWERS || calls_in_progress(lookup) == 0))
+    if (is_settled && (promising >= LOOKUP_ENOUGH_ANSWERS ||
+                       calls_in_progress(lookup) + lookup->seed_searches.count == 0))
         end(lookup);
+}
+
+static void on_seeds_found(void *context, const struct multiaddr *address,
+                           const struct peer_id *ids, size_t count, const struct error *error)
+{
+    struct dht_lookup *lookup = context;
+    for (size_t i = 0; i < count; i++) {
+        struct contact seed = { .id = ids[i], .reach = REACH_ANYWHERE };
+        contact_add_address(&seed, address);
+        if (is_new(lookup, &seed.id))
+            ask(add_candidate(lookup, &seed));
+    }
+    if (error != NULL)
+        lookup->error = *error;
+    task_wake(&lookup->task);
 }
 
 struct dht_lookup *dht_lookup_start(struct dht *dht, enum dht_message_type type, struct view key,
@@ -252,5 +272,8 @@ struct dht_lookup *dht_lookup_start(struct dht *dht, enum dht_message_type type,
         if (is_new(lookup, &dht->seeds[i].id))
             ask(add_candidate(lookup, &dht->seeds[i]));
     }
+    for (size_t i = 0; dht->table.proven_count < DHT_BUCKET_SIZE && i < dht->seed_name_count; i++)
+        dnsaddr_find_peers(&lookup->seed_searches, dht->dns, &dht->seed_names[i], on_seeds_found,
+                           lookup);
     return lookup;
 }
