@@ -57,7 +57,7 @@ struct network {
     bool has_ended, has_succeeded;
 };
 
-struct call {
+struct pending_call {
     struct timer timer;
     struct network *network;
     struct round *round;
@@ -105,7 +105,7 @@ static void append_invented(struct network *network, bool as_providers, struct b
     }
 }
 
-static void compose(struct call *call, struct buffer *out)
+static void compose(struct pending_call *call, struct buffer *out)
 {
     struct network *network = call->network;
     if (call->flags & SIGNS_NAME) {
@@ -126,7 +126,7 @@ static void compose(struct call *call, struct buffer *out)
 
 static void end_call(struct dht_call *opaque)
 {
-    struct call *call = (struct call *)opaque;
+    struct pending_call *call = (struct pending_call *)opaque;
     call->round->open_calls--;
     call->network->open_calls--;
     timer_stop(&call->timer);
@@ -136,8 +136,8 @@ static void end_call(struct dht_call *opaque)
 static void answer(struct timer *timer)
 {
     static const struct error failure = { STATUS_NOT_FOUND, "it did not answer" };
-    struct call *call = CONTAINER_OF(timer, struct call, timer);
-    const struct call ended = *call;
+    struct pending_call *call = CONTAINER_OF(timer, struct pending_call, timer);
+    const struct pending_call ended = *call;
     struct buffer composed = { 0 };
     if (!(ended.flags & FAILS))
         compose(call, &composed);
@@ -184,8 +184,8 @@ static struct dht_call *start_call(struct dht_transport *transport, const struct
     check_addresses(network, addresses, contact_addresses(peer, addresses), peer->reach);
     network->open_calls++;
 
-    struct call *call = NEW(struct call);
-    *call = (struct call){ .network = network,
+    struct pending_call *call = NEW(struct pending_call);
+    *call = (struct pending_call){ .network = network,
                            .round = round,
                            .answer = next_answer(network),
                            .may_be_local = peer->reach == REACH_ANYWHERE,

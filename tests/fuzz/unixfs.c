@@ -81,7 +81,7 @@ static bool goes_on(const struct loose_blocks *blocks, enum walk_step step)
     return step != WALK_DONE && step != WALK_FAILED;
 }
 
-struct reading {
+struct read_result {
     bool done, root_is_file;
     uint64_t entries, open_entries, bytes, announced_bytes;
     struct buffer data; // of an ordered read
@@ -94,7 +94,7 @@ static void check_name(struct view name)
     REQUIRE(!view_equal(name, LITERAL(".")) && !view_equal(name, LITERAL("..")));
 }
 
-static void note_item(struct reading *reading, const struct read_item *item,
+static void note_item(struct read_result *reading, const struct read_item *item,
                       const struct read_options *options)
 {
     const struct entry *entry = item->entry;
@@ -117,9 +117,9 @@ static void note_item(struct reading *reading, const struct read_item *item,
     }
 }
 
-static struct reading read_dag(struct loose_blocks *blocks, struct read_options options)
+static struct read_result read_dag(struct loose_blocks *blocks, struct read_options options)
 {
-    struct reading reading = { 0 };
+    struct read_result reading = { 0 };
     struct reader *reader = reader_new(&blocks->source, &blocks->root, &options);
     struct read_item item;
     struct error error;
@@ -137,10 +137,10 @@ static struct reading read_dag(struct loose_blocks *blocks, struct read_options 
 static bool check_reads(struct loose_blocks *blocks, uint8_t flags, uint8_t offset, uint8_t length)
 {
     struct read_options options = { .levels = READ_ALL_LEVELS, .contents = true };
-    struct reading unordered = read_dag(blocks, options);
+    struct read_result unordered = read_dag(blocks, options);
     const bool was_cut_short = blocks->answers > MAX_ANSWERS;
     options.ordered = true;
-    struct reading whole = read_dag(blocks, options);
+    struct read_result whole = read_dag(blocks, options);
     if (!was_cut_short && blocks->answers <= MAX_ANSWERS)
         REQUIRE(whole.done == unordered.done);
     if (whole.done)
@@ -151,14 +151,14 @@ static bool check_reads(struct loose_blocks *blocks, uint8_t flags, uint8_t offs
     options = (struct read_options){ .contents = true, .ordered = true };
     options.offset = offset;
     options.length = length;
-    struct reading range = read_dag(blocks, options);
+    struct read_result range = read_dag(blocks, options);
     if (whole.done && whole.root_is_file && offset <= whole.bytes) {
         struct view rest = buffer_view(&whole.data);
         take_up_to(&rest, offset);
         REQUIRE(range.done && view_equal(buffer_view(&range.data),
                                          take_up_to(&rest, length > 0 ? length : SIZE_MAX)));
     }
-    struct reading other = read_dag(blocks, (struct read_options){ .levels = flags & 3U,
+    struct read_result other = read_dag(blocks, (struct read_options){ .levels = flags & 3U,
                                                                    .names_only = flags & 4,
                                                                    .contents = flags & 8,
                                                                    .ordered = flags & 16,

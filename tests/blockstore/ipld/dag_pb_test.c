@@ -61,7 +61,7 @@ Test(dag_pb, malformed_blocks_are_refused_with_the_cause)
 
 enum { MAX_LINKS = 6 };
 
-struct sample {
+struct sample_block {
     uint8_t bytes[300];
     struct dag_pb_link links[MAX_LINKS];
     size_t link_count;
@@ -69,9 +69,9 @@ struct sample {
     struct buffer block;
 };
 
-static void make_sample(struct sample *sample, struct random *random)
+static void make_sample(struct sample_block *sample, struct random *random)
 {
-    *sample = (struct sample){ .link_count = random_below(random, MAX_LINKS + 1) };
+    *sample = (struct sample_block){ .link_count = random_below(random, MAX_LINKS + 1) };
     random_fill(random, sample->bytes, sizeof sample->bytes);
     for (size_t i = 0; i < sample->link_count; i++) {
         struct dag_pb_link *link = &sample->links[i];
@@ -90,7 +90,7 @@ static void make_sample(struct sample *sample, struct random *random)
 Test(dag_pb, what_is_encoded_decodes_the_same)
 {
     for (uint64_t seed = 0; seed < 300; seed++) {
-        struct sample sample;
+        struct sample_block sample;
         make_sample(&sample, &(struct random){ seed });
         struct dag_pb_node node;
         cr_assert(dag_pb_decode(buffer_view(&sample.block), &node, &error), "seed %lu", seed);
@@ -113,7 +113,7 @@ Test(dag_pb, a_damaged_block_is_refused_or_yields_every_link_it_counted)
 {
     for (uint64_t seed = 0; seed < 3000; seed++) {
         struct random random = { seed };
-        struct sample sample;
+        struct sample_block sample;
         make_sample(&sample, &random);
         struct blob *damaged = blob_mutated(buffer_view(&sample.block), &random);
         struct dag_pb_node node;

@@ -58,7 +58,7 @@ static struct tally announce_every_key(void)
     return tally;
 }
 
-struct outcome {
+struct search_outcome {
     uint64_t started_ms, found_after_ms, ended_after_ms; // 0 for never
     size_t answers, calls_at_start, calls_until_found;
 };
@@ -66,7 +66,7 @@ struct outcome {
 static bool on_reply(void *context, const struct dht_message *reply, enum reach reach)
 {
     (void)reach;
-    struct outcome *outcome = context;
+    struct search_outcome *outcome = context;
     if (reply->provider_count > 0 && outcome->found_after_ms == 0) {
         outcome->found_after_ms = runtime_now_ms(runtime) - outcome->started_ms;
         outcome->calls_until_found = network->calls - outcome->calls_at_start;
@@ -76,7 +76,7 @@ static bool on_reply(void *context, const struct dht_message *reply, enum reach 
 
 static void on_ended(void *context, const struct dht_lookup_result *result)
 {
-    struct outcome *outcome = context;
+    struct search_outcome *outcome = context;
     outcome->ended_after_ms = runtime_now_ms(runtime) - outcome->started_ms;
     outcome->answers = result->count;
 }
@@ -84,10 +84,10 @@ static void on_ended(void *context, const struct dht_lookup_result *result)
 static const struct dht_lookup_events events = { on_reply, on_ended };
 
 // As a command does: with nothing but a bootstrap peer.
-static struct outcome look_up(uint32_t key, enum reach reach)
+static struct search_outcome look_up(uint32_t key, enum reach reach)
 {
     struct dht dht;
-    struct outcome outcome = { .started_ms = runtime_now_ms(runtime),
+    struct search_outcome outcome = { .started_ms = runtime_now_ms(runtime),
                                .calls_at_start = network->calls };
     simulation_join(network, &dht, DHT_PUBLIC, reach);
     dht_lookup_start(&dht, DHT_GET_PROVIDERS,
@@ -108,7 +108,7 @@ static uint64_t measure_lookups(unsigned dead_percent)
     network->most_open_calls = network->calls = 0;
     uint64_t found = 0, total_ms = 0, calls = 0, walks_ms = 0;
     for (uint32_t key = 0; key < KEYS; key++) {
-        const struct outcome outcome = look_up(key, REACH_PUBLIC_ONLY);
+        const struct search_outcome outcome = look_up(key, REACH_PUBLIC_ONLY);
         found += outcome.found_after_ms > 0;
         total_ms += outcome.found_after_ms;
         calls += outcome.calls_until_found;
