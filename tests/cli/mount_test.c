@@ -272,6 +272,24 @@ Test(mount, readers_that_wait_hold_up_no_other_and_can_be_killed)
     await_idle(&node);
 }
 
+// If each had to wait for the node's "still working", they would outlast the test's time limit.
+Test(mount, new_wants_do_not_wait_for_the_reply_about_a_missing_block)
+{
+    enum { COUNT = 800 };
+    struct built *entries = memory_zeroed(COUNT + 1, sizeof *entries);
+    for (int i = 0; i < COUNT; i++)
+        entries[i] = named(sandbox_printf("%d", i), build_text(&builder, sandbox_printf("%d", i)));
+    entries[COUNT] = named("gone", build_text(&lost, "lost file"));
+    const pid_t pid =
+        mount_with(seeded(build_sharded(&builder, 256, entries, COUNT + 1)), "--timeout 1h");
+    free(entries);
+    const pid_t stuck = start("stat m/gone");
+    await_figure(&seeder, "peer_wants", 1);
+    run_ok("cd m; stat $(seq 0 %d)", COUNT - 1);
+    cr_assert_eq(finish(stuck, SIGTERM).status, 128 + SIGTERM);
+    unmount(pid);
+}
+
 Test(mount, only_a_signal_that_asks_to_end_interrupts_a_wait)
 {
     const pid_t pid = mount_with(tree_with_holes(), "--timeout 1h");
@@ -332,8 +350,9 @@ Test(mount, what_get_refuses_is_an_error_and_spoils_nothing_else)
             named("long",
                   build_directory(&builder, BUILT_LIST(named(sandbox_printf("%01025d", 0), text)))),
             named("slash", build_directory(&builder, BUILT_LIST(named("../x", text)))),
-            named("twice",
-                  build_directory(&builder, BUILT_LIST(named("a", text), named("a", text))))));
+            named("twice", build_directory(
+                               &builder, BUILT_LIST(named("a", text),
+                                                    named("a", build_text(&builder, "other")))))));
     const pid_t pid = mount_with(seeded(root), "");
     static const char *const cases[][2] = {
         { "stat m/cbor", "m: cbor: is not a UnixFS" },   { "cat m/liar", "claims a size of 3" },

@@ -186,11 +186,11 @@ static struct dht_call *start_call(struct dht_transport *transport, const struct
 
     struct pending_call *call = NEW(struct pending_call);
     *call = (struct pending_call){ .network = network,
-                           .round = round,
-                           .answer = next_answer(network),
-                           .may_be_local = peer->reach == REACH_ANYWHERE,
-                           .done = done,
-                           .context = context };
+                                   .round = round,
+                                   .answer = next_answer(network),
+                                   .may_be_local = peer->reach == REACH_ANYWHERE,
+                                   .done = done,
+                                   .context = context };
     call->flags = take_byte(&call->answer);
     timer_init(&call->timer, network->runtime, answer);
     timer_start(&call->timer, (uint64_t)DELAY_UNIT_MS * take_byte(&call->answer));

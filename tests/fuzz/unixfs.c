@@ -158,12 +158,13 @@ static bool check_reads(struct loose_blocks *blocks, uint8_t flags, uint8_t offs
         REQUIRE(range.done && view_equal(buffer_view(&range.data),
                                          take_up_to(&rest, length > 0 ? length : SIZE_MAX)));
     }
-    struct read_result other = read_dag(blocks, (struct read_options){ .levels = flags & 3U,
-                                                                   .names_only = flags & 4,
-                                                                   .contents = flags & 8,
-                                                                   .ordered = flags & 16,
-                                                                   .keep_going = flags & 32,
-                                                                   .report_blocks = flags & 64 });
+    struct read_result other =
+        read_dag(blocks, (struct read_options){ .levels = flags & 3U,
+                                                .names_only = flags & 4,
+                                                .contents = flags & 8,
+                                                .ordered = flags & 16,
+                                                .keep_going = flags & 32,
+                                                .report_blocks = flags & 64 });
     buffer_fini(&unordered.data);
     buffer_fini(&whole.data);
     buffer_fini(&range.data);

@@ -48,7 +48,7 @@ static void start_reading(struct mount_listing *self, const struct mount_inode *
     static const struct read_hooks hooks = { .choose_entry = leave_unfetched };
     const struct cid cid = inode_cid(directory);
     stop_reading(self);
-    // With all levels, the reader refuses names that are unsafe or come twice.
+    // With all levels, the reader refuses names that are unsafe or have two meanings.
     self->reader = reader_new(
         &self->user.source, &cid,
         &(struct read_options){ .levels = READ_ALL_LEVELS, .ordered = true, .hooks = &hooks });

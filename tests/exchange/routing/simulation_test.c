@@ -88,7 +88,7 @@ static struct search_outcome look_up(uint32_t key, enum reach reach)
 {
     struct dht dht;
     struct search_outcome outcome = { .started_ms = runtime_now_ms(runtime),
-                               .calls_at_start = network->calls };
+                                      .calls_at_start = network->calls };
     simulation_join(network, &dht, DHT_PUBLIC, reach);
     dht_lookup_start(&dht, DHT_GET_PROVIDERS,
                      view_of(simulated_key(key).bytes, sizeof(struct simulated_key)), &events,
