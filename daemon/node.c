@@ -186,10 +186,11 @@ struct node *node_open(const struct config *config, const struct repository *rep
     }
     heap_trimmer_start(&node->trimmer, runtime);
 
+    const struct store_paths store_paths = repository_store_paths(repository);
     const struct store_options store_options = { .cache_bytes = config->cache_bytes };
     node->guard = repository_guard(repository, error);
     if (node->guard >= 0)
-        core->store = store_open(runtime, repository->path, &store_options, error);
+        core->store = store_open(runtime, &store_paths, &store_options, error);
     if (core->store != NULL) // first, or a start that fails would release what the jobs hold
         core->jobs = jobs_open(core);
     if (core->store != NULL && open_exchange(core, error) && open_gateway(node, error))

@@ -138,6 +138,14 @@ void exchange_settle_scope(const struct exchange *exchange, struct fetch_scope *
     }
 }
 
+enum audience exchange_audience(const struct exchange *exchange, const struct fetch_scope *scope)
+{
+    const bool is_node_private =
+        exchange->has_swarm_key ||
+        (exchange->is_daemon && !exchange->daemon_scope.routing.public_network);
+    return scope->routing.public_network && !is_node_private ? AUDIENCE_PUBLIC : AUDIENCE_PRIVATE;
+}
+
 void exchange_block_added(struct exchange *exchange, struct block *block)
 {
     scheduler_supply(exchange->scheduler, block);

@@ -1,6 +1,7 @@
 // The network side of a node, put together: host, Bitswap, HTTP, routing and the scheduler.
 #pragma once
 
+#include "blockstore/store.h"
 #include "exchange/fetch_scope.h"
 
 struct exchange_options {
@@ -44,5 +45,7 @@ void exchange_keep_peer(struct exchange *exchange, const char *address);
 // Completes a request's scope with what the daemon offers, and narrows it to what the node allows.
 // The scope then points into itself, and must stay where it is.
 void exchange_settle_scope(const struct exchange *exchange, struct fetch_scope *scope);
+// Who may have what a request with that scope puts or pins.
+enum audience exchange_audience(const struct exchange *exchange, const struct fetch_scope *scope);
 // The store now holds this block: whoever is waiting for it, here or at a peer, gets it.
 void exchange_block_added(struct exchange *exchange, struct block *block);

@@ -1,7 +1,5 @@
 #include "blockstore/store/apply.h"
 
-#include <string.h>
-
 void apply_review_segment(struct index_update *update, uint64_t segment)
 {
     const uint64_t no_length = 0;
@@ -11,7 +9,9 @@ void apply_review_segment(struct index_update *update, uint64_t segment)
 
 void apply_begin(struct index_update *update, uint64_t tail)
 {
-    txn_clear(update->txn, INDEX_FREED);
+    struct view value;
+    for (struct index_key key = { 0 }; txn_next(update->txn, INDEX_FREED, &key, &value);)
+        txn_delete(update->txn, INDEX_FREED, key);
     // A segment that was emptied while it was the last can go now that it is not.
     for (uint64_t at = update->totals.tail / SEGMENT_BYTES; at < tail / SEGMENT_BYTES; at++)
         apply_review_segment(update, at);
@@ -20,12 +20,8 @@ void apply_begin(struct index_update *update, uint64_t tail)
 
 void apply_end(struct index_update *update)
 {
-    struct store_totals before = { 0 };
-    txn_load(update->txn, INDEX_TOTALS, key_of_number(0), &before, sizeof before);
-    totals_seal(&update->totals);
-    if (memcmp(&before, &update->totals, sizeof before) != 0)
-        txn_put(update->txn, INDEX_TOTALS, key_of_number(0),
-                view_of(&update->totals, sizeof before));
+    txn_put(update->txn, INDEX_TOTALS, key_of_number(0),
+            view_of(&update->totals, sizeof update->totals));
 }
 
 static struct error *refuse(struct change *change)
@@ -34,14 +30,24 @@ static struct error *refuse(struct change *change)
     return change->refusal;
 }
 
+// Both tables are in the order of the hashes, so each skips ahead to the other: the work is that of
+// the shorter.
 static bool check_claim_is_whole(struct index_update *update, struct change *change)
 {
     struct view value;
+    struct view held;
     for (struct index_key lost = { 0 }; txn_next(update->txn, INDEX_LOST, &lost, &value);) {
-        if (txn_has(update->txn, INDEX_HOLDS, key_of_hold(change->hold_set, key_view(&lost))))
+        struct index_key hold = key_of_hold(change->hold_set, key_view(&lost));
+        if (txn_has(update->txn, INDEX_HOLDS, hold))
             return FAIL(refuse(change), STATUS_STORAGE,
                         "block %s was damaged or could not be written; try again",
                         multihash_format(key_view(&lost)).text);
+        if (!txn_next(update->txn, INDEX_HOLDS, &hold, &value) ||
+            key_number(key_view(&hold), &held) != change->hold_set)
+            break;
+        const struct view just_before = view_of(held.data, held.length - 1);
+        if (view_compare(just_before, key_view(&lost)) > 0)
+            lost = key_of(just_before);
     }
     return true;
 }
@@ -66,9 +72,8 @@ static uint64_t remove_pin(struct index_update *update, struct index_key key, co
     txn_delete(update->txn, INDEX_PINS, key);
     txn_delete(update->txn, INDEX_NAMES, key_of(view_of_string(name)));
     update->totals.pins--;
-    // It is a claim until it has let go, so that rebuilding a damaged entry still counts its hold.
-    txn_put(update->txn, INDEX_CLAIMS, key_of_number(pin.hold_set),
-            view_of(&(struct claim_record){ 0 }, sizeof(struct claim_record)));
+    const struct claim_record claim = { .audience = pin.audience, .was_pin = true };
+    txn_put(update->txn, INDEX_CLAIMS, key_of_number(pin.hold_set), view_of(&claim, sizeof claim));
     apply_release(update, pin.hold_set);
     return pin.hold_set;
 }
@@ -84,8 +89,15 @@ static bool make_way_for_pin(struct index_update *update, struct change *change,
         return FAIL(refuse(change), STATUS_USAGE,
                     "the name \"%s\" belongs to a pin of other content; --replace moves it",
                     pin->name);
+    struct pin_record old = { 0 };
+    txn_load(update->txn, INDEX_PINS, old_key, &old, sizeof old);
+    if (is_same_root && pin->is_direct && !old.is_direct)
+        return FAIL(refuse(change), STATUS_USAGE, "%s is already pinned recursively",
+                    cid_format(&pin->root).text);
     const uint64_t hold_set = remove_pin(update, old_key, pin->name);
-    change->released_hold_set = is_same_root ? 0 : hold_set;
+    // Nobody need wait for the old holds to go, unless blocks or an audience go with them.
+    change->released_hold_set =
+        is_same_root && old.audience <= change->claim_audience ? 0 : hold_set;
     return true;
 }
 
@@ -96,8 +108,13 @@ static void add_pin(struct index_update *update, struct change *change, const st
         !make_way_for_pin(update, change, pin, key_view(&key)))
         return;
     const struct claim_record claim = load_claim(update, change->hold_set);
-    const struct pin_record record = { change->hold_set, claim.blocks, claim.bytes,
-                                       pin->root.version };
+    const struct pin_record record = { .hold_set = change->hold_set,
+                                       .blocks = claim.blocks,
+                                       .bytes = claim.bytes,
+                                       .referenced_blocks = claim.referenced_blocks,
+                                       .root_version = pin->root.version,
+                                       .is_direct = pin->is_direct,
+                                       .audience = change->claim_audience };
     txn_delete(update->txn, INDEX_CLAIMS, key_of_number(change->hold_set));
     txn_put(update->txn, INDEX_PINS, key, view_of(&record, sizeof record));
     if (pin->name[0] != '\0')
@@ -127,12 +144,6 @@ static void set_record(struct index_update *update, const struct change *change)
         txn_put(update->txn, INDEX_RECORDS, key, buffer_view(&change->value));
 }
 
-static void recount(struct store_totals *totals, const struct recount *correction)
-{
-    totals->held = amount_sum(totals->held, correction->held);
-    totals->cached = amount_sum(totals->cached, correction->cached);
-}
-
 void apply_change(struct index_update *update, struct change *change)
 {
     const void *value = change->value.data;
@@ -141,11 +152,9 @@ void apply_change(struct index_update *update, struct change *change)
     case CHANGE_HOLD:
     case CHANGE_TOUCH:
     case CHANGE_DROP:
+    case CHANGE_DROP_REFERENCE:
     case CHANGE_EVICT:
         apply_block_change(update, change);
-        break;
-    case CHANGE_UNLIST:
-        txn_delete(update->txn, INDEX_CACHE, key_of_number(change->entry.lru_key));
         break;
     case CHANGE_SYNC:
         if (change->hold_set != 0)
@@ -160,8 +169,7 @@ void apply_change(struct index_update *update, struct change *change)
     case CHANGE_RECORD:
         set_record(update, change);
         break;
-    case CHANGE_RECOUNT:
-        recount(&update->totals, value);
+    case CHANGE_VERIFY:
         break;
     }
 }

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "blockstore/store/change.h"
-#include "blockstore/store/index.h"
+#include "blockstore/store/index/index.h"
 
 struct index_update {
     struct txn *txn;
@@ -28,6 +28,11 @@ bool find_pin_key(struct txn *txn, const char *name, const struct cid *root, str
 // Blocks and holds (apply_blocks.c).
 
 void apply_block_change(struct index_update *update, struct change *change);
+// Writes the entry, and adds it to the tables and totals that list it. Without an LRU key of its
+// own, a cached block becomes the most recently used.
+void apply_enter_block(struct index_update *update, struct view multihash,
+                       struct block_record *entry, bool has_lru_key);
+void apply_segment_use(struct index_update *update, uint64_t location, int64_t bytes);
 // Releases what it may of a claim that is not open, and the claim itself once that is empty.
 void apply_release(struct index_update *update, uint64_t hold_set);
 struct claim_record load_claim(struct index_update *update, uint64_t hold_set);

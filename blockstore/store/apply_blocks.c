@@ -1,6 +1,7 @@
-// Every change to a block withdraws its entry from the tables and totals that list it, alters the
+// Every change to a block takes its entry out of the tables and totals that list it, alters the
 // entry, and enters it again.
 #include "blockstore/store/apply.h"
+#include "blockstore/store/references.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -17,79 +18,47 @@ uint32_t count_claims(struct txn *txn, struct view multihash)
     return count;
 }
 
-static uint32_t count_hold_sets(struct txn *txn, struct view multihash)
-{
-    uint32_t count = count_claims(txn, multihash);
-    struct view value;
-    struct pin_record pin;
-    for (struct index_key key = { 0 }; txn_next(txn, INDEX_PINS, &key, &value);) {
-        if (record_decode(value, &pin, sizeof pin))
-            count += txn_has(txn, INDEX_HOLDS, key_of_hold(pin.hold_set, multihash));
-    }
-    return count;
-}
-
-static bool is_stored(const struct block_record *entry)
-{
-    return (entry->flags & ENTRY_LOST) == 0;
-}
-
-// A block without a sound entry is lost.
 static struct block_record load(struct index_update *update, struct view multihash)
 {
-    struct block_record entry;
-    struct view value;
-    if (!txn_get(update->txn, INDEX_BLOCKS, key_of(multihash), &value))
-        return (struct block_record){ .flags = ENTRY_LOST };
-    if (entry_decode(multihash, value, &entry))
-        return entry;
-    return (struct block_record){ .flags = ENTRY_LOST,
-                                  .holds = count_hold_sets(update->txn, multihash) };
+    struct block_record entry = { .place = PLACE_NONE };
+    txn_load(update->txn, INDEX_BLOCKS, key_of(multihash), &entry, sizeof entry);
+    return entry;
 }
 
-static void withdraw(struct index_update *update, struct view multihash,
-                     const struct block_record *entry)
+static void unlist(struct index_update *update, struct view multihash,
+                   const struct block_record *entry)
 {
-    if (is_stored(entry) && entry->holds > 0) {
-        amount_subtract(&update->totals.held, entry->size);
-    } else if (is_stored(entry)) {
-        amount_subtract(&update->totals.cached, entry->size);
-        txn_delete(update->txn, INDEX_CACHE, key_of_number(entry->lru_key));
-    } else if (entry->holds > 0) {
+    if (entry->place != PLACE_NONE)
+        amount_subtract(totals_amount_for(&update->totals, entry), entry);
+    if (entry->place != PLACE_NONE && entry->holds == 0)
+        txn_delete(update->txn, cache_table_of(entry), key_of_number(entry->lru_key));
+    else if (entry->place == PLACE_NONE && entry->holds > 0)
         txn_delete(update->txn, INDEX_LOST, key_of(multihash));
-    }
 }
 
-static void enter_in_cache(struct index_update *update, struct view multihash,
-                           const struct block_record *entry)
+void apply_enter_block(struct index_update *update, struct view multihash,
+                       struct block_record *entry, bool has_lru_key)
 {
-    struct cache_record record = { .size = entry->size };
-    memcpy(record.multihash, multihash.data, multihash.length);
-    amount_add(&update->totals.cached, entry->size);
-    txn_put(update->txn, INDEX_CACHE, key_of_number(entry->lru_key),
-            view_of(&record, sizeof record.size + multihash.length));
-}
-
-static void enter(struct index_update *update, struct view multihash, struct block_record *entry,
-                  bool has_lru_key)
-{
-    if (is_stored(entry) && entry->holds > 0) {
-        amount_add(&update->totals.held, entry->size);
-    } else if (is_stored(entry)) {
-        if (!has_lru_key)
-            entry->lru_key = totals_take_lru_key(&update->totals, entry->size);
-        enter_in_cache(update, multihash, entry);
-    } else if (entry->holds > 0) {
-        txn_put(update->txn, INDEX_LOST, key_of(multihash), nothing);
-    } else {
+    if (entry->place == PLACE_NONE && entry->holds == 0) {
         txn_delete(update->txn, INDEX_BLOCKS, key_of(multihash));
         return;
     }
-    entry_seal(entry, multihash);
+    if (entry->place == PLACE_NONE)
+        txn_put(update->txn, INDEX_LOST, key_of(multihash), nothing);
+    else
+        amount_add(totals_amount_for(&update->totals, entry), entry);
+    if (entry->holds == 0) {
+        if (!has_lru_key)
+            entry->lru_key = totals_take_lru_key(&update->totals, entry->size);
+        struct cache_record record = { .size = entry->size, .place = entry->place };
+        memcpy(record.multihash, multihash.data, multihash.length);
+        txn_put(update->txn, cache_table_of(entry), key_of_number(entry->lru_key),
+                view_of(&record, offsetof(struct cache_record, multihash) + multihash.length));
+    }
     txn_put(update->txn, INDEX_BLOCKS, key_of(multihash), view_of(entry, sizeof *entry));
 }
 
-static void add_to_segment(struct index_update *update, uint64_t location, int64_t bytes)
+void apply_segment_use(struct index_update *update, uint64_t location, int64_t bytes)
 {
     const struct index_key key = key_of_number(location / SEGMENT_BYTES);
     uint64_t used = 0;
@@ -102,34 +71,53 @@ static void add_to_segment(struct index_update *update, uint64_t location, int64
         txn_put(update->txn, INDEX_SEGMENTS, key, view_of(&used, sizeof used));
 }
 
-static void free_data(struct index_update *update, struct block_record *entry)
+static void free_data(struct index_update *update, struct view multihash,
+                      struct block_record *entry)
 {
-    const uint64_t length = footprint_of(entry->size);
-    if (!is_stored(entry))
-        return;
-    entry->flags |= ENTRY_LOST;
-    if (is_inline(entry->size)) {
+    const uint64_t length = footprint_of(entry);
+    switch ((enum place)entry->place) {
+    case PLACE_NONE:
+        break;
+    case PLACE_INDEX:
         txn_delete(update->txn, INDEX_INLINE, key_of_number(entry->location));
-        return;
+        break;
+    case PLACE_SEGMENT:
+        apply_segment_use(update, entry->location, -(int64_t)length);
+        txn_put(update->txn, INDEX_FREED, key_of_number(entry->location),
+                view_of(&length, sizeof length));
+        break;
+    case PLACE_FILE:
+        references_remove_all(update->txn, multihash);
+        break;
     }
-    add_to_segment(update, entry->location, -(int64_t)length);
-    txn_put(update->txn, INDEX_FREED, key_of_number(entry->location),
-            view_of(&length, sizeof length));
+    entry->place = PLACE_NONE;
 }
 
 static void set_data(struct index_update *update, struct block_record *entry,
                      const struct change *put)
 {
-    const uint32_t holds = entry->holds;
-    free_data(update, entry);
+    const struct block_record old = *entry;
+    if (put->entry.place != PLACE_FILE)
+        free_data(update, put->multihash, entry);
     *entry = put->entry;
-    entry->holds = holds;
-    if (is_inline(entry->size)) {
+    entry->holds = old.holds;
+    entry->public_holds = old.public_holds;
+    entry->audience = old.audience;
+    switch ((enum place)entry->place) {
+    case PLACE_NONE:
+        break;
+    case PLACE_INDEX:
         entry->location = update->totals.next_inline++;
         entry->checksum = checksum_of(put->multihash, put->block->data);
         txn_put(update->txn, INDEX_INLINE, key_of_number(entry->location), put->block->data);
-    } else {
-        add_to_segment(update, entry->location, (int64_t)footprint_of(entry->size));
+        break;
+    case PLACE_SEGMENT:
+        apply_segment_use(update, entry->location, (int64_t)footprint_of(entry));
+        break;
+    case PLACE_FILE:
+        references_add(update->txn, put->multihash, put->hold_set, put->reference,
+                       blob_view(put->path));
+        break;
     }
 }
 
@@ -140,37 +128,50 @@ struct claim_record load_claim(struct index_update *update, uint64_t hold_set)
     return claim;
 }
 
+static void save_claim(struct index_update *update, uint64_t hold_set,
+                       const struct claim_record *claim)
+{
+    txn_put(update->txn, INDEX_CLAIMS, key_of_number(hold_set), view_of(claim, sizeof *claim));
+}
+
 static bool add_hold(struct index_update *update, struct block_record *entry,
                      const struct change *change)
 {
     const struct index_key key = key_of_hold(change->hold_set, change->multihash);
-    if (txn_has(update->txn, INDEX_HOLDS, key))
+    if (entry->holds > 0 && txn_has(update->txn, INDEX_HOLDS, key))
         return false;
     txn_put(update->txn, INDEX_HOLDS, key, nothing);
 
-    const uint32_t first_bytes = entry->holds++ == 0 ? change->entry.size : 0;
+    const uint32_t first_bytes = entry->holds == 0 && is_copy(entry) ? entry->size : 0;
+    entry->holds++;
+    entry->public_holds += change->claim_audience == AUDIENCE_PUBLIC;
     struct claim_record claim = load_claim(update, change->hold_set);
     claim.blocks++;
     claim.bytes += change->entry.size;
+    claim.referenced_blocks += entry->place == PLACE_FILE;
     claim.first_bytes += first_bytes;
+    claim.audience = change->claim_audience;
     update->totals.claimed_bytes += first_bytes;
-    txn_put(update->txn, INDEX_CLAIMS, key_of_number(change->hold_set),
-            view_of(&claim, sizeof claim));
+    save_claim(update, change->hold_set, &claim);
     return true;
 }
 
 // Whether the block is still as it was when the change was made.
 static bool applies_to(const struct change *change, const struct block_record *entry)
 {
-    const bool is_cached = is_stored(entry) && entry->holds == 0;
     switch (change->kind) {
+    case CHANGE_PUT: // an output that may be deleted must not hide that a pin has lost the block
+        return change->entry.place != PLACE_FILE || change->hold_set != 0 ||
+               entry->place != PLACE_NONE || entry->holds == 0;
     case CHANGE_TOUCH:
-        return is_cached;
+        return entry->place != PLACE_NONE;
     case CHANGE_EVICT:
-        return is_cached && entry->lru_key == change->entry.lru_key;
+        return entry->place != PLACE_NONE && entry->holds == 0 &&
+               entry->lru_key == change->entry.lru_key;
     case CHANGE_DROP:
-        return !is_stored(entry) ||
-               (is_stored(&change->entry) && entry->location == change->entry.location);
+        return entry->place == change->entry.place && entry->location == change->entry.location;
+    case CHANGE_DROP_REFERENCE:
+        return entry->place == PLACE_FILE;
     default:
         return true;
     }
@@ -179,33 +180,47 @@ static bool applies_to(const struct change *change, const struct block_record *e
 void apply_block_change(struct index_update *update, struct change *change)
 {
     struct block_record entry = load(update, change->multihash);
-    if (!applies_to(change, &entry)) {
-        // A record that leads to no such block must not be chosen again.
-        if (change->kind == CHANGE_EVICT)
-            txn_delete(update->txn, INDEX_CACHE, key_of_number(change->entry.lru_key));
+    if (!applies_to(change, &entry))
         return;
-    }
-    withdraw(update, change->multihash, &entry);
-    if (change->kind == CHANGE_PUT)
+    unlist(update, change->multihash, &entry);
+    // A file that matches says nothing of where a block that was known came from.
+    const bool is_reference = change->kind == CHANGE_PUT && change->entry.place == PLACE_FILE;
+    if (!is_reference || entry.place == PLACE_NONE)
+        entry.audience = MAX(entry.audience, (uint8_t)change->audience);
+
+    if (change->kind == CHANGE_PUT && !(is_reference && is_copy(&entry))) {
         set_data(update, &entry, change);
-    else if (change->kind == CHANGE_DROP || change->kind == CHANGE_EVICT)
-        free_data(update, &entry);
+    } else if (change->kind == CHANGE_DROP || change->kind == CHANGE_EVICT ||
+               // The copy that was to be held has failed, and an output is no substitute.
+               (change->kind == CHANGE_HOLD && entry.place == PLACE_FILE && entry.holds == 0)) {
+        free_data(update, change->multihash, &entry);
+    } else if (change->kind == CHANGE_DROP_REFERENCE) {
+        references_drop(update->txn, key_of(buffer_view(&change->key)), change->reference);
+        entry.place = references_exist(update->txn, change->multihash) ? PLACE_FILE : PLACE_NONE;
+    }
     change->has_added_hold = change->hold_set != 0 && add_hold(update, &entry, change);
-    enter(update, change->multihash, &entry, change->has_lru_key);
+    apply_enter_block(update, change->multihash, &entry, change->has_lru_key);
 }
 
-// Returns the bytes that are no longer held.
-static uint32_t release_hold(struct index_update *update, const struct index_key *key,
-                             struct view multihash)
+// Returns the bytes of a copy that is no longer held.
+static uint32_t release_hold(struct index_update *update, uint64_t hold_set,
+                             const struct claim_record *claim, struct view multihash)
 {
     struct block_record entry = load(update, multihash);
-    txn_delete(update->txn, INDEX_HOLDS, *key);
+    txn_delete(update->txn, INDEX_HOLDS, key_of_hold(hold_set, multihash));
     if (entry.holds == 0)
         return 0;
-    withdraw(update, multihash, &entry);
+    unlist(update, multihash, &entry);
     entry.holds--;
-    enter(update, multihash, &entry, false);
-    return entry.holds == 0 ? entry.size : 0;
+    entry.public_holds -= claim->audience == AUDIENCE_PUBLIC && entry.public_holds > 0;
+    if (claim->was_pin)
+        entry.audience = AUDIENCE_OWNER;
+    if (entry.place == PLACE_FILE) {
+        references_release(update->txn, multihash, hold_set, entry.holds == 0);
+        entry.place = references_exist(update->txn, multihash) ? PLACE_FILE : PLACE_NONE;
+    }
+    apply_enter_block(update, multihash, &entry, false);
+    return entry.holds == 0 && is_copy(&entry) ? entry.size : 0;
 }
 
 void apply_release(struct index_update *update, uint64_t hold_set)
@@ -219,12 +234,11 @@ void apply_release(struct index_update *update, uint64_t hold_set)
            key_number(key_view(&key), &multihash) == hold_set) {
         if (update->releases_left == 0) {
             update->totals.claimed_bytes += claim.first_bytes;
-            txn_put(update->txn, INDEX_CLAIMS, key_of_number(hold_set),
-                    view_of(&claim, sizeof claim));
+            save_claim(update, hold_set, &claim);
             return;
         }
         update->releases_left--;
-        const uint32_t released_bytes = release_hold(update, &key, multihash);
+        const uint32_t released_bytes = release_hold(update, hold_set, &claim, multihash);
         claim.first_bytes -= MIN(claim.first_bytes, released_bytes);
     }
     txn_delete(update->txn, INDEX_CLAIMS, key_of_number(hold_set));

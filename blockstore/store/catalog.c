@@ -92,9 +92,17 @@ static bool next_within(struct store *store, enum index_table table, struct view
     return txn_next(store->snapshot, table, key, value) && view_starts_with(key_view(key), prefix);
 }
 
+// A listing that has passed over much goes on in a later turn.
+static enum store_result yield_listing(struct store *store, struct task *task)
+{
+    store_release(store);
+    task_yield(task);
+    return STORE_LATER;
+}
+
 enum store_result store_next_pin(struct store *store, struct task *task,
-                                 const struct cid *root_or_null, struct store_cursor *cursor,
-                                 struct pin *pin)
+                                 const struct cid *root_or_null, enum audience asker,
+                                 struct store_cursor *cursor, struct pin *pin)
 {
     if (!store_acquire(store, task))
         return STORE_LATER;
@@ -103,15 +111,17 @@ enum store_result store_next_pin(struct store *store, struct task *task,
     struct index_key key = key_of(cursor_view(cursor));
     struct view value;
     uint64_t hold_set = 0;
-    bool is_found = false;
-    while (!is_found && next_within(store, INDEX_PINS, key_view(&prefix), &key, &value))
-        is_found = pin_decode(key_view(&key), value, pin, &hold_set);
-    if (is_found)
+    for (size_t passed = 0; passed < TASK_YIELD_EVERY_ITEMS; passed++) {
+        if (!next_within(store, INDEX_PINS, key_view(&prefix), &key, &value))
+            return release_with(store, false);
         cursor_set(cursor, key_view(&key));
-    return release_with(store, is_found);
+        if (pin_decode(key_view(&key), value, pin, &hold_set) && pin->audience >= asker)
+            return release_with(store, true);
+    }
+    return yield_listing(store, task);
 }
 
-enum store_result store_next_block(struct store *store, struct task *task,
+enum store_result store_next_block(struct store *store, struct task *task, enum audience asker,
                                    struct store_cursor *cursor, struct cid *cid, bool *is_pinned)
 {
     if (!store_acquire(store, task))
@@ -119,16 +129,18 @@ enum store_result store_next_block(struct store *store, struct task *task,
     struct index_key key = key_of(cursor_view(cursor));
     struct view value;
     struct block_record entry;
-    while (txn_next(store->snapshot, INDEX_BLOCKS, &key, &value)) {
+    for (size_t passed = 0; passed < TASK_YIELD_EVERY_ITEMS; passed++) {
+        if (!txn_next(store->snapshot, INDEX_BLOCKS, &key, &value))
+            return release_with(store, false);
         const struct view multihash = key_view(&key);
-        if (!entry_decode(multihash, value, &entry) || (entry.flags & ENTRY_LOST) != 0 ||
-            !raw_cid_decode(multihash, cid))
-            continue;
-        *is_pinned = entry.holds > 0 && entry.holds > count_claims(store->snapshot, multihash);
         cursor_set(cursor, multihash);
-        return release_with(store, true);
+        if (record_decode(value, &entry, sizeof entry) && entry.place != PLACE_NONE &&
+            entry_audience(&entry) >= asker && raw_cid_decode(multihash, cid)) {
+            *is_pinned = entry.holds > 0 && entry.holds > count_claims(store->snapshot, multihash);
+            return release_with(store, true);
+        }
     }
-    return release_with(store, false);
+    return yield_listing(store, task);
 }
 
 enum store_result store_next_lost_block(struct store *store, struct task *task,

@@ -9,6 +9,9 @@
 
 enum {
     COMMIT_AT_WRITTEN_BYTES = 32 << 20,
+    // Not every file system shows progress within a sync, and whoever stops the node waits for it.
+    SYNC_TARGET_MS = 4000,
+    MIN_UNCOMMITTED_BYTES = 4 << 20,
     INDEX_BYTES_PER_CHANGE = 256, // beside its data
     TIGHT_EVICT_STEP = 16,        // fits in the index's reserve
 };
@@ -60,15 +63,18 @@ static void commit_on_pool(struct pool_job *job)
         if (change_is_in_segment(change)) {
             fetched_bytes += change->claim == NULL ? change->entry.size : 0;
         } else if (change->kind == CHANGE_PUT) {
-            added_bytes += change->entry.size;
+            added_bytes += change->path != NULL ? change->path->length : change->entry.size;
+        } else if (change->kind == CHANGE_VERIFY) {
+            change->is_missing = !index_verify(store->index, change->replaces);
         }
         added_bytes += is_growth(change) ? INDEX_BYTES_PER_CHANGE + change->value.length : 0;
     }
     if (fetched_bytes >= COMMIT_AT_WRITTEN_BYTES / 2)
         uncache_behind(store, commit->totals.tail, commit->tail);
-    commit->has_succeeded = segments_sync(&store->segments, commit->from, commit->tail,
-                                          commit->syncs_directory, &commit->failure) &&
-                            apply_changes(store, added_bytes);
+    commit->has_succeeded = store->is_read_only ||
+                            (segments_sync(&store->segments, &commit->written, &commit->failure) &&
+                             apply_changes(store, added_bytes));
+    written_segments_close(&commit->written);
 }
 
 static size_t fail_where(struct store *store, struct list *changes,
@@ -97,7 +103,6 @@ static void recover(struct store *store)
     fail_where(store, &store->queue.ready, change_is_in_segment);
     store->log.unindexed.length = 0;
     store->log.unindexed_bytes = 0;
-    store->log.unsynced_from = UINT64_MAX;
     store->log.state = index_is_in_doubt(store->index) ? LOG_IN_DOUBT : LOG_MUST_REWIND;
     store->reclaim.state = RECLAIM_WANTED;
 
@@ -112,12 +117,25 @@ static void recover(struct store *store)
     while (commit->changes.count > 0)
         commit_order_put_back(store,
                               CONTAINER_OF(list_last(&commit->changes), struct change, link));
-    store->log.has_unsynced_file |= commit->syncs_directory;
+    store->log.unsynced.has_new_file |= commit->written.has_new_file;
+}
+
+// A commit of little data says nothing of the disk's speed, and one quick commit may be a cache's.
+static void adapt_to_disk(struct store *store)
+{
+    const uint64_t bytes = store->commit.tail - store->totals.tail;
+    const uint64_t took_ms = runtime_now_ms(store->runtime) - store->commit.started_ms;
+    if (bytes < MIN_UNCOMMITTED_BYTES / 2)
+        return;
+    const uint64_t within_target =
+        MAX(bytes * SYNC_TARGET_MS / MAX(took_ms, 1), MIN_UNCOMMITTED_BYTES);
+    store->log.max_bytes = MIN(within_target, MIN(4 * store->log.max_bytes, MAX_UNCOMMITTED_BYTES));
 }
 
 static void adopt(struct store *store)
 {
     struct commit *commit = &store->commit;
+    adapt_to_disk(store);
     index_refresh(store->index);
     store->totals = commit->totals;
     store->log.unindexed_bytes = unindexed_pages_bytes(buffer_view(&commit->unindexed));
@@ -153,7 +171,8 @@ static bool is_pressing(const struct store *store)
 {
     if (store->queue.next_section > 0 ||
         store->queue.ready.count >= pending_max_changes(store) / 2 || store->queue.is_overdue ||
-        store->log.tail >= store->totals.tail + COMMIT_AT_WRITTEN_BYTES ||
+        store->log.tail >=
+            store->totals.tail + MIN(COMMIT_AT_WRITTEN_BYTES, store->log.max_bytes / 2) ||
         (store->queue.awaited_count > 0 && has_awaited_change(&store->queue.ready)))
         return true;
     if (store->writer.changes.count > 0)
@@ -190,10 +209,10 @@ void commit_step(struct store *store)
     commit->is_running = true;
     commit->release_limit = store->eviction.step;
     commit->totals.next_hold_set = store->next_hold_set;
-    commit->from = store->log.unsynced_from;
+    commit->totals.next_file = store->next_file;
+    commit->started_ms = runtime_now_ms(store->runtime);
     commit->tail = store->log.tail;
-    store->log.unsynced_from = UINT64_MAX;
-    commit->syncs_directory = store->log.has_unsynced_file;
-    store->log.has_unsynced_file = false;
+    commit->written = store->log.unsynced;
+    store->log.unsynced = (struct written_segments){ 0 };
     runtime_offload(store->runtime, POOL_STORE_WRITES, &commit->job);
 }

@@ -27,10 +27,8 @@ void commit_order_add(struct store *store, struct change *change)
     list_append(&store->queue.ready, &change->link);
     if (change->pending != NULL)
         list_append(&store->queue.sections[section_of(change->multihash)], &change->in_section);
-    if (change_is_in_segment(change)) {
+    if (change_is_in_segment(change))
         unindexed_pages_add(&store->log.unindexed, &change->entry);
-        store->log.unsynced_from = MIN(store->log.unsynced_from, change->entry.location);
-    }
 }
 
 void commit_order_put_back(struct store *store, struct change *change)

@@ -1,6 +1,6 @@
 #include "blockstore/store/directory.h"
 
-#include "blockstore/store/index.h"
+#include "blockstore/store/upgrade.h"
 #include "runtime/base/file.h"
 #include "runtime/base/text.h"
 
@@ -13,66 +13,221 @@
 
 enum { FORMAT_FILE_MAX_BYTES = 256 };
 
+#define DAMAGED "the store's index is damaged; `blockfetch fsck --repair` rebuilds it"
+
+static void name_files(struct store_files *files, char *directory, const char *run)
+{
+    *files = (struct store_files){
+        .directory = directory,
+        .format = memory_printf("%s/format", directory),
+        .index = memory_printf("%s/index", directory),
+        .journal = memory_printf("%s/journal", directory),
+        .segments = memory_printf("%s/segments", directory),
+        .draft_index = memory_printf("%s/index.draft", directory),
+        .new_index = memory_printf("%s/index.new", directory),
+        .run_index = memory_printf("%s/index", run),
+        .damage = { memory_printf("%s/index-damaged", run), "blockfetch: " DAMAGED "\n" },
+    };
+}
+
+void store_files_init(struct store_files *files, const struct store_paths *paths)
+{
+    name_files(files, memory_printf("%s/store", paths->repository), paths->run);
+}
+
+void store_files_fini(struct store_files *files)
+{
+    char *const all[] = { files->directory, files->format,    files->index,
+                          files->journal,   files->segments,  files->draft_index,
+                          files->new_index, files->run_index, files->damage.mark_path };
+    for (size_t i = 0; i < COUNT_OF(all); i++)
+        free(all[i]);
+}
+
+static struct index *open_index(struct store_files *files, enum index_mode mode, const char *path,
+                                const char *journal_path, struct error *error)
+{
+    return index_open(
+        &(struct index_options){ mode, path, journal_path, &files->disk, &files->damage }, error);
+}
+
+// Each of these fills a draft.
+typedef bool fill_function(struct store_files *files, struct index *draft, struct error *error);
+
+static bool fill_from_journal(struct store_files *files, struct index *draft, struct error *error)
+{
+    return index_replay(draft, files->journal, error);
+}
+
+static bool fill_from_format_1(struct store_files *files, struct index *draft, struct error *error)
+{
+    struct index *old = open_index(files, INDEX_FORMAT_1, files->index, NULL, error);
+    const bool is_filled = old != NULL && upgrade_from_format_1(old, draft, error);
+    index_close(old);
+    return is_filled;
+}
+
+static bool build_index(struct store_files *files, fill_function *fill_or_null, const char *path,
+                        const char *new_journal_or_null, struct error *error)
+{
+    struct index *draft = open_index(files, INDEX_DRAFT, path, new_journal_or_null, error);
+    const bool is_built = draft != NULL &&
+                          (fill_or_null == NULL || fill_or_null(files, draft, error)) &&
+                          index_finish_draft(draft, error);
+    index_close(draft);
+    if (!is_built)
+        unlink(path);
+    return is_built;
+}
+
+static bool move(const char *from, const char *to, struct error *error)
+{
+    return (rename(from, to) == 0 && file_sync_parent(to)) ||
+           FAIL_ERRNO(error, STATUS_STORAGE, "create %s", to);
+}
+
 static bool make_directory(const char *path, struct error *error)
 {
     return mkdir(path, 0700) == 0 || errno == EEXIST ||
            FAIL_ERRNO(error, STATUS_STORAGE, "create %s", path);
 }
 
-// A draft that a crash left is written over. The format comes last: it also syncs the directory.
-static bool write_draft(const char *draft, struct error *error)
+// Also syncs the directory.
+static bool write_format(const struct store_files *files, struct error *error)
 {
-    char *segments = memory_printf("%s/segments", draft);
-    char *index = memory_printf("%s/index", draft);
-    char *format = memory_printf("%s/format", draft);
-    char *version = memory_printf("%d\n", FORMAT_VERSION);
-    unlink(index);
-    const bool written = make_directory(draft, error) && make_directory(segments, error) &&
-                         index_create(index, error) &&
-                         (file_replace(format, view_of_string(version)) ||
-                          FAIL_ERRNO(error, STATUS_STORAGE, "create %s", format));
-    free(version);
-    free(format);
-    free(index);
-    free(segments);
-    return written;
+    char text[FORMAT_FILE_MAX_BYTES];
+    snprintf(text, sizeof text, "%d\n", FORMAT_VERSION);
+    return file_replace(files->format, view_of_string(text)) ||
+           FAIL_ERRNO(error, STATUS_STORAGE, "create %s", files->format);
 }
 
-static bool create(const char *path, struct error *error)
+static bool read_format(const struct store_files *files, uint64_t *version, struct error *error)
 {
-    char *draft = memory_printf("%s.new", path);
-    const bool created =
-        write_draft(draft, error) && ((rename(draft, path) == 0 && file_sync_parent(path)) ||
-                                      FAIL_ERRNO(error, STATUS_STORAGE, "create %s", path));
-    free(draft);
-    return created;
-}
-
-static bool check_version(const char *path, struct buffer *text, struct error *error)
-{
-    if (!file_load(path, FORMAT_FILE_MAX_BYTES, text))
-        return FAIL_ERRNO(error, STATUS_STORAGE, "read %s", path);
-    uint64_t version = 0;
-    while (text->length > 0 && text->data[text->length - 1] == '\n')
-        text->length--;
-    if (!text_to_count(buffer_string(text), &version, error) || version == 0)
-        return FAIL(error, STATUS_STORAGE, "%s does not hold a format version", path);
-    return version == FORMAT_VERSION || FAIL(error, STATUS_STORAGE,
-                                             "%s: the repository has format %" PRIu64
-                                             ", from a newer blockfetch; this one reads "
-                                             "format %d. Upgrade blockfetch, or use another --repo",
-                                             path, version, FORMAT_VERSION);
-}
-
-bool store_directory_prepare(const char *repository, struct error *error)
-{
-    char *path = memory_printf("%s/store", repository);
-    char *format = memory_printf("%s/format", path);
     struct buffer text = { 0 };
-    const bool is_absent = access(path, F_OK) != 0 && errno == ENOENT;
-    const bool prepared = is_absent ? create(path, error) : check_version(format, &text, error);
+    const bool is_loaded = file_load(files->format, FORMAT_FILE_MAX_BYTES, &text) ||
+                           FAIL_ERRNO(error, STATUS_STORAGE, "read %s", files->format);
+    while (text.length > 0 && text.data[text.length - 1] == '\n')
+        text.length--;
+    const bool is_number = is_loaded && text_to_count(buffer_string(&text), version, error);
     buffer_fini(&text);
-    free(format);
-    free(path);
-    return prepared;
+    if (!is_loaded)
+        return false;
+    if (!is_number || *version == 0)
+        return FAIL(error, STATUS_STORAGE, "%s does not hold a format version", files->format);
+    return *version <= FORMAT_VERSION ||
+           FAIL(error, STATUS_STORAGE,
+                "%s: the repository has format %" PRIu64
+                ", from a newer blockfetch; this one reads "
+                "format %d. Upgrade blockfetch, or use another --repo",
+                files->format, *version, FORMAT_VERSION);
+}
+
+// A draft that a crash left is written over.
+static bool create(const struct store_files *files, const char *run, struct error *error)
+{
+    struct store_files draft;
+    name_files(&draft, memory_printf("%s.new", files->directory), run);
+    const bool is_created =
+        make_directory(draft.directory, error) && make_directory(draft.segments, error) &&
+        build_index(&draft, NULL, draft.index, draft.journal, error) &&
+        write_format(&draft, error) && move(draft.directory, files->directory, error);
+    store_files_fini(&draft);
+    return is_created;
+}
+
+// Until the format is written the store is as it was, and after a crash this starts again.
+static bool upgrade(struct store_files *files, struct error *error)
+{
+    return (build_index(files, fill_from_format_1, files->new_index, files->journal, error) &&
+            write_format(files, error)) ||
+           FAIL_WITHIN(error, "upgrade the repository to format %d", FORMAT_VERSION);
+}
+
+static bool check_mark(const struct store_files *files, struct error *error)
+{
+    return access(files->damage.mark_path, F_OK) != 0 || FAIL(error, STATUS_STORAGE, DAMAGED);
+}
+
+static bool prepare(struct store_files *files, const struct store_paths *paths, struct error *error)
+{
+    uint64_t version = 0;
+    if (access(files->directory, F_OK) != 0 && errno == ENOENT && !paths->is_read_only)
+        return create(files, paths->run, error);
+    if (!read_format(files, &version, error) || !check_mark(files, error))
+        return false;
+    if (paths->is_read_only)
+        return version == FORMAT_VERSION || access(files->run_index, F_OK) == 0 ||
+               build_index(files, fill_from_format_1, files->run_index, NULL, error);
+    return (version == FORMAT_VERSION || upgrade(files, error)) &&
+           (access(files->new_index, F_OK) != 0 || move(files->new_index, files->index, error));
+}
+
+static bool rebuild(struct store_files *files, const struct store_paths *paths, struct error *error)
+{
+    uint64_t version = 0;
+    if (!read_format(files, &version, error))
+        return false;
+    if (paths->is_read_only)
+        return FAIL(error, STATUS_STORAGE, "%s is read-only: repair a copy of it",
+                    paths->repository);
+    unlink(files->damage.mark_path); // whoever finds the damage again says so again
+    if (version < FORMAT_VERSION)
+        return FAIL(error, STATUS_STORAGE,
+                    "%s is damaged, and format 1 has nothing to rebuild it from; restore the "
+                    "repository from a backup",
+                    files->index);
+    unlink(files->new_index);
+    return build_index(files, fill_from_journal, files->draft_index, NULL, error) &&
+           move(files->draft_index, files->index, error);
+}
+
+static struct index *open_read_only(struct store_files *files, struct error *error)
+{
+    if (access(files->run_index, F_OK) != 0) {
+        const char *path = access(files->new_index, F_OK) == 0 ? files->new_index : files->index;
+        struct index *index = open_index(files, INDEX_READ_ONLY, path, files->journal, error);
+        if (index == NULL || !index_is_behind_journal(index))
+            return index;
+        index_close(index);
+        if (!build_index(files, fill_from_journal, files->run_index, NULL, error))
+            return NULL;
+    }
+    return open_index(files, INDEX_READ_ONLY, files->run_index, NULL, error);
+}
+
+struct index *store_files_open_index(struct store_files *files, const struct store_paths *paths,
+                                     struct error *error)
+{
+    if (!prepare(files, paths, error))
+        return NULL;
+    return paths->is_read_only
+               ? open_read_only(files, error)
+               : open_index(files, INDEX_WRITABLE, files->index, files->journal, error);
+}
+
+bool store_check_index(const struct store_paths *paths, struct error *error)
+{
+    struct store_files files;
+    store_files_init(&files, paths);
+    const bool is_unmarked = check_mark(&files, error);
+    store_files_fini(&files);
+    return is_unmarked;
+}
+
+bool store_prepare(const struct store_paths *paths, struct error *error)
+{
+    struct store_files files;
+    store_files_init(&files, paths);
+    const bool is_prepared = prepare(&files, paths, error);
+    store_files_fini(&files);
+    return is_prepared;
+}
+
+bool store_rebuild_index(const struct store_paths *paths, struct error *error)
+{
+    struct store_files files;
+    store_files_init(&files, paths);
+    const bool is_rebuilt = rebuild(&files, paths, error);
+    store_files_fini(&files);
+    return is_rebuilt || FAIL_WITHIN(error, "rebuild the store's index");
 }

@@ -1,10 +1,20 @@
-// The store's directory within a repository, and its format version.
+// The files of a store, and what is done to them while it is closed.
 #pragma once
 
-#include "runtime/base/error.h"
+#include "blockstore/store/index/index.h"
 
-#define STORE_INDEX_PATH "%s/store/index"
-#define STORE_SEGMENTS_PATH "%s/store/segments"
+struct store_files {
+    char *directory, *format, *index, *journal, *segments;
+    char *draft_index; // is being built
+    char *new_index;   // is complete, and takes the index's place once the format says so
+    char *run_index;   // stands in for the index of a read-only store that cannot be used as it is
+    struct damage_report damage;
+    struct disk disk;
+};
 
-// Creates it if it is absent, whole or not at all. Refuses a format other than ours.
-MUST_CHECK bool store_directory_prepare(const char *repository, struct error *error);
+void store_files_init(struct store_files *files, const struct store_paths *paths);
+void store_files_fini(struct store_files *files);
+// Prepares the store first. The index borrows from `files`.
+MUST_CHECK struct index *store_files_open_index(struct store_files *files,
+                                                const struct store_paths *paths,
+                                                struct error *error);

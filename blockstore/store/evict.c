@@ -16,12 +16,19 @@ static bool is_allowed(const struct store *store)
     return !store->eviction.is_stalled && runtime_now_ms(store->runtime) < store->eviction.until_ms;
 }
 
-static bool is_over_bound(const struct store *store)
+static bool has_cached(const struct store *store, enum index_table table)
 {
     struct index_key first = { 0 };
     struct view value;
-    return amount_charge(store->totals.cached) > store->cache_bytes &&
-           txn_next(store->snapshot, INDEX_CACHE, &first, &value);
+    return txn_next(store->snapshot, table, &first, &value);
+}
+
+static bool is_over_bound(const struct store *store)
+{
+    return (amount_charge(store->totals.cached) > store->cache_bytes &&
+            has_cached(store, INDEX_CACHE)) ||
+           (store->totals.cached_references.blocks > store->cache_references &&
+            has_cached(store, INDEX_REFERENCE_CACHE));
 }
 
 static size_t find_dead_claims(const struct store *store, uint64_t *hold_sets, size_t limit)
@@ -54,41 +61,49 @@ static uint64_t gc_horizon(const struct store *store)
 }
 
 // Moves `key` on to the least recently used block that no pending change refers to.
-static bool next_victim(const struct store *store, struct index_key *key,
+static bool next_victim(const struct store *store, enum index_table table, struct index_key *key,
                         struct block_record *entry, struct view *multihash)
 {
     struct view value;
-    while (txn_next(store->snapshot, INDEX_CACHE, key, &value)) {
-        entry->lru_key = key_number(key_view(key), NULL);
-        if (cache_record_decode(value, &entry->size, multihash) &&
+    while (txn_next(store->snapshot, table, key, &value)) {
+        if (cache_record_decode(key_view(key), value, entry, multihash) &&
             pending_find(store, *multihash) == NULL)
             return true;
     }
     return false;
 }
 
-static void choose_victims(struct store *store)
+// Until `cache` is within `target`: a charge, or for references a number of blocks.
+static void choose_victims(struct store *store, enum index_table table, struct amount cache,
+                           uint64_t target)
+{
+    const uint64_t horizon = gc_horizon(store);
+    struct index_key key = { 0 };
+    struct block_record entry;
+    struct view multihash;
+    for (size_t left = store->eviction.step; left > 0; left--) {
+        const bool fits = (table == INDEX_CACHE ? amount_charge(cache) : cache.blocks) <= target;
+        if ((fits && horizon == 0) || !next_victim(store, table, &key, &entry, &multihash) ||
+            (fits && entry.lru_key >= horizon))
+            break;
+        amount_subtract(&cache, &entry);
+        list_append(&store->commit.changes,
+                    &change_of_block(store, CHANGE_EVICT, multihash, &entry)->link);
+    }
+}
+
+static void make_room(struct store *store)
 {
     const struct amount arriving =
         amount_sum(store->uncommitted.admitted_cache, store->uncommitted.waiting_cache);
-    struct amount cache = amount_sum(store->totals.cached, arriving);
+    const struct amount cache = amount_sum(store->totals.cached, arriving);
     uint64_t target = store->cache_bytes;
     if (store->eviction.has_been_full && arriving.bytes >= STREAMING_BYTES && !store->is_closing)
         target -= MIN(2 * arriving.bytes, target / HEADROOM_MAX_DIVISOR);
     store->eviction.has_been_full |= amount_charge(cache) > target;
-
-    const uint64_t horizon = gc_horizon(store);
-    struct index_key key = { 0 };
-    struct block_record entry = { 0 };
-    struct view multihash;
-    for (size_t left = store->eviction.step; left > 0; left--) {
-        if (!next_victim(store, &key, &entry, &multihash) ||
-            (amount_charge(cache) <= target && entry.lru_key >= horizon))
-            break;
-        amount_subtract(&cache, entry.size);
-        list_append(&store->commit.changes,
-                    &change_of_block(store, CHANGE_EVICT, multihash, &entry)->link);
-    }
+    choose_victims(store, INDEX_CACHE, cache, target);
+    choose_victims(store, INDEX_REFERENCE_CACHE, store->totals.cached_references,
+                   store->cache_references);
 }
 
 void evict_plan(struct store *store)
@@ -98,17 +113,26 @@ void evict_plan(struct store *store)
     if (!is_allowed(store))
         return;
     commit->dead_claim_count = find_dead_claims(store, commit->dead_claims, COMMIT_MAX_DEAD_CLAIMS);
-    choose_victims(store);
+    make_room(store);
 }
 
-void evict_count(struct store *store, uint32_t size)
+void evict_count(struct store *store, const struct block_record *entry)
 {
-    amount_add(&store->uncommitted.unreclaimed_cache, size);
+    if (is_copy(entry))
+        amount_add(&store->uncommitted.unreclaimed_cache, entry);
     store->eviction.evicted_blocks += store->eviction.gc_count == 0;
     LIST_EACH (struct store_op, op, &store->eviction.waiting_ops, link) {
         op->report.blocks++;
-        op->report.bytes += size;
+        op->report.bytes += is_copy(entry) ? entry->size : 0;
     }
+}
+
+static bool has_victim_before(const struct store *store, enum index_table table, uint64_t horizon)
+{
+    struct index_key key = { 0 };
+    struct block_record entry;
+    struct view multihash;
+    return next_victim(store, table, &key, &entry, &multihash) && entry.lru_key < horizon;
 }
 
 // A gc also takes the blocks of every claim that had been closed when it began.
@@ -120,10 +144,8 @@ static bool is_gc_done(const struct store *store, struct store_op *op)
             return false;
         op->gc_horizon = store->totals.clock;
     }
-    struct index_key key = { 0 };
-    struct block_record entry;
-    struct view multihash;
-    return !next_victim(store, &key, &entry, &multihash) || entry.lru_key >= op->gc_horizon;
+    return !has_victim_before(store, INDEX_CACHE, op->gc_horizon) &&
+           !has_victim_before(store, INDEX_REFERENCE_CACHE, op->gc_horizon);
 }
 
 static bool is_release_done(const struct store *store, const struct store_op *op)
@@ -165,6 +187,11 @@ void evict_stall(struct store *store, const struct error *error)
 
 enum store_result store_gc(struct store *store, struct task *task, struct store_op **op)
 {
+    if (store->is_read_only) {
+        *op = op_new(task);
+        op_fail(*op, &store->commit_failure);
+        return STORE_STARTED;
+    }
     if (!pending_acquire_room(store, task))
         return STORE_LATER;
     *op = change_submit_awaited(store, change_new(store, CHANGE_SYNC), task);

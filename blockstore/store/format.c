@@ -8,8 +8,9 @@
 #include <xxh_x86dispatch.h> // the same hashes, with the widest vectors that the processor has
 #endif
 
-_Static_assert(sizeof(struct block_record) == 40 && sizeof(struct store_totals) == 112,
-               "format 1 is fixed");
+_Static_assert(sizeof(struct block_record) == 40 && sizeof(struct claim_record) == 40 &&
+                   sizeof(struct pin_record) == 40 && sizeof(struct store_totals) == 160,
+               "format 2 is fixed, and has no padding");
 
 // Only a damaged index gives a key that has to be cut.
 static void key_append(struct index_key *key, struct view bytes)
@@ -41,6 +42,14 @@ struct index_key key_of_hold(uint64_t hold_set, struct view multihash)
     return key;
 }
 
+struct index_key key_of_reference(struct view multihash, uint64_t hold_set)
+{
+    const struct index_key number = key_of_number(hold_set);
+    struct index_key key = key_of(multihash);
+    key_append(&key, key_view(&number));
+    return key;
+}
+
 struct index_key key_of_pin(const struct cid *root, const char *name)
 {
     const struct cid version_1 = cid_with_codec(root, root->codec);
@@ -65,21 +74,30 @@ uint64_t key_number(struct view key, struct view *rest_or_null)
     return is_whole ? number : 0;
 }
 
-uint64_t footprint_of(uint32_t size)
+uint64_t footprint_of(const struct block_record *entry)
 {
-    return is_inline(size) ? size : ((uint64_t)size + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
+    switch ((enum place)entry->place) {
+    case PLACE_INDEX:
+        return entry->size;
+    case PLACE_SEGMENT:
+        return ((uint64_t)entry->size + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
+    case PLACE_NONE:
+    case PLACE_FILE:
+        break;
+    }
+    return 0;
 }
 
-void amount_add(struct amount *amount, uint32_t size)
+void amount_add(struct amount *amount, const struct block_record *entry)
 {
-    *amount = amount_sum(*amount, (struct amount){ 1, size, footprint_of(size) });
+    *amount = amount_sum(*amount, (struct amount){ 1, entry->size, footprint_of(entry) });
 }
 
-void amount_subtract(struct amount *amount, uint32_t size)
+void amount_subtract(struct amount *amount, const struct block_record *entry)
 {
     amount->blocks -= MIN(amount->blocks, 1);
-    amount->bytes -= MIN(amount->bytes, size);
-    amount->footprint -= MIN(amount->footprint, footprint_of(size));
+    amount->bytes -= MIN(amount->bytes, entry->size);
+    amount->footprint -= MIN(amount->footprint, footprint_of(entry));
 }
 
 struct amount amount_sum(struct amount a, struct amount b)
@@ -105,17 +123,22 @@ bool entry_matches(const struct block_record *entry, struct view multihash, stru
 
 struct store_entry entry_describe(const struct block_record *entry)
 {
-    return (struct store_entry){ entry->size, (entry->flags & ENTRY_DAG_PB_LEAF) != 0 };
+    return (struct store_entry){ entry->size, entry->is_dag_pb_leaf, entry->place == PLACE_FILE };
 }
 
-static uint32_t seal_of(const struct block_record *entry, struct view multihash)
+enum audience entry_audience(const struct block_record *entry)
 {
-    return (uint32_t)checksum_of(multihash, view_of(entry, offsetof(struct block_record, seal)));
+    const enum audience of_holds = entry->public_holds > 0 ? AUDIENCE_PUBLIC
+                                   : entry->holds > 0      ? AUDIENCE_PRIVATE
+                                                           : AUDIENCE_OWNER;
+    return MAX(of_holds, (enum audience)entry->audience);
 }
 
-void entry_seal(struct block_record *entry, struct view multihash)
+struct amount *totals_amount_for(struct store_totals *totals, const struct block_record *entry)
 {
-    entry->seal = seal_of(entry, multihash);
+    if (entry->place == PLACE_FILE)
+        return entry->holds > 0 ? &totals->held_references : &totals->cached_references;
+    return entry->holds > 0 ? &totals->held : &totals->cached;
 }
 
 uint64_t totals_take_lru_key(struct store_totals *totals, uint32_t size)
@@ -123,16 +146,6 @@ uint64_t totals_take_lru_key(struct store_totals *totals, uint32_t size)
     const uint64_t lru_key = totals->clock;
     totals->clock += (uint64_t)size + 1;
     return lru_key;
-}
-
-void totals_seal(struct store_totals *totals)
-{
-    totals->seal = XXH3_64bits(totals, offsetof(struct store_totals, seal));
-}
-
-bool totals_are_sealed(const struct store_totals *totals)
-{
-    return totals->seal == XXH3_64bits(totals, offsetof(struct store_totals, seal));
 }
 
 bool record_decode(struct view value, void *record, size_t size)
@@ -143,17 +156,32 @@ bool record_decode(struct view value, void *record, size_t size)
     return true;
 }
 
-bool entry_decode(struct view multihash, struct view value, struct block_record *entry)
+bool cache_record_decode(struct view key, struct view value, struct block_record *entry,
+                         struct view *multihash)
 {
-    return record_decode(value, entry, sizeof *entry) && entry->seal == seal_of(entry, multihash);
-}
-
-bool cache_record_decode(struct view value, uint32_t *size, struct view *multihash)
-{
+    struct cache_record record;
     struct view head;
     *multihash = value;
-    return view_take(multihash, sizeof *size, &head) && record_decode(head, size, sizeof *size) &&
-           multihash->length > 0 && multihash->length <= CID_MAX_BYTES;
+    if (!view_take(multihash, offsetof(struct cache_record, multihash), &head))
+        return false;
+    memcpy(&record, head.data, head.length);
+    *entry = (struct block_record){ .lru_key = key_number(key, NULL),
+                                    .size = record.size,
+                                    .place = record.place };
+    return multihash->length > 0 && multihash->length <= CID_MAX_BYTES;
+}
+
+struct view reference_encode(const struct reference_record *reference)
+{
+    return view_of(reference, offsetof(struct reference_record, framing) + reference->head_bytes +
+                                  reference->tail_bytes);
+}
+
+bool reference_decode(struct view value, struct reference_record *reference)
+{
+    *reference = (struct reference_record){ 0 };
+    memcpy(reference, value.data, MIN(value.length, sizeof *reference));
+    return value.length <= sizeof *reference && reference_encode(reference).length == value.length;
 }
 
 bool pin_decode(struct view key, struct view value, struct pin *pin, uint64_t *hold_set)
@@ -164,7 +192,12 @@ bool pin_decode(struct view key, struct view value, struct pin *pin, uint64_t *h
     if (!record_decode(value, &record, sizeof record) || !cid_take(&key, &root, &error) ||
         key.length > PIN_MAX_NAME_BYTES)
         return false;
-    *pin = (struct pin){ .root = root, .blocks = record.blocks, .bytes = record.bytes };
+    *pin = (struct pin){ .root = root,
+                         .is_direct = record.is_direct,
+                         .audience = (enum audience)record.audience,
+                         .blocks = record.blocks,
+                         .bytes = record.bytes,
+                         .referenced_blocks = record.referenced_blocks };
     memcpy(pin->name, key.data, key.length);
     *hold_set = record.hold_set;
     return record.root_version != 0 || cid_decode(cid_multihash(&root), &pin->root, &error);

@@ -1,8 +1,10 @@
-// Checks the store in short steps beside other work: every block against its hash and the tables
-// that list it, then the cache's order, the totals and every pin. Each step sees one snapshot, so
-// the totals have a quick pass of their own, which counts only if nothing was committed during it.
+// Checks the store in short steps beside other work: the index and its journal, every copy against
+// its hash and the tables that list it, the totals, and every pin with its references. Each step
+// sees one snapshot, so the totals have a quick pass of their own, which counts only if nothing was
+// committed during it.
 #include "blockstore/store/apply.h"
-#include "blockstore/store/state.h"
+#include "blockstore/store/references.h"
+#include "blockstore/store/rehash.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -11,50 +13,32 @@
 #include <string.h>
 
 enum {
-    STEP_ITEMS = TASK_YIELD_EVERY_ITEMS,
     STEP_BYTES = 16 << 20,
-    REHASHERS = 2, // of the pool's four threads
     MAX_DETAIL_LINES = 100,
     MAX_REMEMBERED_DAMAGE = 1 << 16, // without repair, pins may go unnamed beyond this
     MAX_INCOMPLETE_PINS = 10000,     // the rest are only counted as faults
 };
 
-struct damaged_block {
+struct remembered_key {
     struct table_entry in_table;
-    uint8_t multihash[];
+    uint8_t bytes[];
 };
 
-struct checked_block {
-    struct cid cid;
-    struct block_record entry;
-    enum reading reading;
-    char cause[128];
-};
-
-enum phase { AWAIT_START, CHECK_BLOCKS, CHECK_CACHE, CHECK_TOTALS, CHECK_PINS, AWAIT_REPAIRS };
+enum phase { CHECK_COPIES, CHECK_TOTALS, CHECK_PINS, AWAIT_REPAIRS };
 
 struct fsck {
     struct task task;
     struct store *store;
     struct store_op *op;
-    bool repairs;
-    enum phase phase, first_phase;
+    struct fsck_options options;
+    enum phase phase;
     struct store_op *barrier;
     struct index_key key;
-
-    struct rehasher {
-        struct pool_job job;
-        struct fsck *fsck;
-    } rehashers[REHASHERS];
-    size_t running_rehashers;
-    atomic_size_t next_sample;
-    struct pool_read reader; // in a list while they run
-    struct checked_block samples[STEP_ITEMS];
-    size_t sample_count;
+    struct rehash rehash;
 
     uint64_t commits_at_start;
-    struct recount counted;
-    struct table damaged;
+    struct store_totals counted;
+    struct table damaged_blocks, named_files;
 
     // The pin at `key`, while its holds are being checked.
     bool is_in_pin;
@@ -73,207 +57,159 @@ PRINTF_LIKE(2) static void fault(struct fsck *fsck, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
+    for (char *newline; (newline = strchr(line, '\n')) != NULL;)
+        *newline = '?'; // of a file's name
     buffer_printf(&report->details, "%s\n", line);
+}
+
+// False if it was there.
+static bool remember(struct table *table, struct view key)
+{
+    if (table_find(table, key) != NULL)
+        return false;
+    if (table_count(table) < MAX_REMEMBERED_DAMAGE) {
+        struct remembered_key *remembered = memory_zeroed(1, sizeof *remembered + key.length);
+        memcpy(remembered->bytes, key.data, key.length);
+        table_add(table, &remembered->in_table, view_of(remembered->bytes, key.length));
+    }
+    return true;
+}
+
+static void forget_all(struct table *table)
+{
+    while (table->head != NULL) {
+        struct remembered_key *remembered = TABLE_FIRST(table, struct remembered_key, in_table);
+        table_remove(table, &remembered->in_table);
+        free(remembered);
+    }
 }
 
 static void note_damage(struct fsck *fsck, struct view multihash, const struct block_record *entry,
                         const char *cause)
 {
     fault(fsck, "block %s: %s", multihash_format(multihash).text, cause);
-    if (fsck->repairs) {
+    if (fsck->options.repairs)
         read_drop_damaged(fsck->store, multihash, entry, cause);
-    } else if (entry->holds > 0 && table_count(&fsck->damaged) < MAX_REMEMBERED_DAMAGE) {
-        struct damaged_block *block = memory_zeroed(1, sizeof *block + multihash.length);
-        memcpy(block->multihash, multihash.data, multihash.length);
-        table_add(&fsck->damaged, &block->in_table, view_of(block->multihash, multihash.length));
+    else if (entry->holds > 0)
+        remember(&fsck->damaged_blocks, multihash);
+}
+
+static void take_rehashed(struct fsck *fsck)
+{
+    for (size_t i = 0; i < fsck->rehash.count; i++) {
+        const struct rehashed_block *block = &fsck->rehash.blocks[i];
+        if (block->reading == READING_INTACT)
+            fsck->sound_holds++;
+        else if (block->reading == READING_FAILED)
+            error_set(&fsck->op->error, STATUS_STORAGE, "%s", block->cause);
+        else if (is_copy(&block->entry))
+            note_damage(fsck, cid_multihash(&block->cid), &block->entry, block->cause);
+        else if (remember(&fsck->named_files, view_of_string(block->path)))
+            fault(fsck, "file %s", block->cause);
+    }
+    rehash_clear(&fsck->rehash);
+}
+
+// Adds to `sound_holds` now, or when the block has been read.
+static void read_block(struct fsck *fsck, struct view multihash, const struct block_record *entry)
+{
+    struct txn *snapshot = fsck->store->snapshot;
+    struct rehashed_block *block = &fsck->rehash.blocks[fsck->rehash.count];
+    struct view data;
+    *block = (struct rehashed_block){ .entry = *entry };
+    fsck->op->report.blocks++;
+    fsck->op->report.bytes += entry->size;
+    if (!raw_cid_decode(multihash, &block->cid)) {
+        note_damage(fsck, multihash, entry, "its hash is malformed");
+    } else if (entry->place == PLACE_INDEX) {
+        if (read_inline(fsck->store, multihash, entry, &data) && cid_matches(&block->cid, data))
+            fsck->sound_holds++;
+        else
+            note_damage(fsck, multihash, entry, "it does not match its hash");
+    } else if (entry->place == PLACE_SEGMENT) {
+        fsck->rehash.count++;
+    } else if (references_load(snapshot, key_of_reference(multihash, fsck->hold_set),
+                               &block->reference)) {
+        block->path = view_copy_string(references_path(snapshot, block->reference.file));
+        fsck->rehash.count++;
     }
 }
 
-// For faults of the index alone. A pending change to the block rewrites its records anyway.
-static void mend(struct fsck *fsck, enum change_kind kind, struct view multihash,
-                 const struct block_record *entry)
-{
-    struct store *store = fsck->store;
-    if (fsck->repairs && pending_find(store, multihash) == NULL)
-        change_submit(store, change_of_block(store, kind, multihash, entry));
-}
-
-static void rehash_on_pool(struct pool_job *job)
-{
-    struct fsck *fsck = CONTAINER_OF(job, struct rehasher, job)->fsck;
-    struct buffer data = { 0 };
-    for (size_t i; (i = fsck->next_sample++) < fsck->sample_count;) {
-        struct checked_block *sample = &fsck->samples[i];
-        uint8_t *out = buffer_reserve(&data, sample->entry.size);
-        struct error error = { .message = "it does not match its hash" };
-        sample->reading = segments_read(&fsck->store->segments, cid_multihash(&sample->cid),
-                                        &sample->entry, out, &error);
-        if (sample->reading == READING_INTACT &&
-            !cid_matches(&sample->cid, view_of(out, sample->entry.size)))
-            sample->reading = READING_DAMAGED;
-        snprintf(sample->cause, sizeof sample->cause, "%.*s", (int)sizeof sample->cause - 1,
-                 error.message);
-    }
-    buffer_fini(&data);
-}
-
-static void finish_rehashing(struct pool_job *job)
-{
-    struct fsck *fsck = CONTAINER_OF(job, struct rehasher, job)->fsck;
-    if (--fsck->running_rehashers > 0)
-        return;
-    for (size_t i = 0; i < fsck->sample_count; i++) {
-        const struct checked_block *sample = &fsck->samples[i];
-        if (sample->reading == READING_DAMAGED)
-            note_damage(fsck, cid_multihash(&sample->cid), &sample->entry, sample->cause);
-        else if (sample->reading == READING_FAILED)
-            error_set(&fsck->op->error, STATUS_STORAGE, "%s", sample->cause);
-    }
-    fsck->sample_count = 0;
-    pool_read_end(fsck->store, &fsck->reader);
-    task_wake(&fsck->task);
-}
-
-static void start_rehashing(struct fsck *fsck)
-{
-    pool_read_begin(fsck->store, &fsck->reader);
-    fsck->next_sample = 0;
-    fsck->running_rehashers = REHASHERS;
-    for (size_t i = 0; i < REHASHERS; i++) {
-        fsck->rehashers[i] = (struct rehasher){ { rehash_on_pool, finish_rehashing }, fsck };
-        runtime_offload(fsck->store->runtime, POOL_STORE_READS, &fsck->rehashers[i].job);
-    }
-}
-
-static bool is_in_cache(struct txn *txn, struct view multihash, const struct block_record *entry)
-{
-    struct view value;
-    struct view listed;
-    uint32_t size = 0;
-    return txn_get(txn, INDEX_CACHE, key_of_number(entry->lru_key), &value) &&
-           cache_record_decode(value, &size, &listed) && size == entry->size &&
-           view_equal(listed, multihash);
-}
-
+// The index is intact, so only a bug of ours could cause these.
 static void check_listing(struct fsck *fsck, struct view multihash,
                           const struct block_record *entry)
 {
     struct store *store = fsck->store;
-    const struct index_key segment = key_of_number(entry->location / SEGMENT_BYTES);
-    if (!is_inline(entry->size) && (entry->location + entry->size > store->totals.tail ||
-                                    !txn_has(store->snapshot, INDEX_SEGMENTS, segment))) {
-        fault(fsck, "block %s: it lies outside the segments in use",
-              multihash_format(multihash).text);
+    const char *problem = NULL;
+    if (entry->place == PLACE_SEGMENT &&
+        (entry->location + entry->size > store->totals.tail ||
+         !txn_has(store->snapshot, INDEX_SEGMENTS, key_of_number(entry->location / SEGMENT_BYTES))))
+        problem = "it lies outside the segments in use";
+    else if (entry->place == PLACE_FILE && !references_exist(store->snapshot, multihash))
+        problem = "it has no reference";
+    else if (entry->holds == 0 &&
+             !txn_has(store->snapshot, cache_table_of(entry), key_of_number(entry->lru_key)))
+        problem = "it is neither held nor in the cache";
+    if (problem != NULL) {
+        fault(fsck, "block %s: %s", multihash_format(multihash).text, problem);
         fsck->op->report.lasting_faults++;
     }
-    if (entry->holds == 0 && !is_in_cache(store->snapshot, multihash, entry)) {
-        fault(fsck, "block %s: it is neither held nor in the cache",
-              multihash_format(multihash).text);
-        mend(fsck, CHANGE_TOUCH, multihash, entry);
-    }
 }
 
-static void check_block(struct fsck *fsck, struct view multihash, struct view value)
-{
-    struct checked_block *sample = &fsck->samples[fsck->sample_count];
-    const struct block_record *entry = &sample->entry;
-    if (!entry_decode(multihash, value, &sample->entry) ||
-        !raw_cid_decode(multihash, &sample->cid)) {
-        fault(fsck, "block %s: its index entry is damaged", multihash_format(multihash).text);
-        mend(fsck, CHANGE_DROP, multihash, &(struct block_record){ .flags = ENTRY_LOST });
-        return;
-    }
-    if ((entry->flags & ENTRY_LOST) != 0)
-        return;
-    fsck->op->report.blocks++;
-    fsck->op->report.bytes += entry->size;
-    check_listing(fsck, multihash, entry);
-
-    struct view data;
-    if (!is_inline(entry->size))
-        fsck->sample_count++;
-    else if (!read_inline(fsck->store, multihash, entry, &data) || !cid_matches(&sample->cid, data))
-        note_damage(fsck, multihash, entry, "wrong checksum in the index");
-}
-
-static struct amount difference(struct amount a, struct amount b)
-{
-    return (struct amount){ a.blocks - b.blocks, a.bytes - b.bytes, a.footprint - b.footprint };
-}
-
-static void check_totals(struct fsck *fsck)
-{
-    struct store *store = fsck->store;
-    const struct recount correction = { difference(fsck->counted.held, store->totals.held),
-                                        difference(fsck->counted.cached, store->totals.cached) };
-    if (store->commits != fsck->commits_at_start ||
-        memcmp(&correction, &(struct recount){ 0 }, sizeof correction) == 0)
-        return;
-    fault(fsck, "the usage counters do not match the blocks");
-    if (!fsck->repairs)
-        return;
-    struct change *change = change_new(store, CHANGE_RECOUNT);
-    buffer_append(&change->value, view_of(&correction, sizeof correction));
-    change_submit(store, change);
-}
-
-// Each check_next_* looks at one item, and is false at the end of its phase.
-static bool check_next_block(struct fsck *fsck)
+static bool next_stored_block(struct fsck *fsck, struct block_record *entry, bool *is_stored)
 {
     struct view value;
     if (!txn_next(fsck->store->snapshot, INDEX_BLOCKS, &fsck->key, &value))
         return false;
-    check_block(fsck, key_view(&fsck->key), value);
+    *is_stored = record_decode(value, entry, sizeof *entry) && entry->place != PLACE_NONE;
+    return true;
+}
+
+// Each check_next_* looks at one item, and is false at the end of its phase.
+static bool check_next_copy(struct fsck *fsck)
+{
+    struct block_record entry;
+    bool is_stored = false;
+    if (!next_stored_block(fsck, &entry, &is_stored))
+        return false;
+    if (is_stored)
+        check_listing(fsck, key_view(&fsck->key), &entry);
+    if (is_stored && is_copy(&entry))
+        read_block(fsck, key_view(&fsck->key), &entry);
     return true;
 }
 
 static bool check_next_for_totals(struct fsck *fsck)
 {
-    struct view value;
+    const struct store *store = fsck->store;
     struct block_record entry;
+    bool is_stored = false;
     if (fsck->key.length == 0)
-        fsck->commits_at_start = fsck->store->commits;
-    if (!txn_next(fsck->store->snapshot, INDEX_BLOCKS, &fsck->key, &value)) {
-        check_totals(fsck);
-        return false;
-    }
-    if (entry_decode(key_view(&fsck->key), value, &entry) && (entry.flags & ENTRY_LOST) == 0)
-        amount_add(entry.holds > 0 ? &fsck->counted.held : &fsck->counted.cached, entry.size);
-    return true;
-}
-
-static bool check_next_cache_record(struct fsck *fsck)
-{
-    struct txn *snapshot = fsck->store->snapshot;
-    struct view value;
-    if (!txn_next(snapshot, INDEX_CACHE, &fsck->key, &value))
-        return false;
-    struct block_record listed = { .lru_key = key_number(key_view(&fsck->key), NULL) };
-    struct block_record entry;
-    struct view multihash;
-    if (!cache_record_decode(value, &listed.size, &multihash)) {
-        fault(fsck, "a record of the cache is damaged");
-    } else if (!txn_get(snapshot, INDEX_BLOCKS, key_of(multihash), &value) ||
-               !entry_decode(multihash, value, &entry) || entry.holds > 0 ||
-               entry.lru_key != listed.lru_key) {
-        fault(fsck, "block %s: the cache lists it wrongly", multihash_format(multihash).text);
-    } else {
+        fsck->commits_at_start = store->commits;
+    if (next_stored_block(fsck, &entry, &is_stored)) {
+        if (is_stored)
+            amount_add(totals_amount_for(&fsck->counted, &entry), &entry);
         return true;
     }
-    if (fsck->repairs) {
-        struct change *change = change_new(fsck->store, CHANGE_UNLIST);
-        change->entry = listed;
-        change_submit(fsck->store, change);
+    if (store->commits == fsck->commits_at_start &&
+        memcmp(&fsck->counted, &store->totals, offsetof(struct store_totals, claimed_bytes)) != 0) {
+        fault(fsck, "the usage counters do not match the blocks");
+        fsck->op->report.lasting_faults++;
     }
-    return true;
+    return false;
 }
 
-static bool is_sound(struct fsck *fsck, struct view multihash)
+static void check_hold(struct fsck *fsck, struct view multihash)
 {
     struct found_block found;
-    return read_find(fsck->store, multihash, &found) &&
-           (found.put != NULL || found.entry.holds > 0) &&
-           table_find(&fsck->damaged, multihash) == NULL;
+    if (!read_find(fsck->store, multihash, &found) || found.entry.holds == 0 ||
+        table_find(&fsck->damaged_blocks, multihash) != NULL)
+        return;
+    if (found.entry.place == PLACE_FILE ||
+        (fsck->options.scope == FSCK_ONE_PIN && found.put == NULL))
+        read_block(fsck, multihash, &found.entry);
+    else
+        fsck->sound_holds++;
 }
 
 static void finish_pin(struct fsck *fsck)
@@ -301,69 +237,84 @@ static void finish_pin(struct fsck *fsck)
     report->incomplete_pins[report->incomplete_pin_count++] = *pin;
 }
 
-static bool check_next_hold(struct fsck *fsck)
+static bool next_pin(struct fsck *fsck, struct view *value)
 {
     struct txn *snapshot = fsck->store->snapshot;
+    if (fsck->options.scope != FSCK_ONE_PIN)
+        return txn_next(snapshot, INDEX_PINS, &fsck->key, value);
+    return fsck->key.length == 0 &&
+           find_pin_key(snapshot, fsck->options.pin.name, &fsck->options.pin.root, &fsck->key) &&
+           txn_get(snapshot, INDEX_PINS, fsck->key, value);
+}
+
+static bool check_next_hold(struct fsck *fsck)
+{
     struct view value;
     struct view multihash;
+    struct index_key hold = fsck->hold;
     if (!fsck->is_in_pin) {
-        if (!txn_next(snapshot, INDEX_PINS, &fsck->key, &value))
+        if (!next_pin(fsck, &value))
             return false;
         fsck->is_in_pin = pin_decode(key_view(&fsck->key), value, &fsck->pin, &fsck->hold_set);
         fsck->hold = key_of_number(fsck->hold_set);
         fsck->sound_holds = 0;
         if (!fsck->is_in_pin)
             fault(fsck, "the record of a pin is damaged");
-    } else if (txn_next(snapshot, INDEX_HOLDS, &fsck->hold, &value) &&
-               key_number(key_view(&fsck->hold), &multihash) == fsck->hold_set) {
-        fsck->sound_holds += is_sound(fsck, multihash);
+    } else if (txn_next(fsck->store->snapshot, INDEX_HOLDS, &hold, &value) &&
+               key_number(key_view(&hold), &multihash) == fsck->hold_set) {
+        fsck->hold = hold;
+        check_hold(fsck, multihash);
+    } else if (fsck->rehash.count > 0) {
+        rehash_start(&fsck->rehash);
     } else {
         finish_pin(fsck);
     }
     return true;
 }
 
-static void set_barrier(struct fsck *fsck)
+static void set_barrier(struct fsck *fsck, enum change_kind kind)
 {
-    fsck->barrier =
-        change_submit_awaited(fsck->store, change_new(fsck->store, CHANGE_SYNC), &fsck->task);
+    struct change *change = change_new(fsck->store, kind);
+    change->replaces = fsck->options.repairs;
+    fsck->barrier = change_submit_awaited(fsck->store, change, &fsck->task);
 }
 
 static void check_some(struct fsck *fsck)
 {
     static bool (*const check_next[])(struct fsck *) = {
-        [CHECK_BLOCKS] = check_next_block,
-        [CHECK_CACHE] = check_next_cache_record,
+        [CHECK_COPIES] = check_next_copy,
         [CHECK_TOTALS] = check_next_for_totals,
         [CHECK_PINS] = check_next_hold,
     };
     const uint64_t until_bytes = fsck->op->report.bytes + STEP_BYTES;
     fsck->store->check_steps++;
     bool has_more = true;
-    for (size_t i = 0; has_more && i < STEP_ITEMS && fsck->op->report.bytes < until_bytes; i++)
+    for (size_t i = 0; has_more && i < REHASH_MAX_BLOCKS && fsck->op->report.bytes < until_bytes;
+         i++) {
         has_more = check_next[fsck->phase](fsck);
+        if (fsck->rehash.running_jobs > 0)
+            return;
+    }
+    if (fsck->rehash.count > 0) { // the end of the phase is then found again
+        rehash_start(&fsck->rehash);
+        return;
+    }
     if (!has_more) {
         fsck->phase++;
         fsck->key.length = 0;
     }
-    if (!has_more && (fsck->phase == CHECK_TOTALS || fsck->phase == AWAIT_REPAIRS)) {
-        set_barrier(fsck);
-    } else if (fsck->sample_count > 0) {
-        start_rehashing(fsck);
-    } else {
+    if (!has_more && fsck->phase != CHECK_PINS)
+        set_barrier(fsck, CHANGE_SYNC);
+    else
         task_yield(&fsck->task);
-    }
 }
 
 static void finish(struct fsck *fsck)
 {
     struct store *store = fsck->store;
     op_finish(fsck->op, fsck->op->error.status == STATUS_OK ? STORE_DONE : STORE_FAILED);
-    while (fsck->damaged.head != NULL) {
-        struct damaged_block *block = TABLE_FIRST(&fsck->damaged, struct damaged_block, in_table);
-        table_remove(&fsck->damaged, &block->in_table);
-        free(block);
-    }
+    forget_all(&fsck->damaged_blocks);
+    forget_all(&fsck->named_files);
     task_cancel(&fsck->task);
     free(fsck);
     store->is_checking = false;
@@ -375,13 +326,15 @@ static void step(struct task *task)
     struct fsck *fsck = CONTAINER_OF(task, struct fsck, task);
     struct store *store = fsck->store;
     struct error *error = &fsck->op->error;
-    if (fsck->reader.link.list != NULL ||
-        (fsck->barrier != NULL && store_op_poll(fsck->barrier, error) == STORE_STARTED))
+    const enum store_result barrier =
+        fsck->barrier != NULL ? store_op_poll(fsck->barrier, error) : STORE_DONE;
+    if (fsck->rehash.running_jobs > 0 || barrier == STORE_STARTED)
         return;
+    if (barrier == STORE_MISSING)
+        fault(fsck, "the journal, from which a damaged index is rebuilt, is damaged");
     store_op_drop(fsck->barrier);
     fsck->barrier = NULL;
-    if (fsck->phase == AWAIT_START)
-        fsck->phase = fsck->first_phase;
+    take_rehashed(fsck);
     if (!txn_check(store->snapshot, error) || error->status != STATUS_OK ||
         fsck->phase == AWAIT_REPAIRS || fsck->op->task == NULL) {
         finish(fsck);
@@ -391,34 +344,22 @@ static void step(struct task *task)
     }
 }
 
-static enum store_result start(struct store *store, struct task *task, enum phase first_phase,
-                               bool repair, struct store_op **op)
+enum store_result store_fsck(struct store *store, struct task *task,
+                             const struct fsck_options *options, struct store_op **op)
 {
-    if (store->is_checking) {
+    if (store->is_checking)
         pending_wait(store, task);
-        return STORE_LATER;
-    }
-    if (!pending_acquire_room(store, task))
+    if (store->is_checking || !pending_acquire_room(store, task))
         return STORE_LATER;
     struct fsck *fsck = NEW(struct fsck);
     task_init(&fsck->task, store->runtime, step);
-    fsck->store = store;
+    fsck->store = fsck->rehash.store = store;
+    fsck->rehash.task = &fsck->task;
     fsck->op = *op = op_new(task);
-    fsck->repairs = repair;
-    fsck->first_phase = first_phase;
+    fsck->options = *options;
+    fsck->phase = options->scope == FSCK_ALL ? CHECK_COPIES : CHECK_PINS;
     store->is_checking = true;
-    set_barrier(fsck);
+    set_barrier(fsck, options->scope == FSCK_ALL ? CHANGE_VERIFY : CHANGE_SYNC);
     store_release(store);
     return STORE_STARTED;
-}
-
-enum store_result store_fsck(struct store *store, struct task *task, bool repair,
-                             struct store_op **op)
-{
-    return start(store, task, CHECK_BLOCKS, repair, op);
-}
-
-enum store_result store_check_pins(struct store *store, struct task *task, struct store_op **op)
-{
-    return start(store, task, CHECK_PINS, false, op);
 }

@@ -35,7 +35,7 @@ void op_fail(struct store_op *op, const struct error *error)
 
 enum store_result store_op_poll(const struct store_op *op, struct error *error)
 {
-    if (op->result == STORE_FAILED)
+    if (op->result == STORE_FAILED || op->result == STORE_MISSING)
         *error = op->error;
     return op->result;
 }

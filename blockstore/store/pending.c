@@ -29,7 +29,7 @@ bool pending_has_room(const struct store *store)
 {
     return store->queue.memory_bytes < MAX_PENDING_MEMORY_BYTES &&
            store->queue.count < pending_max_changes(store) &&
-           pending_written_bytes(store) < MAX_UNCOMMITTED_BYTES;
+           pending_written_bytes(store) < store->log.max_bytes;
 }
 
 // task_cancel unlinks `waiting`, so a waiter needs no other way to leave.
@@ -98,20 +98,21 @@ void change_set_claim(struct change *change, struct store_claim *claim)
 {
     change->claim = claim;
     change->hold_set = claim->hold_set;
+    change->claim_audience = claim->audience;
     claim->changes++;
     if (change->pending != NULL) {
         change->pending->last_hold_set = claim->hold_set;
-        amount_add(&claim->amount, change->entry.size);
+        amount_add(&claim->amount, &change->entry);
     }
 }
 
 void change_count_in(struct change *put, struct amount *amount_or_null)
 {
     if (put->counted_in != NULL)
-        amount_subtract(put->counted_in, put->entry.size);
+        amount_subtract(put->counted_in, &put->entry);
     put->counted_in = amount_or_null;
     if (put->counted_in != NULL)
-        amount_add(put->counted_in, put->entry.size);
+        amount_add(put->counted_in, &put->entry);
 }
 
 void change_release_memory(struct store *store, struct change *change)
@@ -163,7 +164,7 @@ static void leave_block(struct store *store, struct change *change)
 {
     struct pending_block *pending = change->pending;
     if (change->claim != NULL && !change->has_added_hold)
-        amount_subtract(&change->claim->amount, change->entry.size);
+        amount_subtract(&change->claim->amount, &change->entry);
     change_count_in(change, NULL);
     pending->removals -= is_removal(change);
     if (pending->put == change)
@@ -189,6 +190,8 @@ void change_discard(struct store *store, struct change *change)
     change_release_memory(store, change);
     buffer_fini(&change->key);
     buffer_fini(&change->value);
+    free(change->reference);
+    blob_release(change->path);
     free(change->refusal);
     free(change);
 }
@@ -197,7 +200,7 @@ void change_complete(struct store *store, struct change *change)
 {
     struct store_op *op = change->op;
     if (change->kind == CHANGE_EVICT)
-        evict_count(store, change->entry.size);
+        evict_count(store, &change->entry);
     if (change->kind == CHANGE_PIN || change->kind == CHANGE_UNPIN)
         store->eviction.may_have_dead_claims = true;
 

@@ -4,6 +4,7 @@
 #include "runtime/base/log.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum {
     // Reading a cached block costs a write, so its use is noted only where that could matter:
@@ -14,24 +15,34 @@ enum {
 bool read_find(struct store *store, struct view multihash, struct found_block *found)
 {
     *found = (struct found_block){ .pending = pending_find(store, multihash) };
+    struct block_record *entry = &found->entry;
+    txn_load(store->snapshot, INDEX_BLOCKS, key_of(multihash), entry, sizeof *entry);
     struct change *put = found->pending == NULL ? NULL : found->pending->put;
-    if (put != NULL) {
-        found->put = put;
-        found->in_memory = put->block;
-        // The writer may be setting the rest.
-        found->entry = (struct block_record){ .size = put->entry.size, .flags = put->entry.flags };
-        if (put->block == NULL)
-            found->entry = put->entry;
-        return true;
+    if (put == NULL)
+        return entry->place != PLACE_NONE &&
+               (found->pending == NULL || found->pending->removals == 0);
+    found->put = put;
+    found->in_memory = put->block;
+    if (put->entry.place != PLACE_FILE || entry->place == PLACE_NONE)
+        entry->audience = MAX(entry->audience, (uint8_t)put->audience);
+    entry->audience = MAX(entry->audience, (uint8_t)put->claim_audience);
+    entry->size = put->entry.size;
+    entry->place = put->entry.place;
+    entry->is_dag_pb_leaf = put->entry.is_dag_pb_leaf;
+    if (put->block == NULL) { // until then the writer may be setting these
+        entry->location = put->entry.location;
+        entry->checksum = put->entry.checksum;
     }
-    struct view value;
-    struct block_record entry;
-    if (!txn_get(store->snapshot, INDEX_BLOCKS, key_of(multihash), &value) ||
-        !entry_decode(multihash, value, &entry))
-        return false;
-    found->entry = entry;
-    return (found->pending == NULL || found->pending->removals == 0) &&
-           (entry.flags & ENTRY_LOST) == 0;
+    return true;
+}
+
+static bool find_for(struct store *store, const struct cid *cid, enum audience asker,
+                     struct found_block *found)
+{
+    if (read_find(store, cid_multihash(cid), found) && entry_audience(&found->entry) >= asker)
+        return true;
+    *found = (struct found_block){ 0 };
+    return false;
 }
 
 bool read_inline(struct store *store, struct view multihash, const struct block_record *entry,
@@ -41,14 +52,27 @@ bool read_inline(struct store *store, struct view multihash, const struct block_
            entry_matches(entry, multihash, *data);
 }
 
-void read_note_use(struct store *store, struct view multihash, const struct found_block *found)
+static bool is_worth_touching(const struct store *store, const struct found_block *found)
 {
     const struct store_totals *totals = &store->totals;
-    if (found->pending == NULL && found->entry.holds == 0 && store->eviction.gc_count == 0 &&
-        store->queue.count < pending_max_changes(store) / 2 &&
-        amount_charge(totals->cached) >= store->cache_bytes / TOUCH_WHEN_FULL_DIVISOR &&
-        totals->clock - found->entry.lru_key > totals->cached.bytes / TOUCH_WHEN_OLD_DIVISOR)
-        change_submit(store, change_of_block(store, CHANGE_TOUCH, multihash, &found->entry));
+    const bool is_reference = found->entry.place == PLACE_FILE;
+    const struct amount *cache = is_reference ? &totals->cached_references : &totals->cached;
+    const bool is_filling =
+        is_reference ? cache->blocks >= store->cache_references / TOUCH_WHEN_FULL_DIVISOR
+                     : amount_charge(*cache) >= store->cache_bytes / TOUCH_WHEN_FULL_DIVISOR;
+    return found->pending == NULL && found->entry.holds == 0 && store->eviction.gc_count == 0 &&
+           store->queue.count < pending_max_changes(store) / 2 && is_filling &&
+           totals->clock - found->entry.lru_key > cache->bytes / TOUCH_WHEN_OLD_DIVISOR;
+}
+
+void read_note_use(struct store *store, struct view multihash, const struct found_block *found,
+                   enum audience audience)
+{
+    if (audience <= found->entry.audience && !is_worth_touching(store, found))
+        return;
+    struct change *touch = change_of_block(store, CHANGE_TOUCH, multihash, &found->entry);
+    touch->audience = audience;
+    change_submit(store, touch);
 }
 
 void read_drop_damaged(struct store *store, struct view multihash, const struct block_record *entry,
@@ -56,7 +80,7 @@ void read_drop_damaged(struct store *store, struct view multihash, const struct 
 {
     struct found_block now;
     if (!read_find(store, multihash, &now) || now.in_memory != NULL ||
-        now.entry.location != entry->location)
+        now.entry.place != entry->place || now.entry.location != entry->location)
         return;
     log_warn("dropping damaged block %s: %s", multihash_format(multihash).text, cause);
     store->damaged_blocks++;
@@ -84,7 +108,7 @@ struct slow_read {
     struct cid cid;
     struct block_record entry;
     struct blob *data;
-    enum reading reading;
+    enum read_outcome reading;
 };
 
 static void read_on_pool(struct pool_job *job)
@@ -135,12 +159,23 @@ static enum store_result get_from_segment(struct store *store, struct task *task
     return STORE_STARTED;
 }
 
-static enum store_result get(struct store *store, struct task *task, const struct cid *cid,
-                             struct block **block, struct store_op **op)
+static enum store_result get_from_index(struct store *store, const struct cid *cid,
+                                        const struct block_record *entry, struct block **block)
 {
-    const struct view multihash = cid_multihash(cid);
+    struct view data;
+    if (!read_inline(store, cid_multihash(cid), entry, &data)) {
+        read_drop_damaged(store, cid_multihash(cid), entry, "wrong checksum in the index");
+        return STORE_MISSING;
+    }
+    *block = block_new(cid, data, NULL);
+    return STORE_DONE;
+}
+
+static enum store_result get(struct store *store, struct task *task, const struct cid *cid,
+                             enum audience asker, struct block **block, struct store_op **op)
+{
     struct found_block found;
-    if (!read_find(store, multihash, &found))
+    if (!find_for(store, cid, asker, &found))
         return STORE_MISSING;
     struct block *held = found.in_memory;
     if (held != NULL) {
@@ -148,36 +183,38 @@ static enum store_result get(struct store *store, struct task *task, const struc
                                             : block_new(cid, held->data, held->backing);
         return STORE_DONE;
     }
-    read_note_use(store, multihash, &found);
-    if (!is_inline(found.entry.size))
+    read_note_use(store, cid_multihash(cid), &found, AUDIENCE_OWNER);
+    switch ((enum place)found.entry.place) {
+    case PLACE_INDEX:
+        return get_from_index(store, cid, &found.entry, block);
+    case PLACE_SEGMENT:
         return get_from_segment(store, task, cid, &found.entry, block, op);
-
-    struct view data;
-    if (!read_inline(store, multihash, &found.entry, &data)) {
-        read_drop_damaged(store, multihash, &found.entry, "wrong checksum in the index");
-        return STORE_MISSING;
+    case PLACE_FILE:
+        *op = read_reference(store, task, cid, &found);
+        return STORE_STARTED;
+    case PLACE_NONE:
+        break;
     }
-    *block = block_new(cid, data, NULL);
-    return STORE_DONE;
+    return STORE_MISSING;
 }
 
 enum store_result store_get(struct store *store, struct task *task, const struct cid *cid,
-                            struct block **block, struct store_op **op)
+                            enum audience asker, struct block **block, struct store_op **op)
 {
     if (!store_acquire(store, task))
         return STORE_LATER;
-    const enum store_result result = get(store, task, cid, block, op);
+    const enum store_result result = get(store, task, cid, asker, block, op);
     store_release(store);
     return result;
 }
 
 enum store_result store_stat(struct store *store, struct task *task, const struct cid *cid,
-                             struct store_entry *entry)
+                             enum audience asker, struct store_entry *entry)
 {
     if (!store_acquire(store, task))
         return STORE_LATER;
     struct found_block found;
-    const bool is_found = read_find(store, cid_multihash(cid), &found);
+    const bool is_found = find_for(store, cid, asker, &found);
     *entry = entry_describe(&found.entry);
     store_release(store);
     return is_found ? STORE_DONE : STORE_MISSING;

@@ -24,8 +24,10 @@ static void reclaim_on_pool(struct pool_job *job)
 
 static void become_idle(struct store *store)
 {
-    if (store->log.state != LOG_WRITABLE)
+    if (store->log.state != LOG_WRITABLE) {
         store->log.tail = store->totals.tail;
+        written_segments_close(&store->log.unsynced);
+    }
     if (store->log.state == LOG_MUST_REWIND)
         store->log.state = LOG_WRITABLE;
     store->uncommitted.unreclaimed_cache = (struct amount){ 0 };
@@ -101,7 +103,7 @@ void reclaim_step(struct store *store)
     list_freed_ranges(store, &reclaim->ranges);
     if (store->log.state == LOG_MUST_REWIND)
         list_uncommitted_ranges(store, &reclaim->ranges);
-    if (reclaim->ranges.length == 0) {
+    if (reclaim->ranges.length == 0 || store->is_read_only) {
         become_idle(store);
         return;
     }

@@ -1,9 +1,9 @@
 #include "blockstore/store/segments.h"
 
-#include "blockstore/store/fault_hooks.h"
 #include "runtime/base/file.h"
 #include "runtime/base/log.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -37,11 +37,11 @@ static void close_if_open(int fd)
         close(fd);
 }
 
-bool segments_init(struct segments *segments, const char *path, struct fault_hooks *hooks,
+bool segments_init(struct segments *segments, const char *path, struct disk *disk,
                    struct error *error)
 {
     const int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    *segments = (struct segments){ .directory_fd = fd, .hooks = hooks };
+    *segments = (struct segments){ .directory_fd = fd, .disk = disk };
     return fd >= 0 || FAIL_ERRNO(error, STATUS_STORAGE, "open %s", path);
 }
 
@@ -79,49 +79,79 @@ static bool write_parts(int fd, struct iovec *parts, size_t count, off_t offset,
     return true;
 }
 
+static struct written_segment *find_last(struct written_segments *written, uint64_t location)
+{
+    struct written_segment *last = written->count > 0 ? &written->files[written->count - 1] : NULL;
+    return last != NULL && last->from / SEGMENT_BYTES == location / SEGMENT_BYTES ? last : NULL;
+}
+
+// The descriptor that was opened first hears of every failure.
+static void add_written(struct written_segments *written, struct written_segment file)
+{
+    struct written_segment *same = find_last(written, file.from);
+    if (same == NULL) {
+        assert(written->count < COUNT_OF(written->files));
+        written->files[written->count++] = file;
+        return;
+    }
+    same->to = file.to;
+    if (same->fd != file.fd)
+        close(file.fd);
+}
+
+void written_segments_add(struct written_segments *written, struct written_segments *later)
+{
+    for (size_t i = 0; i < later->count; i++)
+        add_written(written, later->files[i]);
+    written->has_new_file |= later->has_new_file;
+    *later = (struct written_segments){ 0 };
+}
+
+void written_segments_close(struct written_segments *written)
+{
+    while (written->count > 0)
+        close(written->files[--written->count].fd);
+}
+
 bool segments_write(const struct segments *segments, uint64_t location, struct iovec *parts,
-                    size_t count, bool *created, struct error *error)
+                    size_t count, struct written_segments *written, struct error *error)
 {
     uint64_t length = 0;
     for (size_t i = 0; i < count; i++)
         length += parts[i].iov_len;
-    int fd = open_at(segments, location, O_WRONLY);
+    const struct written_segment *open_file = find_last(written, location);
+    int fd = open_file != NULL ? open_file->fd : open_at(segments, location, O_WRONLY);
     if (fd < 0 && errno == ENOENT) {
         fd = open_at(segments, location, O_WRONLY | O_CREAT);
-        *created = true;
+        written->has_new_file = true;
     }
-    const bool written = fd >= 0 && hooks_allow(segments->hooks, DISK_WRITE, location, length) &&
-                         write_parts(fd, parts, count, offset_of(location), length);
-    if (written) {
+    if (fd >= 0 && disk_allows(segments->disk, DISK_WRITE, location, length) &&
+        write_parts(fd, parts, count, offset_of(location), length)) {
         sync_file_range(fd, offset_of(location), (off_t)length, SYNC_FILE_RANGE_WRITE);
-    } else {
-        error_set_errno(error, STATUS_STORAGE, "write store segment %s", name_of(location).text);
-        segments_cut(segments, location);
+        add_written(written, (struct written_segment){ fd, location, location + length });
+        return true;
     }
-    close_if_open(fd);
-    return written;
+    error_set_errno(error, STATUS_STORAGE, "write store segment %s", name_of(location).text);
+    segments_cut(segments, location);
+    if (open_file == NULL)
+        close_if_open(fd);
+    return false;
 }
 
-static bool sync_segment(const struct segments *segments, uint64_t start, struct error *error)
-{
-    const int fd = open_at(segments, start, O_WRONLY);
-    const bool synced =
-        (fd >= 0 && hooks_allow(segments->hooks, DISK_SYNC, start, SEGMENT_BYTES) &&
-         fdatasync(fd) == 0) ||
-        FAIL_ERRNO(error, STATUS_STORAGE, "sync store segment %s", name_of(start).text);
-    close_if_open(fd);
-    return synced;
-}
-
-bool segments_sync(const struct segments *segments, uint64_t from, uint64_t to, bool with_directory,
+bool segments_sync(const struct segments *segments, const struct written_segments *written,
                    struct error *error)
 {
-    for (uint64_t at = from - from % SEGMENT_BYTES; at < to; at += SEGMENT_BYTES) {
-        if (!sync_segment(segments, at, error))
-            return false;
+    for (size_t i = 0; i < written->count; i++) {
+        const struct written_segment *file = &written->files[i];
+        const uint64_t length = file->to - file->from;
+        if (!disk_allows(segments->disk, DISK_SYNC, file->from, length) ||
+            !disk_write_out(segments->disk, file->fd, file->from % SEGMENT_BYTES, length) ||
+            fdatasync(file->fd) != 0)
+            return FAIL_ERRNO(error, STATUS_STORAGE, "sync store segment %s",
+                              name_of(file->from).text);
     }
-    return !with_directory ||
-           (hooks_allow(segments->hooks, DISK_SYNC_DIRECTORY, 0, 0) &&
+    return !written->has_new_file ||
+           (disk_allows(segments->disk, DISK_SYNC_DIRECTORY, 0, 0) &&
             fsync(segments->directory_fd) == 0) ||
            FAIL_ERRNO(error, STATUS_STORAGE, "sync the store's segment directory");
 }
@@ -134,13 +164,13 @@ void segments_uncache(const struct segments *segments, uint64_t location)
     close_if_open(fd);
 }
 
-enum reading segments_read(const struct segments *segments, struct view multihash,
-                           const struct block_record *entry, uint8_t *out, struct error *error)
+enum read_outcome segments_read(const struct segments *segments, struct view multihash,
+                                const struct block_record *entry, uint8_t *out, struct error *error)
 {
     const struct file_name name = name_of(entry->location);
     const int fd = open_at(segments, entry->location, O_RDONLY);
     size_t length = 0;
-    enum reading reading = READING_DAMAGED;
+    enum read_outcome reading = READING_DAMAGED;
     if (fd < 0 ||
         !file_read_at(fd, out, entry->size, (uint64_t)offset_of(entry->location), &length)) {
         if (errno != ENOENT && errno != EIO && errno != EBADMSG && errno != EUCLEAN)
@@ -187,7 +217,7 @@ static void log_unfreed(uint64_t location)
 void segments_punch(const struct segments *segments, uint64_t location, uint64_t length)
 {
     const int fd = open_at(segments, location, O_WRONLY);
-    if (fd < 0 || !hooks_allow(segments->hooks, DISK_FREE, location, length) ||
+    if (fd < 0 || !disk_allows(segments->disk, DISK_FREE, location, length) ||
         fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset_of(location),
                   (off_t)length) != 0)
         log_unfreed(location);
@@ -201,7 +231,7 @@ void segments_cut(const struct segments *segments, uint64_t location)
     const int fd = open_at(segments, location, O_WRONLY);
     struct stat file;
     if (fd < 0 || fstat(fd, &file) != 0 ||
-        !hooks_allow(segments->hooks, DISK_FREE, location, (uint64_t)(SEGMENT_BYTES - offset)) ||
+        !disk_allows(segments->disk, DISK_FREE, location, (uint64_t)(SEGMENT_BYTES - offset)) ||
         (file.st_size > offset && ftruncate(fd, offset) != 0) ||
         (offset == 0 && unlinkat(segments->directory_fd, name_of(location).text, 0) != 0))
         log_unfreed(location);

@@ -2,6 +2,7 @@
 // the pool, unless they say otherwise. They know nothing of the index.
 #pragma once
 
+#include "blockstore/store/disk.h"
 #include "blockstore/store/format.h"
 
 #include <sys/uio.h>
@@ -13,7 +14,7 @@ enum {
 
 struct segments {
     int directory_fd;
-    struct fault_hooks *hooks;
+    struct disk *disk;
     struct open_segment {
         bool is_open;
         int fd;
@@ -21,25 +22,42 @@ struct segments {
     } open[OPEN_SEGMENTS]; // the loop's alone
 };
 
-MUST_CHECK bool segments_init(struct segments *segments, const char *path,
-                              struct fault_hooks *hooks, struct error *error);
+MUST_CHECK bool segments_init(struct segments *segments, const char *path, struct disk *disk,
+                              struct error *error);
 void segments_fini(struct segments *segments);
 
-// Writes within one segment and starts the write-back. Uses up `parts`. Sets `*created` if the file
-// is new; on failure, cuts it back to `location`.
+// Segments that await a sync. Each stays open until then, or the kernel could forget that writing
+// it back has failed. All zeroes is none.
+struct written_segments {
+    struct written_segment {
+        int fd;
+        uint64_t from, to; // locations
+    } files[MAX_UNCOMMITTED_SEGMENTS];
+    size_t count;
+    bool has_new_file;
+};
+
+// These two are for the loop as well. The first leaves `later` empty.
+void written_segments_add(struct written_segments *written, struct written_segments *later);
+// Keeps `has_new_file`.
+void written_segments_close(struct written_segments *written);
+
+// Writes within one segment and starts the write-back. Uses up `parts`. On failure, cuts the file
+// back to `location`.
 MUST_CHECK bool segments_write(const struct segments *segments, uint64_t location,
-                               struct iovec *parts, size_t count, bool *created,
+                               struct iovec *parts, size_t count, struct written_segments *written,
                                struct error *error);
-MUST_CHECK bool segments_sync(const struct segments *segments, uint64_t from, uint64_t to,
-                              bool with_directory, struct error *error);
+MUST_CHECK bool segments_sync(const struct segments *segments,
+                              const struct written_segments *written, struct error *error);
 // Lets the kernel reuse the memory that caches this synced segment.
 void segments_uncache(const struct segments *segments, uint64_t location);
 
-enum reading { READING_INTACT, READING_DAMAGED, READING_FAILED };
+enum read_outcome { READING_INTACT, READING_DAMAGED, READING_ABSENT, READING_FAILED };
 
 // Reads entry->size bytes into `out` and checks them. FAILED says nothing about the data.
-enum reading segments_read(const struct segments *segments, struct view multihash,
-                           const struct block_record *entry, uint8_t *out, struct error *error);
+enum read_outcome segments_read(const struct segments *segments, struct view multihash,
+                                const struct block_record *entry, uint8_t *out,
+                                struct error *error);
 // For the loop: true if the page cache had all of it, intact.
 bool segments_read_cached(struct segments *segments, struct view multihash,
                           const struct block_record *entry, uint8_t *out);

@@ -12,7 +12,7 @@
 #pragma once
 
 #include "blockstore/store/change.h"
-#include "blockstore/store/index.h"
+#include "blockstore/store/directory.h"
 #include "blockstore/store/segments.h"
 #include "runtime/async/mutex.h"
 #include "runtime/base/table.h"
@@ -20,8 +20,8 @@
 enum {
     // At any of these three, calls that add a change give STORE_LATER.
     MAX_PENDING_MEMORY_BYTES = 8 << 20,
-    MAX_PENDING_CHANGES = 4096, // more in a large store: see pending_max_changes
-    MAX_UNCOMMITTED_BYTES = 256 << 20,
+    MAX_PENDING_CHANGES = 4096,        // more in a large store: see pending_max_changes
+    MAX_UNCOMMITTED_BYTES = 256 << 20, // less on a slow disk: see segment_log.max_bytes
 
     COMMIT_MAX_CHANGES = 1024, // each may dirty a few pages, which LMDB keeps in memory
     COMMIT_MAX_DEAD_CLAIMS = 32,
@@ -52,6 +52,7 @@ struct store_claim {
     struct store *store;
     struct table_entry in_claims;
     uint64_t hold_set;
+    enum audience audience;
     struct amount amount;
     size_t changes; // it outlives store_claim_close until these are done
     bool is_closed, is_pinned;
@@ -78,7 +79,7 @@ struct segment_writer {
     struct pool_job job;
     struct list changes; // empty while it is idle
     uint64_t tail;
-    bool has_created_file;
+    struct written_segments written;
     struct error failure;
 };
 
@@ -86,12 +87,13 @@ struct commit {
     struct pool_job job;
     bool is_running;
     struct list changes;
-    uint64_t from, tail;     // what was written since the commit before
+    struct written_segments written; // since the commit before
+    uint64_t tail, started_ms;
     struct buffer unindexed; // those that it leaves
     uint64_t dead_claims[COMMIT_MAX_DEAD_CLAIMS];
     size_t dead_claim_count;
     size_t release_limit;
-    bool syncs_directory, has_succeeded;
+    bool has_succeeded;
     struct store_totals totals; // before it, then after it
     struct error failure;
 };
@@ -124,11 +126,12 @@ struct segment_log {
         LOG_MUST_REWIND,
         LOG_IN_DOUBT, // see index_is_in_doubt: the segments are left as they are, and puts fail
     } state;
-    uint64_t tail;          // where the writer goes on
-    uint64_t unsynced_from; // the first location written since a commit began, or UINT64_MAX
-    bool has_unsynced_file;
-    struct buffer unindexed;  // the pages of ready blocks, in struct unindexed_record
-    uint64_t unindexed_bytes; // those that the last commit left, until they are given up
+    uint64_t tail; // where the writer goes on
+    // How far it may be ahead of the last commit: what the disk has lately synced in a few seconds.
+    uint64_t max_bytes;
+    struct written_segments unsynced; // since a commit began
+    struct buffer unindexed;          // the pages of ready blocks, in struct unindexed_record
+    uint64_t unindexed_bytes;         // those that the last commit left, until they are given up
 };
 
 // What the totals do not count yet: puts, and evicted blocks that still take up space.
@@ -150,11 +153,13 @@ struct eviction {
 
 struct store {
     struct runtime *runtime;
-    uint64_t cache_bytes;
+    uint64_t cache_bytes, cache_references;
+    bool is_read_only;
     struct async_mutex mutex;
     struct task task;
     bool is_closing;
 
+    struct store_files files;
     struct index *index;
     struct txn *snapshot;
     struct store_totals totals; // as of the snapshot
@@ -172,7 +177,10 @@ struct store {
 
     struct table claims;
     uint64_t next_hold_set;
+    struct blob *last_path; // consecutive references to it share the file number next_file - 1
+    uint64_t next_file;
     struct list readers; // struct pool_read
+    size_t reference_reads;
     bool is_checking;
     uint64_t damaged_blocks, check_steps;
     uint64_t quiet_until_ms; // for the log of failures
@@ -232,33 +240,44 @@ void pending_log_failure(struct store *store, const struct error *error);
 // Whether it can still take blocks, or become a pin.
 MUST_CHECK bool claim_check_takes_more(const struct store_claim *claim, struct error *error);
 void claim_free_if_done(struct store_claim *claim);
+struct found_block;
+bool claim_holds(const struct store_claim *claim, struct view multihash,
+                 const struct found_block *found);
+// Of a copy. Does nothing if it holds the block.
+void claim_hold(struct store_claim *claim, struct view multihash, const struct found_block *found);
 
 // read.c
 
 struct found_block {
-    struct block_record entry; // of a block in memory, only its size and flags
+    struct block_record entry; // of a block in memory, without location and checksum
     struct block *in_memory;   // borrowed
     struct change *put;        // if it is not committed yet
     struct pending_block *pending;
 };
 
-// For a block that is not found, still sets `pending` and entry.holds.
+// For a block that is not found, still sets `pending`, and the holds and audience of `entry`.
 bool read_find(struct store *store, struct view multihash, struct found_block *found);
 MUST_CHECK bool read_inline(struct store *store, struct view multihash,
                             const struct block_record *entry, struct view *data);
-void read_note_use(struct store *store, struct view multihash, const struct found_block *found);
+// Also raises the block's own audience to that one.
+void read_note_use(struct store *store, struct view multihash, const struct found_block *found,
+                   enum audience audience);
 // Does nothing if that copy has been replaced or removed since.
 void read_drop_damaged(struct store *store, struct view multihash, const struct block_record *entry,
                        const char *cause);
 void pool_read_begin(struct store *store, struct pool_read *reader);
 void pool_read_end(struct store *store, struct pool_read *reader);
 
+// read_reference.c
+
+struct store_op *read_reference(struct store *store, struct task *task, const struct cid *cid,
+                                const struct found_block *found);
+
 // writer.c, commit.c and reclaim.c: each starts its job if that is due.
 
 void writer_step(struct store *store);
 // Whether the next change is a block for which the cache has no room yet.
 bool writer_is_blocked(const struct store *store);
-bool change_is_in_segment(const struct change *change);
 void commit_step(struct store *store);
 void reclaim_step(struct store *store);
 
@@ -267,7 +286,8 @@ void reclaim_step(struct store *store);
 // Makes a change ready, as the last; or again, as the first, if it is not in a segment.
 void commit_order_add(struct store *store, struct change *change);
 void commit_order_put_back(struct store *store, struct change *change);
-// Moves changes from `ready` to the commit that is about to start, and sets its gaps and clock.
+// Moves changes from `ready` to the commit that is about to start, and sets its unindexed pages and
+// clock.
 void commit_order_take_changes(struct store *store);
 
 // evict.c
@@ -275,7 +295,7 @@ void commit_order_take_changes(struct store *store);
 // Adds a step of eviction and of releasing dead claims to the commit that is about to start.
 void evict_plan(struct store *store);
 bool evict_is_due(const struct store *store);
-void evict_count(struct store *store, uint32_t size);
+void evict_count(struct store *store, const struct block_record *entry);
 // Ends the gcs and unpins that have nothing left to wait for: all, if eviction found nothing to do.
 void evict_finish_waiting_ops(struct store *store, bool is_idle);
 void evict_stall(struct store *store, const struct error *error);

@@ -9,12 +9,6 @@ static struct index_key key_of_unindexed(uint64_t segment)
     return key_of_number(1 + segment);
 }
 
-static uint64_t seal_of(const struct unindexed_record *record)
-{
-    return checksum_of(view_of(&record->segment, sizeof record->segment),
-                       view_of(record->pages, sizeof record->pages));
-}
-
 static struct unindexed_record *find(const struct buffer *records, uint64_t segment)
 {
     struct unindexed_record *all = (void *)records->data;
@@ -80,13 +74,10 @@ void unindexed_pages_store(struct index_update *update, struct view records)
         txn_delete(update->txn, INDEX_TOTALS, key);
         apply_review_segment(update, key_number(key_view(&key), NULL) - 1);
     }
-    struct unindexed_record record;
-    while (view_take(&records, sizeof record, &value) &&
-           record_decode(value, &record, sizeof record)) {
-        record.seal = seal_of(&record);
-        txn_put(update->txn, INDEX_TOTALS, key_of_unindexed(record.segment),
-                view_of(&record, sizeof record));
-    }
+    const struct unindexed_record *all = (const void *)records.data;
+    for (size_t i = 0; i < records.length / sizeof *all; i++)
+        txn_put(update->txn, INDEX_TOTALS, key_of_unindexed(all[i].segment),
+                view_of(&all[i], sizeof *all));
 }
 
 bool unindexed_pages_are_in(struct txn *txn, uint64_t segment)
@@ -100,7 +91,7 @@ void unindexed_pages_visit(struct txn *txn, void (*visit)(void *context, uint64_
     struct view value;
     struct unindexed_record record;
     for (struct index_key key = key_of_number(0); txn_next(txn, INDEX_TOTALS, &key, &value);) {
-        if (!record_decode(value, &record, sizeof record) || record.seal != seal_of(&record))
+        if (!record_decode(value, &record, sizeof record))
             continue;
         for (uint64_t page = 0; page < SEGMENT_BYTES / PAGE_BYTES; page++) {
             if ((record.pages[page / CHAR_BIT] >> page % CHAR_BIT & 1) != 0)

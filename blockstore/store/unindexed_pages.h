@@ -15,6 +15,6 @@ uint64_t unindexed_pages_bytes(struct view records);
 // Replaces those of the commit before.
 void unindexed_pages_store(struct index_update *update, struct view records);
 bool unindexed_pages_are_in(struct txn *txn, uint64_t segment);
-// Visits each page, in order. A damaged record has none.
+// Visits each page, in order.
 void unindexed_pages_visit(struct txn *txn, void (*visit)(void *context, uint64_t location),
                            void *context);

@@ -15,11 +15,6 @@ enum {
     RUN_BYTES = 1 << 20,
 };
 
-bool change_is_in_segment(const struct change *change)
-{
-    return change->kind == CHANGE_PUT && !is_inline(change->entry.size);
-}
-
 // Neighbouring blocks, written in one call.
 struct run {
     struct change *puts[RUN_MAX_BLOCKS];
@@ -34,7 +29,7 @@ static void write_run(struct store *store, struct run *run)
     if (run->count == 0)
         return;
     if (segments_write(&store->segments, run->puts[0]->entry.location, run->parts, 2 * run->count,
-                       &writer->has_created_file, &writer->failure)) {
+                       &writer->written, &writer->failure)) {
         writer->tail = run->end;
     } else {
         for (size_t i = 0; i < run->count; i++)
@@ -48,7 +43,7 @@ static void add_to_run(struct store *store, struct run *run, struct change *put)
 {
     static const uint8_t padding[PAGE_BYTES];
     const struct view data = put->block->data;
-    const uint64_t length = footprint_of(put->entry.size);
+    const uint64_t length = footprint_of(&put->entry);
     const uint64_t offset = run->end % SEGMENT_BYTES;
     const bool is_full = run->count == RUN_MAX_BLOCKS ||
                          (run->count > 0 && run->end - run->puts[0]->entry.location >= RUN_BYTES);
@@ -66,14 +61,17 @@ static void add_to_run(struct store *store, struct run *run, struct change *put)
     run->end += length;
 }
 
-static bool is_old_copy_intact(const struct store *store, const struct change *put)
+// Its own checksum would not show that it was wrong from the start.
+static bool is_old_copy_right(const struct store *store, const struct change *put)
 {
     struct error error;
     uint8_t *data = memory_allocate(put->entry.size);
-    const enum reading reading =
+    const enum read_outcome reading =
         segments_read(&store->segments, put->multihash, &put->entry, data, &error);
+    const bool is_right =
+        reading == READING_INTACT && view_equal(view_of(data, put->entry.size), put->block->data);
     free(data);
-    return reading == READING_INTACT;
+    return is_right;
 }
 
 static void write_on_pool(struct pool_job *job)
@@ -83,7 +81,7 @@ static void write_on_pool(struct pool_job *job)
     LIST_EACH (struct change, change, &store->writer.changes, link) {
         if (!change_is_in_segment(change))
             continue;
-        change->has_old_copy = change->has_old_copy && is_old_copy_intact(store, change);
+        change->has_old_copy = change->has_old_copy && is_old_copy_right(store, change);
         if (!change->has_old_copy)
             add_to_run(store, &run, change);
     }
@@ -114,7 +112,7 @@ static void finish_writing(struct pool_job *job)
     if (writer->failure.status != STATUS_OK)
         pending_log_failure(store, &writer->failure);
     store->log.tail = writer->tail;
-    store->log.has_unsynced_file |= writer->has_created_file;
+    written_segments_add(&store->log.unsynced, &writer->written);
     LIST_EACH (struct change, change, &writer->changes, link) {
         if (change_is_in_segment(change))
             finish_put(store, change);
@@ -127,12 +125,12 @@ static void finish_writing(struct pool_job *job)
 
 static bool is_admissible(const struct store *store, const struct change *change)
 {
-    if (change->counted_in != &store->uncommitted.waiting_cache)
+    if (change->counted_in != &store->uncommitted.waiting_cache || store->is_read_only)
         return true;
     struct amount cache =
         amount_sum(amount_sum(store->totals.cached, store->uncommitted.admitted_cache),
                    store->uncommitted.unreclaimed_cache);
-    amount_add(&cache, change->entry.size);
+    amount_add(&cache, &change->entry);
     return amount_charge(cache) <= store->cache_bytes;
 }
 
@@ -149,6 +147,13 @@ static bool is_due(const struct store *store)
            store->queue.is_overdue || store->is_closing || !pending_has_room(store);
 }
 
+static bool is_refused(const struct store *store, const struct change *change)
+{
+    if (store->is_read_only)
+        return change->kind != CHANGE_SYNC && change->kind != CHANGE_VERIFY;
+    return store->log.state == LOG_IN_DOUBT && change_is_in_segment(change);
+}
+
 void writer_step(struct store *store)
 {
     struct segment_writer *writer = &store->writer;
@@ -158,7 +163,7 @@ void writer_step(struct store *store)
     LIST_EACH (struct change, change, &store->queue.incoming, link) {
         if (bytes >= JOB_MAX_BYTES || !is_admissible(store, change))
             break;
-        if (store->log.state == LOG_IN_DOUBT && change_is_in_segment(change)) {
+        if (is_refused(store, change)) {
             change_fail(store, change, &store->commit_failure);
             continue;
         }
@@ -174,7 +179,6 @@ void writer_step(struct store *store)
         return;
     writer->job = (struct pool_job){ write_on_pool, finish_writing };
     writer->tail = store->log.tail;
-    writer->has_created_file = false;
     writer->failure.status = STATUS_OK;
     runtime_offload(store->runtime, POOL_STORE_WRITES, &writer->job);
 }

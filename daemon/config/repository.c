@@ -112,10 +112,9 @@ static bool open_run_directory(struct repository *repository)
         return false;
 
     repository->is_ours = status.st_uid == geteuid();
-    path = repository_file(repository, "run");
+    path = repository->run_path = repository_file(repository, "run");
     if (!repository->is_ours || mkdir(path, 0700) == 0 || errno == EEXIST)
         repository->run_directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    free(path);
     return repository->run_directory >= 0;
 }
 
@@ -157,6 +156,13 @@ void repository_close(struct repository *repository)
     if (repository->run_directory >= 0)
         close(repository->run_directory);
     repository->locks = repository->run_directory = -1;
+    free(repository->run_path);
+    repository->run_path = NULL;
+}
+
+struct store_paths repository_store_paths(const struct repository *repository)
+{
+    return (struct store_paths){ repository->path, repository->run_path, false };
 }
 
 bool repository_check_present(const struct repository *repository, struct error *error)

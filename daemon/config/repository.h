@@ -3,12 +3,11 @@
 // one disturbs nobody.
 #pragma once
 
-#include "runtime/base/error.h"
-
-#include <stdint.h>
+#include "blockstore/store.h"
 
 struct repository {
     const char *path; // borrowed
+    char *run_path;
     int run_directory;
     int locks;
     bool is_ours; // otherwise it can be used only through its daemon
@@ -21,6 +20,7 @@ MUST_CHECK bool repository_open(struct repository *repository, const char *path,
 void repository_close(struct repository *repository);
 // Writes to files that were removed while open still succeed, so ask before reporting one durable.
 MUST_CHECK bool repository_check_present(const struct repository *repository, struct error *error);
+struct store_paths repository_store_paths(const struct repository *repository);
 // A file in it, for the caller to free.
 char *repository_file(const struct repository *repository, const char *name);
 

@@ -132,8 +132,9 @@ static enum store_result store_next(struct block_writer *writer, struct block_ba
     struct block *block = batch->blocks[batch->stored_count];
     const bool is_known_from_cid = block->cid.hash == HASH_IDENTITY || block->data.length == 0;
     const enum store_result result =
-        is_known_from_cid ? STORE_DONE
-                          : store_put(core->store, batch->task, block, claim, &batch->error);
+        is_known_from_cid
+            ? STORE_DONE
+            : store_put(core->store, batch->task, block, claim, AUDIENCE_OWNER, &batch->error);
     if (result == STORE_DONE) {
         exchange_block_added(core->exchange, block);
         dag_completeness_add(&writer->stored, block);

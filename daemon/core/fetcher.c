@@ -184,7 +184,7 @@ static bool check_store(struct fetcher *fetcher, struct open_want *item)
         struct store_entry entry = { 0 };
         result = fetcher->claim != NULL
                      ? store_claim_add(fetcher->claim, &fetcher->task, cid, &entry)
-                     : store_stat(store, &fetcher->task, cid, &entry);
+                     : store_stat(store, &fetcher->task, cid, AUDIENCE_OWNER, &entry);
         item->is_indexed = result == STORE_DONE;
         if (item->is_indexed && item->want.links_only && block_is_leaf(cid, entry.is_dag_pb_leaf)) {
             item->size = entry.size;
@@ -194,7 +194,7 @@ static bool check_store(struct fetcher *fetcher, struct open_want *item)
     }
     struct block *block = NULL;
     if (result == STORE_DONE)
-        result = store_get(store, &fetcher->task, cid, &block, &item->read);
+        result = store_get(store, &fetcher->task, cid, AUDIENCE_OWNER, &block, &item->read);
 
     if (result == STORE_DONE) {
         hold(fetcher, item, block);
@@ -213,7 +213,8 @@ static bool store_arrival(struct fetcher *fetcher, struct open_want *item)
     struct error error;
     enum store_result result = STORE_MISSING;
     if (!fetcher->skips_file_data || !block_is_leaf(&block->cid, block_is_dag_pb_leaf(block->data)))
-        result = store_put(fetcher->core->store, &fetcher->task, block, fetcher->claim, &error);
+        result = store_put(fetcher->core->store, &fetcher->task, block, fetcher->claim,
+                           AUDIENCE_PRIVATE, &error);
 
     if (result == STORE_DONE)
         exchange_block_added(fetcher->core->exchange, block);

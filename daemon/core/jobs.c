@@ -44,11 +44,22 @@ static void stop_attempt(struct job *job)
     list_remove(&job->link);
 }
 
+static enum audience job_audience(const struct job *job)
+{
+    struct fetch_scope scope;
+    struct error ignored; // the attempt reports it
+    const enum audience audience = scope_of_json(job->scope, &scope, &ignored)
+                                       ? exchange_audience(job->jobs->core->exchange, &scope)
+                                       : AUDIENCE_PRIVATE;
+    fetch_scope_fini(&scope);
+    return audience;
+}
+
 static void start_attempt(struct job *job)
 {
     struct core *core = job->jobs->core;
     if (job->claim == NULL)
-        job->claim = store_claim_open(core->store);
+        job->claim = store_claim_open(core->store, job_audience(job));
     job->state = JOB_RUNNING;
     job->attempts++;
     job->bytes_before_attempt = job->sampled_bytes = store_claim_bytes(job->claim);

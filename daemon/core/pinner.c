@@ -71,7 +71,8 @@ struct pinner *pinner_new(struct core *core, const struct pinner_options *option
     *pinner = (struct pinner){ .core = core, .task = task, .options = *options };
     store_wait_init(&pinner->wait, core, options->scope, on_store_timeout);
     if (options->claim == NULL)
-        pinner->options.claim = pinner->own_claim = store_claim_open(core->store);
+        pinner->options.claim = pinner->own_claim =
+            store_claim_open(core->store, exchange_audience(core->exchange, options->scope));
     const struct fetcher_options fetcher_options = { .scope = options->scope,
                                                      .claim = pinner->options.claim,
                                                      .root = options->has_origin ? &options->origin

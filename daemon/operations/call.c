@@ -113,7 +113,8 @@ bool call_may_store(const struct call *call, enum retention retention, struct er
 struct store_claim *call_claim(struct call *call)
 {
     if (call->claim == NULL)
-        call->claim = store_claim_open(call->core->store);
+        call->claim = store_claim_open(call->core->store,
+                                       exchange_audience(call->core->exchange, &call->scope));
     return call->claim;
 }
 

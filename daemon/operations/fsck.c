@@ -70,7 +70,9 @@ static void show_progress(struct call *call, const struct store_op *op)
 static bool check_all(struct call *call, struct store_check *check)
 {
     if (call->store_op == NULL)
-        store_fsck(call->core->store, &call->task, check->repairs, &call->store_op);
+        store_fsck(call->core->store, &call->task,
+                   &(struct fsck_options){ .scope = FSCK_ALL, .repairs = check->repairs },
+                   &call->store_op);
     const enum store_result result = call_await_store(call);
     if (result == STORE_DONE)
         take_findings(call, check);
@@ -110,7 +112,8 @@ static bool fetch_lost(struct call *call, struct store_check *check)
 static bool check_pins(struct call *call, struct store_check *check)
 {
     if (call->store_op == NULL)
-        store_check_pins(call->core->store, &call->task, &call->store_op);
+        store_fsck(call->core->store, &call->task, &(struct fsck_options){ .scope = FSCK_PINS },
+                   &call->store_op);
     if (call_await_store(call) != STORE_DONE)
         return false;
     check->stage = LISTING;

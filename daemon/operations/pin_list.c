@@ -41,7 +41,7 @@ static void list_pins(struct call *call)
             is_by_name
                 ? store_find_pin(store, &call->task, listing->name, &pin)
                 : store_next_pin(store, &call->task, listing->has_root ? &listing->root : NULL,
-                                 &listing->cursor, &pin);
+                                 AUDIENCE_OWNER, &listing->cursor, &pin);
         if (result == STORE_LATER)
             return;
         if (result == STORE_DONE)

@@ -152,7 +152,8 @@ static void start_next(struct pin_batch *batch)
         return;
     }
     attempt->options.scope = &call->scope;
-    attempt->options.claim = store_claim_open(call->core->store);
+    attempt->options.claim =
+        store_claim_open(call->core->store, exchange_audience(call->core->exchange, &call->scope));
     if (json_array_size(batch->pins) == 1) {
         start_pinning(attempt);
         return;

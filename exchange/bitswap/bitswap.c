@@ -373,13 +373,13 @@ static void on_disconnected(struct host_observer *observer, const struct peer_id
 static enum store_result stat_stored(void *store, struct task *task, const struct cid *cid,
                                      struct store_entry *entry)
 {
-    return store_stat(store, task, cid, entry);
+    return store_stat(store, task, cid, AUDIENCE_OWNER, entry);
 }
 
 static enum store_result get_stored(void *store, struct task *task, const struct cid *cid,
                                     struct block **block, struct store_op **op)
 {
-    return store_get(store, task, cid, block, op);
+    return store_get(store, task, cid, AUDIENCE_OWNER, block, op);
 }
 
 struct bitswap *bitswap_new(struct runtime *runtime, struct host *host,

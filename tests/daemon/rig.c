@@ -20,8 +20,8 @@ void node_rig_enter(void)
 
     struct error error;
     run_ok("mkdir store");
-    core->store =
-        store_open(test_runtime, "store", &(struct store_options){ .cache_bytes = GIB }, &error);
+    core->store = store_open(test_runtime, &(struct store_paths){ "store", "store", false },
+                             &(struct store_options){ .cache_bytes = GIB }, &error);
     cr_assert_not_null(core->store, "%s", error.message);
     core->jobs = jobs_open(core);
     static struct identity identity;

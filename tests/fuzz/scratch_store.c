@@ -26,8 +26,9 @@ void scratch_store_open(struct scratch_store *scratch, struct runtime *runtime,
     scratch->path = memory_printf("%s/blockfetch-fuzz-XXXXXX",
                                   access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp");
     REQUIRE(mkdtemp(scratch->path) != NULL);
-    scratch->store = store_open(runtime, scratch->path,
-                                &(struct store_options){ .cache_bytes = cache_bytes }, &error);
+    scratch->store =
+        store_open(runtime, &(struct store_paths){ scratch->path, scratch->path, false },
+                   &(struct store_options){ .cache_bytes = cache_bytes }, &error);
     REQUIRE(scratch->store != NULL);
 }
 
@@ -52,9 +53,10 @@ static void step(struct task *task)
     if (errand->result == STORE_STARTED)
         errand->result = store_op_poll(errand->op, &error);
     else if (errand->result == STORE_LATER && errand->block != NULL)
-        errand->result = store_put(errand->store, task, errand->block, NULL, &error);
+        errand->result =
+            store_put(errand->store, task, errand->block, NULL, AUDIENCE_PRIVATE, &error);
     else if (errand->result == STORE_LATER)
-        errand->result = store_fsck(errand->store, task, false, &errand->op);
+        errand->result = store_fsck(errand->store, task, &(struct fsck_options){ 0 }, &errand->op);
 }
 
 // The caller drops the op.

@@ -73,6 +73,11 @@ void virtual_runtime_advance(struct runtime *runtime, uint64_t duration_ms)
     self->now_us = end_us;
 }
 
+void virtual_runtime_pass_time(struct runtime *runtime, uint64_t duration_ms)
+{
+    virtual_of(runtime)->now_us += duration_ms * 1000;
+}
+
 static void run(struct runtime *runtime)
 {
     struct virtual_runtime *self = virtual_of(runtime);

@@ -12,3 +12,5 @@ void virtual_runtime_free(struct runtime *runtime);
 void virtual_runtime_advance(struct runtime *runtime, uint64_t duration_ms);
 // One turn of jobs, tasks and timers, first moving the clock if need be. False if nothing is left.
 bool virtual_runtime_step(struct runtime *runtime);
+// Moves the clock and runs nothing, as when a job takes that long.
+void virtual_runtime_pass_time(struct runtime *runtime, uint64_t duration_ms);

@@ -155,7 +155,8 @@ static enum store_result find_own_content(struct request_stream *inbound)
         return STORE_MISSING;
 
     struct store_entry entry;
-    const enum store_result stored = store_stat(server->store, &inbound->task, &cid, &entry);
+    const enum store_result stored =
+        store_stat(server->store, &inbound->task, &cid, AUDIENCE_OWNER, &entry);
     if (stored != STORE_DONE || server->provide == PROVIDE_ALL)
         return stored;
     struct cid roots[COUNT_OF(codecs) + 1];
@@ -166,7 +167,8 @@ static enum store_result find_own_content(struct request_stream *inbound)
     for (size_t i = 0; i < count && pinned == STORE_MISSING; i++) {
         struct store_cursor cursor = { 0 };
         struct pin pin;
-        pinned = store_next_pin(server->store, &inbound->task, &roots[i], &cursor, &pin);
+        pinned =
+            store_next_pin(server->store, &inbound->task, &roots[i], AUDIENCE_OWNER, &cursor, &pin);
     }
     return pinned;
 }

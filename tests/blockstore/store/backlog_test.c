@@ -2,8 +2,8 @@
 // Pins are overtaken by later blocks, disk calls fail, and the store crashes.
 #include "tests/blockstore/store/fixture.h"
 
-#include "blockstore/store/fault_hooks.h"
 #include "blockstore/store/format.h"
+#include "blockstore/store/state.h"
 #include "tests/support/random.h"
 
 #include <stdio.h>
@@ -58,7 +58,8 @@ static int fail_at_random(struct fault_hooks *hooks, enum disk_call call, uint64
 static bool is_stored(size_t block)
 {
     struct store_entry entry;
-    return store_stat(f.store, fixture_task(&f), &blocks[block]->cid, &entry) == STORE_DONE;
+    return store_stat(f.store, fixture_task(&f), &blocks[block]->cid, AUDIENCE_OWNER, &entry) ==
+           STORE_DONE;
 }
 
 static bool is_held(size_t block)
@@ -72,7 +73,7 @@ static bool is_held(size_t block)
 static void close_claim(size_t slot)
 {
     store_claim_close(model.claims[slot]);
-    model.claims[slot] = store_claim_open(f.store);
+    model.claims[slot] = store_claim_open(f.store, AUDIENCE_PRIVATE);
     model.claimed[slot] = (struct set){ 0 };
 }
 
@@ -97,7 +98,8 @@ static void burst(void)
         FIXTURE_CALL(&f, result,
                      only_claims
                          ? store_claim_add(claim, fixture_task(&f), &blocks[block]->cid, NULL)
-                         : store_put(f.store, fixture_task(&f), blocks[block], claim, &f.error));
+                         : store_put(f.store, fixture_task(&f), blocks[block], claim,
+                                     AUDIENCE_PRIVATE, &f.error));
         if (has_succeeded(result) && claim != NULL)
             model.claimed[slot].has[block] = true;
         else if (result == STORE_FAILED)
@@ -164,8 +166,9 @@ static void open_store(void)
         const uint32_t size = (uint32_t)blocks[block]->data.length;
         CHECK(is_stored(block) || !is_held(block));
         if (is_stored(block)) {
-            amount_add(is_held(block) ? &held : &cached, size);
-            pages += is_inline(size) ? 0 : footprint_of(size) / PAGE_BYTES;
+            const struct block_record entry = { .size = size, .place = place_for_copy(size) };
+            amount_add(is_held(block) ? &held : &cached, &entry);
+            pages += entry.place == PLACE_SEGMENT ? footprint_of(&entry) / PAGE_BYTES : 0;
         }
     }
     const struct store_usage usage = store_usage(f.store);
@@ -190,8 +193,8 @@ static void reopen(bool crashes)
     struct store_op *op = NULL;
     enum store_result result;
     FIXTURE_CALL(&f, result, store_sync(model.claims[0], fixture_task(&f), &op));
-    for (const uint64_t steps = store_usage(f.store).steps;
-         store_usage(f.store).steps == steps && store_op_poll(op, &f.error) == STORE_STARTED;)
+    for (const uint64_t steps = f.store->commits;
+         f.store->commits == steps && store_op_poll(op, &f.error) == STORE_STARTED;)
         fixture_turn(&f);
     store_op_drop(op);
     if (crashes)

@@ -1,10 +1,12 @@
 // How much the store takes on while its disk does not finish a commit.
 #include "tests/blockstore/store/fixture.h"
 
-#include "blockstore/store/fault_hooks.h"
+#include "blockstore/store/disk.h"
 #include "blockstore/store/state.h"
+#include "tests/support/virtual_runtime.h"
 
 #include <pthread.h>
+#include <sys/param.h>
 
 TestSuite(store_bounds, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 120);
 
@@ -33,7 +35,7 @@ static size_t put_until_refused(struct sample first, size_t most)
     while (taken < most) {
         struct block *block = sample_block((struct sample){ first.number + taken, first.size });
         const enum store_result result =
-            store_put(f.store, fixture_task(&f), block, NULL, &f.error);
+            store_put(f.store, fixture_task(&f), block, NULL, AUDIENCE_PRIVATE, &f.error);
         block_release(block);
         if (result == STORE_DONE)
             taken++;
@@ -48,11 +50,39 @@ static size_t put_until_refused(struct sample first, size_t most)
     return taken;
 }
 
-Test(store_bounds, at_most_256_mib_are_written_ahead_of_the_index)
+Test(store_bounds, at_first_32_mib_are_written_ahead_of_the_index)
 {
     fixture_open(&f);
     const size_t mib = put_until_refused((struct sample){ 0, MIB }, 300);
-    cr_assert(mib >= 256 && mib <= 256 + 8, "%zu MiB", mib); // with those that were in memory
+    cr_assert(mib >= 32 && mib <= 32 + 8, "%zu MiB", mib); // with those that were in memory
+    fixture_close(&f);
+}
+
+static uint64_t disk_bytes_per_second, largest_sync_bytes;
+
+static int take_time(struct fault_hooks *hooks, enum disk_call call, uint64_t at, uint64_t length)
+{
+    (void)hooks, (void)at;
+    if (call == DISK_SYNC) {
+        largest_sync_bytes = MAX(largest_sync_bytes, length);
+        virtual_runtime_pass_time(f.runtime, length * 1000 / disk_bytes_per_second);
+    }
+    return 0;
+}
+
+Test(store_bounds, what_is_written_ahead_follows_the_disk_s_speed_up_to_256_mib)
+{
+    f.uses_threads = false;
+    f.options.hooks = &(struct fault_hooks){ take_time };
+    fixture_open(&f);
+    disk_bytes_per_second = GIB;
+    cr_assert_eq(fixture_pin_run(&f, (struct sample){ 0, MIB }, 60, "fast"), STORE_DONE);
+    cr_assert_eq(f.store->log.max_bytes, 256 * MIB);
+    disk_bytes_per_second = MIB;
+    cr_assert_eq(fixture_pin_run(&f, (struct sample){ 100, MIB }, 8, "slower"), STORE_DONE);
+    largest_sync_bytes = 0;
+    cr_assert_eq(fixture_pin_run(&f, (struct sample){ 200, MIB }, 40, "slow"), STORE_DONE);
+    cr_assert_leq(largest_sync_bytes, (4 + 8) * MIB);
     fixture_close(&f);
 }
 

@@ -1,7 +1,7 @@
 // The bound on the cache, the order of eviction, and the space that comes back.
 #include "tests/blockstore/store/fixture.h"
 
-#include "blockstore/store/fault_hooks.h"
+#include "blockstore/store/disk.h"
 #include "tests/support/random.h"
 
 #include <sys/param.h>
@@ -24,7 +24,7 @@ static int note_peak(struct fault_hooks *hooks, enum disk_call call, uint64_t at
 static void open_with_bound(uint64_t cache_bytes)
 {
     static struct fault_hooks hooks = { note_peak };
-    f.options = (struct store_options){ cache_bytes, &hooks };
+    f.options = (struct store_options){ .cache_bytes = cache_bytes, .hooks = &hooks };
     fixture_open(&f);
 }
 
@@ -78,9 +78,9 @@ Test(store_cache, a_claim_outlasts_eviction_and_gc_but_not_its_process)
 {
     const struct sample claimed = { 0, BLOCK };
     open_with_bound(2 * BLOCK);
-    struct store_claim *claim = store_claim_open(f.store);
+    struct store_claim *claim = store_claim_open(f.store, AUDIENCE_PRIVATE);
     for (uint64_t i = 0; i < 10; i++) {
-        cr_assert_eq(store_claim_fits_cache(claim), i <= 2);
+        cr_assert_eq(store_claim_fits_cache(claim, f.options.cache_bytes), i <= 2);
         fixture_put(&f, (struct sample){ i, BLOCK }, claim);
     }
     fixture_cache_run(&f, (struct sample){ 100, BLOCK }, 10);

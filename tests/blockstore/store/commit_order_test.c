@@ -1,8 +1,8 @@
 // More changes than one commit takes, which are then indexed out of order.
 #include "tests/blockstore/store/fixture.h"
 
-#include "blockstore/store/fault_hooks.h"
 #include "blockstore/store/format.h"
+#include "blockstore/store/state.h"
 
 TestSuite(store_commit_order, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 120);
 
@@ -97,7 +97,7 @@ Test(store_commit_order, a_segment_with_no_indexed_block_yet_is_kept)
     cr_assert_eq(fixture_gc(&f), STORE_DONE);
     fixture_settle(&f);
 
-    struct store_claim *claim = store_claim_open(f.store);
+    struct store_claim *claim = store_claim_open(f.store, AUDIENCE_PRIVATE);
     cr_assert_eq(fixture_put(&f, last_of_segment, claim), STORE_DONE);
     cr_assert_eq(fixture_put(&f, first_of_next, claim), STORE_DONE);
     fixture_cache_run(&f, (struct sample){ 0, 16 }, BLOCKS);
@@ -114,7 +114,7 @@ Test(store_commit_order, blocks_that_wait_for_a_later_commit_count_as_disk_use)
 {
     fixture_open(&f);
     fixture_cache_run(&f, first, BLOCKS);
-    while (store_usage(f.store).steps == 0)
+    while (f.store->commits == 0)
         fixture_turn(&f);
     cr_assert_geq(store_usage(f.store).disk_bytes + EXTENT_TREE_BYTES, fixture_segment_bytes(&f));
     fixture_close(&f);
@@ -128,7 +128,8 @@ Test(store_commit_order, a_waiting_inline_block_does_not_keep_its_message)
     const struct cid cid = cid_of_sha2_256(1, CODEC_RAW, data);
     struct block *block = block_new(&cid, data, message);
     fixture_open(&f);
-    cr_assert_eq(store_put(f.store, fixture_task(&f), block, NULL, &f.error), STORE_DONE);
+    cr_assert_eq(store_put(f.store, fixture_task(&f), block, NULL, AUDIENCE_PRIVATE, &f.error),
+                 STORE_DONE);
     block_release(block);
     cr_assert_eq(message->references, 1);
     blob_release(message);

@@ -3,13 +3,13 @@
 
 #include "blockstore/store/format.h"
 #include "runtime/base/file.h"
+#include "tests/support/virtual_runtime.h"
 
 #include <sys/resource.h>
 
 TestSuite(store_damage, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 120);
 
 #define SEGMENT "repo/store/segments/00000000"
-#define INDEX "repo/store/index"
 
 static struct fixture f = { .options.cache_bytes = GIB };
 static const struct sample large = { 0, 8192 };
@@ -23,7 +23,6 @@ static void make_store(void)
     fixture_close(&f);
 }
 
-// Wherever the file has these bytes: the index may keep old copies of a page.
 static void flip_bit_in(const char *path, struct view bytes)
 {
     struct buffer file = { 0 };
@@ -33,28 +32,6 @@ static void flip_bit_in(const char *path, struct view bytes)
         at[bytes.length / 2] ^= 4;
     cr_assert_gt(count, 0);
     cr_assert(file_replace(path, buffer_view(&file)));
-    buffer_fini(&file);
-}
-
-// Flips a bit `offset` bytes from the start of the sample's record in the cache. LMDB puts the key,
-// which is the lru_key, just before it.
-static void damage_cache_record(struct sample sample, ptrdiff_t offset)
-{
-    const struct cid cid = sample_cid(sample);
-    struct cache_record record = { .size = (uint32_t)sample.size };
-    const struct view multihash = cid_multihash(&cid);
-    memcpy(record.multihash, multihash.data, multihash.length);
-    struct buffer file = { 0 };
-    cr_assert(file_load(INDEX, MIB, &file));
-    size_t count = 0;
-    for (size_t at = 0; at + sizeof record < file.length; at++) {
-        if (memcmp(file.data + at, &record, sizeof record.size + multihash.length) == 0) {
-            (file.data + at)[offset] ^= 4;
-            count++;
-        }
-    }
-    cr_assert_gt(count, 0);
-    cr_assert(file_replace(INDEX, buffer_view(&file)));
     buffer_fini(&file);
 }
 
@@ -79,17 +56,15 @@ Test(store_damage, a_flipped_bit_makes_the_block_missing_until_it_is_stored_agai
 {
     make_store();
     damage(SEGMENT, large);
-    damage(INDEX, small);
     fixture_open(&f);
     cr_assert_eq(fixture_count_readable(&f, large, 4), 3);
-    cr_assert_eq(fixture_count_readable(&f, small, 4), 3);
-    cr_assert_not(fixture_has(&f, large) || fixture_has(&f, small));
-    cr_assert_eq(store_usage(f.store).damaged_blocks, 2);
+    cr_assert_eq(fixture_count_readable(&f, small, 4), 4);
+    cr_assert_not(fixture_has(&f, large));
+    cr_assert_eq(store_usage(f.store).damaged_blocks, 1);
 
     f.options.cache_bytes = 0; // the pins still hold them, so they are not cache
     fixture_reopen(&f);
     fixture_put(&f, large, NULL);
-    fixture_put(&f, small, NULL);
     cr_assert_eq(fixture_gc(&f), STORE_DONE);
     cr_assert(fixture_reads(&f, large) && fixture_reads(&f, small));
     fixture_assert_sound(&f);
@@ -134,7 +109,6 @@ Test(store_damage, putting_again_replaces_a_copy_that_nobody_knew_was_damaged)
 {
     make_store();
     damage(SEGMENT, large);
-    damage(INDEX, small);
     fixture_open(&f);
     cr_assert_eq(fixture_pin_run(&f, large, 4, "large again"), STORE_DONE);
     cr_assert_eq(fixture_pin_run(&f, small, 4, "small again"), STORE_DONE);
@@ -148,7 +122,7 @@ Test(store_damage, a_claim_that_lost_a_block_is_not_pinned)
     make_store();
     damage(SEGMENT, large);
     fixture_open(&f);
-    struct store_claim *claim = store_claim_open(f.store);
+    struct store_claim *claim = store_claim_open(f.store, AUDIENCE_PRIVATE);
     cr_assert_eq(fixture_claim(&f, large, claim), STORE_DONE);
     cr_assert_not(fixture_reads(&f, large));
     cr_assert_eq(fixture_sync(&f, claim), STORE_FAILED);
@@ -160,85 +134,51 @@ Test(store_damage, a_claim_that_lost_a_block_is_not_pinned)
     fixture_close(&f);
 }
 
-static void damage_entry(struct sample sample)
+// As a bug or a flipped bit could, before the store took its checksum.
+static void put_wrong(struct sample sample, size_t wrong_size)
 {
-    struct block *block = sample_block(sample);
-    const uint64_t checksum = checksum_of(cid_multihash(&block->cid), block->data);
+    struct block *block = sample_block((struct sample){ sample.number + 50, wrong_size });
+    block->cid = sample_cid(sample);
+    cr_assert_eq(store_put(f.store, fixture_task(&f), block, NULL, AUDIENCE_PRIVATE, &f.error),
+                 STORE_DONE);
     block_release(block);
-    flip_bit_in(INDEX, view_of(&checksum, sizeof checksum));
 }
 
-Test(store_damage, removing_one_pin_of_a_damaged_entry_leaves_the_other_s_hold)
+Test(store_damage, a_correct_put_heals_a_wrong_block_of_any_size_at_any_stage)
 {
-    make_store();
+    static const size_t sizes[] = { 200, 300, 8192, 20000 };
+    uint64_t number = 0;
     fixture_open(&f);
-    cr_assert_eq(fixture_pin_run(&f, large, 4, "twin"), STORE_DONE);
-    fixture_close(&f);
-    damage_entry(large);
-    fixture_open(&f);
-    cr_assert_eq(fixture_unpin(&f, "twin"), STORE_DONE);
-    fixture_put(&f, large, NULL);
-    cr_assert_eq(fixture_gc(&f), STORE_DONE);
-    cr_assert_eq(fixture_count_readable(&f, large, 4), 4);
-    fixture_close(&f);
-}
-
-Test(store_damage, one_repair_corrects_the_totals_while_it_commits_other_mends)
-{
-    const struct sample first = { 0, 2000 };
-    fixture_open(&f);
-    fixture_cache_run(&f, first, 2000);
-    fixture_close(&f);
-    damage_entry(first);
-    run_ok("rm " SEGMENT);
-    fixture_open(&f);
-    store_op_drop(fixture_fsck(&f, true));
-    cr_assert_eq(store_usage(f.store).cached_bytes, 0);
-    fixture_close(&f);
-}
-
-static void assert_repair_mends_the_cache(ptrdiff_t damaged_offset)
-{
-    fixture_open(&f);
-    fixture_cache_run(&f, large, 4);
-    fixture_close(&f);
-    damage_cache_record((struct sample){ large.number + 3, large.size }, damaged_offset);
-    fixture_open(&f);
-    cr_assert_eq(fixture_pin_run(&f, small, 4, "small"), STORE_DONE);
-    cr_assert_eq(fixture_unpin(&f, "small"), STORE_DONE, "%s", f.error.message);
-    struct store_op *op = fixture_fsck(&f, true);
-    cr_assert_gt(store_op_report(op)->faults, 0);
-    store_op_drop(op);
+    for (size_t pair = 0; pair < COUNT_OF(sizes) * COUNT_OF(sizes); pair++) {
+        for (size_t turns = 0; turns < 8; turns++) {
+            const struct sample right = { number += 100, sizes[pair % COUNT_OF(sizes)] };
+            put_wrong(right, sizes[pair / COUNT_OF(sizes)]);
+            for (size_t i = 0; i < turns; i++)
+                virtual_runtime_step(f.runtime);
+            cr_assert_eq(fixture_pin_run(&f, right, 1, ""), STORE_DONE);
+            cr_assert(fixture_reads(&f, right));
+        }
+    }
     fixture_assert_sound(&f);
-    cr_assert_eq(fixture_count_readable(&f, large, 4), 4);
-    cr_assert_eq(fixture_gc(&f), STORE_DONE);
-    cr_assert_eq(store_usage(f.store).cached_bytes, 0);
-    cr_assert_eq(fixture_segment_bytes(&f), 0);
     fixture_close(&f);
 }
 
-Test(store_damage, repair_mends_a_cache_record_that_names_another_block)
+Test(store_damage, only_the_claim_s_own_lost_blocks_keep_it_from_being_pinned)
 {
-    assert_repair_mends_the_cache(offsetof(struct cache_record, multihash) + 9);
-}
-
-Test(store_damage, repair_mends_a_cache_record_with_a_stamp_in_the_future)
-{
-    assert_repair_mends_the_cache(-(ptrdiff_t)sizeof(uint64_t));
-}
-
-Test(store_damage, a_damaged_index_entry_is_rebuilt_with_its_holds)
-{
-    make_store();
-    damage_entry(large);
+    const struct sample lost = { 0, 2000 };
     fixture_open(&f);
-    cr_assert_not(fixture_reads(&f, large));
-    fixture_settle(&f);
-    assert_fsck_names(true, "large", "index entry is damaged");
-    fixture_put(&f, large, NULL);
-    cr_assert_eq(fixture_gc(&f), STORE_DONE);
-    cr_assert_eq(fixture_count_readable(&f, large, 4), 4);
-    fixture_assert_sound(&f);
+    cr_assert_eq(fixture_pin_run(&f, lost, 40, "lost"), STORE_DONE);
+    for (uint64_t i = 0; i < 40; i++) {
+        run_ok("truncate -s 0 " SEGMENT);
+        struct store_claim *claim = store_claim_open(f.store, AUDIENCE_PRIVATE);
+        for (uint64_t other = 0; other < 40; other++)
+            fixture_put(&f, (struct sample){ 1000 + other, 16 }, claim);
+        cr_assert_eq(fixture_sync(&f, claim), STORE_DONE);
+        cr_assert_eq(fixture_claim(&f, (struct sample){ i, lost.size }, claim), STORE_DONE);
+        cr_assert_not(fixture_reads(&f, (struct sample){ i, lost.size }));
+        cr_assert_eq(fixture_sync(&f, claim), STORE_FAILED);
+        store_claim_close(claim);
+    }
     fixture_close(&f);
 }
 
@@ -253,7 +193,8 @@ Test(store_damage, running_out_of_descriptors_is_not_damage)
     struct rlimit usual;
     getrlimit(RLIMIT_NOFILE, &usual);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, usual.rlim_max });
-    const enum store_result started = store_get(f.store, fixture_task(&f), &cid, &block, &op);
+    const enum store_result started =
+        store_get(f.store, fixture_task(&f), &cid, AUDIENCE_OWNER, &block, &op);
     const enum store_result ended = fixture_await(&f, op);
     setrlimit(RLIMIT_NOFILE, &usual);
     cr_assert(started == STORE_STARTED && ended == STORE_FAILED);

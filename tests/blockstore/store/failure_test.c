@@ -2,7 +2,7 @@
 // goes on working.
 #include "tests/blockstore/store/fixture.h"
 
-#include "blockstore/store/fault_hooks.h"
+#include "blockstore/store/disk.h"
 #include "blockstore/store/format.h"
 #include "runtime/base/file.h"
 #include "tests/support/random.h"
@@ -16,7 +16,7 @@
 
 TestSuite(store_failure, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 120);
 
-enum { RUN = 4, PINS = 4, MAX_IMAGES = 100, MAX_FILE_BYTES = 1 << 20 };
+enum { RUN = 4, PINS = 4, MAX_IMAGES = 200, MAX_FILE_BYTES = 1 << 20 };
 
 static const struct {
     const char *name;
@@ -121,6 +121,7 @@ static int cut_power(struct fault_hooks *hooks, enum disk_call call, uint64_t at
     mkdir(sandbox_printf("image%zu/store/segments", power.images), 0700);
     save_file("format", false);
     save_file("index", false);
+    save_file("journal", false);
     if (power.is_directory_synced || random_chance(&power.random, 50))
         save_file("segments/00000000", true);
     power.promised_at[power.images++] = promised;
@@ -144,6 +145,10 @@ Test(store_failure, power_loss_at_any_moment_keeps_what_was_reported)
     f.options.hooks = NULL;
     for (size_t i = 0; i < power.images; i++) {
         f.directory = sandbox_printf("image%zu", i);
+        if (i % 2 == 1) {
+            run_ok("rm %s/store/index", f.directory);
+            fixture_rebuild(&f);
+        }
         fixture_open(&f);
         assert_kept(power.promised_at[i]);
         assert_nothing_leaked();

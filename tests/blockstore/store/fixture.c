@@ -22,8 +22,10 @@ void fixture_open(struct fixture *fixture)
     mkdir(fixture->directory, 0700);
     fixture->runtime = fixture->uses_threads ? loop_new(&fixture->error) : virtual_runtime_new();
     task_init(&fixture->task, fixture->runtime, do_nothing);
-    fixture->store =
-        store_open(fixture->runtime, fixture->directory, &fixture->options, &fixture->error);
+    fixture->store = store_open(
+        fixture->runtime,
+        &(struct store_paths){ fixture->directory, fixture->directory, fixture->is_read_only },
+        &fixture->options, &fixture->error);
     cr_assert_not_null(fixture->store, "%s", fixture->error.message);
 }
 
@@ -42,6 +44,12 @@ void fixture_reopen(struct fixture *fixture)
 {
     fixture_close(fixture);
     fixture_open(fixture);
+}
+
+void fixture_rebuild(struct fixture *fixture)
+{
+    const struct store_paths paths = { fixture->directory, fixture->directory, false };
+    cr_assert(store_rebuild_index(&paths, &fixture->error), "%s", fixture->error.message);
 }
 
 void fixture_turn(struct fixture *fixture)
@@ -114,9 +122,9 @@ enum store_result fixture_put(struct fixture *fixture, struct sample sample,
 {
     struct block *block = sample_block(sample);
     enum store_result result;
-    FIXTURE_CALL(
-        fixture, result,
-        store_put(fixture->store, fixture_task(fixture), block, claim_or_null, &fixture->error));
+    FIXTURE_CALL(fixture, result,
+                 store_put(fixture->store, fixture_task(fixture), block, claim_or_null,
+                           AUDIENCE_PRIVATE, &fixture->error));
     block_release(block);
     return result;
 }
@@ -135,7 +143,8 @@ bool fixture_has(struct fixture *fixture, struct sample sample)
 {
     const struct cid cid = sample_cid(sample);
     struct store_entry entry;
-    const bool has = store_stat(fixture->store, fixture_task(fixture), &cid, &entry) == STORE_DONE;
+    const bool has = store_stat(fixture->store, fixture_task(fixture), &cid, AUDIENCE_OWNER,
+                                &entry) == STORE_DONE;
     if (has && entry.size != sample.size)
         cr_assert_fail("a block of %zu bytes is said to have %u", sample.size, entry.size);
     return has;
@@ -146,8 +155,8 @@ bool fixture_reads(struct fixture *fixture, struct sample sample)
     struct block *expected = sample_block(sample);
     struct block *block = NULL;
     struct store_op *op = NULL;
-    enum store_result result =
-        store_get(fixture->store, fixture_task(fixture), &expected->cid, &block, &op);
+    enum store_result result = store_get(fixture->store, fixture_task(fixture), &expected->cid,
+                                         AUDIENCE_OWNER, &block, &op);
     if (result == STORE_STARTED) {
         result = run_to_end(fixture, op);
         block = store_op_take_block(op);
@@ -213,7 +222,7 @@ void fixture_cache_run(struct fixture *fixture, struct sample first, size_t coun
 enum store_result fixture_pin_run(struct fixture *fixture, struct sample first, size_t count,
                                   const char *name)
 {
-    struct store_claim *claim = store_claim_open(fixture->store);
+    struct store_claim *claim = store_claim_open(fixture->store, AUDIENCE_PRIVATE);
     enum store_result result = STORE_DONE;
     for (size_t i = 0; i < count && result == STORE_DONE; i++)
         result = fixture_put(fixture, (struct sample){ first.number + i, first.size }, claim);
@@ -235,7 +244,9 @@ struct store_op *fixture_fsck(struct fixture *fixture, bool repair)
 {
     struct store_op *op = NULL;
     enum store_result result;
-    FIXTURE_CALL(fixture, result, store_fsck(fixture->store, fixture_task(fixture), repair, &op));
+    FIXTURE_CALL(fixture, result,
+                 store_fsck(fixture->store, fixture_task(fixture),
+                            &(struct fsck_options){ .repairs = repair }, &op));
     cr_assert_eq(run_to_end(fixture, op), STORE_DONE, "%s", fixture->error.message);
     return op;
 }

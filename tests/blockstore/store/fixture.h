@@ -8,6 +8,7 @@
 struct fixture {
     const char *directory;
     struct store_options options;
+    bool is_read_only;
     bool uses_threads; // the product's loop, rather than virtual time
 
     struct runtime *runtime;
@@ -19,6 +20,8 @@ struct fixture {
 void fixture_open(struct fixture *fixture);
 void fixture_close(struct fixture *fixture);
 void fixture_reopen(struct fixture *fixture);
+// Of a store that is closed.
+void fixture_rebuild(struct fixture *fixture);
 // One turn of the executor. Fails the test if nothing is left to wait for.
 void fixture_turn(struct fixture *fixture);
 // Runs until the store is at rest.

@@ -1,7 +1,7 @@
 // What fsck says of an index whose records are well stored but wrong.
 #include "tests/blockstore/store/fixture.h"
 
-#include "blockstore/store/index.h"
+#include "blockstore/store/directory.h"
 
 #include <sys/resource.h>
 
@@ -10,6 +10,8 @@ TestSuite(store_fsck, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 1
 static struct fixture f = { .options.cache_bytes = GIB };
 static const struct sample pinned = { 0, 8192 };
 static const struct sample cached = { 100, 200 };
+static const struct store_paths paths = { "repo", "repo", false };
+static struct store_files files;
 static struct index *edited;
 
 static void make_store(void)
@@ -23,7 +25,8 @@ static struct txn *begin_editing(void)
 {
     make_store();
     fixture_close(&f);
-    edited = index_open("repo/store/index", NULL, &f.error);
+    store_files_init(&files, &paths);
+    edited = store_files_open_index(&files, &paths, &f.error);
     cr_assert_not_null(edited, "%s", f.error.message);
     return index_begin(edited);
 }
@@ -32,6 +35,7 @@ static void end_editing(struct txn *txn)
 {
     cr_assert(txn_commit(txn, &f.error), "%s", f.error.message);
     index_close(edited);
+    store_files_fini(&files);
     fixture_open(&f);
 }
 
@@ -48,7 +52,9 @@ static void truncate_first_record(enum index_table table)
 static void clear_table(enum index_table table)
 {
     struct txn *txn = begin_editing();
-    txn_clear(txn, table);
+    struct view value;
+    for (struct index_key key = { 0 }; txn_next(txn, table, &key, &value);)
+        txn_delete(txn, table, key);
     end_editing(txn);
 }
 
@@ -73,20 +79,17 @@ Test(store_fsck, blocks_outside_the_segments_in_use_are_lasting_faults)
     fixture_close(&f);
 }
 
-Test(store_fsck, repair_replaces_an_unreadable_record_of_the_cache)
+Test(store_fsck, a_block_that_nothing_lists_is_a_lasting_fault)
 {
-    truncate_first_record(INDEX_CACHE);
-    assert_faults(false, 2, "a record of the cache is damaged");
-    store_op_drop(fixture_fsck(&f, true));
-    fixture_assert_sound(&f);
-    cr_assert(fixture_reads(&f, cached));
+    clear_table(INDEX_CACHE);
+    cr_assert_eq(assert_faults(true, 1, "neither held nor in the cache"), 1);
     fixture_close(&f);
 }
 
 Test(store_fsck, repair_drops_a_damaged_inline_block)
 {
     truncate_first_record(INDEX_INLINE);
-    cr_assert_eq(assert_faults(true, 1, "wrong checksum in the index"), 0);
+    cr_assert_eq(assert_faults(true, 1, "it does not match its hash"), 0);
     cr_assert_not(fixture_has(&f, cached));
     fixture_assert_sound(&f);
     fixture_close(&f);
@@ -116,7 +119,8 @@ Test(store_fsck, a_block_with_a_good_checksum_is_still_hashed)
     struct block *block = sample_block(pinned);
     block->cid = other;
     fixture_open(&f);
-    cr_assert_eq(store_put(f.store, fixture_task(&f), block, NULL, &f.error), STORE_DONE);
+    cr_assert_eq(store_put(f.store, fixture_task(&f), block, NULL, AUDIENCE_PRIVATE, &f.error),
+                 STORE_DONE);
     block_release(block);
     assert_faults(true, 1, "it does not match its hash");
     cr_assert_eq(store_usage(f.store).blocks, 0);
@@ -130,7 +134,9 @@ Test(store_fsck, a_segment_that_cannot_be_opened_fails_the_repair_and_loses_noth
     struct store_op *op = NULL;
     struct rlimit usual;
     getrlimit(RLIMIT_NOFILE, &usual);
-    cr_assert_eq(store_fsck(f.store, fixture_task(&f), true, &op), STORE_STARTED);
+    cr_assert_eq(
+        store_fsck(f.store, fixture_task(&f), &(struct fsck_options){ .repairs = true }, &op),
+        STORE_STARTED);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, usual.rlim_max });
     const enum store_result result = fixture_await(&f, op);
     setrlimit(RLIMIT_NOFILE, &usual);

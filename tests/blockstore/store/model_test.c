@@ -60,7 +60,7 @@ static uint64_t readable(struct model *model)
 static struct store_claim *claim_at(struct model *model, size_t slot)
 {
     if (model->claims[slot] == NULL)
-        model->claims[slot] = store_claim_open(model->fixture.store);
+        model->claims[slot] = store_claim_open(model->fixture.store, AUDIENCE_PRIVATE);
     return model->claims[slot];
 }
 
@@ -139,7 +139,10 @@ static void act(struct model *model)
     } else {
         close_claims(model);
         fixture->options.cache_bytes = random_below(&model->random, 150000);
-        fixture_reopen(fixture);
+        fixture_close(fixture);
+        if (random_chance(&model->random, 50))
+            fixture_rebuild(fixture);
+        fixture_open(fixture);
     }
 }
 

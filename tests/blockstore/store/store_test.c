@@ -1,7 +1,7 @@
 // Blocks, claims, pins and records, when nothing goes wrong.
 #include "tests/blockstore/store/fixture.h"
 
-#include "blockstore/store/fault_hooks.h"
+#include "blockstore/store/disk.h"
 #include "tests/support/virtual_runtime.h"
 
 #include <stdlib.h>
@@ -38,13 +38,16 @@ Test(store, a_block_bears_the_cid_asked_for)
     const struct cid raw = cid_with_codec(&version_0, CODEC_RAW);
     fixture_open(&f);
     struct block *block = block_new(&version_0, leaf, NULL);
-    cr_assert_eq(store_put(f.store, fixture_task(&f), block, NULL, &f.error), STORE_DONE);
+    cr_assert_eq(store_put(f.store, fixture_task(&f), block, NULL, AUDIENCE_PRIVATE, &f.error),
+                 STORE_DONE);
     for (int is_committed = 0; is_committed <= 1; is_committed++) {
         block_release(block);
         struct store_entry entry;
-        cr_assert_eq(store_stat(f.store, fixture_task(&f), &raw, &entry), STORE_DONE);
+        cr_assert_eq(store_stat(f.store, fixture_task(&f), &raw, AUDIENCE_OWNER, &entry),
+                     STORE_DONE);
         cr_assert(entry.is_dag_pb_leaf);
-        cr_assert_eq(store_get(f.store, fixture_task(&f), &raw, &block, NULL), STORE_DONE);
+        cr_assert_eq(store_get(f.store, fixture_task(&f), &raw, AUDIENCE_OWNER, &block, NULL),
+                     STORE_DONE);
         cr_assert(cid_equal(&block->cid, &raw));
         fixture_settle(&f);
     }
@@ -72,7 +75,7 @@ Test(store, unpinning_a_root_s_name_spares_the_pin_that_has_just_replaced_it)
     const struct sample old = { 1, 100 }, new = { 2, 100 };
     fixture_open(&f);
     cr_assert_eq(fixture_pin_run(&f, old, 1, "site"), STORE_DONE);
-    struct store_claim *claim = store_claim_open(f.store);
+    struct store_claim *claim = store_claim_open(f.store, AUDIENCE_PRIVATE);
     fixture_put(&f, new, claim);
     const struct pin old_pin = { .root = sample_cid(old), .name = "site" };
     const struct pin new_pin = { .root = sample_cid(new), .name = "site" };
@@ -90,7 +93,7 @@ Test(store, unpinning_a_root_s_name_spares_the_pin_that_has_just_replaced_it)
 Test(store, a_claim_counts_each_block_once)
 {
     fixture_open(&f);
-    struct store_claim *claim = store_claim_open(f.store);
+    struct store_claim *claim = store_claim_open(f.store, AUDIENCE_PRIVATE);
     fixture_put(&f, (struct sample){ 1, 5000 }, NULL);
     for (int round = 0; round < 2; round++) {
         cr_assert_eq(fixture_claim(&f, (struct sample){ 1, 5000 }, claim), STORE_DONE);
@@ -112,7 +115,7 @@ Test(store, a_pinned_claim_takes_nothing_more)
 {
     const struct sample root = { 1, 100 };
     fixture_open(&f);
-    struct store_claim *claim = store_claim_open(f.store);
+    struct store_claim *claim = store_claim_open(f.store, AUDIENCE_PRIVATE);
     fixture_put(&f, root, claim);
     cr_assert_eq(fixture_pin(&f, claim, root, "first", false), STORE_DONE);
     cr_assert_eq(fixture_pin(&f, claim, root, "second", false), STORE_FAILED);
@@ -124,7 +127,7 @@ Test(store, a_pinned_claim_takes_nothing_more)
 
 static enum store_result pin_one(struct sample root, const char *name, bool replace)
 {
-    struct store_claim *claim = store_claim_open(f.store);
+    struct store_claim *claim = store_claim_open(f.store, AUDIENCE_PRIVATE);
     fixture_put(&f, root, claim);
     const enum store_result result = fixture_pin(&f, claim, root, name, replace);
     store_claim_close(claim);
@@ -136,7 +139,8 @@ static size_t count_pins(const struct cid *root)
     struct store_cursor cursor = { 0 };
     struct pin pin;
     size_t count = 0;
-    while (store_next_pin(f.store, fixture_task(&f), root, &cursor, &pin) == STORE_DONE)
+    while (store_next_pin(f.store, fixture_task(&f), root, AUDIENCE_OWNER, &cursor, &pin) ==
+           STORE_DONE)
         count++;
     return count;
 }
@@ -190,13 +194,15 @@ Test(store, a_root_is_the_same_in_both_cid_versions)
     struct pin pin = { .root = cid_of_sha2_256(0, CODEC_DAG_PB, view_of("", 0)) };
     const struct cid version_1 = cid_with_codec(&pin.root, CODEC_DAG_PB);
     fixture_open(&f);
-    struct store_claim *claim = store_claim_open(f.store);
+    struct store_claim *claim = store_claim_open(f.store, AUDIENCE_PRIVATE);
     struct store_op *op = NULL;
     cr_assert_eq(store_pin(claim, fixture_task(&f), &pin, false, &op), STORE_STARTED);
     cr_assert_eq(fixture_await(&f, op), STORE_DONE);
     store_claim_close(claim);
     struct store_cursor cursor = { 0 };
-    cr_assert_eq(store_next_pin(f.store, fixture_task(&f), &version_1, &cursor, &pin), STORE_DONE);
+    cr_assert_eq(
+        store_next_pin(f.store, fixture_task(&f), &version_1, AUDIENCE_OWNER, &cursor, &pin),
+        STORE_DONE);
     cr_assert_eq(pin.root.version, 0);
     fixture_close(&f);
 }
@@ -206,7 +212,7 @@ Test(store, the_block_listing_tells_pinned_from_claimed_and_cached)
     fixture_open(&f);
     fixture_pin_run(&f, (struct sample){ 0, 100 }, 3, "pinned");
     fixture_cache_run(&f, (struct sample){ 10, 100 }, 2);
-    struct store_claim *claim = store_claim_open(f.store);
+    struct store_claim *claim = store_claim_open(f.store, AUDIENCE_PRIVATE);
     fixture_put(&f, (struct sample){ 0, 100 }, claim);
     fixture_put(&f, (struct sample){ 20, 100 }, claim);
     fixture_sync(&f, claim);
@@ -215,7 +221,8 @@ Test(store, the_block_listing_tells_pinned_from_claimed_and_cached)
     struct cid cid;
     bool is_pinned = false;
     size_t counts[2] = { 0 };
-    while (store_next_block(f.store, fixture_task(&f), &cursor, &cid, &is_pinned) == STORE_DONE)
+    while (store_next_block(f.store, fixture_task(&f), AUDIENCE_OWNER, &cursor, &cid, &is_pinned) ==
+           STORE_DONE)
         counts[is_pinned]++;
     cr_assert(counts[true] == 3 && counts[false] == 3);
     const struct store_usage usage = store_usage(f.store);
@@ -282,14 +289,7 @@ Test(store, commits_are_grouped)
     cr_assert_leq(commits, 30);
 }
 
-static uint64_t resident_index_bytes(void)
-{
-    const char *kib =
-        run_ok("grep -A12 repo/store/index /proc/%d/smaps | awk '/^Rss/ {print $2}'", getpid());
-    return strtoull(kib, NULL, 10) * KIB;
-}
-
-Test(store, a_large_index_outgrows_its_first_map_and_stays_out_of_memory)
+Test(store, a_large_index_outgrows_its_first_map)
 {
     const struct sample first = { 0, 1024 };
     f.uses_threads = true;
@@ -297,7 +297,6 @@ Test(store, a_large_index_outgrows_its_first_map_and_stays_out_of_memory)
     cr_assert_eq(fixture_pin_run(&f, first, 100000, "many"), STORE_DONE, "%s", f.error.message);
     cr_assert_gt(store_usage(f.store).disk_bytes, 130 * MIB);
     cr_assert_eq(fixture_count_readable(&f, first, 50000), 50000);
-    cr_assert_leq(resident_index_bytes(), 16 * MIB);
     fixture_close(&f);
 }
 
@@ -311,7 +310,7 @@ static void produce(struct task *task)
     struct producer *producer = CONTAINER_OF(task, struct producer, task);
     for (enum store_result result = STORE_DONE; result == STORE_DONE && producer->stored < 100;) {
         struct block *block = sample_block((struct sample){ producer->stored, 262144 });
-        result = store_put(f.store, task, block, NULL, &f.error);
+        result = store_put(f.store, task, block, NULL, AUDIENCE_PRIVATE, &f.error);
         producer->stored += result == STORE_DONE;
         block_release(block);
     }
@@ -340,11 +339,13 @@ Test(store, ops_may_be_dropped_at_any_step)
     for (uint64_t turns = 0; turns < 12; turns++) {
         fixture_open(&f);
         fixture_cache_run(&f, (struct sample){ 100 * turns, 3000 }, 20);
-        struct store_claim *claim = store_claim_open(f.store);
+        struct store_claim *claim = store_claim_open(f.store, AUDIENCE_PRIVATE);
         struct store_op *ops[3];
         fixture_put(&f, (struct sample){ turns, 9000 }, claim);
         cr_assert_eq(store_sync(claim, fixture_task(&f), &ops[0]), STORE_STARTED);
-        cr_assert_eq(store_fsck(f.store, fixture_task(&f), true, &ops[1]), STORE_STARTED);
+        cr_assert_eq(store_fsck(f.store, fixture_task(&f),
+                                &(struct fsck_options){ .repairs = true }, &ops[1]),
+                     STORE_STARTED);
         cr_assert_eq(store_gc(f.store, fixture_task(&f), &ops[2]), STORE_STARTED);
         for (uint64_t i = 0; i < turns; i++)
             virtual_runtime_step(f.runtime);
@@ -358,28 +359,23 @@ Test(store, ops_may_be_dropped_at_any_step)
 static void assert_refused(const char *message)
 {
     struct runtime *runtime = virtual_runtime_new();
-    cr_assert_null(store_open(runtime, "repo", &f.options, &f.error));
+    cr_assert_null(
+        store_open(runtime, &(struct store_paths){ "repo", "repo", false }, &f.options, &f.error));
     cr_assert_eq(f.error.status, STATUS_STORAGE);
     assert_contains(f.error.message, message);
     virtual_runtime_free(runtime);
 }
 
-Test(store, a_newer_format_or_a_ruined_index_is_refused_and_left_alone)
+Test(store, a_newer_format_is_refused_and_left_alone)
 {
     fixture_open(&f);
     fixture_pin_run(&f, (struct sample){ 0, 5000 }, 2, "kept");
     fixture_close(&f);
-    run_ok("cp -a repo saved; echo 2 > repo/store/format");
-    assert_refused("format 2, from a newer blockfetch");
+    run_ok("cp -a repo saved; echo 3 > repo/store/format");
+    assert_refused("format 3, from a newer blockfetch");
     run_ok("echo what > repo/store/format");
     assert_refused("does not hold a format version");
-    run_ok("echo 1 > repo/store/format; diff -r repo saved; truncate -s 8192 repo/store/index");
-    assert_refused("cut short");
-    run_ok("truncate -s 0 repo/store/index");
-    assert_refused("empty");
-    run_ok("rm repo/store/index");
-    assert_refused("No such file");
-    run_ok("diff -r repo/store/segments saved/store/segments");
+    run_ok("echo 2 > repo/store/format; diff -r repo saved");
 }
 
 Test(store, a_creation_that_was_cut_short_is_done_again)

@@ -19,7 +19,8 @@ static const char *own_address = "/ip4/11.0.0.2/tcp/4101";
 static void open_node(void)
 {
     struct error error;
-    store = store_open(runtime, "repo", &(struct store_options){ .cache_bytes = MIB }, &error);
+    store = store_open(runtime, &(struct store_paths){ "repo", "repo", false },
+                       &(struct store_options){ .cache_bytes = MIB }, &error);
     cr_assert_not_null(store, "%s", error.message);
     simulation_join(network, &dht, DHT_PUBLIC, REACH_PUBLIC_ONLY);
     refresher_start(&refresher, &dht);

@@ -1,0 +1,114 @@
+// Reads a block from the first of its references that still matches. One that is held stays
+// whatever is found, since the file may come back and fsck has to name it; an output that has
+// changed goes.
+#include "blockstore/store/references.h"
+#include "blockstore/store/state.h"
+#include "blockstore/store/user_file.h"
+
+#include <stdlib.h>
+
+struct reference_read {
+    struct pool_job job;
+    struct store *store;
+    struct store_op *op;
+    struct cid cid;
+    struct blob *data;
+
+    struct index_key key; // the multihash alone, until one of the index's is tried
+    struct reference_record reference;
+    char *path;
+    enum read_outcome reading;
+    struct error error;
+};
+
+static void read_on_pool(struct pool_job *job)
+{
+    struct reference_read *read = CONTAINER_OF(job, struct reference_read, job);
+    read->reading = user_file_read(read->path, &read->reference, &read->cid,
+                                   (uint32_t)read->data->length, read->data->data, &read->error);
+}
+
+static void try_path(struct reference_read *read, struct view path)
+{
+    free(read->path);
+    read->path = view_copy_string(path);
+    runtime_offload(read->store->runtime, POOL_USER_FILES, &read->job);
+}
+
+static void finish(struct reference_read *read, enum store_result result)
+{
+    struct store *store = read->store;
+    op_finish(read->op, result);
+    store->reference_reads--;
+    if (store->is_closing)
+        task_wake(&store->task);
+    blob_release(read->data);
+    free(read->path);
+    free(read);
+}
+
+static void try_next(struct reference_read *read)
+{
+    struct txn *snapshot = read->store->snapshot;
+    if (read->op->task != NULL &&
+        references_next(snapshot, cid_multihash(&read->cid), &read->key, &read->reference))
+        try_path(read, references_path(snapshot, read->reference.file));
+    else
+        finish(read, STORE_MISSING);
+}
+
+static void note_failure(struct reference_read *read)
+{
+    struct store *store = read->store;
+    const struct view multihash = cid_multihash(&read->cid);
+    if (read->op->error.status == STATUS_OK) // held references come first, and matter most
+        read->op->error = read->error;
+    if (read->key.length == multihash.length)
+        return;
+    if (reference_is_held(read->key)) {
+        pending_log_failure(store, &read->error);
+    } else if (read->reading == READING_DAMAGED && pending_has_room(store)) {
+        struct change *drop =
+            change_of_block(store, CHANGE_DROP_REFERENCE, multihash, &(struct block_record){ 0 });
+        drop->reference = NEW(struct reference_record);
+        *drop->reference = read->reference;
+        buffer_append(&drop->key, key_view(&read->key));
+        change_submit(store, drop);
+    }
+}
+
+static void finish_reading(struct pool_job *job)
+{
+    struct reference_read *read = CONTAINER_OF(job, struct reference_read, job);
+    if (read->reading == READING_INTACT) {
+        read->op->block = block_new(&read->cid, blob_view(read->data), read->data);
+        finish(read, STORE_DONE);
+    } else if (read->reading == READING_FAILED) {
+        read->op->error = read->error;
+        finish(read, STORE_FAILED);
+    } else {
+        note_failure(read);
+        try_next(read);
+    }
+}
+
+struct store_op *read_reference(struct store *store, struct task *task, const struct cid *cid,
+                                const struct found_block *found)
+{
+    struct store_op *op = op_new(task);
+    struct reference_read *read = NEW(struct reference_read);
+    *read = (struct reference_read){ .job = { read_on_pool, finish_reading },
+                                     .store = store,
+                                     .op = op,
+                                     .cid = *cid,
+                                     .data = blob_new(found->entry.size),
+                                     .key = key_of(cid_multihash(cid)) };
+    store->reference_reads++;
+    if (found->put != NULL) {
+        read->reference = *found->put->reference;
+        try_path(read, blob_view(found->put->path));
+    } else {
+        try_next(read);
+    }
+    return op;
+}
