@@ -6,6 +6,7 @@
 #include "runtime/base/json_fields.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum { SILENT_AFTER_MS = 5000, ITEMS_PER_REPLY = 256 };
 
@@ -165,16 +166,15 @@ static bool settings_agree(const struct core *core, json_t *asked, struct error 
     json_t *value = NULL;
     json_object_foreach (asked, name, value) {
         const struct setting *setting = setting_find(name);
-        if (setting == NULL || (!core->is_daemon && setting->scope != SCOPE_NODE))
+        if (setting == NULL)
             continue;
         json_t *present = config_value(core->config, setting);
         char *text = json_equal(present, value) ? NULL : json_dumps(present, JSON_ENCODE_ANY);
         json_decref(present);
         if (text == NULL)
             continue;
-        error_set(error, STATUS_USAGE, "--%s disagrees with %s, where it is %s", name,
-                  core->is_daemon ? "the running daemon" : "another command using the repository",
-                  text);
+        error_set(error, STATUS_USAGE, "--%s disagrees with the running daemon, where it is %s",
+                  name, text);
         free(text);
         return false;
     }
@@ -200,6 +200,11 @@ struct control_session *session_open(struct core *core, uint64_t client, const j
     struct control_session *session = NEW(struct control_session);
     session->client = client;
     call_init(&session->call, core, scope, &events);
+    if (!core->is_daemon) { // a helper's bound is the largest of its commands', whichever came
+                            // first
+        session->call.cache_bytes = MAX(field_number(hello, "cache_bytes"), 1);
+        store_raise_cache_bound(core->store, session->call.cache_bytes);
+    }
     timer_init(&session->timer, core->runtime, on_timer);
     return session;
 }

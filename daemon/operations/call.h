@@ -33,6 +33,7 @@ struct call {
     const struct call_events *events;
     struct task task;
     struct fetch_scope scope;
+    uint64_t cache_bytes;       // the most that it may put in the cache; 0 for the node's setting
     struct store_claim *claim;  // see call_claim
     struct block_writer writer; // for the claim
     struct fetcher *fetcher;    // see call_open_fetcher

@@ -22,7 +22,8 @@ static bool start_put(struct call *call, const json_t *arguments, struct error *
 
 static void finish_within_cache(struct call *call)
 {
-    const uint64_t cache_bytes = call->core->config->cache_bytes;
+    const uint64_t cache_bytes =
+        call->cache_bytes > 0 ? call->cache_bytes : call->core->config->cache_bytes;
     if (!field_is_true(call->arguments, "for_cache") ||
         store_claim_fits_cache(call_claim(call), cache_bytes)) {
         call_finish(call, NULL);

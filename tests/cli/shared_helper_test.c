@@ -125,3 +125,13 @@ Test(shared_helper, a_helper_under_a_lower_ulimit_is_outwaited)
     hold_helper("prlimit --fsize=4000000", "");
     run_failing(0, "lower ulimit", "blockfetch pin ls --timeout 100ms");
 }
+
+Test(shared_helper, each_command_has_its_own_cache_size)
+{
+    write_random_file("file", 4 * MIB, 1);
+    const pid_t small = hold_helper("", "--cache-size 1MiB");
+    run_ok("blockfetch cat --offline $(blockfetch put --no-pin file) | cmp - file");
+    finish(small, SIGKILL);
+    hold_helper("", "");
+    run_failing(5, "cache of 1.0 MiB", "blockfetch put --no-pin file --cache-size 1MiB");
+}
