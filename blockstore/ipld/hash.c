@@ -157,8 +157,12 @@ bool hash_by_name(const char *name, uint64_t *code, size_t *digest_length, struc
         *code = i < COUNT_OF(functions) ? functions[i].code
                                         : BLAKE2B_BASE + 1 + i - COUNT_OF(functions);
         *digest_length = usual_length(*code);
-        if (strcasecmp(name_of(*code).text, name) == 0)
-            return hash_check(*code, *digest_length, error);
+        if (strcasecmp(name_of(*code).text, name) != 0)
+            continue;
+        if (hash_check(*code, *digest_length, error))
+            return true;
+        error->status = STATUS_USAGE;
+        return false;
     }
     return FAIL(error, STATUS_USAGE, "\"%s\" is not a hash function, such as sha2-256", name);
 }

@@ -20,5 +20,6 @@ MUST_CHECK bool hash_check(uint64_t code, uint64_t digest_length, struct error *
 // For a function other than identity that passed hash_check. A shorter digest is a prefix of this.
 void hash_compute(uint64_t code, struct view data, uint8_t digest[static HASH_MAX_DIGEST_BYTES]);
 // Finds an accepted function by its multihash name, such as "sha2-256", and its usual length.
+// Fails with STATUS_USAGE.
 MUST_CHECK bool hash_by_name(const char *name, uint64_t *code, size_t *digest_length,
                              struct error *error);

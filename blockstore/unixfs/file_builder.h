@@ -1,5 +1,6 @@
-// Links a file's leaves into a balanced DAG: nodes filled from the left, all leaves at one depth.
-// It holds one unfinished node a level, whatever the file's size.
+// Links a file's leaves into a DAG, holding one unfinished node a level whatever the file's size.
+// Balanced: nodes are filled from the left, and all leaves lie at one depth. Trickle: a node has
+// leaves first, and then four subtrees of each depth from 1 up to one less than its own.
 #pragma once
 
 #include "blockstore/unixfs/leaf_batch.h"

@@ -1,10 +1,18 @@
 #include "blockstore/unixfs/import.h"
 
+#include <stdlib.h>
+
 struct imported import_hash(const struct import_profile *profile, uint64_t codec, struct view block,
                             uint64_t child_bytes)
 {
-    const uint8_t version = codec == CODEC_DAG_PB ? profile->cid_version : 1;
-    return (struct imported){ cid_of_sha2_256(version, codec, block), block.length + child_bytes };
+    struct cid_prefix prefix = profile->prefix;
+    prefix.codec = codec;
+    prefix.version |= codec != CODEC_DAG_PB;
+    struct imported imported = { .dag_bytes = block.length + child_bytes };
+    struct error error;
+    if (!cid_compute(prefix, block, &imported.cid, &error))
+        abort(); // import_profile_choose has checked the prefix
+    return imported;
 }
 
 bool import_emit(struct importer *importer, const struct cid *cid, struct view block,

@@ -1,18 +1,17 @@
 // The choices that decide what CID a file or directory gets.
 #pragma once
 
-#include "blockstore/ipld/block.h"
-
-enum { IMPORT_MAX_CHUNK_BYTES = BLOCK_MAX_BYTES - 256 }; // as in Kubo; the rest is for the envelope
+#include "blockstore/unixfs/chunker.h"
 
 // What is compared with 256 KiB to decide whether a directory is sharded.
 enum directory_measure { MEASURE_NAMES_AND_CIDS, MEASURE_BLOCK };
 
 struct import_profile {
     const char *name;
-    uint8_t cid_version;
-    bool raw_leaves; // a file of one chunk then has nowhere to keep its metadata
-    uint32_t chunk_bytes;
+    struct cid_prefix prefix; // of a dag-pb block
+    bool raw_leaves;          // a file of one chunk then has nowhere to keep its metadata
+    bool trickle;
+    struct chunker chunker;
     uint32_t max_links; // of a file's node
     enum directory_measure measure;
 };
@@ -20,7 +19,8 @@ struct import_profile {
 // The options of `ipfs add` as they were typed. All zeroes is none given.
 struct import_options {
     const char *profile; // one of IPIP-499
-    const char *cid_version, *chunker;
+    const char *cid_version, *chunker, *hash;
+    bool trickle;
     bool has_raw_leaves, raw_leaves;
     bool preserves_metadata;
 };

@@ -28,6 +28,7 @@ struct leaf_batch {
     struct buffer memory;
     struct span uncut; // the bytes after the last leaf
     uint64_t uncut_offset;
+    bool has_ended; // the file, with the uncut bytes
 };
 
 void leaf_batch_fini(struct leaf_batch *batch);

@@ -74,10 +74,8 @@ static bool read_prefix(const struct invocation *invocation, struct cid_prefix *
 {
     *prefix = (struct cid_prefix){ 1, CODEC_RAW, HASH_SHA2_256, SHA2_256_BYTES };
     const char *hash = option_value(invocation, "hash");
-    if (hash != NULL && !hash_by_name(hash, &prefix->hash, &prefix->digest_length, error)) {
-        error->status = STATUS_USAGE;
+    if (hash != NULL && !hash_by_name(hash, &prefix->hash, &prefix->digest_length, error))
         return FAIL_WITHIN(error, "--hash");
-    }
     const char *name = option_value(invocation, "codec");
     const struct codec *codec = codec_by_name(name != NULL ? name : "raw");
     if (codec == NULL || !codec->is_supported)
@@ -158,6 +156,7 @@ const struct command command_block_get = {
     .examples = "blockfetch block get CID > block.bin",
     .min_arguments = 1,
     .max_arguments = 1,
+    .needs = NEEDS_NETWORK,
     .run = run_get,
 };
 
@@ -168,11 +167,12 @@ const struct command command_block_stat = {
     .examples = "blockfetch block stat --offline CID",
     .min_arguments = 1,
     .max_arguments = 1,
+    .needs = NEEDS_NETWORK,
     .run = run_stat,
 };
 
 static const struct command_option put_options[] = {
-    { "codec", 0, "NAME", "raw, cbor, json, or dag-pb, -cbor, -json, -jose (raw)" },
+    { "codec", 0, "NAME", "raw, dag-pb, dag-cbor or the like (raw)" },
     { "hash", 0, "NAME", "blake3, sha3-512 or the like (sha2-256)" },
     { "pin", 0, NULL, "Pin it, with all that it links to" },
     PIN_OPTIONS,
@@ -188,5 +188,6 @@ const struct command command_block_put = {
                 "blockfetch block put --codec dag-json --pin node.json",
     .options = put_options,
     .max_arguments = 1,
+    .needs = NEEDS_REPOSITORY,
     .run = run_put,
 };

@@ -110,7 +110,7 @@ Test(put, wrong_options_are_usage_errors)
     static const char *const cases[][2] = {
         { "--profile v1", "use unixfs-v0-2015 or unixfs-v1-2025" },
         { "--cid-version 2", "0 or 1" },
-        { "--chunker rabin", "size-N" },
+        { "--chunker fastcdc", "size-N" },
         { "--chunker size-0", "size-N" },
         { "--chunker size-2096897", "from 1 to 2096896" },
         { "--raw-leaves --preserve-mode", "cannot go with" },

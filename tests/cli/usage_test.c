@@ -45,7 +45,7 @@ Test(usage, advice_is_given_only_where_it_fits)
     static const char *const cases[][2] = {
         { "put --only-hash f", "use --hash-only" },
         { "put --pin f", "it pins unless" },
-        { "put --trickle f", "no option --trickle (see blockfetch put --help)" },
+        { "put --to-files f", "no option --to-files (see blockfetch put --help)" },
         { "--update get", "a command's own options follow it" },
         { "--timout 1s get", "the nearest is --timeout" },
         { "rm x", "use pin rm" },

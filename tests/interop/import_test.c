@@ -66,6 +66,75 @@ Test(import_interop, files_of_every_boundary_size_in_the_2025_profile)
     check_sizes(MIB);
 }
 
+// Zeroes cut Rabin chunks at their least size, and another repeated byte at their greatest.
+static void make_mixed_file(void)
+{
+    write_random_file("noise", 3 * MIB, 3);
+    run_ok(
+        "{ cat noise; head -c 700000 /dev/zero; seq 200000; head -c 1200000 /dev/zero | tr '\\0' x;"
+        " cat noise; } >f");
+}
+
+Test(import_interop, chunks_cut_by_content_are_those_of_kubo)
+{
+    static const char *const chunkers[] = {
+        "buzhash",     "rabin",         "rabin-65535",
+        "rabin-65536", "rabin-1397931", "rabin-min:999-avg:4096-max:2096896",
+    };
+    static const size_t sizes[] = { 524289, 524288, 393217, 393216, 131073, 131072,
+                                    131071, 87382,  87381,  1,      0 };
+    use_profile(NULL);
+    make_mixed_file();
+    run_ok("mkdir d; head -c 30000 f >small");
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        run_ok("n=%zu; head -c $n f >d/noise-$n; head -c $n /dev/zero >d/zero-$n;"
+               "tr '\\0' x <d/zero-$n >d/x-$n",
+               sizes[i]);
+    run_ok("mv f d");
+    for (size_t i = 0; i < COUNT_OF(chunkers); i++)
+        assert_same_cid(sandbox_printf("--chunker=%s d", chunkers[i]));
+    assert_same_cid("--chunker=rabin-48 small");
+    assert_same_cid("--chunker=rabin-16-17-18 --trickle - <small");
+    use_profile(V1);
+    assert_same_cid("--chunker=buzhash d");
+    assert_same_cid("--chunker=rabin --trickle d");
+}
+
+// A depth is full at 174 leaves, at five times that, at 25 times, and so on.
+Test(import_interop, trickle_dags_of_every_depth_are_those_of_kubo)
+{
+    write_random_file("f", 30000, 1);
+    run_ok("mkdir d; for n in 0 1 2 174 175 348 349 870 871 1024 1025 1741 4350 4351 5121; do"
+           " head -c $n f >d/$n; done");
+    use_profile(NULL);
+    assert_same_cid("--trickle --chunker=size-1 d");
+    assert_same_cid("--trickle --raw-leaves d");
+    assert_same_cid("--trickle --preserve-mode --preserve-mtime d");
+    use_profile(V1);
+    assert_same_cid("--trickle --chunker=size-1 d");
+}
+
+Test(import_interop, verify_and_update_know_the_leaves_of_any_layout_and_hash)
+{
+    static const char *const options[] = { "--chunker=buzhash --trickle",
+                                           "--chunker=rabin --hash=blake3",
+                                           "--trickle --hash=keccak-256 --raw-leaves=false" };
+    make_mixed_file();
+    const struct test_node seeder = blockfetch_start("seeder", "");
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        const char *cid = run_ok("%s put %s f", seeder.cli, options[i]);
+        const char *ref = sandbox_printf("--repo repo-%zu --peer %s %s", i, seeder.address, cid);
+        const uint64_t served_before = status_figure(&seeder, "served_bytes");
+        run_ok("blockfetch verify %s f; cp f copy; printf changed | dd of=copy bs=1 seek=5000000 "
+               "conv=notrunc",
+               ref);
+        run_failing(4, "", "blockfetch verify %s copy", ref);
+        run_ok("blockfetch get --update %s -o copy; cmp f copy", ref);
+        cr_assert_lt(status_figure(&seeder, "served_bytes") - served_before, 2 * MIB, "%s",
+                     options[i]);
+    }
+}
+
 static void make_sample_tree(void)
 {
     run_ok("mkdir -p d/{empty,sub/deep,.hid} && echo text | tee d/{a,B,é,.dot,sub/x.tmp,.hid/y} && "
@@ -85,6 +154,10 @@ Test(import_interop, each_option_means_what_it_means_to_kubo)
         "--raw-leaves d",
         "--chunker=size-1000 d",
         "--chunker=size-2096896 d",
+        "--hash=blake3 -w d",
+        "--hash=blake2b-256 --raw-leaves=false d",
+        "--hash=sha2-512 --preserve-mtime d",
+        "--hash=sha2-256 d",
         "--preserve-mode d",
         "--preserve-mtime d",
         "--preserve-mode --preserve-mtime --cid-version=1 -w d",
@@ -111,8 +184,10 @@ Test(import_interop, each_option_means_what_it_means_to_kubo)
 
     use_profile(V0);
     assert_same_cid("--cid-version=1 d");
+    assert_same_cid("--cid-version=1 --hash=blake3 d");
     use_profile(V1);
     assert_same_cid("--cid-version=0 d");
+    assert_same_cid("--hash=sha3-256 d");
     assert_same_cid("--chunker=size-1000 -w d");
     assert_same_cid_as("--preserve-mtime d", "--preserve-mtime --raw-leaves=false d");
 }

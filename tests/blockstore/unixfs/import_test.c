@@ -15,6 +15,7 @@
 
 static struct importer importer;
 static struct leaf_batch batch;
+static size_t piece_bytes = 100003;
 static struct error error;
 
 static void clean_up(void)
@@ -59,7 +60,7 @@ static bool import_input(struct input *input, struct imported *root)
     for (leaf_batch_start(&batch, &importer.profile, NO_METADATA);;
          leaf_batch_follow(&batch, &batch)) {
         for (struct span room; (room = leaf_batch_room(&batch)).length > 0;) {
-            const size_t length = read_input(input, room.data, MIN(room.length, 100003));
+            const size_t length = read_input(input, room.data, MIN(room.length, piece_bytes));
             leaf_batch_fill(&batch, length, input->left == 0);
         }
         for (size_t i = 0; imported && i < batch.count; i++) {
@@ -206,7 +207,7 @@ static struct subtree check_file(const struct memory_blocks *blocks, const struc
             (struct subtree){ tree.dag_bytes + child.dag_bytes, child.height + 1, child.is_full };
     }
     cr_assert_eq(node.file_size, content->length - start);
-    tree.is_full &= tree.height == 0 ? node.data.length == importer.profile.chunk_bytes
+    tree.is_full &= tree.height == 0 ? node.data.length == importer.profile.chunker.max_bytes
                                      : outer.link_count == importer.profile.max_links;
     return tree;
 }
@@ -214,7 +215,7 @@ static struct subtree check_file(const struct memory_blocks *blocks, const struc
 Test(unixfs_import, a_file_of_any_size_is_balanced_and_reads_back)
 {
     use_profile(V0);
-    importer.profile.chunk_bytes = 2;
+    cr_assert(chunker_parse("size-2", &importer.profile.chunker, &error));
     importer.profile.max_links = 3;
     struct buffer original = { 0 };
     for (unsigned size = 0, height = 0, capacity = 2; size < 170; size++) {
@@ -234,6 +235,58 @@ Test(unixfs_import, a_file_of_any_size_is_balanced_and_reads_back)
         memory_blocks_free(blocks);
     }
     buffer_fini(&original);
+}
+
+Test(unixfs_import, the_pieces_in_which_bytes_are_pushed_do_not_move_a_cut)
+{
+    static const char *const chunkers[] = { "size-1000", "buzhash", "rabin", "rabin-16-512-99999" };
+    static const size_t pieces[] = { 13, 4097, 2 * MIB };
+    use_profile(V0);
+    for (size_t i = 0; i < COUNT_OF(chunkers); i++) {
+        cr_assert(chunker_parse(chunkers[i], &importer.profile.chunker, &error));
+        const struct cid_text expected =
+            cid_format((struct cid[]){ file_of(key_stream("", 3 * MIB)).cid });
+        for (size_t j = 0; j < COUNT_OF(pieces); j++) {
+            piece_bytes = pieces[j];
+            assert_cid(file_of(key_stream("", 3 * MIB)), expected.text);
+        }
+    }
+}
+
+Test(unixfs_import, options_that_kubo_refuses_or_mishandles_are_refused)
+{
+    static const char *const chunkers[] = {
+        "",
+        "size",
+        "size-",
+        "size-0",
+        "size-2096897",
+        "size-1-2",
+        "buzhash-1",
+        "rabin-",
+        "rabin-47",
+        "rabin-1397932",
+        "rabin-16-32",
+        "rabin-15-32-64",
+        "rabin-32-32-64",
+        "rabin-16-64-64",
+        "rabin-16-32-2096897",
+        "rabin-avg:16-32-64",
+        "rabin-16-32-64-128",
+        "fastcdc",
+    };
+    for (size_t i = 0; i < COUNT_OF(chunkers); i++) {
+        cr_assert_not(chunker_parse(chunkers[i], &importer.profile.chunker, &error), "%s",
+                      chunkers[i]);
+        cr_assert_eq(error.status, STATUS_USAGE);
+    }
+    static const struct import_options others[] = { { .hash = "sha1" },
+                                                    { .hash = "identity" },
+                                                    { .hash = "blake3", .cid_version = "0" } };
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        cr_assert_not(import_profile_choose(&others[i], &importer.profile, &error));
+        cr_assert_eq(error.status, STATUS_USAGE);
+    }
 }
 
 static uint64_t puts_until_failure;
@@ -259,7 +312,7 @@ static struct directory_builder many_entries(const struct imported *child)
 Test(unixfs_import, a_failure_of_the_sink_at_any_block_ends_the_import)
 {
     use_profile(V0);
-    importer.profile.chunk_bytes = 1;
+    cr_assert(chunker_parse("size-1", &importer.profile.chunker, &error));
     importer.profile.max_links = 2;
     struct imported root = file_of(text("x"));
     struct directory_builder builder = many_entries(&root);
