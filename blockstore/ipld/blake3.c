@@ -117,7 +117,7 @@ INLINE void compress_inline(const struct blake3_nodes *nodes, uint8_t *out)
     for (size_t offset = 0; offset == 0 || offset < nodes->bytes_each; offset += BLOCK_BYTES) {
         const bool is_last = offset + BLOCK_BYTES >= nodes->bytes_each;
         lanes message[16];
-        lanes state[16];
+        lanes state[16] = { 0 };
         load_message(nodes, offset, message);
 #pragma GCC unroll 16
         for (size_t i = 0; i < 12; i++)
