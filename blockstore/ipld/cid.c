@@ -152,6 +152,11 @@ bool cid_equal(const struct cid *a, const struct cid *b)
     return view_equal(cid_bytes(a), cid_bytes(b));
 }
 
+bool cid_names_same_node(const struct cid *a, const struct cid *b)
+{
+    return a->codec == b->codec && view_equal(cid_multihash(a), cid_multihash(b));
+}
+
 struct cid_prefix cid_prefix_of(const struct cid *cid)
 {
     return (struct cid_prefix){ cid->version, cid->codec, cid->hash, cid_digest(cid).length };

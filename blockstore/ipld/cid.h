@@ -46,6 +46,8 @@ bool cid_matches(const struct cid *cid, struct view data);
 bool cid_known_data(const struct cid *cid, struct view *data);
 
 bool cid_equal(const struct cid *a, const struct cid *b);
+// Also if they are of different versions.
+bool cid_names_same_node(const struct cid *a, const struct cid *b);
 struct cid_prefix cid_prefix_of(const struct cid *cid);
 struct view cid_bytes(const struct cid *cid);
 struct view cid_multihash(const struct cid *cid);

@@ -38,3 +38,11 @@ const struct codec *codec_by_name(const char *name)
             return &codecs[i];
     return NULL;
 }
+
+bool codec_parse(const char *name, uint64_t *code, struct error *error)
+{
+    const struct codec *codec = codec_by_name(name);
+    *code = codec != NULL ? codec->code : 0;
+    return codec != NULL ||
+           FAIL(error, STATUS_USAGE, "blockfetch does not know the codec \"%s\"", name);
+}

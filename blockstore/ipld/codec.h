@@ -1,7 +1,8 @@
 // The multicodecs (https://github.com/multiformats/multicodec) that we know by name.
 #pragma once
 
-#include <stdbool.h>
+#include "runtime/base/error.h"
+
 #include <stdint.h>
 
 enum {
@@ -24,3 +25,5 @@ struct codec {
 // Both give NULL for one that we do not know.
 const struct codec *codec_by_code(uint64_t code);
 const struct codec *codec_by_name(const char *name);
+// The same for what a user gave. Fails with STATUS_USAGE.
+MUST_CHECK bool codec_parse(const char *name, uint64_t *code, struct error *error);

@@ -2,10 +2,10 @@
 #include "blockstore/unixfs/ref.h"
 
 #include "runtime/base/memory.h"
+#include "runtime/base/percent.h"
 #include "runtime/base/text.h"
 
 #include <ctype.h>
-#include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,18 +38,6 @@ static struct view take_field(struct view *text, const char *separator)
 }
 
 // A percent sign without two hex digits stays, as it does in a browser.
-static void percent_decode(struct view text, struct buffer *out)
-{
-    for (size_t i = 0; i < text.length; i++) {
-        uint8_t byte = text.data[i];
-        if (byte == '%' && text.length - i > 2 && isxdigit(text.data[i + 1]) &&
-            isxdigit(text.data[i + 2]) &&
-            sodium_hex2bin(&byte, 1, (const char *)text.data + i + 1, 2, NULL, NULL, NULL) == 0)
-            i += 2;
-        buffer_append_byte(out, byte);
-    }
-}
-
 static bool add_step(struct string_list *path, struct view step, struct error *error)
 {
     if (memchr(step.data, '/', step.length) != NULL || memchr(step.data, 0, step.length) != NULL)

@@ -33,5 +33,10 @@ struct car_plan {
 // It gives nothing, not even the header, until it has its first block.
 struct byte_stream *car_stream_new(struct block_source *source, const struct car_plan *plan);
 
-// The archive has one top entry, named by the CID.
-struct byte_stream *tar_stream_new(struct block_source *source, const struct cid *root);
+struct tar_options {
+    const char *name;      // of the one top entry; NULL for the CID
+    int64_t default_mtime; // of entries that store none
+};
+
+struct byte_stream *tar_stream_new(struct block_source *source, const struct cid *root,
+                                   struct tar_options options);

@@ -1,5 +1,5 @@
 // GNU's tar format, which takes names of any length and any bytes, and sizes over 8 GiB. The same
-// CID always gives the same archive.
+// CID and options always give the same archive.
 #include "blockstore/unixfs/streams.h"
 
 #include <stdlib.h>
@@ -18,6 +18,7 @@ struct tar_stream {
     struct byte_stream stream;
     struct reader *reader;
     struct buffer records, path;
+    int64_t default_mtime;
     bool has_ended;
 };
 
@@ -94,7 +95,8 @@ static bool append_entry(struct tar_stream *tar, const struct read_item *item, s
     const struct unixfs_metadata *metadata = &entry->metadata;
     append_header(
         &tar->records, header, metadata->has_mode ? metadata->mode & 0777 : kinds[entry->type].mode,
-        entry->type == ENTRY_FILE ? entry->size : 0, (uint64_t)MAX(metadata->mtime_seconds, 0));
+        entry->type == ENTRY_FILE ? entry->size : 0,
+        (uint64_t)MAX(metadata->has_mtime ? metadata->mtime_seconds : tar->default_mtime, 0));
     return true;
 }
 
@@ -133,14 +135,17 @@ static void free_stream(struct byte_stream *stream)
     free(tar);
 }
 
-struct byte_stream *tar_stream_new(struct block_source *source, const struct cid *root)
+struct byte_stream *tar_stream_new(struct block_source *source, const struct cid *root,
+                                   struct tar_options options)
 {
     const struct cid_text name = cid_format(root);
-    const struct read_options options = {
-        .name = name.text, .ordered = true, .contents = true, .levels = READ_ALL_LEVELS
-    };
+    const struct read_options reading = { .name = options.name != NULL ? options.name : name.text,
+                                          .ordered = true,
+                                          .contents = true,
+                                          .levels = READ_ALL_LEVELS };
     struct tar_stream *tar = NEW(struct tar_stream);
     tar->stream = (struct byte_stream){ next_piece, free_stream };
-    tar->reader = reader_new(source, root, &options);
+    tar->reader = reader_new(source, root, &reading);
+    tar->default_mtime = options.default_mtime;
     return &tar->stream;
 }

@@ -52,6 +52,8 @@ static void print_network(const json_t *status)
                             "DHT (see --announce)");
     if (field_text(status, "gateway")[0] != '\0')
         output_result(NULL, "gateway     %s", field_text(status, "gateway"));
+    if (field_text(status, "api")[0] != '\0')
+        output_result(NULL, "api         %s", field_text(status, "api"));
     output_result(NULL,
                   "dht         %" PRIu64 " public and %" PRIu64 " LAN peers, %" PRIu64
                   " announced, %" PRIu64 " waiting",

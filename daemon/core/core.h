@@ -15,7 +15,10 @@ struct core {
     struct store *store;
     struct exchange *exchange;
     struct jobs *jobs;
-    const char *gateway_url; // NULL unless a daemon has the http setting
+    struct list upload_holds;
+    uint64_t last_request_ms; // to the pinning service
+    const char *api_address;  // NULL unless a daemon has the api setting
+    const char *gateway_url;  // NULL unless a daemon has the http setting
 };
 
 // "public" or "private", which a swarm key makes it whatever the setting.

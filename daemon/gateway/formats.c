@@ -285,7 +285,8 @@ void respond_with_tar(const struct resolved_content *resolved)
         return;
     describe_download(resolved, formats[FORMAT_TAR].media_type, "attachment",
                       label_of("", cid, ".tar").text);
-    resolved->request->response.body = tar_stream_new(resolved->source, cid);
+    resolved->request->response.body =
+        tar_stream_new(resolved->source, cid, (struct tar_options){ 0 });
 }
 
 // An entity of one block, like a range outside the file, is the same as its block.

@@ -2,7 +2,6 @@
 
 #include "runtime/base/text.h"
 
-#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -31,19 +30,6 @@ void response_header_printf(struct server_response *response, const char *name, 
     vsnprintf(value, sizeof value, format, arguments);
     va_end(arguments);
     response_header(response, name, value);
-}
-
-void percent_encode(struct buffer *out, struct view raw)
-{
-    static const char hex[] = "0123456789ABCDEF";
-    for (size_t i = 0; i < raw.length; i++) {
-        const uint8_t byte = raw.data[i];
-        const char escaped[] = { '%', hex[byte >> 4], hex[byte & 15] };
-        if (isalnum(byte) || (byte != 0 && strchr("-._~", byte) != NULL))
-            buffer_append_byte(out, byte);
-        else
-            buffer_append(out, view_of(escaped, sizeof escaped));
-    }
 }
 
 // RFC 6266: once in ASCII, with an underscore for every other character, and once in full.

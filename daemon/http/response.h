@@ -2,6 +2,7 @@
 #pragma once
 
 #include "blockstore/unixfs/streams.h"
+#include "runtime/base/percent.h"
 #include "runtime/net/http_status.h"
 
 #define RESPONSE_SIZE_UNKNOWN UINT64_MAX
@@ -33,6 +34,3 @@ PRINTF_LIKE(3)
 void response_message(struct server_response *response, enum http_status status, const char *format,
                       ...);
 void response_redirect(struct server_response *response, const char *location);
-
-// Appends `raw` in a form that is safe in any part of a URL, a header or an HTML attribute.
-void percent_encode(struct buffer *out, struct view raw);

@@ -5,7 +5,6 @@
 #include "daemon/http/server.h"
 
 #include "daemon/http/libmicrohttpd.h"
-#include "exchange/p2p/address/multiaddr.h"
 #include "runtime/base/log.h"
 #include "runtime/base/text.h"
 #include "runtime/net/acceptor.h"
@@ -67,8 +66,9 @@ struct transaction {
         STAGE_SENT_ALL,
         STAGE_BROKEN
     } stage;
-    bool is_framed; // the client can tell a short body from a whole one
-    bool has_moved; // since the last check
+    bool awaits_body; // the library sends no response before the end of it
+    bool is_framed;   // the client can tell a short body from a whole one
+    bool has_moved;   // since the last check
     unsigned host_lines;
     char *url_host; // of a target that is a whole URL
     struct buffer lists[COUNT_OF(list_headers)];
@@ -147,9 +147,10 @@ static void call_handler(struct transaction *transaction)
 static void on_wake(struct task *task)
 {
     struct transaction *transaction = CONTAINER_OF(task, struct transaction, request.task);
-    if (transaction->stage == STAGE_HANDLING)
+    const bool has_unread_body = transaction->awaits_body && transaction->link.list != NULL;
+    if (transaction->stage == STAGE_HANDLING && !has_unread_body)
         call_handler(transaction);
-    if (transaction->stage != STAGE_HANDLING)
+    if (transaction->stage != STAGE_HANDLING || has_unread_body)
         resume(transaction);
 }
 
@@ -255,28 +256,73 @@ static enum MHD_Result send_response(struct transaction *transaction, const char
     return result;
 }
 
+static void start_handling(struct transaction *transaction, const char *version)
+{
+    list_remove(&transaction->client->link);
+    read_headers(transaction, version);
+    transaction->request.has_whole_body = !transaction->awaits_body;
+    transaction->stage = STAGE_HANDLING;
+    call_handler(transaction);
+}
+
+static bool announces_body(const struct server_request *request)
+{
+    const char *length = request_header(request, "Content-Length");
+    return request_header(request, "Transfer-Encoding") != NULL ||
+           (length != NULL && strcmp(length, "0") != 0);
+}
+
+static enum MHD_Result start_body(struct transaction *transaction, const char *version)
+{
+    transaction->awaits_body = true;
+    start_handling(transaction, version);
+    const enum http_status status = transaction->request.response.status;
+    return status == HTTP_UNAUTHORIZED || status == HTTP_FORBIDDEN
+               ? send_response(transaction, version)
+               : MHD_YES;
+}
+
+// Returns how many bytes are left.
+static size_t offer_body(struct transaction *transaction, struct view bytes)
+{
+    if (transaction->stage != STAGE_HANDLING)
+        return 0;
+    transaction->request.body = bytes;
+    call_handler(transaction);
+    const size_t left = transaction->stage == STAGE_HANDLING ? transaction->request.body.length : 0;
+    transaction->request.body.length = 0;
+    if (left > 0)
+        suspend(transaction);
+    return left;
+}
+
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *url,
                                   const char *method, const char *version, const char *upload,
                                   size_t *upload_bytes, void **state)
 {
-    (void)context, (void)connection, (void)url, (void)upload;
+    (void)context, (void)connection, (void)url;
     struct transaction *transaction = *state;
     transaction->request.method = method;
     if (transaction->stage == STAGE_NEW) {
         // A response to this first call closes the connection, which suits only an unwanted upload.
         transaction->stage = STAGE_READING;
+        if (transaction->server->options.takes_bodies)
+            return announces_body(&transaction->request) ? start_body(transaction, version)
+                                                         : MHD_YES;
         if (strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0)
             return MHD_YES;
     }
     if (*upload_bytes > 0) {
-        *upload_bytes = 0;
-        return MHD_YES;
+        *upload_bytes = offer_body(transaction, view_of(upload, *upload_bytes));
+        return transaction->stage != STAGE_BROKEN ? MHD_YES : MHD_NO;
     }
     if (transaction->stage == STAGE_READING) {
-        list_remove(&transaction->client->link);
-        read_headers(transaction, version);
-        transaction->stage = STAGE_HANDLING;
-        call_handler(transaction);
+        start_handling(transaction, version);
+    } else if (transaction->awaits_body) {
+        transaction->awaits_body = false;
+        transaction->request.has_whole_body = true;
+        if (transaction->stage == STAGE_HANDLING)
+            call_handler(transaction);
     }
     if (transaction->stage != STAGE_HANDLING)
         return transaction->stage == STAGE_READY ? send_response(transaction, version) : MHD_NO;
@@ -452,8 +498,9 @@ static int listen_at(struct sockaddr_storage address, uint16_t *port, struct err
         error_prefix(error, "listen");
         return -1;
     }
-    *port = ntohs(address.ss_family == AF_INET ? ((struct sockaddr_in *)&address)->sin_port
-                                               : ((struct sockaddr_in6 *)&address)->sin6_port);
+    if (address.ss_family != AF_UNIX)
+        *port = ntohs(address.ss_family == AF_INET ? ((struct sockaddr_in *)&address)->sin_port
+                                                   : ((struct sockaddr_in6 *)&address)->sin6_port);
     return fd;
 }
 

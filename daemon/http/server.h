@@ -15,6 +15,10 @@ struct server_request {
     const char *target; // the path and the query, still percent-encoded
     const char *host; // from a target that is a whole URL, or else from Host; NULL if there is none
     bool lacks_one_host; // it has several Host lines, or none where HTTP/1.1 needs one
+    // With `takes_bodies`: what has come since the handler last took all. It takes from the front,
+    // and while it leaves any, no more is read. The bytes are valid until it returns.
+    struct view body;
+    bool has_whole_body;
     struct server_response response;
     void *state; // the handler's
 };
@@ -24,7 +28,10 @@ const char *request_header(const struct server_request *request, const char *nam
 const char *request_argument(const struct server_request *request, const char *name);
 
 struct server_options {
-    struct sockaddr_storage address;
+    struct sockaddr_storage address; // IP or Unix
+    // The handler is first called once the headers have come. What it has not taken of the body
+    // when its response is ready is read and dropped, unless that response is a 401 or 403.
+    bool takes_bodies;
     unsigned max_connections_per_address; // 0 for no limit
     uint64_t
         timeout_ms; // for a whole request to arrive, and for a client to take more of a response

@@ -1,5 +1,13 @@
 // "gc": empties the cache.
+#include "daemon/core/upload_hold.h"
 #include "daemon/operations/operations.h"
+
+static bool start(struct call *call, const json_t *arguments, struct error *error)
+{
+    (void)arguments, (void)error;
+    upload_holds_release(call->core);
+    return true;
+}
 
 static void step(struct call *call)
 {
@@ -17,4 +25,4 @@ static void step(struct call *call)
         call_set_progress(call, figures);
 }
 
-const struct operation operation_gc = { "gc", 0, NULL, step, NULL };
+const struct operation operation_gc = { "gc", 0, start, step, NULL };

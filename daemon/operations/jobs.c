@@ -29,8 +29,7 @@ static void note_outcome(struct job_watcher *watcher, struct job *job)
     task_wake(&adding->call->task);
 }
 
-// What this daemon rules out stays ruled out if the next one allows it.
-static json_t *lasting_scope(const struct call *call)
+json_t *call_lasting_scope(const struct call *call)
 {
     struct fetch_scope allowed;
     fetch_scope_copy(&allowed, &call->scope);
@@ -51,7 +50,7 @@ static bool start_adding(struct call *call, const json_t *arguments, struct erro
                     jobs_check_room(jobs, json_array_size(pins), error);
     *adding =
         (struct adding){ .watcher.saved = note_outcome, .call = call, .outcomes = json_array() };
-    json_t *scope = lasting_scope(call);
+    json_t *scope = call_lasting_scope(call);
     for (size_t i = 0; is_valid && i < json_array_size(pins); i++) {
         struct pinner_options options;
         is_valid = pinner_options_of_json(json_array_get(pins, i), &options, error);

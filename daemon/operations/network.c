@@ -59,9 +59,10 @@ static void on_dialled(void *context, const struct error *error)
             call_fail(call, error);
         return;
     }
-    exchange_keep_peer(call->core->exchange, address_asked(call));
-    call_finish(call, json_pack("{ss sb}", "id", peer_id_format(&named->id).text, "kept",
-                                call->core->is_daemon));
+    const bool keeps = call->core->is_daemon && !field_is_true(call->arguments, "once");
+    if (keeps)
+        exchange_keep_peer(call->core->exchange, address_asked(call));
+    call_finish(call, json_pack("{ss sb}", "id", peer_id_format(&named->id).text, "kept", keeps));
 }
 
 static void dial_each(void *context, const struct multiaddr *address, const struct peer_id *ids,

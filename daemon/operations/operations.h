@@ -10,4 +10,10 @@ extern const struct operation operation_add_jobs, operation_jobs, operation_awai
 extern const struct operation operation_status, operation_peers;
 extern const struct operation operation_connect, operation_providers, operation_resolve_name;
 
+// For the pinning service alone, and so not to be found by name.
+extern const struct operation operation_set_pin_request;
+
+// For a job: what this daemon rules out stays ruled out if the next one allows it.
+json_t *call_lasting_scope(const struct call *call);
+
 const struct operation *operation_find(const char *name);

@@ -23,6 +23,8 @@ static void report_status(struct call *call)
                             json_string(peer_id_format(host_id(exchange->host)).text));
     if (core->gateway_url != NULL)
         json_object_set_new(status, "gateway", json_string(core->gateway_url));
+    if (core->api_address != NULL)
+        json_object_set_new(status, "api", text_to_json(view_of_string(core->api_address)));
     figures_each(core, add_figure, status);
     call_finish(call, status);
 }

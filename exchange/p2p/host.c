@@ -64,6 +64,11 @@ struct dns *host_dns(const struct host *host)
     return host->dns;
 }
 
+const struct list *host_handlers(const struct host *host)
+{
+    return &host->handlers;
+}
+
 void host_handle(struct host *host, struct protocol_handler *handler)
 {
     list_append(&host->handlers, &handler->link);

@@ -126,6 +126,7 @@ struct protocol_handler {
 
 // Accepts the protocol and lists it in identify.
 void host_handle(struct host *host, struct protocol_handler *handler);
+const struct list *host_handlers(const struct host *host);
 void stream_attach(struct stream *stream, const struct stream_events *events, void *context);
 
 // Proposes the protocols in order; the array is static and ends with NULL. Returns NULL if the peer

@@ -3,8 +3,10 @@
 #include "runtime/base/text.h"
 
 #include <arpa/inet.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/un.h>
 
 struct view host_port_split(const char *text, const char **port)
 {
@@ -40,4 +42,29 @@ bool listen_address_parse(const char *text, struct sockaddr_storage *address, st
                 "cannot listen on \"%s\": use 127.0.0.1:8080, [::1]:8080, localhost:8080 or the "
                 "like",
                 text);
+}
+
+bool api_address_parse(const char *text, struct sockaddr_storage *address, struct error *error)
+{
+    char version[2];
+    char ip[INET6_ADDRSTRLEN];
+    int port_at = 0;
+    if (sscanf(text, "/ip%1[46]/%45[^/]/tcp/%n", version, ip, &port_at) == 2 && port_at > 0) {
+        char joined[sizeof ip + sizeof "[]:65535+"];
+        snprintf(joined, sizeof joined, version[0] == '4' ? "%s:%.6s" : "[%s]:%.6s", ip,
+                 text + port_at);
+        return listen_address_parse(joined, address, error);
+    }
+    if (strncmp(text, "/unix/", strlen("/unix/")) != 0)
+        return listen_address_parse(text, address, error) ||
+               FAIL(error, STATUS_USAGE,
+                    "cannot listen on \"%s\": use 127.0.0.1:5001, /unix/run/api.sock or the like",
+                    text);
+    struct sockaddr_un *local = (struct sockaddr_un *)address;
+    const char *path = text + strlen("/unix") + (text[strlen("/unix/")] == '/');
+    *local = (struct sockaddr_un){ .sun_family = AF_UNIX };
+    return (size_t)snprintf(local->sun_path, sizeof local->sun_path, "%s", path) <
+               sizeof local->sun_path ||
+           FAIL(error, STATUS_USAGE, "a socket's path may have %zu bytes",
+                sizeof local->sun_path - 1);
 }

@@ -12,3 +12,6 @@ MUST_CHECK bool host_to_socket(struct view host, uint16_t port, struct sockaddr_
 // "IPv4:PORT", "[IPv6]:PORT" or "localhost:PORT". Fails with STATUS_USAGE.
 MUST_CHECK bool listen_address_parse(const char *text, struct sockaddr_storage *address,
                                      struct error *error);
+// The same, or "/unix/PATH", or TCP as a multiaddr.
+MUST_CHECK bool api_address_parse(const char *text, struct sockaddr_storage *address,
+                                  struct error *error);
