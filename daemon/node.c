@@ -4,6 +4,7 @@
 #include "daemon/control/server.h"
 #include "daemon/core/heap_trimmer.h"
 #include "daemon/core/jobs.h"
+#include "daemon/core/publisher.h"
 #include "daemon/gateway/gateway.h"
 #include "runtime/async/loop.h"
 #include "runtime/base/file.h"
@@ -137,6 +138,8 @@ static void node_close(struct node *node)
         control_close(node->control);
     if (node->gateway != NULL)
         gateway_close(node->gateway);
+    if (core->publisher != NULL)
+        publisher_close(core->publisher);
     if (core->jobs != NULL)
         jobs_close(core->jobs);
     if (core->exchange != NULL)
@@ -199,6 +202,7 @@ struct node *node_open(const struct config *config, const struct repository *rep
         node_close(node);
         return NULL;
     }
+    core->publisher = publisher_open(core);
     repository_declare_ready(repository, is_daemon);
     return node;
 }

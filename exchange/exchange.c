@@ -118,6 +118,7 @@ void exchange_settle_scope(const struct exchange *exchange, struct fetch_scope *
     // A name tells as much as a CID, so --peer and --gateway keep it from everyone else too.
     scope->routing.only_named = scope->exclusive;
     scope->routing.gateways = &scope->gateways;
+    scope->routing.peers = &scope->peers;
     if (exchange->has_swarm_key)
         scope->routing.public_network = false;
     if (!exchange->is_daemon)

@@ -118,6 +118,7 @@ static void print_program(void)
          "\nFiles:\n"
          "  REPO/blockfetch.conf      Settings; the system service's is in /etc\n"
          "  REPO/identity             The node's private key\n"
+         "  REPO/keys/                The private keys and records of IPNS names\n"
          "  REPO/swarm.key            If present, only its holders can connect\n"
          "  REPO/store/, REPO/run/    Blocks and pins; locks and the control socket\n"
          "  .OUT.blockfetch-part      An unfinished output, from which `get` resumes");

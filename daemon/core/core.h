@@ -15,6 +15,7 @@ struct core {
     struct store *store;
     struct exchange *exchange;
     struct jobs *jobs;
+    struct publisher *publisher;
     struct list upload_holds;
     uint64_t last_request_ms; // to the pinning service
     const char *api_address;  // NULL unless a daemon has the api setting

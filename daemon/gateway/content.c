@@ -68,8 +68,9 @@ static void end_search(struct content_request *content, const struct error *erro
     task_wake(&content->request->task);
 }
 
-static void on_name(void *context, const char *path, const struct error *error)
+static void on_name(void *context, const char *path, uint64_t ttl_ms, const struct error *error)
 {
+    (void)ttl_ms;
     struct content_request *content = context;
     if (path != NULL) {
         ttl_cache_add(&content->service->names, view_of_string(content->query.ref.name),
@@ -79,8 +80,9 @@ static void on_name(void *context, const char *path, const struct error *error)
     end_search(content, error);
 }
 
-static void on_record(void *context, struct view record, const struct error *error)
+static void on_record(void *context, struct view record, uint64_t ttl_ms, const struct error *error)
 {
+    (void)ttl_ms;
     struct content_request *content = context;
     buffer_append(&content->record, record);
     end_search(content, error);

@@ -20,14 +20,20 @@ struct network_query {
     struct call *call;
 };
 
+bool operation_network_scope(const struct call *call, struct fetch_scope *scope,
+                             struct error *error)
+{
+    fetch_scope_copy(scope, &call->scope);
+    exchange_settle_scope(call->core->exchange, scope);
+    return !scope->offline ||
+           FAIL(error, STATUS_NOT_FOUND, "that needs the network, which --offline rules out");
+}
+
 static bool complete_scope(struct call *call, struct error *error)
 {
     struct network_query *query = call->state;
     query->call = call;
-    fetch_scope_copy(&query->scope, &call->scope);
-    exchange_settle_scope(call->core->exchange, &query->scope);
-    return !query->scope.offline ||
-           FAIL(error, STATUS_NOT_FOUND, "that needs the network, which --offline rules out");
+    return operation_network_scope(call, &query->scope, error);
 }
 
 static void fini(struct call *call)
@@ -150,8 +156,9 @@ static bool start_providers(struct call *call, const json_t *arguments, struct e
 const struct operation operation_providers = { "providers", sizeof(struct network_query),
                                                start_providers, NULL, fini };
 
-static void on_resolved(void *context, const char *path, const struct error *error)
+static void on_resolved(void *context, const char *path, uint64_t ttl_ms, const struct error *error)
 {
+    (void)ttl_ms;
     struct network_query *query = context;
     query->search = NULL;
     if (path == NULL)

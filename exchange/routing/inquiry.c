@@ -31,6 +31,7 @@ struct search_question search_question_copy(const struct search_question *questi
 void inquiry_free(struct inquiry *inquiry)
 {
     dht_lookup_cancel(inquiry->lookup);
+    dht_put_cancel(inquiry->put);
     router_cancel(inquiry->query);
     timer_stop(&inquiry->backoff);
     list_remove(&inquiry->link);
@@ -43,6 +44,7 @@ void inquiry_free(struct inquiry *inquiry)
 static void end_try(struct inquiry *inquiry, bool was_answered)
 {
     inquiry->lookup = NULL;
+    inquiry->put = NULL;
     inquiry->query = NULL;
     inquiry->was_answered |= was_answered;
     task_wake(&inquiry->search->task);
@@ -70,12 +72,22 @@ static bool on_dht_reply(void *context, const struct dht_message *reply, enum re
     return goes_on;
 }
 
-static void on_lookup_ended(void *context, const struct dht_lookup_result *result)
+static void on_stored(void *inquiry)
+{
+    ((struct inquiry *)inquiry)->search->peers_answered++;
+}
+
+static void on_dht_ended(void *context, size_t answers, const struct error *error)
 {
     struct inquiry *inquiry = context;
-    if (result->error != NULL)
-        inquiry->search->silence = *result->error;
-    end_try(inquiry, result->count > 0);
+    if (error != NULL)
+        inquiry->search->silence = *error;
+    end_try(inquiry, answers > 0);
+}
+
+static void on_lookup_ended(void *inquiry, const struct dht_lookup_result *result)
+{
+    on_dht_ended(inquiry, result->count, result->error);
 }
 
 static void on_router_peer(void *context, const struct router_peer *peer)
@@ -140,10 +152,16 @@ static void on_router_ended(void *context, const struct error *error, uint64_t r
 static void start_try(struct inquiry *inquiry)
 {
     static const struct dht_lookup_events of_dht = { on_dht_reply, on_lookup_ended };
+    static const struct dht_put_events of_put = { on_stored, on_dht_ended };
     static const struct router_events of_router = { on_router_peer, on_document, on_router_ended };
     const struct routing *routing = inquiry->search->routing;
     const struct search_question *question = &inquiry->question;
     const struct proxies *proxies = &inquiry->search->targets.proxies;
+    if (inquiry->dht != NULL && question->type == DHT_PUT_VALUE) {
+        inquiry->put =
+            dht_put_start(inquiry->dht, question->key, question->value, &of_put, inquiry);
+        return;
+    }
     if (inquiry->dht != NULL) {
         inquiry->lookup =
             dht_lookup_start(inquiry->dht, question->type, question->key, &of_dht, inquiry);
@@ -154,8 +172,9 @@ static void start_try(struct inquiry *inquiry)
     if (refusal != NULL)
         on_router_ended(inquiry, refusal, 0);
     else
-        inquiry->query = router_ask(&routing->options, proxies, &inquiry->router,
-                                    question->for_routers, question->subject, &of_router, inquiry);
+        inquiry->query =
+            router_ask(&routing->options, proxies, &inquiry->router, question->for_routers,
+                       question->subject, question->value, &of_router, inquiry);
 }
 
 static void on_backoff_over(struct timer *timer)

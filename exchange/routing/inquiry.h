@@ -2,6 +2,7 @@
 // inquiry's own backoff, so that one slow router does not decide how often the others are asked.
 #pragma once
 
+#include "exchange/routing/dht/dht_put.h"
 #include "exchange/routing/search.h"
 
 struct inquiry {
@@ -14,6 +15,7 @@ struct inquiry {
     char *url;
 
     struct dht_lookup *lookup;
+    struct dht_put *put;
     struct router_query *query;
     struct timer backoff;
     uint32_t tries; // that have ended

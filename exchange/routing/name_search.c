@@ -1,15 +1,13 @@
 // Follows IPNS names and DNSLink domains, one after another, to a path under /ipfs/.
-#include "blockstore/ipld/multibase.h"
 #include "exchange/routing/names/ipns_record.h"
+#include "exchange/routing/names/name_subscription.h"
 #include "exchange/routing/names/name_value.h"
 #include "exchange/routing/search.h"
-#include "runtime/base/text.h"
 
 #include <stdlib.h>
-#include <string.h>
+#include <sys/param.h>
 
 enum {
-    MAX_NAMES = 32,      // in one chain
     ENOUGH_RECORDS = 16, // valid ones, of which the newest wins
     // After the first valid record, for routers that may have a newer one. Caches serve a record
     // until it expires, so the quickest answer is the likeliest to be stale.
@@ -23,16 +21,19 @@ struct name_search {
     void *context;
     char *path; // "/ipns/NAME[/rest]" while that name is being resolved
     unsigned names_followed;
+    uint64_t ttl_ms; // the least of the names before this one
     bool is_asking;
 
     // Of the name in progress.
     struct dns_query *dns_query;
     struct peer_id key;
+    struct name_subscription *subscription;
     struct ipns_record best;
     struct buffer best_bytes;
     size_t valid_records;
     struct timer newer_wait;
     struct buffer value;
+    uint64_t value_ttl_ms;
     struct error failure;
 };
 
@@ -54,9 +55,8 @@ static void on_ipns_record(struct routing_search *search, struct view bytes)
         self->best = (struct ipns_record){ .sequence = record.sequence, .expiry = record.expiry };
         self->best_bytes.length = 0;
         buffer_append(&self->best_bytes, bytes);
-        if (!name_value_normalise(record.value, &self->value))
-            error_set(&self->failure, STATUS_INVALID, "its record holds no IPFS path: %.*s",
-                      VIEW_PRINTF(record.value));
+        self->value_ttl_ms = ipns_record_fresh_ms(&record, ipns_now());
+        name_value_of_record(record.value, &self->value, &self->failure);
     }
     task_wake(&search->task);
 }
@@ -70,9 +70,13 @@ static bool on_dht_reply(struct routing_search *search, enum dht_message_type ty
     return true;
 }
 
-static bool is_ens_name(struct view name)
+static void on_heard(void *context, struct view record, bool is_push)
 {
-    return text_ends_with(name, ".eth") || text_ends_with(name, ".eth.");
+    (void)is_push;
+    struct name_search *self = context;
+    if (record.length > 0)
+        on_ipns_record(&self->search, record);
+    task_wake(&self->search.task);
 }
 
 static void on_texts(void *context, const struct dns_answer *answer)
@@ -80,54 +84,47 @@ static void on_texts(void *context, const struct dns_answer *answer)
     struct name_search *self = context;
     self->dns_query = NULL;
     task_wake(&self->search.task);
-    if (answer->error != NULL && is_ens_name(name_in_path(self->path)))
-        error_set(
-            &self->failure, STATUS_NOT_FOUND,
-            ".eth names are kept in ENS, which blockfetch does not read and ordinary DNS does not "
-            "serve: "
-            "give the CID or IPNS key that the name points to, or a --dns-server that serves ENS");
-    else if (answer->error != NULL)
-        error_set(&self->failure, STATUS_NOT_FOUND, "no DNSLink record: %s",
-                  answer->error->message);
-    else
-        name_value_of_dnslink(&answer->texts, &self->value, &self->failure);
+    self->value_ttl_ms = answer->ttl_ms;
+    name_value_of_dns_answer(name_in_path(self->path), answer, &self->value, &self->failure);
 }
 
 static void ask_for_record(struct name_search *self)
 {
-    struct buffer key = { 0 }, cid = { 0 }, subject = { 0 };
+    struct routing_search *search = &self->search;
+    struct buffer key = { 0 };
     ipns_key_append(&self->key, &key);
-    buffer_append_varint(&cid, 1);
-    buffer_append_varint(&cid, CODEC_LIBP2P_KEY);
-    buffer_append(&cid, peer_id_bytes(&self->key));
-    buffer_append_byte(&subject, BASE_36);
-    base_encode(BASE_36, buffer_view(&cid), &subject);
-    search_ask(&self->search, &(struct search_question){ DHT_GET_VALUE, buffer_view(&key),
-                                                         ROUTER_IPNS, buffer_string(&subject) });
+    search_ask(search, &(struct search_question){ DHT_GET_VALUE, buffer_view(&key),
+                                                  .for_routers = ROUTER_IPNS,
+                                                  .subject = ipns_name_format(&self->key).text });
     buffer_fini(&key);
-    buffer_fini(&cid);
-    buffer_fini(&subject);
+    self->subscription = name_subscribe(&(struct name_subscription_options){
+        .runtime = search->routing->runtime,
+        .host = search->routing->options.host,
+        .name = self->key,
+        .peers = &search->targets.peers,
+        .asks_connected = search->targets.daemon_dhts,
+        .heard = on_heard,
+        .context = self,
+    });
 }
 
 static bool ask(struct name_search *self, struct error *error)
 {
     const struct view name = name_in_path(self->path);
-    if (++self->names_followed > MAX_NAMES)
-        return FAIL(error, STATUS_INVALID, "more than %d names lead one to another", MAX_NAMES);
+    if (!name_chain_check(++self->names_followed, error))
+        return false;
+    if (!name_parse(name, &self->key, error)) {
+        error->status = self->names_followed == 1 ? STATUS_USAGE : error->status;
+        return false;
+    }
     self->is_asking = true;
     self->valid_records = 0;
     self->value.length = 0;
     self->failure.status = STATUS_OK;
-    if (memchr(name.data, '.', name.length) != NULL) {
-        char *domain = memory_printf("_dnslink.%.*s", VIEW_PRINTF(name));
-        self->dns_query = dns_find_texts(self->search.routing->options.dns, domain, on_texts, self);
-        free(domain);
-        return true;
-    }
-    if (!peer_id_parse(name, &self->key, error))
-        return FAIL(error, self->names_followed == 1 ? STATUS_USAGE : STATUS_INVALID,
-                    "it is neither an IPNS name nor a domain");
-    ask_for_record(self);
+    if (self->key.length > 0)
+        ask_for_record(self);
+    else
+        self->dns_query = dnslink_ask(self->search.routing->options.dns, name, on_texts, self);
     return true;
 }
 
@@ -139,7 +136,8 @@ static bool is_waiting(const struct name_search *self)
         return false;
     if (self->valid_records > 0 && !timer_is_running(&self->newer_wait))
         return search_is_walking_a_dht(&self->search);
-    return self->dns_query != NULL || self->search.inquiries.count > 0;
+    return self->dns_query != NULL || self->search.inquiries.count > 0 ||
+           name_subscription_status(self->subscription).awaited > 0;
 }
 
 // Puts the name's value in its place.
@@ -149,18 +147,20 @@ static bool take_answer(struct name_search *self, struct error *error)
     timer_stop(&self->newer_wait);
     if (self->value.length > 0) {
         search_stop_asking(&self->search);
-        const struct view name = name_in_path(self->path);
-        struct view value = buffer_view(&self->value);
-        value.length -= value.data[value.length - 1] == '/';
-        char *path =
-            memory_printf("%.*s%s", VIEW_PRINTF(value), (const char *)name.data + name.length);
-        free(self->path);
-        self->path = path;
+        name_subscription_free(self->subscription);
+        self->subscription = NULL;
+        self->ttl_ms = MIN(self->ttl_ms, self->value_ttl_ms);
+        self->path = name_path_replace(self->path, buffer_view(&self->value));
         return true;
     }
     if (self->dns_query != NULL)
         return FAIL(error, STATUS_NOT_FOUND, "the DNS server did not answer in time");
     const bool is_explained = self->failure.status != STATUS_OK;
+    const struct name_subscription_status peers = name_subscription_status(self->subscription);
+    if (self->search.peers_answered < peers.answered) // the same peers may have answered as a DHT
+        self->search.peers_answered = peers.answered;
+    if (peers.failure != NULL)
+        self->search.silence = *peers.failure;
     struct buffer why = { 0 };
     if (is_explained)
         buffer_printf(&why, "%s", self->failure.message);
@@ -178,6 +178,7 @@ static void finish(struct name_search *self, struct error *error)
     name_callback *done = self->done;
     record_callback *found = self->found;
     void *context = self->context;
+    const uint64_t ttl_ms = error == NULL ? MIN(self->ttl_ms, self->value_ttl_ms) : 0;
     struct buffer record = self->best_bytes;
     self->best_bytes = (struct buffer){ 0 };
     char *path = self->path;
@@ -186,9 +187,9 @@ static void finish(struct name_search *self, struct error *error)
         error_prefix(error, "/ipns/%.*s", VIEW_PRINTF(name_in_path(path)));
     routing_cancel(&self->search);
     if (found != NULL)
-        found(context, buffer_view(&record), error);
+        found(context, buffer_view(&record), ttl_ms, error);
     else
-        done(context, error == NULL ? path : NULL, error);
+        done(context, error == NULL ? path : NULL, ttl_ms, error);
     buffer_fini(&record);
     free(path);
 }
@@ -204,7 +205,7 @@ static void step(struct routing_search *search)
         return;
     }
     const bool answered = !self->is_asking || take_answer(self, &error);
-    if (answered && strncmp(self->path, "/ipfs/", strlen("/ipfs/")) == 0)
+    if (answered && !name_path_is_mutable(self->path))
         finish(self, NULL);
     else if (!answered || !ask(self, &error))
         finish(self, &error);
@@ -222,6 +223,7 @@ static void name_search_free(struct routing_search *search)
     struct name_search *self = name_search_of(search);
     if (self->dns_query != NULL)
         dns_cancel(self->dns_query);
+    name_subscription_free(self->subscription);
     timer_stop(&self->newer_wait);
     buffer_fini(&self->value);
     buffer_fini(&self->best_bytes);
@@ -240,6 +242,7 @@ struct routing_search *routing_resolve_name(struct routing *routing,
         .free = name_search_free,
     };
     struct name_search *self = NEW(struct name_search);
+    self->ttl_ms = UINT64_MAX;
     self->done = done;
     self->context = context;
     self->path = memory_printf("/ipns/%s", name);

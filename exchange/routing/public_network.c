@@ -41,6 +41,8 @@ static void add_router(struct autoconf *autoconf, const char *url, const json_t 
     unsigned questions = 0;
     for (enum router_question question = 0; question <= ROUTER_CLOSEST_PEERS; question++)
         questions |= lists_path(reads, question) ? SERVES(question) : 0;
+    if (lists_path(json_object_get(endpoint, "Write"), ROUTER_PUT_IPNS))
+        questions |= SERVES(ROUTER_PUT_IPNS);
     if (questions & SERVES(ROUTER_PEERS)) // it has a DHT behind it; the path is seldom listed
         questions |= SERVES(ROUTER_CLOSEST_PEERS);
     struct error ignored;

@@ -14,12 +14,12 @@ struct http_client;
 
 // Whom one request may ask. It is copied, and never widened.
 struct routing_scope {
-    bool public_network;                // the standard bootstrap peers and routers, and mDNS
-    struct string_list bootstrap;       // multiaddrs
-    struct string_list routers;         // URLs
-    struct proxies proxies;             // for routers, and for a fetch's gateways too
-    bool only_named;                    // and none of the node's own DHTs or neighbours
-    const struct string_list *gateways; // asked for IPNS records alone; may be NULL
+    bool public_network;          // the standard bootstrap peers and routers, and mDNS
+    struct string_list bootstrap; // multiaddrs
+    struct string_list routers;   // URLs
+    struct proxies proxies;       // for routers, and for a fetch's gateways too
+    bool only_named;              // and none of the node's own DHTs or neighbours
+    const struct string_list *gateways, *peers; // asked for IPNS records alone; may be NULL
 };
 
 enum provide { PROVIDE_ROOTS, PROVIDE_ALL, PROVIDE_OFF };
@@ -76,8 +76,10 @@ struct routing_search *routing_find_peer(struct routing *routing, const struct r
                                          const struct peer_id *id, uint64_t timeout_ms,
                                          const struct provider_events *events, void *context);
 
-// Called once. `path` is "/ipfs/CID[/path]", or NULL with an error.
-typedef void name_callback(void *context, const char *path, const struct error *error);
+// Called once. `path` is "/ipfs/CID[/path]", or NULL with an error. It may be cached for
+// `ttl_ms`, the least along the way.
+typedef void name_callback(void *context, const char *path, uint64_t ttl_ms,
+                           const struct error *error);
 
 // Follows an IPNS name or a DNSLink domain, through any further names.
 struct routing_search *routing_resolve_name(struct routing *routing,
@@ -85,13 +87,34 @@ struct routing_search *routing_resolve_name(struct routing *routing,
                                             uint64_t timeout_ms, name_callback *done,
                                             void *context);
 // Called once. The record is empty if there is an error.
-typedef void record_callback(void *context, struct view record, const struct error *error);
+typedef void record_callback(void *context, struct view record, uint64_t ttl_ms,
+                             const struct error *error);
 
 // The newest valid record of one IPNS name, as it was signed.
 struct routing_search *routing_find_record(struct routing *routing,
                                            const struct routing_scope *scope,
                                            const struct peer_id *name, uint64_t timeout_ms,
                                            record_callback *found, void *context);
+
+struct record_receipt {
+    size_t peers, routers; // that took the record
+    const char *failures;  // "", or "; a router failed: ..." and the like
+};
+
+// Called once.
+typedef void delivery_callback(void *context, const struct record_receipt *delivery);
+
+// Gives a signed record to the scope's DHTs and routers.
+struct routing_search *routing_deliver_record(struct routing *routing,
+                                              const struct routing_scope *scope,
+                                              const struct peer_id *name, struct view record,
+                                              uint64_t timeout_ms, delivery_callback *done,
+                                              void *context);
+// Answers for it from now on, and pushes it to followers. False unless this is a daemon, and
+// private or given a public scope.
+bool routing_serve_record(struct routing *routing, const struct routing_scope *scope,
+                          const struct peer_id *name, struct view record);
+
 // No callback follows.
 void routing_cancel(struct routing_search *search);
 

@@ -41,7 +41,8 @@ void search_ask_aside(struct routing_search *search, const struct search_questio
     }
     ask_routers(search, question);
 
-    if (targets->daemon_dhts) { // we are one of the LAN DHT's servers ourselves
+    if (targets->daemon_dhts &&
+        question->type != DHT_PUT_VALUE) { // we are one of the LAN DHT's servers ourselves
         struct dht_message held = { .type = question->type, .key = question->key };
         dht_server_add_records(routing->server, &held);
         search->kind->dht_reply(search, held.type, held.key, &held, REACH_ANYWHERE,
@@ -110,6 +111,8 @@ void search_describe_miss(const struct routing_search *search, const char *findi
         buffer_printf(out, "%s (answers: %zu from DHT peers, %zu from routers%s)", finding,
                       search->peers_answered, search->routers_answered,
                       search->is_out_of_time ? "; time ran out" : "");
+        if (search->targets.only_named)
+            buffer_printf(out, "; only those named were asked: name others, or add --discover");
     } else if (search->silence.status != STATUS_OK) {
         buffer_printf(out, "no network: no DHT peer or router answered: %s",
                       search->silence.message);

@@ -12,6 +12,7 @@ struct search_question {
     struct view key;
     enum router_question for_routers;
     const char *subject;
+    struct view value; // to be put; it lasts as long as the search
 };
 
 struct search_kind {

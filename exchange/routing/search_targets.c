@@ -22,6 +22,9 @@ struct search_targets search_targets_of(const struct routing_options *node,
     string_list_merge(&targets.routers, &scope->routers);
     if (scope->gateways != NULL)
         string_list_merge(&targets.gateways, scope->gateways);
+    string_list_merge(&targets.peers, &scope->bootstrap);
+    if (scope->peers != NULL)
+        string_list_merge(&targets.peers, scope->peers);
     proxies_inherit(&targets.proxies, &scope->proxies);
     return targets;
 }
@@ -31,5 +34,6 @@ void search_targets_fini(struct search_targets *targets)
     string_list_fini(&targets->bootstrap);
     string_list_fini(&targets->routers);
     string_list_fini(&targets->gateways);
+    string_list_fini(&targets->peers);
     proxies_fini(&targets->proxies);
 }

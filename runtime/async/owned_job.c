@@ -3,7 +3,7 @@
 void owned_job_start(struct owned_job *job, struct runtime *runtime, struct list *running)
 {
     list_append(running, &job->link);
-    runtime_offload(runtime, POOL_COMPUTE, &job->pool);
+    runtime_offload(runtime, job->runs_on, &job->pool);
 }
 
 void *owned_job_end(struct owned_job *job)

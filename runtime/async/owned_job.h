@@ -9,6 +9,7 @@ struct owned_job {
     struct pool_job pool;
     void *owner;
     struct link link;
+    enum pool runs_on; // POOL_COMPUTE unless set
 };
 
 // Set `pool` and `owner` first. `running` is the owner's, and holds the jobs that have not ended.

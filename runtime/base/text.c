@@ -64,6 +64,27 @@ json_t *text_to_json(struct view raw)
     return memory_require(string);
 }
 
+json_t *text_to_base64(struct view raw)
+{
+    const size_t size = sodium_base64_ENCODED_LEN(raw.length, sodium_base64_VARIANT_ORIGINAL);
+    char *encoded = memory_allocate(size);
+    json_t *string = json_string(
+        sodium_bin2base64(encoded, size, raw.data, raw.length, sodium_base64_VARIANT_ORIGINAL));
+    free(encoded);
+    return string;
+}
+
+bool text_from_base64(const char *text, struct buffer *out)
+{
+    const size_t room = strlen(text) + 1;
+    size_t length = 0;
+    const bool is_valid =
+        sodium_base642bin(buffer_reserve(out, room), room, text, room - 1, " \r\n", &length, NULL,
+                          sodium_base64_VARIANT_ORIGINAL) == 0;
+    out->length += is_valid ? length : 0;
+    return is_valid;
+}
+
 json_t *json_set_name(json_t *object, const char *key, struct view raw)
 {
     json_t *string = text_to_json(raw);
@@ -71,13 +92,9 @@ json_t *json_set_name(json_t *object, const char *key, struct view raw)
     json_object_set_new(object, key, string);
     if (is_exact)
         return object;
-    const size_t size = sodium_base64_ENCODED_LEN(raw.length, sodium_base64_VARIANT_ORIGINAL);
-    char *encoded = memory_allocate(size);
     char *exact_key = memory_printf("%s_base64", key);
-    sodium_bin2base64(encoded, size, raw.data, raw.length, sodium_base64_VARIANT_ORIGINAL);
-    json_object_set_new(object, exact_key, json_string(encoded));
+    json_object_set_new(object, exact_key, text_to_base64(raw));
     free(exact_key);
-    free(encoded);
     return object;
 }
 

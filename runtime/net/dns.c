@@ -8,6 +8,7 @@
 #include <arpa/inet.h>
 #include <arpa/nameser.h>
 #include <ctype.h>
+#include <resolv.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -249,12 +250,38 @@ int dns_texts_decode(struct view reply, struct string_list *texts)
     return status;
 }
 
+static bool skip_name(struct view *rest)
+{
+    struct view name;
+    const int length = dn_skipname(rest->data, rest->data + rest->length);
+    return length > 0 && view_take(rest, (size_t)length, &name);
+}
+
+uint64_t dns_least_ttl_ms(struct view reply)
+{
+    struct view skipped;
+    uint64_t questions = 0, answers = 0, least_s = UINT32_MAX;
+    bool is_valid = view_take(&reply, 4, &skipped) && view_take_big_endian(&reply, 2, &questions) &&
+                    view_take_big_endian(&reply, 2, &answers) && view_take(&reply, 4, &skipped);
+    for (uint64_t i = 0; is_valid && i < questions + answers; i++) {
+        uint64_t ttl_s = least_s, length = 0;
+        is_valid = skip_name(&reply) && view_take(&reply, NS_QFIXEDSZ, &skipped) &&
+                   (i < questions || (view_take_big_endian(&reply, 4, &ttl_s) &&
+                                      view_take_big_endian(&reply, 2, &length) &&
+                                      view_take(&reply, length, &skipped)));
+        least_s = ttl_s < least_s ? ttl_s : least_s;
+    }
+    return is_valid && answers > 0 ? least_s * 1000 : 0;
+}
+
 static void on_texts(void *context, int status, int timeouts, unsigned char *reply, int length)
 {
     (void)timeouts;
     struct dns_query *query = context;
     if (status == ARES_SUCCESS)
         status = dns_texts_decode(view_of(reply, (size_t)length), &query->answer.texts);
+    if (status == ARES_SUCCESS)
+        query->answer.ttl_ms = dns_least_ttl_ms(view_of(reply, (size_t)length));
     set_outcome(query, status);
     release_from_ares(query);
 }

@@ -19,6 +19,7 @@ struct dns_answer {
     const struct sockaddr_storage *addresses;
     size_t address_count;
     struct string_list texts; // one for each TXT record, its pieces joined
+    uint64_t ttl_ms;          // of the texts
 };
 
 // Called once, within a bounded time and never inside the call that started the query, which is
@@ -36,3 +37,5 @@ void dns_cancel(struct dns_query *query);
 // Adds a reply's TXT records, but none with a NUL, which would pass for its first part. Returns
 // c-ares's status.
 int dns_texts_decode(struct view reply, struct string_list *texts);
+// Of a reply's answers, aliases included; 0 if it has none or is malformed.
+uint64_t dns_least_ttl_ms(struct view reply);

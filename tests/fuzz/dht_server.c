@@ -2,8 +2,8 @@
 #include "exchange/routing/dht/dht_server.h"
 
 #include "exchange/p2p/protocols/identify.pb.h"
+#include "exchange/routing/common/record_store.h"
 #include "exchange/routing/dht/host_transport.h"
-#include "exchange/routing/dht/record_store.h"
 #include "exchange/routing/names/ipns_record.h"
 #include "tests/fuzz/dht_samples.h"
 #include "tests/fuzz/host_fixture.h"

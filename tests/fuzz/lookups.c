@@ -234,8 +234,9 @@ static void on_providers_ended(void *context, const char *report, bool has_no_ne
     note_end(network, network->providers.length > 0);
 }
 
-static void on_resolved(void *context, const char *path, const struct error *error)
+static void on_resolved(void *context, const char *path, uint64_t ttl_ms, const struct error *error)
 {
+    (void)ttl_ms;
     struct network *network = context;
     REQUIRE((path == NULL) != (error == NULL));
     if (path != NULL) {
@@ -249,8 +250,9 @@ static void on_resolved(void *context, const char *path, const struct error *err
     note_end(network, path != NULL);
 }
 
-static void on_record(void *context, struct view bytes, const struct error *error)
+static void on_record(void *context, struct view bytes, uint64_t ttl_ms, const struct error *error)
 {
+    (void)ttl_ms;
     struct network *network = context;
     struct ipns_record record = { 0 };
     struct error ignored;

@@ -55,7 +55,7 @@ static bool read_reply(enum router_question question, const struct http_response
 // A byte each for the question, the type, the status and the size of the pieces; then the body.
 static bool run_router(struct view input)
 {
-    const enum router_question question = take_byte(&input) % (ROUTER_IPNS + 1);
+    const enum router_question question = take_byte(&input) % (ROUTER_AUTOCONF + 1);
     struct http_response response = { 0 };
     response.content_type = content_types[take_byte(&input) % COUNT_OF(content_types)];
     response.status = statuses[take_byte(&input) % COUNT_OF(statuses)];
@@ -194,6 +194,7 @@ static bool check_dnslink(const struct string_list *texts)
 // A byte for the size of the pieces, then the records' texts. It is also read as a whole reply.
 static bool run_dns(struct view input)
 {
+    REQUIRE(dns_least_ttl_ms(input) <= UINT32_MAX * 1000ULL);
     struct string_list texts = { 0 };
     dns_texts_decode(input, &texts);
     string_list_fini(&texts);

@@ -231,8 +231,11 @@ struct site {
     const char *name, *target, *json; // it answers whatever starts with the target
 };
 
+static atomic_uint name_requests;
+
 static void be_site(void *context, struct http_call *call)
 {
+    name_requests += strstr(call->target, "/k51") != NULL;
     const struct site *site = context;
     const bool matches = strstr(call->target, site->target) == call->target;
     http_reply(call, matches ? 200 : 404, "Content-Type: application/json\r\n",
@@ -294,6 +297,40 @@ Test(public_network, a_router_leads_into_the_dht_when_no_bootstrap_peer_answers)
     cr_assert_str_eq(run_ok("blockfetch --timeout 9s cat %s", cid), "dht");
     const struct test_node daemon = blockfetch_start("daemon", "--mdns false");
     await_figure_at_least(&daemon, "public_dht_peers", 1);
+}
+
+Test(public_network, a_private_name_reaches_nobody_on_the_public_network)
+{
+    enter_own_internet();
+    start_indexer("");
+    start_site(0, (struct site){ "delegated-ipfs.dev", "/routing/v1/ipns/", "" });
+    const struct test_node own = blockfetch_start("own", "--network private");
+    const char *publish =
+        sandbox_printf("--network private --bootstrap %s name publish " HELLO, own.address);
+    const char *early = run_ok("blockfetch --repo daemon %s --key early --lifetime 20s", publish);
+    run_ok("cp daemon/keys/*.json before");
+    const struct test_node kubo = start_public_kubo(1);
+    const struct test_node daemon =
+        blockfetch_start("daemon", sandbox_printf("--mdns false --bootstrap %s", kubo.address));
+    await_figure(&daemon, "public_dht_peers", 1);
+    run_until_ok("if cmp -s before daemon/keys/*.json; then false; fi"); // it has been renewed
+    const char *const names[] = { early, run_ok("%s %s --key late", daemon.cli, publish) };
+    cr_assert_eq(finish(own.pid, SIGTERM).status, 0);
+    run_failing(3, "nobody to give it to", "%s --network private name publish " HELLO " --key late",
+                daemon.cli);
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        run_failing(3, "no IPNS record found", "blockfetch --network private --peer %s resolve %s",
+                    daemon.address, names[i]);
+        run_failing(3, "no IPNS record found",
+                    "blockfetch --network private --bootstrap %s --bootstrap %s resolve %s",
+                    daemon.address, kubo.address, names[i]);
+    }
+    cr_assert_eq(name_requests, 0);
+
+    const char *open = run_ok("%s name publish " HELLO, daemon.cli);
+    cr_assert_gt(name_requests, 0);
+    cr_assert_str_eq(run_ok("%s name resolve %s", kubo.cli, open), "/ipfs/" HELLO);
+    cr_assert_str_eq(run_ok("blockfetch --peer %s resolve %s", daemon.address, open), HELLO);
 }
 
 Test(public_network, a_daemon_follows_the_systems_dns_server_as_it_changes)

@@ -41,15 +41,24 @@ void http_reply(struct http_call *call, unsigned status, const char *headers, st
 static bool serve_request(struct http_server *server, BIO *stream)
 {
     char head[4096] = "";
-    for (int length = 0, count = 0; strstr(head, "\r\n\r\n") == NULL; length += count) {
-        count = BIO_read(stream, head + length, (int)sizeof head - 1 - length);
+    size_t length = 0, body_bytes = 0;
+    const char *body = NULL;
+    while (body == NULL || body + body_bytes > head + length) {
+        const int count = BIO_read(stream, head + length, (int)(sizeof head - 1 - length));
         if (count <= 0)
             return false;
+        length += (size_t)count;
+        const char *end = strstr(head, "\r\n\r\n"), *field = strcasestr(head, "\nContent-Length:");
+        body = end != NULL ? end + 4 : NULL;
+        body_bytes = field != NULL ? strtoul(strchr(field, ':') + 1, NULL, 10) : 0;
     }
     char target[sizeof head] = "";
     sscanf(head, "%*s %4095s", target);
     pthread_mutex_lock(&server->script_lock);
-    struct http_call call = { .head = head, .target = target, .number = ++server->requests };
+    struct http_call call = { .head = head,
+                              .target = target,
+                              .body = view_of(body, body_bytes),
+                              .number = ++server->requests };
     server->options.script(server->options.context, &call);
     pthread_mutex_unlock(&server->script_lock);
     BIO_write(stream, call.reply.data, (int)call.reply.length);

@@ -6,6 +6,7 @@
 struct http_call {
     const char *head;    // the request line and the headers
     const char *target;  // from the request line
+    struct view body;    // of a short request that gives its length
     unsigned number;     // counted from 1 over all connections
     struct buffer reply; // sent as it is; if it stays empty the client is left waiting
     bool hang_up;        // after the reply

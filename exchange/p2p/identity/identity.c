@@ -199,21 +199,25 @@ void identity_generate(struct identity *identity)
     sodium_memzero(seed, sizeof seed);
 }
 
-static bool create_key_file(const char *path, struct identity *identity, struct error *error)
+void identity_encode(const struct identity *identity, uint8_t out[static IDENTITY_FILE_BYTES])
 {
-    identity_generate(identity);
-    uint8_t contents[KEY_HEADER_BYTES + crypto_sign_SECRETKEYBYTES];
-    memcpy(contents, secret_header, KEY_HEADER_BYTES);
-    memcpy(contents + KEY_HEADER_BYTES, identity->secret_key, crypto_sign_SECRETKEYBYTES);
+    memcpy(out, secret_header, KEY_HEADER_BYTES);
+    memcpy(out + KEY_HEADER_BYTES, identity->secret_key, crypto_sign_SECRETKEYBYTES);
+}
+
+bool identity_save(const char *path, const struct identity *identity, struct error *error)
+{
+    uint8_t contents[IDENTITY_FILE_BYTES];
+    identity_encode(identity, contents);
     const bool written = file_replace(path, view_of(contents, sizeof contents));
     sodium_memzero(contents, sizeof contents);
     return written || FAIL_ERRNO(error, STATUS_STORAGE, "write the key file %s", path);
 }
 
 // The secret key is a seed and then its public key, so damage to either half shows.
-static bool read_key_file(struct view contents, struct identity *identity)
+bool identity_decode(struct view contents, struct identity *identity)
 {
-    if (contents.length != KEY_HEADER_BYTES + crypto_sign_SECRETKEYBYTES ||
+    if (contents.length != IDENTITY_FILE_BYTES ||
         !view_starts_with(contents, view_of(secret_header, KEY_HEADER_BYTES)))
         return false;
     const uint8_t *secret_key = contents.data + KEY_HEADER_BYTES;
@@ -225,15 +229,17 @@ bool identity_load(const char *path, struct identity *identity, struct error *er
 {
     struct buffer contents = { 0 };
     bool loaded = false;
-    if (file_load(path, KEY_FILE_MAX_BYTES, &contents))
+    if (file_load(path, KEY_FILE_MAX_BYTES, &contents)) {
         loaded =
-            read_key_file(buffer_view(&contents), identity) ||
+            identity_decode(buffer_view(&contents), identity) ||
             FAIL(error, STATUS_STORAGE,
                  "the key file %s is damaged; restore it, or remove it to get a new peer id", path);
-    else if (errno == ENOENT)
-        loaded = create_key_file(path, identity, error);
-    else
+    } else if (errno == ENOENT) {
+        identity_generate(identity);
+        loaded = identity_save(path, identity, error);
+    } else {
         error_set_errno(error, STATUS_STORAGE, "read the key file %s", path);
+    }
     if (contents.length > 0)
         sodium_memzero(contents.data, contents.length);
     buffer_fini(&contents);

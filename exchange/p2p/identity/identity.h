@@ -13,7 +13,7 @@ struct peer_id {
 };
 
 struct peer_id_text {
-    char text[64];
+    char text[80];
 };
 
 MUST_CHECK bool peer_id_decode(struct view bytes, struct peer_id *id, struct error *error);
@@ -34,7 +34,15 @@ struct identity {
     uint8_t secret_key[64];
 };
 
+enum { IDENTITY_FILE_BYTES = 68 };
+
 void identity_generate(struct identity *identity);
+// A key file is the protobuf PrivateKey, as Kubo exports it.
+MUST_CHECK bool identity_decode(struct view contents, struct identity *identity);
+void identity_encode(const struct identity *identity, uint8_t out[static IDENTITY_FILE_BYTES]);
+// Durably, with mode 0600.
+MUST_CHECK bool identity_save(const char *path, const struct identity *identity,
+                              struct error *error);
 // Reads the key file, or makes it durably with mode 0600 if there is none.
 MUST_CHECK bool identity_load(const char *path, struct identity *identity, struct error *error);
 void identity_sign(const struct identity *identity, struct view message,

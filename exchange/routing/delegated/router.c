@@ -14,6 +14,7 @@ static const char *const paths[] = {
     [ROUTER_PEERS] = "/routing/v1/peers",
     [ROUTER_IPNS] = "/routing/v1/ipns",
     [ROUTER_CLOSEST_PEERS] = "/routing/v1/dht/closest/peers",
+    [ROUTER_PUT_IPNS] = "/routing/v1/ipns",
     [ROUTER_AUTOCONF] = "",
 };
 
@@ -21,6 +22,7 @@ struct router_query {
     struct http_client *http;
     const struct proxies *proxies;
     char *url, *host;
+    struct view put;
     enum reach reach;
     struct dns_query *locating;
     struct http_request *request;
@@ -71,12 +73,13 @@ static void send_request(struct router_query *query)
     const bool is_ipns = query->reply.question == ROUTER_IPNS;
     const struct http_options options = {
         .url = query->url,
-        .accept =
-            is_ipns ? "application/vnd.ipfs.ipns-record" : "application/x-ndjson, application/json",
+        .accept = is_ipns ? IPNS_CONTENT_TYPE : "application/x-ndjson, application/json",
         .reach = query->reach,
         .max_body_bytes = is_ipns ? IPNS_MAX_RECORD_BYTES : MAX_BODY_BYTES,
         .timeout_ms = QUERY_TIMEOUT_MS,
         .proxies = query->proxies,
+        .put_type = query->put.length > 0 ? IPNS_CONTENT_TYPE : NULL,
+        .put_body = query->put,
     };
     query->request = http_get(query->http, &options, &events, query);
 }
@@ -113,7 +116,7 @@ bool router_question_has_path(enum router_question question, struct view path)
 
 struct router_query *router_ask(const struct routing_options *services,
                                 const struct proxies *proxies, const struct router *router,
-                                enum router_question question, const char *subject,
+                                enum router_question question, const char *subject, struct view put,
                                 const struct router_events *events, void *context)
 {
     const struct view base = http_url_base(router->url);
@@ -121,6 +124,7 @@ struct router_query *router_ask(const struct routing_options *services,
     *query = (struct router_query){
         .http = services->http,
         .proxies = proxies,
+        .put = put,
         .url = router->is_gateway
                    ? memory_printf("%.*s/ipns/%s?format=ipns-record", VIEW_PRINTF(base), subject)
                    : memory_printf("%.*s%s/%s", VIEW_PRINTF(base), paths[question], subject),
@@ -130,7 +134,8 @@ struct router_query *router_ask(const struct routing_options *services,
                    .events = events,
                    .context = context },
     };
-    if (router->reach == REACH_PUBLIC_ONLY || question == ROUTER_IPNS)
+    if (router->reach == REACH_PUBLIC_ONLY || question == ROUTER_IPNS ||
+        question == ROUTER_PUT_IPNS)
         send_request(query);
     else // whether it may give local addresses depends on where it is
         locate(query, services->dns);

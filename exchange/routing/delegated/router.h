@@ -11,6 +11,7 @@ enum router_question {
     ROUTER_PEERS,
     ROUTER_IPNS,
     ROUTER_CLOSEST_PEERS,
+    ROUTER_PUT_IPNS,
     ROUTER_AUTOCONF, // of no router, but asked in the same way
 };
 
@@ -40,11 +41,11 @@ struct router_events {
     void (*ended)(void *context, const struct error *error, uint64_t retry_after_ms);
 };
 
-// `subject` is the CID, peer id or name, as text. `proxies` is borrowed until the query is gone. No
-// event is raised inside this call.
+// `subject` is the CID, peer id or name, as text. `proxies` and what is put are borrowed until the
+// query is gone. No event is raised inside this call.
 struct router_query *router_ask(const struct routing_options *services,
                                 const struct proxies *proxies, const struct router *router,
-                                enum router_question question, const char *subject,
+                                enum router_question question, const char *subject, struct view put,
                                 const struct router_events *events, void *context);
 // Whether the question is asked under that path, as "/routing/v1/peers".
 bool router_question_has_path(enum router_question question, struct view path);

@@ -73,7 +73,7 @@ static void read_line(struct router_reply *reply)
 
 static bool is_streamed(const struct router_reply *reply, const struct http_response *response)
 {
-    return reply->question != ROUTER_IPNS && reply->question != ROUTER_AUTOCONF &&
+    return (reply->question <= ROUTER_PEERS || reply->question == ROUTER_CLOSEST_PEERS) &&
            strcmp(response->content_type, "application/x-ndjson") == 0;
 }
 
@@ -90,12 +90,15 @@ void router_reply_add(struct router_reply *reply, const struct http_response *re
 bool router_reply_end(struct router_reply *reply, const struct http_response *response,
                       struct error *error)
 {
+    if (reply->question == ROUTER_PUT_IPNS)
+        return response->status / 100 == 2 ||
+               FAIL(error, STATUS_NOT_FOUND, "HTTP status %u", response->status);
     if (response->status == 404) // how older routers say that they know nothing
         return true;
     if (response->status != 200)
         return FAIL(error, STATUS_NOT_FOUND, "HTTP status %u", response->status);
     if (reply->question == ROUTER_IPNS) {
-        if (strcmp(response->content_type, "application/vnd.ipfs.ipns-record") == 0)
+        if (strcmp(response->content_type, IPNS_CONTENT_TYPE) == 0)
             reply->events->document(reply->context, buffer_view(&reply->body));
         return true;
     }

@@ -4,6 +4,8 @@
 #include "exchange/http/client.h"
 #include "exchange/routing/delegated/router.h"
 
+#define IPNS_CONTENT_TYPE "application/vnd.ipfs.ipns-record"
+
 // The owner sets all but `body`, whose size it must bound.
 struct router_reply {
     enum router_question question;

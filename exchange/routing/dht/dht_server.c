@@ -1,14 +1,13 @@
 #include "exchange/routing/dht/dht_server.h"
 
+#include "exchange/routing/common/record_store.h"
 #include "exchange/routing/dht/host_transport.h"
-#include "exchange/routing/dht/record_store.h"
 #include "exchange/routing/names/ipns_record.h"
 
 #include <stdlib.h>
 
 enum {
     MAX_PROVIDER_BYTES = 32 * MIB, // some 110,000 records
-    MAX_NAME_BYTES = 2 * MIB,
     MAX_REQUEST_BYTES = 16 * KIB,
     MAX_UNREAD_REPLY_BYTES = 256 * KIB, // over it the stream is reset
     MAX_STREAMS_PER_PEER = 64,
@@ -25,7 +24,8 @@ struct dht_server {
     struct protocol_handler handler;
     struct host_observer observer;
     struct list streams;
-    struct record_store providers, names;
+    struct record_store providers;
+    struct name_server *names;
 };
 
 struct request_stream {
@@ -85,13 +85,12 @@ static void request_stream_reset(struct request_stream *inbound)
 
 void dht_server_add_records(struct dht_server *server, struct dht_message *reply)
 {
-    struct view values[RECORDS_PER_KEY];
+    struct peer_id name;
     if (reply->type == DHT_GET_PROVIDERS)
         reply->provider_count += record_store_get(&server->providers, reply->key, now_ms(server),
                                                   reply->providers + reply->provider_count);
-    else if (reply->type == DHT_GET_VALUE &&
-             record_store_get(&server->names, reply->key, now_ms(server), values) > 0)
-        reply->value = values[0];
+    else if (reply->type == DHT_GET_VALUE && ipns_key_parse(reply->key, &name))
+        reply->value = name_server_get(server->names, &name);
 }
 
 // The reply's views lie within `storage`.
@@ -216,23 +215,6 @@ static void add_provider(struct request_stream *inbound, const struct dht_messag
     }
 }
 
-static bool put_name(struct dht_server *server, const struct dht_message *request)
-{
-    struct peer_id name;
-    struct ipns_record offered, held;
-    struct error ignored;
-    if (!ipns_key_parse(request->key, &name) ||
-        !ipns_record_verify(request->value, &name, ipns_now(), &offered, &ignored))
-        return false;
-    struct view values[RECORDS_PER_KEY];
-    if (record_store_get(&server->names, request->key, now_ms(server), values) > 0 &&
-        ipns_record_verify(values[0], &name, ipns_now(), &held, &ignored) &&
-        ipns_record_is_newer(&held, &offered))
-        return false;
-    record_store_put(&server->names, request->key, &name, request->value, now_ms(server));
-    return true;
-}
-
 static bool serve(struct request_stream *inbound, const struct dht_message *request)
 {
     if (request->key.length > DHT_MAX_KEY_BYTES ||
@@ -252,7 +234,9 @@ static bool serve(struct request_stream *inbound, const struct dht_message *requ
     }
     struct dht_message reply = { .type = request->type, .key = request->key };
     if (request->type == DHT_PUT_VALUE) {
-        if (!put_name(inbound->server, request))
+        struct peer_id name;
+        if (!ipns_key_parse(request->key, &name) ||
+            !name_server_put(inbound->server->names, RECORD_HELD, &name, request->value))
             return false;
         reply.value = request->value;
     }
@@ -339,7 +323,7 @@ struct dht_server *dht_server_new(struct dht *dht, const struct routing_options 
                      .max_streams_per_peer = MAX_STREAMS_PER_PEER },
         .observer.identified = on_identified,
         .providers.max_bytes = MAX_PROVIDER_BYTES,
-        .names.max_bytes = MAX_NAME_BYTES,
+        .names = name_server_new(dht->runtime, options->host, local_only),
     };
     host_handle(server->host, &server->handler);
     host_observe(server->host, &server->observer);
@@ -353,13 +337,17 @@ void dht_server_free(struct dht_server *server)
     LIST_EACH (struct request_stream, inbound, &server->streams, link)
         request_stream_reset(inbound);
     record_store_fini(&server->providers);
-    record_store_fini(&server->names);
+    name_server_free(server->names);
     free(server);
+}
+
+struct name_server *dht_server_names(const struct dht_server *server)
+{
+    return server->names;
 }
 
 uint64_t dht_server_record_count(struct dht_server *server)
 {
     record_store_expire(&server->providers, now_ms(server));
-    record_store_expire(&server->names, now_ms(server));
-    return server->providers.by_age.count + server->names.by_age.count;
+    return server->providers.by_age.count + name_server_held_count(server->names);
 }

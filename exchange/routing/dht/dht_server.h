@@ -3,6 +3,7 @@
 #pragma once
 
 #include "exchange/routing/dht/dht.h"
+#include "exchange/routing/names/name_server.h"
 #include "exchange/routing/routing.h"
 
 struct dht_server;
@@ -11,6 +12,7 @@ struct dht_server;
 struct dht_server *dht_server_new(struct dht *dht, const struct routing_options *options,
                                   bool local_only);
 void dht_server_free(struct dht_server *server);
+struct name_server *dht_server_names(const struct dht_server *server);
 
 // Adds the records that it holds for the request's key to a reply. They last until its next call.
 void dht_server_add_records(struct dht_server *server, struct dht_message *reply);

@@ -1,15 +1,20 @@
 #include "exchange/routing/names/ipns_record.h"
 
 #include "blockstore/ipld/cbor_item.h"
-#include "blockstore/ipld/hash.h"
+#include "blockstore/ipld/cid.h"
+#include "blockstore/ipld/multibase.h"
 #include "exchange/routing/common/routing.pb.h"
 #include "runtime/base/protobuf.h"
 
+#include <cbor.h>
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
-static const char key_prefix[] = "/ipns/";
+static const char key_prefix[] = "/ipns/", signature_prefix[] = "ipns-signature:";
+
+enum { NS_PER_MS = 1000000, CBOR_HEAD_MAX_BYTES = 9 };
 
 struct signed_fields {
     struct view value, validity;
@@ -115,7 +120,7 @@ static bool check_signature(const struct peer_id *name, struct view public_key, 
     if (!peer_id_equal(&signer, name))
         return FAIL(error, STATUS_INVALID, "the record's key belongs to another name");
     struct buffer message = { 0 };
-    buffer_append(&message, view_of_string("ipns-signature:"));
+    buffer_append(&message, view_of_string(signature_prefix));
     buffer_append(&message, data);
     const bool verified = public_key_verify(public_key, buffer_view(&message), signature, error);
     buffer_fini(&message);
@@ -148,17 +153,127 @@ bool ipns_record_verify(struct view bytes, const struct peer_id *name, struct ti
         !(view_equal(copy.value, fields.value) && view_equal(copy.validity, fields.validity) &&
           entry.validity_type == 0 && entry.sequence == fields.sequence && entry.ttl == fields.ttl))
         return FAIL(error, STATUS_INVALID, "the record differs from its signed data");
-    if (!is_later(record->expiry, now))
+    if (ipns_record_has_expired(record, now))
         return FAIL(error, STATUS_INVALID, "the record expired at %.*s",
                     VIEW_PRINTF(fields.validity));
     record->value = fields.value;
     record->sequence = fields.sequence;
+    record->ttl_ms = fields.ttl / NS_PER_MS;
     return true;
 }
 
 bool ipns_record_is_newer(const struct ipns_record *a, const struct ipns_record *b)
 {
     return a->sequence != b->sequence ? a->sequence > b->sequence : is_later(a->expiry, b->expiry);
+}
+
+bool ipns_record_has_expired(const struct ipns_record *record, struct timespec now)
+{
+    return !is_later(record->expiry, now);
+}
+
+uint64_t ipns_record_fresh_ms(const struct ipns_record *record, struct timespec now)
+{
+    return ipns_record_has_expired(record, now)
+               ? 0
+               : MIN(record->ttl_ms, (uint64_t)(record->expiry.tv_sec - now.tv_sec) * 1000);
+}
+
+struct ipns_time_text ipns_time_format(struct timespec moment)
+{
+    struct ipns_time_text formatted;
+    struct tm parts;
+    const size_t length = strftime(formatted.text, sizeof formatted.text, "%Y-%m-%dT%H:%M:%S",
+                                   gmtime_r(&moment.tv_sec, &parts));
+    snprintf(formatted.text + length, sizeof formatted.text - length, ".%09ldZ", moment.tv_nsec);
+    return formatted;
+}
+
+static void append_cbor(struct buffer *out, size_t (*encode_head)(size_t, unsigned char *, size_t),
+                        struct view bytes)
+{
+    uint8_t *head = buffer_reserve(out, CBOR_HEAD_MAX_BYTES);
+    out->length += encode_head(bytes.length, head, CBOR_HEAD_MAX_BYTES);
+    buffer_append(out, bytes);
+}
+
+static void append_bytes_field(struct buffer *out, const char *key, struct view bytes)
+{
+    append_cbor(out, cbor_encode_string_start, view_of_string(key));
+    append_cbor(out, cbor_encode_bytestring_start, bytes);
+}
+
+static void append_number_field(struct buffer *out, const char *key, uint64_t number)
+{
+    append_cbor(out, cbor_encode_string_start, view_of_string(key));
+    uint8_t *head = buffer_reserve(out, CBOR_HEAD_MAX_BYTES);
+    out->length += cbor_encode_uint(number, head, CBOR_HEAD_MAX_BYTES);
+}
+
+// In DAG-CBOR's order: shorter keys first.
+static void encode_signed_fields(const struct signed_fields *fields, struct buffer *out)
+{
+    enum { MAP_OF_FIVE = 0xa5 };
+    buffer_append_byte(out, MAP_OF_FIVE);
+    append_number_field(out, "TTL", fields->ttl);
+    append_bytes_field(out, "Value", fields->value);
+    append_number_field(out, "Sequence", fields->sequence);
+    append_bytes_field(out, "Validity", fields->validity);
+    append_number_field(out, "ValidityType", fields->validity_type);
+}
+
+void ipns_record_sign(const struct identity *key, const struct ipns_record *record,
+                      struct buffer *out)
+{
+    const struct ipns_time_text expiry = ipns_time_format(record->expiry);
+    const struct signed_fields fields = { .value = record->value,
+                                          .validity = view_of_string(expiry.text),
+                                          .sequence = record->sequence,
+                                          .ttl = record->ttl_ms * NS_PER_MS };
+    uint8_t signatures[2][ED25519_SIGNATURE_BYTES];
+    struct buffer message = { 0 };
+    buffer_append(&message, fields.value);
+    buffer_printf(&message, "%sEOL", expiry.text);
+    identity_sign(key, buffer_view(&message), signatures[0]);
+
+    message.length = 0;
+    buffer_append(&message, view_of_string(signature_prefix));
+    encode_signed_fields(&fields, &message);
+    identity_sign(key, buffer_view(&message), signatures[1]);
+
+    const struct view data =
+        view_of(message.data + strlen(signature_prefix), message.length - strlen(signature_prefix));
+    const struct view first = view_of(signatures[0], sizeof *signatures),
+                      second = view_of(signatures[1], sizeof *signatures);
+    const IpnsEntry entry = {
+        .value = protobuf_from(&fields.value),
+        .signature_v1 = protobuf_from(&first),
+        .has_validity_type = true,
+        .validity = protobuf_from(&fields.validity),
+        .has_sequence = true,
+        .sequence = fields.sequence,
+        .has_ttl = true,
+        .ttl = fields.ttl,
+        .signature_v2 = protobuf_from(&second),
+        .data = protobuf_from(&data),
+    };
+    protobuf_encode(IpnsEntry_fields, &entry, 0, out);
+    buffer_fini(&message);
+}
+
+struct peer_id_text ipns_name_format(const struct peer_id *name)
+{
+    struct buffer cid = { 0 }, text = { 0 };
+    buffer_append_varint(&cid, 1);
+    buffer_append_varint(&cid, CODEC_LIBP2P_KEY);
+    buffer_append(&cid, peer_id_bytes(name));
+    buffer_append_byte(&text, BASE_36);
+    base_encode(BASE_36, buffer_view(&cid), &text);
+    struct peer_id_text formatted;
+    snprintf(formatted.text, sizeof formatted.text, "%s", buffer_string(&text));
+    buffer_fini(&cid);
+    buffer_fini(&text);
+    return formatted;
 }
 
 void ipns_key_append(const struct peer_id *name, struct buffer *out)

@@ -3,12 +3,51 @@
 #include "blockstore/ipld/cid.h"
 #include "runtime/base/text.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 struct view name_in_path(const char *path)
 {
     const char *name = path + strlen("/ipns/");
     return view_of(name, strcspn(name, "/"));
+}
+
+bool name_path_is_mutable(const char *path)
+{
+    return strncmp(path, "/ipns/", strlen("/ipns/")) == 0;
+}
+
+char *name_path_replace(char *path, struct view value)
+{
+    const struct view name = name_in_path(path);
+    value.length -= value.data[value.length - 1] == '/';
+    char *replaced =
+        memory_printf("%.*s%s", VIEW_PRINTF(value), (const char *)name.data + name.length);
+    free(path);
+    return replaced;
+}
+
+bool name_parse(struct view name, struct peer_id *key, struct error *error)
+{
+    struct error ignored;
+    *key = (struct peer_id){ 0 };
+    return memchr(name.data, '.', name.length) != NULL || peer_id_parse(name, key, &ignored) ||
+           FAIL(error, STATUS_INVALID, "it is neither an IPNS name nor a domain");
+}
+
+bool name_chain_check(unsigned names, struct error *error)
+{
+    return names <= NAME_MAX_CHAIN ||
+           FAIL(error, STATUS_INVALID, "more than %d names lead one to another", NAME_MAX_CHAIN);
+}
+
+struct dns_query *dnslink_ask(struct dns *dns, struct view domain, dns_callback *done,
+                              void *context)
+{
+    char *name = memory_printf("_dnslink.%.*s", VIEW_PRINTF(domain));
+    struct dns_query *query = dns_find_texts(dns, name, done, context);
+    free(name);
+    return query;
 }
 
 bool name_value_normalise(struct view value, struct buffer *out)
@@ -30,6 +69,27 @@ bool name_value_normalise(struct view value, struct buffer *out)
         return true;
     out->length = 0;
     return false;
+}
+
+bool name_value_of_record(struct view value, struct buffer *out, struct error *error)
+{
+    return name_value_normalise(value, out) ||
+           FAIL(error, STATUS_INVALID, "its record holds no IPFS path: %.*s", VIEW_PRINTF(value));
+}
+
+bool name_value_of_dns_answer(struct view domain, const struct dns_answer *answer,
+                              struct buffer *out, struct error *error)
+{
+    if (answer->error == NULL)
+        return name_value_of_dnslink(&answer->texts, out, error);
+    out->length = 0;
+    if (text_ends_with(domain, ".eth") || text_ends_with(domain, ".eth."))
+        return FAIL(
+            error, STATUS_NOT_FOUND,
+            ".eth names are kept in ENS, which blockfetch does not read and ordinary DNS does not "
+            "serve: "
+            "give the CID or IPNS key that the name points to, or a --dns-server that serves ENS");
+    return FAIL(error, STATUS_NOT_FOUND, "no DNSLink record: %s", answer->error->message);
 }
 
 bool name_value_of_dnslink(const struct string_list *texts, struct buffer *out, struct error *error)

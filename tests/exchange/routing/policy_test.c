@@ -106,9 +106,11 @@ Test(routing_policy, a_private_request_does_not_borrow_the_dht_of_a_public_daemo
     string_list_add(&daemon.bootstrap, view_of_string("peer"));
     struct routing_scope request = daemon;
     const struct routing_options node = { .daemon_scope = &daemon };
-    cr_assert_eq(search_targets_of(&node, &request).bootstrap.count, 0);
-    request.public_network = false;
     struct search_targets targets = search_targets_of(&node, &request);
+    cr_assert_eq(targets.bootstrap.count, 0);
+    search_targets_fini(&targets);
+    request.public_network = false;
+    targets = search_targets_of(&node, &request);
     cr_assert(!targets.daemon_dhts && targets.bootstrap.count == 1);
     search_targets_fini(&targets);
     string_list_fini(&daemon.bootstrap);

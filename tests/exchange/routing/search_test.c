@@ -1,15 +1,20 @@
 // Searches against a scripted DHT peer and router, on a clock that the test moves.
 #include "exchange/exchange.h"
 #include "exchange/routing/dht/dht_message.h"
+#include "exchange/routing/name_watch.h"
+#include "exchange/routing/names/ipns_record.h"
 #include "tests/exchange/p2p/test_hosts.h"
 #include "tests/exchange/routing/scripted_router.h"
 #include "tests/exchange/routing/signed_name.h"
+#include "tests/support/dns_server.h"
+#include "tests/support/random.h"
 
 #include <stdlib.h>
 
 static struct exchange *exchange;
 static struct fetch_scope scope;
 static struct test_host *dht_peer;
+static struct dns_server *dns;
 static const char *outcome;
 
 static void set_up(void)
@@ -18,10 +23,13 @@ static void set_up(void)
     setenv("no_proxy", "*", true);
     struct identity identity;
     identity_generate(&identity);
+    dns = dns_server_start();
     struct error error;
-    exchange = exchange_new(
-        test_runtime,
-        &(struct exchange_options){ .identity = &identity, .security = SECURITY_NOISE }, &error);
+    exchange = exchange_new(test_runtime,
+                            &(struct exchange_options){ .identity = &identity,
+                                                        .dns_server = dns_server_address(dns),
+                                                        .security = SECURITY_NOISE },
+                            &error);
     dht_peer = test_host_new((struct host_options){ 0 });
     dht_peer->handler.protocol = "/ipfs/lan/kad/1.0.0";
     string_list_add(
@@ -34,6 +42,7 @@ static void tear_down(void)
 {
     exchange_close(exchange);
     fetch_scope_fini(&scope);
+    dns_server_stop(dns);
     routers_stop();
     hosts_leave();
 }
@@ -86,8 +95,9 @@ Test(routing_search, the_peer_that_is_sought_may_come_after_twenty_closer_ones)
     buffer_fini(&reply);
 }
 
-static void on_resolved(void *context, const char *path, const struct error *error)
+static void on_resolved(void *context, const char *path, uint64_t ttl_ms, const struct error *error)
 {
+    (void)ttl_ms;
     (void)context;
     outcome = sandbox_printf("%s", path != NULL ? path : error->message);
 }
@@ -114,4 +124,69 @@ Test(routing_search, a_routers_stale_record_does_not_end_a_walk_of_the_dht)
     answer(0, &(struct dht_message){ DHT_GET_VALUE, .value = buffer_view(&fresh) });
     AWAIT(outcome != NULL);
     cr_assert_str_eq(outcome, "/ipfs/bafkqaaa/fresh");
+}
+
+static void on_version(void *context, const struct name_version *version)
+{
+    ++*(unsigned *)context;
+    outcome = sandbox_printf("%s", version->path);
+}
+
+static void on_watch_failed(void *context, const struct error *error)
+{
+    (void)context;
+    outcome = sandbox_printf("%s", error->message);
+}
+
+Test(routing_search, a_watched_dnslink_is_asked_for_again_when_its_ttl_of_a_minute_runs_out)
+{
+    static const struct name_watch_events events = { on_version, on_watch_failed };
+    dns_server_add(dns, "_dnslink.site.test", DNS_RECORD_TXT, "dnslink=/ipfs/bafkqaaa");
+    hosts_stop_clock();
+    unsigned versions = 0;
+    struct error error;
+    struct name_watch *watch = name_watch_start(
+        exchange->routing,
+        &(struct name_watch_options){ &scope.routing, "site.test", .timeout_ms = 30000 }, &events,
+        &versions, &error);
+    AWAIT(versions == 1);
+    cr_assert_str_eq(outcome, "/ipfs/bafkqaaa");
+    dns_server_add(dns, "_dnslink.site.test", DNS_RECORD_TXT, "dnslink=/ipfs/bafkqaaln");
+    hosts_pass_time(59000);
+    cr_assert_eq(dns_server_query_count(dns), 1);
+    hosts_skip_time(1000);
+    AWAIT(strstr(outcome, "several DNSLink records") != NULL);
+    cr_assert_eq(versions, 1);
+    name_watch_end(watch);
+}
+
+Test(routing_search, whatever_we_sign_verifies_with_the_same_fields)
+{
+    struct random random = { 17 };
+    struct identity key;
+    identity_generate(&key);
+    uint8_t value[4096];
+    for (unsigned round = 0; round < 100; round++) {
+        const size_t length = 1 + random_below(&random, sizeof value >> (round % 12));
+        random_fill(&random, value, length);
+        const struct ipns_record record = {
+            view_of(value, length),
+            random_below(&random, (uint64_t)1 << (round % 63)),
+            { 1 + (time_t)random_below(&random, 1ULL << 35),
+              (long)random_below(&random, 1000000000) },
+            random_below(&random, (uint64_t)1 << (round % 40)),
+        };
+        struct buffer bytes = { 0 };
+        struct ipns_record read;
+        struct error error;
+        ipns_record_sign(&key, &record, &bytes);
+        cr_assert(
+            ipns_record_verify(buffer_view(&bytes), &key.id, (struct timespec){ 0 }, &read, &error),
+            "round %u: %s", round, error.message);
+        cr_assert(view_equal(read.value, record.value) && read.ttl_ms == record.ttl_ms &&
+                      !ipns_record_is_newer(&read, &record) &&
+                      !ipns_record_is_newer(&record, &read),
+                  "round %u", round);
+        buffer_fini(&bytes);
+    }
 }

@@ -1,4 +1,5 @@
-// Makes IPNS records, which the product only ever reads.
+// Makes IPNS records as other publishers might: of version 2 alone, with extra fields and any
+// expiry.
 #pragma once
 
 #include "exchange/p2p/identity/identity.h"

@@ -1,5 +1,5 @@
+#include "exchange/routing/common/record_store.h"
 #include "exchange/routing/dht/peer_table.h"
-#include "exchange/routing/dht/record_store.h"
 
 #include <criterion/criterion.h>
 #include <stdlib.h>

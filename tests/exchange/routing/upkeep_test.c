@@ -1,7 +1,7 @@
 // What a daemon does over days, with a real store and a simulated network.
+#include "exchange/routing/common/record_store.h"
 #include "exchange/routing/dht/announcer.h"
 #include "exchange/routing/dht/known_peers.h"
-#include "exchange/routing/dht/record_store.h"
 #include "exchange/routing/dht/refresher.h"
 #include "tests/exchange/routing/simulated_dht.h"
 #include "tests/support/shell.h"

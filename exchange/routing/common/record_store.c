@@ -1,4 +1,4 @@
-#include "exchange/routing/dht/record_store.h"
+#include "exchange/routing/common/record_store.h"
 
 #include <stdlib.h>
 #include <string.h>
