@@ -296,17 +296,20 @@ json_t *pin_request_to_json(const struct pin_request *request)
 {
     const struct cid_text origin =
         cid_format(request->origin != NULL ? request->origin : &request->root);
-    return json_pack("{ss ss* ss* sb sb sb sI}", "root", cid_format(&request->root).text, "origin",
-                     request->origin != NULL ? origin.text : NULL, "name", request->name, "replace",
-                     request->replace, "offline", request->offline, "only_root", request->only_root,
-                     "max_bytes", (json_int_t)request->max_bytes);
+    return json_pack("{ss ss* ss* sb sb sb sb sI}", "root", cid_format(&request->root).text,
+                     "origin", request->origin != NULL ? origin.text : NULL, "name", request->name,
+                     "replace", request->replace, "direct", request->direct, "offline",
+                     request->offline, "only_root", request->only_root, "max_bytes",
+                     (json_int_t)request->max_bytes);
 }
 
 bool client_prepare_pin(struct client *client, const struct pin_request *request,
                         struct error *error)
 {
     return client->own_node == NULL || request->offline ||
-           own_node_fetch_dag(client->own_node, &request->root, request->max_bytes, error);
+           (request->direct
+                ? own_node_fetch_block(client->own_node, &request->root, error)
+                : own_node_fetch_dag(client->own_node, &request->root, request->max_bytes, error));
 }
 
 bool client_pin(struct client *client, const struct pin_request *request, struct error *error)

@@ -44,7 +44,7 @@ struct pin_request {
     struct cid root;
     const struct cid *origin; // of the path that led to the root, or NULL
     const char *name;         // or NULL
-    bool replace;
+    bool replace, direct;
     bool offline;       // a missing block fails at once, named, with STATUS_NOT_FOUND
     bool only_root;     // all that this command put or claimed is in this DAG, which saves work
     uint64_t max_bytes; // 0 for no limit

@@ -156,6 +156,21 @@ bool own_node_fetch_dag(struct own_node *node, const struct cid *root, uint64_t 
     return step == WALK_DONE;
 }
 
+bool own_node_fetch_block(struct own_node *node, const struct cid *cid, struct error *error)
+{
+    struct block_source *source = own_node_source(node, KEEP_CLAIMED);
+    source->want(source, &(struct want){ .cid = *cid });
+    struct delivery delivery;
+    while (!source->take(source, &delivery)) {
+        if (!source->wait(source, error))
+            return false;
+    }
+    block_release(delivery.block);
+    if (delivery.error != NULL)
+        *error = *delivery.error;
+    return delivery.error == NULL;
+}
+
 struct client *own_node_client(const struct own_node *node)
 {
     return node->fetcher;

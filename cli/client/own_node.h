@@ -23,3 +23,5 @@ MUST_CHECK bool own_node_poll(struct own_node *node, struct pollfd *other, bool 
 // Brings a whole DAG into the store, where it stays until the command ends. 0 bytes is no limit.
 MUST_CHECK bool own_node_fetch_dag(struct own_node *node, const struct cid *root,
                                    uint64_t max_bytes, struct error *error);
+MUST_CHECK bool own_node_fetch_block(struct own_node *node, const struct cid *cid,
+                                     struct error *error);

@@ -60,7 +60,7 @@ static bool complete_pins(struct client *client, json_t *report, struct error *e
         return true;
     json_object_del(report, "fetch_error");
     for (size_t i = 0; i < json_array_size(pins); i++) {
-        struct pin_request request = { 0 };
+        struct pin_request request = { .direct = field_is_true(json_array_get(pins, i), "direct") };
         if (!cid_parse(view_of_string(field_text(json_array_get(pins, i), "cid")), &request.root,
                        error) ||
             !client_prepare_pin(client, &request, error))

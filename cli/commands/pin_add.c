@@ -80,12 +80,9 @@ static void add_to_batch(struct pin_add *add, const struct listed_pin *pin)
     struct error error;
     if (pin->name != NULL)
         request.name = pin->name;
-    if (pin->is_direct) {
-        error_set(&error, STATUS_USAGE,
-                  "a direct pin keeps one block, and every pin here a whole DAG: to pin that, give "
-                  "the CID alone");
-    } else if (root_of_ref(add->invocation, pin->ref, &request.root, &origin, &error) &&
-               prepare_pin(add, &request, &error)) {
+    request.direct |= pin->is_direct;
+    if (root_of_ref(add->invocation, pin->ref, &request.root, &origin, &error) &&
+        prepare_pin(add, &request, &error)) {
         request.origin = cid_equal(&origin, &request.root) ? NULL : &origin;
         json_array_append_new(add->batch, pin_request_to_json(&request));
         return;
@@ -140,6 +137,7 @@ static bool run(struct invocation *invocation, struct error *error)
                            .batch = json_array() };
     bool goes_on = read_list(&add, error) && read_limits(&add, error) &&
                    (add.list.count == 0 || invocation_client(invocation, error) != NULL);
+    add.common.direct = option_is_on(invocation, "direct");
     add.failures.total = add.list.count;
     for (size_t i = 0; goes_on && i < add.list.count; i++) {
         add_to_batch(&add, &add.list.items[i]);
@@ -155,6 +153,7 @@ static bool run(struct invocation *invocation, struct error *error)
 
 static const struct command_option options[] = {
     PIN_OPTIONS,
+    { "direct", 0, NULL, "Keep only the root block, not what it links to" },
     { "max-size", 0, "SIZE", "Fail a pin that is larger" },
     { "background", 0, NULL, "Hand the work to the daemon, and print a job id" },
     { "attempts", 0, "N", "Give up after N fruitless attempts in a row (100)" },

@@ -7,7 +7,9 @@ static void print_pin(void *context, json_t *pin)
     (void)context;
     const char *name = field_text(pin, "name");
     output_result(json_incref(pin), "%s %10s%s%s", field_text(pin, "cid"),
-                  text_of_size(field_number(pin, "bytes")).text, name[0] != '\0' ? "  " : "", name);
+                  field_is_true(pin, "direct") ? "direct"
+                                               : text_of_size(field_number(pin, "bytes")).text,
+                  name[0] != '\0' ? "  " : "", name);
 }
 
 static bool list_selected(struct invocation *invocation, const char *text, struct error *error)

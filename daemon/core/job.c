@@ -66,6 +66,7 @@ void job_encode(struct job *job, struct buffer *record)
     if (!job_has_ended(job)) {
         json_object_set(json, "scope", job->scope);
         json_object_set_new(json, "replace", json_boolean(job->options.replace));
+        json_object_set_new(json, "direct", json_boolean(job->options.pin.is_direct));
         if (job->options.has_origin)
             json_object_set_new(json, "origin", json_string(cid_format(&job->options.origin).text));
         field_set_number(json, "max_bytes", job->options.max_bytes);

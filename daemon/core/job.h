@@ -9,7 +9,7 @@ enum job_state { JOB_QUEUED, JOB_RUNNING, JOB_RETRYING, JOB_DONE, JOB_FAILED, JO
 struct job {
     struct jobs *jobs;
     struct table_entry in_all;
-    struct link link; // in the list for its state, once it has a record
+    struct link link; // while it is queued, and once its end is recorded
     struct task task;
 
     uint64_t id;
@@ -22,6 +22,7 @@ struct job {
     struct error *error; // the last, or NULL
 
     struct store_claim *claim; // what it has fetched, kept between attempts and across restarts
+    struct pin_ticket ticket;
     struct pinner *pinner;
     uint64_t bytes_before_attempt;
     struct timer retry;

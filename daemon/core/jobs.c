@@ -12,7 +12,6 @@
 #include <sys/param.h>
 
 enum {
-    MAX_RUNNING = 4,
     MAX_UNFINISHED = 10000, // more are refused
     MAX_KEPT = 100,         // of the failed, and again of the other ended jobs; the oldest go
     FIRST_RETRY_MS = 1000,
@@ -23,7 +22,8 @@ enum {
 struct jobs {
     struct core *core;
     struct table all; // by id, and in that order
-    struct list queued, running, failed, other_ended;
+    struct pin_queue running;
+    struct list queued, failed, other_ended;
     struct list watchers;
     uint64_t last_id;
     size_t unfinished_count;
@@ -40,6 +40,7 @@ static void stop_attempt(struct job *job)
     job_measure(job);
     pinner_free(job->pinner);
     job->pinner = NULL;
+    pin_queue_leave(&job->ticket);
     timer_stop(&job->retry);
     list_remove(&job->link);
 }
@@ -55,9 +56,14 @@ static enum audience job_audience(const struct job *job)
     return audience;
 }
 
-static void start_attempt(struct job *job)
+static bool start_attempt(struct pin_queue *queue)
 {
-    struct core *core = job->jobs->core;
+    struct core *core = queue->core;
+    struct job *job = core->is_daemon ? LIST_POP(&CONTAINER_OF(queue, struct jobs, running)->queued,
+                                                 struct job, link)
+                                      : NULL;
+    if (job == NULL)
+        return false;
     if (job->claim == NULL)
         job->claim = store_claim_open(core->store, job_audience(job));
     job->state = JOB_RUNNING;
@@ -65,21 +71,16 @@ static void start_attempt(struct job *job)
     job->bytes_before_attempt = job->sampled_bytes = store_claim_bytes(job->claim);
     job->sampled_ms = runtime_now_ms(core->runtime);
     job->rate = 0;
-    list_append(&job->jobs->running, &job->link);
+    pin_queue_enter(queue, &job->ticket, &job->task);
     note_change(job);
-}
-
-static void start_queued(struct jobs *jobs)
-{
-    while (jobs->core->is_daemon && jobs->running.count < MAX_RUNNING && jobs->queued.count > 0)
-        start_attempt(LIST_FIRST_OF(&jobs->queued, struct job, link));
+    return true;
 }
 
 static void enqueue(struct job *job)
 {
     job->state = JOB_QUEUED;
     list_append(&job->jobs->queued, &job->link);
-    start_queued(job->jobs);
+    pin_queue_admit(&job->jobs->running);
 }
 
 static void on_retry(struct timer *timer)
@@ -98,7 +99,6 @@ static void end(struct job *job, enum job_state state, const struct error *error
     if (state == JOB_FAILED)
         log_warn("job %" PRIu64 " failed: %s", job->id, error->message);
     note_change(job);
-    start_queued(job->jobs);
 }
 
 // Only what was not found may turn up later.
@@ -118,7 +118,6 @@ static void fail_attempt(struct job *job, const struct error *error)
     timer_start(&job->retry,
                 backoff_delay(FIRST_RETRY_MS, job->fruitless_attempts, LONGEST_RETRY_MS));
     note_change(job);
-    start_queued(job->jobs);
 }
 
 static bool make_pinner(struct job *job, struct error *error)
@@ -127,6 +126,7 @@ static bool make_pinner(struct job *job, struct error *error)
     struct pinner_options options = job->options;
     options.scope = &scope;
     options.claim = job->claim;
+    options.ticket = &job->ticket;
     if (scope_of_json(job->scope, &scope, error))
         job->pinner = pinner_new(job->jobs->core, &options, &job->task);
     fetch_scope_fini(&scope);
@@ -269,12 +269,13 @@ struct jobs *jobs_open(struct core *core)
 {
     struct jobs *jobs = NEW(struct jobs);
     jobs->core = core;
+    pin_queue_init(&jobs->running, core, true, start_attempt);
     struct store_cursor cursor = { 0 };
     struct buffer record = { 0 };
     while (store_load_record(core->store, STORE_TABLE_JOBS, &cursor, &record))
         load(jobs, buffer_view(&record));
     buffer_fini(&record);
-    start_queued(jobs);
+    task_wake(&jobs->running.task); // once the rest of the node is there
     return jobs;
 }
 
@@ -282,6 +283,7 @@ void jobs_close(struct jobs *jobs)
 {
     TABLE_EACH (struct job, job, &jobs->all, in_all)
         free_job(job);
+    pin_queue_fini(&jobs->running);
     free(jobs);
 }
 

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum stage { CHECKING_NAME, WALKING, COMMITTING };
+enum stage { CHECKING_NAME, FETCHING_ROOT, WALKING, COMMITTING };
 
 struct pinner {
     struct core *core;
@@ -42,6 +42,7 @@ bool pin_name_check(const char *name, struct error *error)
 bool pinner_options_of_json(const json_t *json, struct pinner_options *options, struct error *error)
 {
     *options = (struct pinner_options){
+        .pin.is_direct = field_is_true(json, "direct"),
         .replace = field_is_true(json, "replace"),
         .max_bytes = field_number(json, "max_bytes"),
     };
@@ -78,8 +79,6 @@ struct pinner *pinner_new(struct core *core, const struct pinner_options *option
                                                      .root = options->has_origin ? &options->origin
                                                                                  : NULL };
     pinner->fetcher = fetcher_open(core, &fetcher_options, task);
-    pinner->walk = dag_walk_new(fetcher_source(pinner->fetcher), &options->pin.root,
-                                (struct dag_walk_options){ .links_only = true });
     return pinner;
 }
 
@@ -97,11 +96,6 @@ void pinner_free(struct pinner *pinner)
     free(pinner);
 }
 
-static bool is_same_root(const struct cid *a, const struct cid *b)
-{
-    return a->codec == b->codec && view_equal(cid_multihash(a), cid_multihash(b));
-}
-
 // The store checks this again when it commits; checking now saves fetching the DAG in vain.
 static bool check_name(struct pinner *pinner, struct error *error)
 {
@@ -111,11 +105,18 @@ static bool check_name(struct pinner *pinner, struct error *error)
         pin->name[0] == '\0' || pinner->options.replace
             ? STORE_MISSING
             : store_find_pin(pinner->core->store, pinner->task, pin->name, &holder);
-    if (result == STORE_DONE && !is_same_root(&holder.root, &pin->root))
+    if (result == STORE_DONE && !cid_names_same_node(&holder.root, &pin->root))
         return FAIL(error, STATUS_USAGE, "the name \"%s\" belongs to %s: --replace moves it",
                     pin->name, cid_format(&holder.root).text);
-    if (result != STORE_LATER)
-        pinner->stage = pinner->options.is_claim_whole ? COMMITTING : WALKING;
+    if (result == STORE_LATER)
+        return true;
+    const bool starts_with_root = pin->is_direct || pinner->options.ticket != NULL;
+    pinner->stage = pinner->options.is_claim_whole ? COMMITTING
+                    : starts_with_root             ? FETCHING_ROOT
+                                                   : WALKING;
+    struct block_source *source = fetcher_source(pinner->fetcher);
+    if (pinner->stage == FETCHING_ROOT)
+        source->want(source, &(struct want){ .cid = pin->root, .links_only = true });
     return true;
 }
 
@@ -132,6 +133,8 @@ static bool count_block(struct pinner *pinner, const struct dag_item *item, stru
 {
     struct pinner_progress *progress = &pinner->progress;
     progress->bytes += item->size;
+    if (pinner->options.ticket != NULL)
+        pin_ticket_note_progress(pinner->options.ticket);
     if (progress->blocks++ == 0 && item->block != NULL && item->cid->codec == CODEC_DAG_PB) {
         progress->total_bytes = item->size;
         if (!links_each(item->block, add_size_hint, &progress->total_bytes, error))
@@ -143,8 +146,32 @@ static bool count_block(struct pinner *pinner, const struct dag_item *item, stru
                 text_of_size(max_bytes).text);
 }
 
+static bool take_root(struct pinner *pinner, struct error *error)
+{
+    struct block_source *source = fetcher_source(pinner->fetcher);
+    const struct pin *pin = &pinner->options.pin;
+    struct delivery root;
+    if (!source->take(source, &root))
+        return true;
+    if (root.error != NULL) {
+        *error = *root.error;
+        return false;
+    }
+    pinner->stage = pin->is_direct ? COMMITTING : WALKING;
+    if (!pin->is_direct)
+        pin_ticket_weigh(pinner->options.ticket, root.block);
+    block_release(root.block);
+    return !pin->is_direct ||
+           count_block(pinner, &(struct dag_item){ .cid = &pin->root, .size = root.size }, error);
+}
+
 static bool walk_on(struct pinner *pinner, struct error *error)
 {
+    if (pinner->options.ticket != NULL && pin_ticket_must_wait(pinner->options.ticket))
+        return true;
+    if (pinner->walk == NULL)
+        pinner->walk = dag_walk_new(fetcher_source(pinner->fetcher), &pinner->options.pin.root,
+                                    (struct dag_walk_options){ .links_only = true });
     enum walk_step step = WALK_ITEM;
     for (unsigned items = 0; step == WALK_ITEM && items < TASK_YIELD_EVERY_ITEMS; items++) {
         struct dag_item item;
@@ -173,6 +200,8 @@ static enum pinner_state await_store(struct pinner *pinner, struct error *error)
 enum pinner_state pinner_step(struct pinner *pinner, struct error *error)
 {
     if (pinner->stage == CHECKING_NAME && !check_name(pinner, error))
+        return PINNER_FAILED;
+    if (pinner->stage == FETCHING_ROOT && !take_root(pinner, error))
         return PINNER_FAILED;
     if (pinner->stage == WALKING && !walk_on(pinner, error))
         return PINNER_FAILED;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/core/fetcher.h"
+#include "daemon/core/pin_queue.h"
 
 struct pinner_options {
     struct pin pin;
@@ -11,12 +12,13 @@ struct pinner_options {
     uint64_t max_bytes;              // 0 for no limit
     const struct fetch_scope *scope; // copied
     struct store_claim *claim;       // becomes the pin; NULL for one of the pinner's own
+    struct pin_ticket *ticket;       // if it takes its turn in a queue
     bool is_claim_whole;             // it is known to hold the DAG, which then needs no walk
 };
 
 // Refuses a name that is empty, too long or not printable, with STATUS_USAGE.
 MUST_CHECK bool pin_name_check(const char *name, struct error *error);
-// Reads "root", "origin", "name", "replace" and "max_bytes", and zeroes the rest.
+// Reads "root", "origin", "name", "direct", "replace" and "max_bytes", and zeroes the rest.
 MUST_CHECK bool pinner_options_of_json(const json_t *json, struct pinner_options *options,
                                        struct error *error);
 

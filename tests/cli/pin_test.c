@@ -91,13 +91,31 @@ Test(pin, a_list_goes_on_past_what_it_cannot_pin)
         "%s >list",
         cached("1"), missing, cached("2"), direct, cached("3"), cached("4"));
     const char *errors =
-        run_failing(2, "3 of 6 pins failed", "blockfetch pin add - --offline <list").err;
+        run_failing(2, "2 of 6 pins failed", "blockfetch pin add - --offline <list").err;
     assert_contains(errors, sandbox_printf("pin %s \"lost\": ", missing));
-    assert_contains(errors, sandbox_printf("pin %s: a direct pin", direct));
+    run_ok("blockfetch pin ls | grep -E '^%s +direct$'", direct);
     assert_contains(errors, "pin junk: ");
     assert_contains(errors, "at most 255 bytes");
     run_ok("blockfetch pin ls 'two  words' && blockfetch pin ls $(printf 'é%%.0s' {1..127})");
-    cr_assert_str_eq(run_ok("blockfetch pin ls | wc -l"), "3");
+    cr_assert_str_eq(run_ok("blockfetch pin ls | wc -l"), "4");
+}
+
+Test(pin, a_direct_one_fetches_and_keeps_one_block_also_as_a_job_or_from_a_list)
+{
+    const struct test_node peer = blockfetch_start("peer", "");
+    const char *cid = run_ok("seq 200000 | %s put -", peer.cli);
+    run_ok("blockfetch pin add --direct %s --name top --peer %s", cid, peer.address);
+    assert_contains(run_ok("blockfetch gc && blockfetch fsck && blockfetch pin ls --json"),
+                    "\"direct\":true");
+    const struct test_node copy = blockfetch_start("copy", "");
+    run_ok("%s jobs wait $(blockfetch pin ls | %s pin add - --background --peer %s)", copy.cli,
+           copy.cli, peer.address);
+    cr_assert_str_eq(run_ok("%s pin ls", copy.cli), run_ok("blockfetch pin ls"));
+    cr_assert_eq(status_figure(&copy, "blocks"), 1);
+
+    run_ok("blockfetch pin add %s --name top --peer %s", cid, peer.address);
+    run_failing(2, "already pinned recursively", "blockfetch pin add --direct %s --name top", cid);
+    run_ok("blockfetch gc && blockfetch cat --offline %s | cmp - <(seq 200000)", cid);
 }
 
 Test(pin, a_list_may_be_saved_by_an_editor_or_printed_by_pin_ls)

@@ -76,7 +76,7 @@ Test(jobs, keep_their_blocks_and_sources_across_retries_and_restarts)
     run_ok("blockfetch get %s -o out --offline && " SAME_TREES "tree out", root);
 }
 
-Test(jobs, run_four_at_once_and_can_be_cancelled)
+Test(jobs, share_what_they_hold_and_can_be_cancelled)
 {
     const struct test_node peer = blockfetch_start("peer", "");
     const char *root = share_most_of_a_tree(&peer);
@@ -85,8 +85,6 @@ Test(jobs, run_four_at_once_and_can_be_cancelled)
            "blockfetch pin add - --background --peer %s --timeout 1h",
            root, peer.address);
     run_until_ok("blockfetch jobs --json | grep '\"id\":1,.*\"bytes\":419'");
-    cr_assert_str_eq(run_ok("blockfetch jobs | awk '{print $2}' | paste -sd' '"),
-                     "running running running running queued queued");
     const pid_t waiter = start("blockfetch jobs wait 1");
     run_ok("blockfetch jobs cancel 1 6");
     const struct outcome waited = finish(waiter, 0);

@@ -32,8 +32,7 @@ static struct cid large_root(uint32_t number)
 }
 
 // The one source takes the call and says nothing.
-static struct control_session *start_pinning(struct cid (*root_of)(uint32_t), uint32_t count,
-                                             bool exclusive)
+static struct fetch_scope mute_scope(bool exclusive)
 {
     const struct multiaddr mute = mute_port(true);
     const struct peer_id id = peer_id_of_key(view_of_string("a peer that never speaks"));
@@ -41,6 +40,13 @@ static struct control_session *start_pinning(struct cid (*root_of)(uint32_t), ui
     string_list_add(&scope.peers,
                     view_of_string(sandbox_printf("%s/p2p/%s", multiaddr_format(&mute).text,
                                                   peer_id_format(&id).text)));
+    return scope;
+}
+
+static struct control_session *start_pinning(struct cid (*root_of)(uint32_t), uint32_t count,
+                                             bool exclusive)
+{
+    struct fetch_scope scope = mute_scope(exclusive);
     json_t *hello =
         json_pack("{si so}", "version", CONTROL_VERSION, "scope", scope_to_json(&scope));
     struct error error;
@@ -123,6 +129,25 @@ Test(pin_bounds, a_job_pauses_up_to_15_minutes_and_fails_at_its_100th_attempt)
     }
     AWAIT(job->state != JOB_RUNNING);
     cr_assert_eq(job->state, JOB_FAILED);
+}
+
+Test(pin_bounds, jobs_start_64_at_a_time_and_256_wait_for_their_roots)
+{
+    struct fetch_scope scope = mute_scope(true);
+    json_t *json = scope_to_json(&scope);
+    uint64_t last_id = 0;
+    for (uint32_t i = 0; i <= 256; i++)
+        last_id = jobs_add(rig_core.jobs, &(struct pinner_options){ .pin.root = missing_cid(i) },
+                           json, 0);
+    AWAIT(jobs_find(rig_core.jobs, last_id)->is_recorded);
+    for (uint32_t wanted = 64; wanted <= 256; wanted += 64) {
+        assert_wants(wanted);
+        hosts_skip_time(STALL_MS);
+    }
+    assert_wants(256);
+    cr_assert_eq(jobs_find(rig_core.jobs, last_id)->state, JOB_QUEUED);
+    json_decref(json);
+    fetch_scope_fini(&scope);
 }
 
 Test(pin_bounds, there_is_room_for_10000_unfinished_jobs)

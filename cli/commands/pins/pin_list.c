@@ -107,7 +107,7 @@ static void make_names_unique(struct pin_list *list)
     size_t count = 0;
     for (struct listed_pin *pin = list->items; pin != NULL && pin < list->items + list->count;
          pin++) {
-        if (pin->name == NULL || pin->is_direct)
+        if (pin->name == NULL)
             continue;
         rename_pin(pin, "", "a name is printable and at most 255 bytes");
         named[count++] = pin;

@@ -9,7 +9,7 @@
 struct listed_pin {
     char *ref;
     char *name;     // or NULL
-    bool is_direct; // Kubo's pin of one block
+    bool is_direct; // a pin of one block
 };
 
 // All zeroes is empty.
