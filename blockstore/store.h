@@ -217,7 +217,7 @@ enum store_result store_fsck(struct store *store, struct task *task,
 const struct store_report *store_op_report(const struct store_op *op);
 
 // Small durable records of the layers above. Keys have 1 to 255 bytes, and are listed in order.
-enum store_table { STORE_TABLE_JOBS, STORE_TABLE_PEERS };
+enum store_table { STORE_TABLE_JOBS, STORE_TABLE_PEERS, STORE_TABLE_PIN_REQUESTS };
 // An empty value deletes. DONE or LATER; if `op` is given, STARTED, ending once it is durable.
 enum store_result store_set_record(struct store *store, struct task *task, enum store_table table,
                                    struct view key, struct view value, struct store_op **op);

@@ -1,5 +1,6 @@
 #include "daemon/node.h"
 
+#include "daemon/api/api.h"
 #include "daemon/config/scope.h"
 #include "daemon/control/server.h"
 #include "daemon/core/heap_trimmer.h"
@@ -25,6 +26,7 @@ struct node {
     struct core core;
     struct control *control;
     struct gateway *gateway;
+    struct api *api;
     int guard;
     struct heap_trimmer trimmer;
     uv_signal_t signals[COUNT_OF(stop_signals)];
@@ -120,6 +122,14 @@ static bool open_gateway(struct node *node, struct error *error)
     return node->gateway != NULL;
 }
 
+static bool open_api(struct node *node, struct error *error)
+{
+    if (!node->core.is_daemon || node->core.config->api == NULL)
+        return true;
+    node->api = api_open(&node->core, error);
+    return node->api != NULL;
+}
+
 static void on_signal(uv_signal_t *handle, int number)
 {
     const struct core *core = handle->data;
@@ -136,6 +146,8 @@ static void node_close(struct node *node)
     repository_withdraw_daemon(core->repository);
     if (node->control != NULL)
         control_close(node->control);
+    if (node->api != NULL)
+        api_close(node->api);
     if (node->gateway != NULL)
         gateway_close(node->gateway);
     if (core->publisher != NULL)
@@ -198,7 +210,7 @@ struct node *node_open(const struct config *config, const struct repository *rep
         core->jobs = jobs_open(core);
     if (core->store != NULL && open_exchange(core, error) && open_gateway(node, error))
         node->control = control_open(core, error);
-    if (node->control == NULL) {
+    if (node->control == NULL || !open_api(node, error)) {
         node_close(node);
         return NULL;
     }

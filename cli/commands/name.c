@@ -10,8 +10,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { DEFAULT_TTL_MS = 5 * 60 * 1000, DEFAULT_LIFETIME_MS = 48 * 3600 * 1000 }; // Kubo's
-
 static bool read_duration(const struct invocation *invocation, const char *option,
                           uint64_t *duration_ms, struct error *error)
 {

@@ -11,9 +11,10 @@
 enum network_setting { NETWORK_PUBLIC, NETWORK_PRIVATE };
 enum toggle { TOGGLE_AUTO, TOGGLE_ON, TOGGLE_OFF };
 enum security_choice { OFFER_BOTH, OFFER_TLS, OFFER_NOISE };
+enum api_auth { API_AUTH_TOKEN, API_AUTH_NONE };
 enum origin { ORIGIN_DEFAULT, ORIGIN_FILE, ORIGIN_ENVIRONMENT, ORIGIN_FLAG };
 
-enum { MAX_SETTINGS = 32, MAX_LIST_VALUES = 4096 };
+enum { MAX_SETTINGS = 48, MAX_LIST_VALUES = 4096 };
 
 // Text that is not set is NULL.
 struct config {
@@ -36,6 +37,8 @@ struct config {
     enum toggle mdns;
     char *http;
     enum toggle http_fetch, metrics;
+    char *api;
+    enum api_auth api_auth;
     char *control_group;
     enum log_level log_level;
     enum log_format log_format;

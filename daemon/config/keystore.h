@@ -7,6 +7,9 @@
 
 #define DEFAULT_KEY_NAME "self"
 
+// Of a name's record, as in Kubo.
+enum { DEFAULT_TTL_MS = 5 * 60 * 1000, DEFAULT_LIFETIME_MS = 48 * 3600 * 1000 };
+
 // Fails with STATUS_USAGE.
 MUST_CHECK bool key_name_check(const char *name, struct error *error);
 // Fails with STATUS_NOT_FOUND if there is no such key.

@@ -40,6 +40,12 @@ static bool check_http(const char *value, struct error *error)
     return listen_address_parse(value, &socket, error);
 }
 
+static bool check_api(const char *value, struct error *error)
+{
+    struct sockaddr_storage socket;
+    return api_address_parse(value, &socket, error);
+}
+
 static bool check_dns_server(const char *value, struct error *error)
 {
     struct sockaddr_storage socket;
@@ -120,6 +126,10 @@ const struct setting settings[] = {
       "The gateway may fetch; auto: on loopback" },
     { "metrics", SETTING_CHOICE, SCOPE_DAEMON, AT(metrics), "auto|true|false", "auto", NULL,
       "Serve /metrics there; auto: on loopback" },
+    { "api", SETTING_TEXT, SCOPE_DAEMON, AT(api), "HOST:PORT|/unix/PATH", NULL, check_api,
+      "Serve Kubo's RPC API and a pinning service" },
+    { "api-auth", SETTING_CHOICE, SCOPE_DAEMON, AT(api_auth), "token|none", "token", NULL,
+      "What the API asks for on TCP; none: loopback" },
     { "control-group", SETTING_TEXT, SCOPE_DAEMON, AT(control_group), "GROUP", NULL, NULL,
       "Let this group's users command the daemon" },
     { "log-level", SETTING_CHOICE, SCOPE_DAEMON, AT(log_level), "off|error|warn|info|debug", "info", NULL,

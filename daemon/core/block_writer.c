@@ -134,7 +134,7 @@ static enum store_result store_next(struct block_writer *writer, struct block_ba
     const enum store_result result =
         is_known_from_cid
             ? STORE_DONE
-            : store_put(core->store, batch->task, block, claim, AUDIENCE_OWNER, &batch->error);
+            : store_put(core->store, batch->task, block, claim, writer->audience, &batch->error);
     if (result == STORE_DONE) {
         exchange_block_added(core->exchange, block);
         dag_completeness_add(&writer->stored, block);

@@ -7,6 +7,7 @@
 
 struct block_writer {
     struct block_batch *open; // is being filled, or NULL
+    enum audience audience;   // of the blocks themselves, which outlasts the claim
     struct list batches;
     struct dag_completeness stored; // all that went into the claim, even before a failure
 };

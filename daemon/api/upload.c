@@ -1,0 +1,89 @@
+#include "daemon/api/upload.h"
+
+#include "daemon/core/upload_hold.h"
+#include "runtime/base/text.h"
+
+enum { BATCH_BYTES = 2 << 20, BATCH_BLOCKS = 1024 };
+
+bool upload_open(struct rpc *rpc, struct error *error)
+{
+    return multipart_init(&rpc->parts, request_header(rpc->http, "Content-Type"), error);
+}
+
+void upload_close(struct rpc *rpc)
+{
+    multipart_fini(&rpc->parts);
+    if (rpc->hold == NULL)
+        return;
+    rpc->call.claim = NULL;
+    upload_hold_leave(rpc->hold);
+}
+
+enum walk_step upload_read(struct rpc *rpc, enum multipart_event *event, struct view *data,
+                           struct error *error)
+{
+    *event = multipart_next(&rpc->parts, &rpc->http->body, data, error);
+    if (*event == MULTIPART_MALFORMED)
+        return WALK_FAILED;
+    if (*event != MULTIPART_NEEDS_MORE && *event != MULTIPART_END)
+        return WALK_ITEM;
+    if (!rpc->http->has_whole_body)
+        return WALK_WAITING;
+    return *event == MULTIPART_END
+               ? WALK_ITEM
+               : RPC_FAIL(error, STATUS_USAGE, "the multipart body is cut short");
+}
+
+enum walk_step upload_read_part(struct rpc *rpc, struct buffer *out, size_t max_bytes,
+                                bool *has_part, struct error *error)
+{
+    enum multipart_event event = MULTIPART_END;
+    struct view data;
+    const enum walk_step step = upload_read(rpc, &event, &data, error);
+    *has_part = event == MULTIPART_PART_END;
+    if (step != WALK_ITEM || event == MULTIPART_PART_END || event == MULTIPART_END)
+        return step;
+    if (event == MULTIPART_DATA)
+        buffer_append(out, data);
+    return out->length <= max_bytes
+               ? WALK_DONE
+               : RPC_FAIL(error, STATUS_INVALID, "a part is over the limit of %s",
+                          text_of_size(max_bytes).text);
+}
+
+void upload_hold_blocks(struct rpc *rpc)
+{
+    rpc->hold = upload_hold_join(rpc->core, &rpc->call.claim);
+    rpc->call.writer.audience = exchange_audience(rpc->core->exchange, &rpc->call.scope);
+}
+
+bool upload_add_block(struct rpc *rpc, const struct cid *cid, struct view data,
+                      struct blob *backing, struct error *error)
+{
+    rpc->unstored_blocks++;
+    rpc->unstored_bytes += data.length;
+    return block_writer_add(&rpc->call.writer, cid, data, backing, error);
+}
+
+bool upload_has_batch(const struct rpc *rpc)
+{
+    return rpc->unstored_bytes >= BATCH_BYTES || rpc->unstored_blocks >= BATCH_BLOCKS;
+}
+
+enum walk_step upload_store(struct rpc *rpc, bool is_hashed)
+{
+    rpc->unstored_blocks = rpc->unstored_bytes = 0;
+    return rpc_run(rpc, &operation_put, json_pack("{sb sb}", "hashed", is_hashed, "more", true),
+                   rpc->stage);
+}
+
+enum walk_step upload_store_rest(struct rpc *rpc, bool is_hashed, rpc_stage *next)
+{
+    return rpc_run(rpc, &operation_put, json_pack("{sb}", "hashed", is_hashed), next);
+}
+
+enum walk_step upload_sync(struct rpc *rpc, struct error *error)
+{
+    (void)error;
+    return rpc_run(rpc, &operation_sync, NULL, rpc_end);
+}

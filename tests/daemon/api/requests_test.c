@@ -1,0 +1,114 @@
+// What goes wrong in a request, and what an upload may take.
+#include "tests/daemon/api/fixture.h"
+
+#include <signal.h>
+#include <stdlib.h>
+
+TestSuite(api_requests, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 120);
+
+Test(api_requests, what_is_not_supported_or_malformed_is_named)
+{
+    const struct test_api api = api_start("repo", "--offline");
+    run_ok("echo data >file");
+    const struct {
+        int status;
+        const char *options, *command, *message;
+    } cases[] = {
+        { 404, "", "files/write", "does not have the command files/write" },
+        { 404, "", "refs/local", "does not have the command" },
+        { 400, "", "cat", "too few arguments" },
+        { 400, "", "cat?arg=" ABSENT_CID "&offset=x", "offset is a number" },
+        { 400, "", "cat?arg=a%00b", "holds a NUL" },
+        { 400, "", "id?timeout=soon", "timeout" },
+        { 400, "", "id?encoding=xml", "encoding=xml" },
+        { 500, "", "cat?arg=nonsense", "\"Type\":\"error\"" },
+        { 500, "", "cat/" ABSENT_CID, "is not in the store" },
+        { 500, "", "files/stat?arg=/notes", "no mutable file system" },
+        { 400, "-d text", "add", "multipart/form-data" },
+        { 400, "-F f=@file", "add?pin=perhaps", "pin is true or false" },
+        { 400, "-F f=@file", "add?inline=true", "inline=true" },
+        { 400, "-F f=@file", "add?max-directory-links=5", "max-directory-links=5" },
+        { 500, "-F f=@file", "add?chunker=other", "chunker" },
+        { 500, "-F 'f=@file;filename=a%2F..%2Fb'", "add", "a step \\\"..\\\"" },
+        { 500, "-F f=@file -F f=@file", "add?wrap-with-directory", "file" },
+        { 500,
+          "-H 'Content-Type: multipart/form-data; boundary=b' --data-binary $'--b\\r\\n\\r\\ndata'",
+          "add", "cut short" },
+        { 500, "-F f=@file", "dag/import", "CAR" },
+        { 500, "-F f=@file", "dag/put", "malformed dag-json" },
+        { 500, "-F f=@file", "block/put?mhtype=md5", "md5" },
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_contains(api_post(&api, cases[i].status, cases[i].options, "%s", cases[i].command),
+                        cases[i].message);
+    cr_assert_eq(status_figure(&api.node, "pins"), 0);
+    api_post(&api, 200, "-F f=@file", "add?unknown=1&inline=false&inline-limit=32&encoding=json");
+    api_stop(&api);
+}
+
+Test(api_requests, the_message_of_an_early_failure_arrives_after_a_large_upload)
+{
+    const struct test_api api = api_start("repo", "");
+    write_random_file("file", 8 * MIB, 1);
+    assert_contains(api_post(&api, 500, "-F f=@file", "block/put"), "over the limit of 2.0 MiB");
+    api_stop(&api);
+}
+
+Test(api_requests, a_late_failure_cuts_a_connection_that_was_to_be_kept)
+{
+    const struct test_api api = api_start("repo", "--offline");
+    write_random_file("file", 4 * MIB, 1);
+    const char *cid = run_ok("blockfetch --repo whole put file --raw-leaves");
+    run_ok("blockfetch --repo whole block get %s | blockfetch block put --codec dag-pb && "
+           "head -c 256K file | blockfetch block put",
+           cid);
+    const char *const commands[] = { "cat", "get", "dag/export" };
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        run_failing(18, "transfer closed", "%s",
+                    api_curl(&api, "-X POST -o out", "/api/v0/%s?arg=%s", commands[i], cid));
+    api_stop(&api);
+}
+
+Test(api_requests, a_timeout_ends_a_search_and_so_does_a_client_that_goes)
+{
+    const struct test_node empty = blockfetch_start("empty", "");
+    const struct test_api api =
+        api_start("repo", sandbox_printf("--timeout 1h --peer %s", empty.address));
+    assert_contains(api_post(&api, 500, "", "block/get?arg=" ABSENT_CID "&timeout=200ms"),
+                    "context deadline exceeded");
+    await_figure(&api.node, "wants", 0);
+    const pid_t client = start("%s", api_curl(&api, "-X POST", "/api/v0/pin/add?arg=" ABSENT_CID));
+    await_figure(&api.node, "wants", 1);
+    finish(client, SIGKILL);
+    await_idle(&api.node);
+    start("%s", api_curl(&api, "-X POST", "/api/v0/cat?arg=" ABSENT_CID));
+    await_figure(&api.node, "wants", 1);
+    api_stop(&api);
+}
+
+Test(api_requests, an_upload_that_is_broken_off_pins_nothing_and_holds_nothing)
+{
+    const struct test_api api = api_start("repo", "");
+    const char *upload = api_curl(&api, "--limit-rate 20M -F f=@/dev/urandom", "/api/v0/add");
+    const pid_t client = start("%s", upload);
+    await_figure_at_least(&api.node, "claimed_bytes", 1);
+    finish(client, SIGKILL);
+    await_idle(&api.node);
+    cr_assert_eq(status_figure(&api.node, "pins"), 0);
+    start("%s", upload);
+    await_figure_at_least(&api.node, "claimed_bytes", 1);
+    api_stop(&api);
+}
+
+Test(api_requests, an_upload_streams_in_bounded_memory)
+{
+    // ASan has a heap of its own.
+    const pid_t daemon = start(
+        "$SOURCE_DIR/build/blockfetch daemon --listen /ip4/127.0.0.1/tcp/0 --api /unix$PWD/socket");
+    run_ok("blockfetch status --wait && truncate -s 256M file");
+    // This hash is slower than the socket.
+    run_ok("curl -sSf --noproxy '*' --unix-socket socket -F f=@file "
+           "'http://unix/api/v0/add?hash=sha3-512'");
+    const char *peak_kib = run_ok("awk '/^VmHWM/ { print $2 }' /proc/%d/status", daemon);
+    cr_assert_lt(strtoul(peak_kib, NULL, 10), 96 * 1024, "%s KiB", peak_kib);
+}
