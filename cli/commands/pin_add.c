@@ -1,8 +1,11 @@
+#include "blockstore/unixfs/ref.h"
 #include "cli/commands/failures.h"
 #include "cli/commands/pins/pin_list.h"
 #include "cli/commands/pins/selection.h"
 #include "cli/ui/output.h"
+#include "daemon/core/pinner.h"
 #include "runtime/base/json_fields.h"
+#include "runtime/base/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -14,7 +17,7 @@ enum { BATCH_PINS = 8192 }; // fit in one control message, whatever their names
 struct pin_add {
     struct invocation *invocation;
     struct pin_request common;
-    bool in_background;
+    bool in_background, follows;
     uint64_t attempts;
     struct pin_list list;
     json_t *batch;
@@ -73,6 +76,22 @@ static bool prepare_pin(struct pin_add *add, const struct pin_request *request, 
     return add->in_background || client_prepare_pin(add->invocation->client, request, error);
 }
 
+// Sets `text` to "/ipns/NAME[/path]". A version replaces the last by the pin's name, so it needs
+// one.
+static bool prepare_following(const char *given, struct buffer *text, struct pin_request *request,
+                              struct error *error)
+{
+    struct ref ref = { 0 };
+    if (ref_parse(given, &ref, error) && ref.name != NULL)
+        ref_format(&ref, text);
+    ref_fini(&ref);
+    if (text->length == 0)
+        return FAIL(error, STATUS_USAGE, "--follow needs a name under /ipns/; a CID never changes");
+    if (request->name == NULL)
+        request->name = buffer_string(text);
+    return pin_name_check(request->name, error);
+}
+
 static void add_to_batch(struct pin_add *add, const struct listed_pin *pin)
 {
     struct pin_request request = add->common;
@@ -81,13 +100,19 @@ static void add_to_batch(struct pin_add *add, const struct listed_pin *pin)
     if (pin->name != NULL)
         request.name = pin->name;
     request.direct |= pin->is_direct;
-    if (root_of_ref(add->invocation, pin->ref, &request.root, &origin, &error) &&
+    struct buffer followed = { 0 };
+    if ((!add->follows || prepare_following(pin->ref, &followed, &request, &error)) &&
+        root_of_ref(add->invocation, pin->ref, &request.root, &origin, &error) &&
         prepare_pin(add, &request, &error)) {
         request.origin = cid_equal(&origin, &request.root) ? NULL : &origin;
-        json_array_append_new(add->batch, pin_request_to_json(&request));
-        return;
+        json_t *json = pin_request_to_json(&request);
+        if (add->follows)
+            json_object_set_new(json, "follow", text_to_json(buffer_view(&followed)));
+        json_array_append_new(add->batch, json);
+    } else {
+        fail_pin(add, pin->ref, request.name, &error);
     }
-    fail_pin(add, pin->ref, request.name, &error);
+    buffer_fini(&followed);
 }
 
 static bool read_list(struct pin_add *add, struct error *error)
@@ -121,6 +146,9 @@ static bool read_limits(struct pin_add *add, struct error *error)
 {
     const struct invocation *invocation = add->invocation;
     const char *attempts = option_value(invocation, "attempts");
+    if (attempts != NULL && add->follows)
+        return FAIL(error, STATUS_USAGE,
+                    "--attempts does not go with --follow, which never gives up");
     if (attempts != NULL && !add->in_background)
         return FAIL(error, STATUS_USAGE, "--attempts needs --background");
     if (attempts != NULL && (!text_to_count(attempts, &add->attempts, error) || add->attempts == 0))
@@ -133,7 +161,9 @@ static bool read_limits(struct pin_add *add, struct error *error)
 static bool run(struct invocation *invocation, struct error *error)
 {
     struct pin_add add = { .invocation = invocation,
-                           .in_background = option_is_on(invocation, "background"),
+                           .in_background = option_is_on(invocation, "background") ||
+                                            option_is_on(invocation, "follow"),
+                           .follows = option_is_on(invocation, "follow"),
                            .batch = json_array() };
     bool goes_on = read_list(&add, error) && read_limits(&add, error) &&
                    (add.list.count == 0 || invocation_client(invocation, error) != NULL);
@@ -156,6 +186,7 @@ static const struct command_option options[] = {
     { "direct", 0, NULL, "Keep only the root block, not what it links to" },
     { "max-size", 0, "SIZE", "Fail a pin that is larger" },
     { "background", 0, NULL, "Hand the work to the daemon, and print a job id" },
+    { "follow", 0, NULL, "Keep the pin at a name's newest version, as a job" },
     { "attempts", 0, "N", "Give up after N fruitless attempts in a row (100)" },
     { 0 },
 };

@@ -9,8 +9,9 @@
 enum { RATE_SAMPLE_MS = 1000 };
 
 static const char *const state_names[] = {
-    [JOB_QUEUED] = "queued", [JOB_RUNNING] = "running", [JOB_RETRYING] = "retrying",
-    [JOB_DONE] = "done",     [JOB_FAILED] = "failed",   [JOB_CANCELLED] = "cancelled",
+    [JOB_QUEUED] = "queued",       [JOB_RUNNING] = "running", [JOB_RETRYING] = "retrying",
+    [JOB_FOLLOWING] = "following", [JOB_DONE] = "done",       [JOB_FAILED] = "failed",
+    [JOB_CANCELLED] = "cancelled",
 };
 
 void job_set_error(struct job *job, const struct error *error_or_null)
@@ -53,6 +54,8 @@ json_t *job_describe(struct job *job)
         const uint64_t now_us = runtime_now_us(job->task.runtime);
         field_set_number(json, "retry_in_ms", (MAX(job->retry.due_us, now_us) - now_us) / 1000);
     }
+    if (job->follower != NULL)
+        json_object_set_new(json, "follow", json_string(name_follower_ref(job->follower)));
     if (job->error != NULL)
         json_object_update_new(json, error_to_json(job->error));
     return json;
@@ -65,6 +68,8 @@ void job_encode(struct job *job, struct buffer *record)
     json_object_del(json, "cid");
     if (!job_has_ended(job)) {
         json_object_set(json, "scope", job->scope);
+        if (job->follower != NULL)
+            name_follower_save(job->follower, json);
         json_object_set_new(json, "replace", json_boolean(job->options.replace));
         json_object_set_new(json, "direct", json_boolean(job->options.pin.is_direct));
         if (job->options.has_origin)
@@ -88,6 +93,7 @@ static void read_fields(const json_t *json, struct store *store, struct job *job
             job->state = ended;
     }
     job->scope = json_incref(json_object_get(json, "scope"));
+    job->follower = name_follower_of_json(json);
     job->attempts = field_number(json, "attempts");
     job->fruitless_attempts = field_number(json, "fruitless_attempts");
     job->max_fruitless_attempts = field_number(json, "max_fruitless_attempts");

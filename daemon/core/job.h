@@ -1,10 +1,19 @@
 // One background pin, and the record that carries it across restarts.
 #pragma once
 
+#include "daemon/core/name_follower.h"
 #include "daemon/core/pinner.h"
 #include "runtime/base/table.h"
 
-enum job_state { JOB_QUEUED, JOB_RUNNING, JOB_RETRYING, JOB_DONE, JOB_FAILED, JOB_CANCELLED };
+enum job_state {
+    JOB_QUEUED,
+    JOB_RUNNING,
+    JOB_RETRYING,
+    JOB_FOLLOWING,
+    JOB_DONE,
+    JOB_FAILED,
+    JOB_CANCELLED
+};
 
 struct job {
     struct jobs *jobs;
@@ -13,8 +22,9 @@ struct job {
     struct task task;
 
     uint64_t id;
-    struct pinner_options options; // but for scope and claim
-    json_t *scope;                 // until it ends
+    struct pinner_options options;  // but for scope and claim
+    json_t *scope;                  // until it ends
+    struct name_follower *follower; // if it follows a name, until it ends
     enum job_state state;
     uint64_t attempts;
     uint64_t fruitless_attempts, max_fruitless_attempts; // in a row

@@ -1,5 +1,6 @@
 //   queued -> running -> done, failed or cancelled
 //     ^-- retrying <-'
+// One that follows a name waits in `following` instead of ending, and each version queues it again.
 #include "daemon/core/jobs.h"
 
 #include "daemon/config/scope.h"
@@ -88,9 +89,27 @@ static void on_retry(struct timer *timer)
     enqueue(CONTAINER_OF(timer, struct job, retry));
 }
 
+void job_follow(struct job *job, struct name_follower *follower_or_null)
+{
+    name_follower_free(job->follower);
+    job->follower = follower_or_null;
+}
+
+static void await_version(struct job *job, const struct error *error_or_null)
+{
+    stop_attempt(job);
+    store_claim_close(job->claim);
+    job->claim = NULL;
+    job->state = JOB_FOLLOWING;
+    job->fruitless_attempts = 0;
+    job_set_error(job, error_or_null);
+    note_change(job);
+}
+
 static void end(struct job *job, enum job_state state, const struct error *error)
 {
     stop_attempt(job);
+    job_follow(job, NULL);
     job->state = state;
     job->jobs->unfinished_count--;
     job_set_error(job, error);
@@ -107,8 +126,14 @@ static void fail_attempt(struct job *job, const struct error *error)
     job_measure(job);
     job->fruitless_attempts =
         job->bytes > job->bytes_before_attempt ? 0 : job->fruitless_attempts + 1;
+    if (job->follower != NULL && error->status != STATUS_NOT_FOUND &&
+        error->status != STATUS_USAGE) {
+        log_warn("job %" PRIu64 " passes over a version: %s", job->id, error->message);
+        await_version(job, error);
+        return;
+    }
     if (error->status != STATUS_NOT_FOUND || field_is_true(job->scope, "offline") ||
-        job->fruitless_attempts >= job->max_fruitless_attempts) {
+        (job->follower == NULL && job->fruitless_attempts >= job->max_fruitless_attempts)) {
         end(job, JOB_FAILED, error);
         return;
     }
@@ -133,24 +158,60 @@ static bool make_pinner(struct job *job, struct error *error)
     return job->pinner != NULL;
 }
 
+static void follow(struct job *job)
+{
+    if (job->claim != NULL && store_claim_is_pinned(job->claim))
+        return; // the commit ends first, and wakes it
+    struct followed_version version;
+    struct error error;
+    const bool had_version = name_follower_has_version(job->follower);
+    const enum follow_step step = name_follower_step(job->follower, job->jobs->core, job->scope,
+                                                     &job->task, &version, &error);
+    if (step == FOLLOW_FAILED)
+        end(job, JOB_FAILED, &error);
+    else if (step == FOLLOW_SETBACK)
+        job_set_error(job, &error);
+    if (step != FOLLOW_VERSION)
+        return;
+    note_change(job);
+    if (had_version && cid_equal(&version.root, &job->options.pin.root))
+        return;
+    await_version(job, NULL);
+    job->options.pin.root = version.root;
+    job->options.origin = version.origin;
+    job->options.has_origin = !cid_equal(&version.root, &version.origin);
+    job->bytes = job->total_bytes = 0;
+    enqueue(job);
+}
+
 static void work(struct job *job)
 {
+    if (job->follower != NULL && !name_follower_has_version(job->follower)) {
+        await_version(job, NULL);
+        return;
+    }
     struct error error;
     const enum pinner_state state = job->pinner != NULL || make_pinner(job, &error)
                                         ? pinner_step(job->pinner, &error)
                                         : PINNER_FAILED;
-    if (state == PINNER_DONE)
+    if (state == PINNER_DONE && job->follower != NULL) {
+        await_version(job, NULL);
+        job->total_bytes = job->bytes;
+        job->options.replace = true; // the name is now this job's
+    } else if (state == PINNER_DONE) {
         end(job, JOB_DONE, NULL);
-    else if (state == PINNER_FAILED)
+    } else if (state == PINNER_FAILED) {
         fail_attempt(job, &error);
-    else
+    } else {
         job_measure(job);
+    }
 }
 
 // Leaves the claim open.
 static void free_job(struct job *job)
 {
     stop_attempt(job);
+    job_follow(job, NULL);
     store_op_drop(job->saving);
     task_cancel(&job->task);
     table_remove(&job->jobs->all, &job->in_all);
@@ -216,6 +277,8 @@ static void finish_saving(struct job *job, const struct error *failure)
 static void step(struct task *task)
 {
     struct job *job = CONTAINER_OF(task, struct job, task);
+    if (job->follower != NULL && job->is_recorded && job->jobs->core->is_daemon)
+        follow(job);
     if (job->state == JOB_RUNNING)
         work(job);
     if (job->saving != NULL) {
@@ -290,7 +353,8 @@ void jobs_close(struct jobs *jobs)
 bool jobs_check_room(const struct jobs *jobs, size_t count, struct error *error)
 {
     if (!jobs->core->is_daemon)
-        return FAIL(error, STATUS_USAGE, "--background needs a daemon: start `blockfetch daemon`");
+        return FAIL(error, STATUS_USAGE,
+                    "--follow or --background needs a daemon: start `blockfetch daemon`");
     return jobs->unfinished_count + count <= MAX_UNFINISHED ||
            FAIL(
                error, STATUS_FAILED,
@@ -331,6 +395,7 @@ struct job *jobs_next(const struct jobs *jobs, uint64_t after_id)
 
 void job_cancel(struct job *job)
 {
+    job_follow(job, NULL); // even if its pin is being committed, no version comes after
     if (job_has_ended(job) || (job->claim != NULL && store_claim_is_pinned(job->claim)))
         return;
     end(job, JOB_CANCELLED, NULL);

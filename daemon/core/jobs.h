@@ -17,6 +17,9 @@ MUST_CHECK bool jobs_check_room(const struct jobs *jobs, size_t count, struct er
 uint64_t jobs_add(struct jobs *jobs, const struct pinner_options *options, json_t *scope,
                   uint64_t max_attempts);
 
+// For a job that was just added. Takes the follower, whose versions then replace the job's root.
+void job_follow(struct job *job, struct name_follower *follower_or_null);
+
 // A job is valid within one turn. Both give NULL if there is none.
 struct job *jobs_find(const struct jobs *jobs, uint64_t id);
 struct job *jobs_next(const struct jobs *jobs, uint64_t after_id);

@@ -54,9 +54,12 @@ static bool start_adding(struct call *call, const json_t *arguments, struct erro
     for (size_t i = 0; is_valid && i < json_array_size(pins); i++) {
         struct pinner_options options;
         is_valid = pinner_options_of_json(json_array_get(pins, i), &options, error);
-        if (is_valid)
-            adding->first_id =
-                jobs_add(jobs, &options, scope, field_number(arguments, "attempts")) - i;
+        if (is_valid) {
+            const uint64_t id =
+                jobs_add(jobs, &options, scope, field_number(arguments, "attempts"));
+            job_follow(jobs_find(jobs, id), name_follower_of_json(json_array_get(pins, i)));
+            adding->first_id = id - i;
+        }
         json_array_append_new(adding->outcomes, json_null());
     }
     json_decref(scope);

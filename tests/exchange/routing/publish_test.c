@@ -269,6 +269,49 @@ Test(names, a_watcher_follows_a_dnslink_to_a_key)
     dns_server_stop(dns);
 }
 
+static void await_only_pin(const struct test_node *node, const char *cid)
+{
+    run_until_ok("%s pin ls >pins && test $(wc -l <pins) = 1 && grep -q '%s.*model' pins && %s "
+                 "jobs | grep following",
+                 node->cli, cid, node->cli);
+}
+
+Test(names, a_pin_follows_a_path_below_a_name_across_a_restart_and_never_goes_back)
+{
+    const struct test_node holder = blockfetch_start("holder", "");
+    const char *router = start_keeping_router(), *roots[4], *parts[4];
+    for (unsigned i = 0; i < COUNT_OF(roots); i++) {
+        roots[i] = run_ok("mkdir -p tree/part && seq %u >tree/part/file && %s put tree",
+                          i == 2 ? 9999 : i, holder.cli);
+        parts[i] = run_ok("%s resolve %s/part", holder.cli, roots[i]);
+    }
+    const char *publish = sandbox_printf("blockfetch %s name publish --ttl 1s", router);
+    const char *name = run_ok("%s %s && cp held first", publish, roots[0]);
+    const char *follow =
+        sandbox_printf("pin add --follow %s --peer %s --max-size 10KiB", router, holder.address);
+    run_failing(2, "needs a daemon", "blockfetch %s %s", follow, name);
+    struct test_node daemon = blockfetch_start("daemon", "");
+    run_failing(2, "a CID never changes", "%s %s %s", daemon.cli, follow, roots[0]);
+    const char *job = run_ok("%s %s %s/part --name model", daemon.cli, follow, name);
+    await_only_pin(&daemon, parts[0]);
+    run_ok("%s %s", publish, roots[1]);
+    await_only_pin(&daemon, parts[1]);
+
+    cr_assert_eq(finish(daemon.pid, SIGTERM).status, 0);
+    run_ok("cp first held");
+    daemon = blockfetch_start("daemon", "");
+    run_until_ok("%s jobs | grep 'only an older record'", daemon.cli);
+    await_only_pin(&daemon, parts[1]);
+    run_ok("%s %s", publish, roots[2]);
+    run_until_ok("%s jobs | grep -e --max-size", daemon.cli);
+    await_only_pin(&daemon, parts[1]);
+    run_ok("%s %s", publish, roots[3]);
+    await_only_pin(&daemon, parts[3]);
+    assert_contains(run_ok("%s jobs cancel %s && %s pin ls", daemon.cli, job, daemon.cli),
+                    parts[3]);
+    cr_assert_eq(finish(daemon.pid, SIGTERM).status, 0);
+}
+
 Test(names, keys_move_between_repositories_and_replace_nothing)
 {
     const char *name =
