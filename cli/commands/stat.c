@@ -1,5 +1,5 @@
+#include "blockstore/unixfs/describe.h"
 #include "cli/commands/reference.h"
-#include "cli/ui/describe.h"
 #include "cli/ui/output.h"
 
 #include <sys/param.h>

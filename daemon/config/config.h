@@ -36,6 +36,7 @@ struct config {
     enum provide provide;
     enum toggle mdns;
     char *http;
+    struct string_list http_domains, http_sites;
     enum toggle http_fetch, metrics;
     char *api;
     enum api_auth api_auth;

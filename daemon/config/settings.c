@@ -46,6 +46,13 @@ static bool check_api(const char *value, struct error *error)
     return api_address_parse(value, &socket, error);
 }
 
+static bool check_domain(const char *value, struct error *error)
+{
+    const size_t length = strspn(value, HOST_NAME_CHARACTERS);
+    return (length > 0 && value[length] == '\0' && value[0] != '.' && value[length - 1] != '.') ||
+           FAIL(error, STATUS_USAGE, "\"%s\" is not a bare domain, such as example.com", value);
+}
+
 static bool check_dns_server(const char *value, struct error *error)
 {
     struct sockaddr_storage socket;
@@ -124,6 +131,10 @@ const struct setting settings[] = {
       "Serve the HTTP gateway here" },
     { "http-fetch", SETTING_CHOICE, SCOPE_DAEMON, AT(http_fetch), "auto|true|false", "auto", NULL,
       "The gateway may fetch; auto: on loopback" },
+    { "http-domain", SETTING_LIST, SCOPE_DAEMON, AT(http_domains), "DOMAIN", NULL, check_domain,
+      "Serve CID.ipfs.DOMAIN there; repeatable" },
+    { "http-site", SETTING_LIST, SCOPE_DAEMON, AT(http_sites), "DOMAIN", NULL, check_domain,
+      "Serve this DNSLink site there; repeatable" },
     { "metrics", SETTING_CHOICE, SCOPE_DAEMON, AT(metrics), "auto|true|false", "auto", NULL,
       "Serve /metrics there; auto: on loopback" },
     { "api", SETTING_TEXT, SCOPE_DAEMON, AT(api), "HOST:PORT|/unix/PATH", NULL, check_api,

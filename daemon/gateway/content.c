@@ -4,8 +4,11 @@
 
 #include "blockstore/ipld/dag_pb.h"
 #include "blockstore/unixfs/node.h"
+#include "daemon/gateway/canonical_url.h"
+#include "daemon/gateway/cors.h"
 #include "daemon/gateway/formats.h"
-#include "daemon/gateway/media_type.h"
+#include "daemon/gateway/name_lookup.h"
+#include "daemon/gateway/redirects_file.h"
 #include "runtime/base/text.h"
 
 #include <stdlib.h>
@@ -19,23 +22,21 @@ struct content_request {
     struct content_service *service;
     struct server_request *request;
     stage_function *stage; // NULL once the response is ready
-    uint64_t started_ms;
     struct query query;
     struct request_source blocks;
     struct path_walk walk;
     struct resolved_content resolved;
     size_t roots_length; // of the path walk's, up to the end of the path that was asked for
 
-    struct routing_search *search;
-    char *name_target;
-    struct buffer record;
-    struct error *name_failure;
+    struct name_lookup name;
+    struct error *not_found; // why a site's rules were turned to
 
     struct byte_stream *sampler;
     struct buffer sample;
 };
 
-static stage_function follow_path, fetch_resolved, look_for_index, take_sample, begin_body;
+static stage_function follow_path, look_for_rules, apply_rules, fetch_resolved, look_for_index,
+    take_sample, begin_body;
 
 static enum walk_step go_to(struct content_request *content, stage_function *stage)
 {
@@ -50,7 +51,8 @@ static struct server_response *response_of(const struct content_request *content
 
 static bool may_fetch(const struct content_request *content)
 {
-    return !content->service->scope.offline && !content->query.only_if_cached;
+    return content->service->fetches && !content->service->scope.offline &&
+           !content->query.only_if_cached;
 }
 
 static uint64_t now_ms(const struct content_request *content)
@@ -58,116 +60,160 @@ static uint64_t now_ms(const struct content_request *content)
     return runtime_now_ms(content->service->core->runtime);
 }
 
-static void end_search(struct content_request *content, const struct error *error_or_null)
+// The operator's own sites are resolved even by a gateway that fetches nothing.
+static bool may_search(const struct content_request *content)
 {
-    content->search = NULL;
-    if (error_or_null != NULL) {
-        content->name_failure = NEW(struct error);
-        *content->name_failure = *error_or_null;
-    }
-    task_wake(&content->request->task);
+    const struct web_origin *origin = &content->query.origin;
+    return may_fetch(content) || (origin->kind == ORIGIN_DNSLINK && origin->is_configured &&
+                                  !content->service->scope.offline);
 }
 
-static void on_name(void *context, const char *path, uint64_t ttl_ms, const struct error *error)
+static enum walk_step after_lookup(struct content_request *content, enum walk_step step)
 {
-    (void)ttl_ms;
-    struct content_request *content = context;
-    if (path != NULL) {
-        ttl_cache_add(&content->service->names, view_of_string(content->query.ref.name),
-                      view_of(path, strlen(path) + 1), now_ms(content));
-        content->name_target = memory_copy_string(path);
-    }
-    end_search(content, error);
-}
-
-static void on_record(void *context, struct view record, uint64_t ttl_ms, const struct error *error)
-{
-    (void)ttl_ms;
-    struct content_request *content = context;
-    buffer_append(&content->record, record);
-    end_search(content, error);
-}
-
-// For a name that is not resolved yet. WALK_DONE if a search is to be started.
-static enum walk_step check_search(struct content_request *content, struct error *error)
-{
-    if (content->name_failure != NULL) {
-        *error = *content->name_failure;
-        return WALK_FAILED;
-    }
-    if (may_fetch(content))
-        return content->search != NULL ? WALK_WAITING : WALK_DONE;
-    error_set(error, STATUS_NOT_FOUND, "resolving a name takes the network");
-    content->blocks.has_failed = true;
-    return WALK_FAILED;
+    content->resolved.name_ttl_ms = content->name.ttl_ms;
+    content->blocks.has_failed = step == WALK_FAILED && content->name.failure == NULL;
+    return step;
 }
 
 static enum walk_step find_record(struct content_request *content, struct error *error)
 {
-    const struct content_service *service = content->service;
     const struct ref *ref = &content->query.ref;
-    if (content->record.length > 0) {
-        respond_with_record(&content->resolved, buffer_view(&content->record));
-        return go_to(content, NULL);
-    }
     struct peer_id key;
     if (ref->name == NULL || ref->path.count > 0 ||
         !peer_id_parse(view_of_string(ref->name), &key, error)) {
         error_set(error, STATUS_USAGE, "only /ipns/KEY, with no path, has an IPNS record");
         return WALK_FAILED;
     }
-    const enum walk_step step = check_search(content, error);
+    const enum walk_step step =
+        after_lookup(content, name_lookup_record(&content->name, &key, may_fetch(content), error));
     if (step != WALK_DONE)
         return step;
-    content->search = routing_find_record(service->core->exchange->routing, &service->scope.routing,
-                                          &key, service->scope.timeout_ms, on_record, content);
-    return WALK_WAITING;
+    respond_with_record(&content->resolved, buffer_view(&content->name.value));
+    return go_to(content, NULL);
 }
 
-static enum walk_step start_walk(struct content_request *content, const struct ref *start)
+static enum walk_step start_walk(struct content_request *content, const struct ref *start,
+                                 stage_function *stage)
 {
+    path_walk_fini(&content->walk);
     path_walk_init(&content->walk, start,
                    content->query.format == FORMAT_CAR ? NULL : &content->service->steps,
                    now_ms(content));
     if (content->walk.path.count <= PATH_WALK_MAX_STEPS)
-        return go_to(content, follow_path);
+        return go_to(content, stage);
     response_message(response_of(content), HTTP_URI_TOO_LONG, "a path may have %d steps",
                      PATH_WALK_MAX_STEPS);
     return go_to(content, NULL);
 }
 
-static enum walk_step resolve_name(struct content_request *content, struct error *error)
+// Takes the path of `ref` from the request's root, or from what its name leads to.
+static enum walk_step walk_from_root(struct content_request *content, const struct ref *ref,
+                                     stage_function *stage, struct error *error)
 {
-    struct content_service *service = content->service;
-    const char *name = content->query.ref.name;
-    const char *target = content->name_target;
-    struct view known;
-    if (target == NULL && content->search == NULL && content->name_failure == NULL &&
-        ttl_cache_find(&service->names, view_of_string(name), now_ms(content), &known))
-        target = (const char *)known.data;
-    if (target == NULL) {
-        const enum walk_step step = check_search(content, error);
-        if (step != WALK_DONE)
-            return step;
-        content->search =
-            routing_resolve_name(service->core->exchange->routing, &service->scope.routing, name,
-                                 service->scope.timeout_ms, on_name, content);
-        return WALK_WAITING;
-    }
+    const char *root =
+        content->query.ref.name != NULL ? buffer_string(&content->name.value) : content->query.root;
     struct ref start;
-    const enum walk_step step = ref_follow_name(&content->query.ref, target, &start, error)
-                                    ? start_walk(content, &start)
+    const enum walk_step step = ref_follow_name(ref, root, &start, error)
+                                    ? start_walk(content, &start, stage)
                                     : WALK_FAILED;
     ref_fini(&start);
     return step;
 }
 
+static enum walk_step walk_in_site(struct content_request *content, const char *url_path,
+                                   stage_function *stage, struct error *error)
+{
+    char *url = memory_printf("ipns://site%s", url_path);
+    struct ref ref;
+    const enum walk_step step =
+        ref_parse(url, &ref, error) ? walk_from_root(content, &ref, stage, error) : WALK_FAILED;
+    ref_fini(&ref);
+    free(url);
+    return step;
+}
+
+static enum walk_step resolve_name(struct content_request *content, struct error *error)
+{
+    const struct ref *ref = &content->query.ref;
+    const enum walk_step step = after_lookup(
+        content, name_lookup_path(&content->name, ref->name, may_search(content), error));
+    return step == WALK_DONE ? walk_from_root(content, ref, follow_path, error) : step;
+}
+
+// As opposed to a block on the way that could not be had.
+static bool is_no_such_path(const struct content_request *content, enum walk_step step,
+                            const struct error *error)
+{
+    return step == WALK_FAILED && error->status == STATUS_NOT_FOUND && !content->blocks.has_failed;
+}
+
 static enum walk_step follow_path(struct content_request *content, struct error *error)
 {
+    const struct query *query = &content->query;
+    const struct string_list *path = &content->walk.path;
     const enum walk_step step = path_walk_follow(&content->walk, &content->blocks.source, error);
     content->roots_length = content->walk.roots.length;
     content->resolved.cid = content->walk.cid;
+    content->resolved.name = path->count > 0 ? path->items[path->count - 1] : "";
+    if (is_no_such_path(content, step, error) && query->has_own_origin &&
+        content->not_found == NULL &&
+        (query->format == FORMAT_DEFAULT || query->format == FORMAT_JSON)) {
+        content->not_found = NEW(struct error);
+        *content->not_found = *error;
+        return walk_in_site(content, "/_redirects", look_for_rules, error);
+    }
     return step == WALK_DONE ? go_to(content, fetch_resolved) : step;
+}
+
+// Reads up to `length` bytes of the file that the walk has reached into `sample`.
+static enum walk_step read_start(struct content_request *content, uint64_t length,
+                                 struct error *error)
+{
+    if (content->sampler == NULL) {
+        content->sample.length = 0;
+        content->sampler = file_stream_new(&content->blocks.source, &content->walk.cid,
+                                           (struct byte_range){ 0, length });
+    }
+    struct view piece;
+    enum walk_step step = WALK_ITEM;
+    while ((step = content->sampler->next(content->sampler, &piece, error)) == WALK_ITEM)
+        buffer_append(&content->sample, piece);
+    if (step == WALK_DONE) {
+        content->sampler->free(content->sampler);
+        content->sampler = NULL;
+    }
+    return step;
+}
+
+static enum walk_step look_for_rules(struct content_request *content, struct error *error)
+{
+    const enum walk_step step = path_walk_follow(&content->walk, &content->blocks.source, error);
+    if (is_no_such_path(content, step, error))
+        *error = *content->not_found;
+    return step == WALK_DONE ? go_to(content, apply_rules) : step;
+}
+
+static enum walk_step apply_rules(struct content_request *content, struct error *error)
+{
+    enum walk_step step = read_start(content, REDIRECTS_FILE_MAX_BYTES + 1, error);
+    if (step != WALK_DONE)
+        return step;
+    struct site_redirect rule = { 0 };
+    if (!redirects_file_apply(buffer_view(&content->sample), &content->query, &rule, error)) {
+        step = WALK_FAILED;
+    } else if (rule.status == HTTP_UNDECIDED) {
+        *error = *content->not_found;
+        step = WALK_FAILED;
+    } else if (rule.status == HTTP_OK || rule.status >= HTTP_BAD_REQUEST) {
+        content->resolved.status = rule.status == HTTP_OK ? HTTP_UNDECIDED : rule.status;
+        step = walk_in_site(content, buffer_string(&rule.to), follow_path, error);
+    } else {
+        response_redirect(response_of(content), buffer_string(&rule.to));
+        response_of(content)->status = rule.status;
+        step = go_to(content, NULL);
+    }
+    buffer_fini(&rule.to);
+    return step;
 }
 
 // The source keeps the block, so this takes no waiting.
@@ -198,6 +244,8 @@ static enum walk_step respond(struct content_request *content,
     if (response->status < HTTP_BAD_REQUEST) {
         content->walk.roots.length = content->roots_length;
         response_header(response, "X-Ipfs-Roots", buffer_string(&content->walk.roots));
+        if (content->resolved.status != HTTP_UNDECIDED)
+            response->status = content->resolved.status;
     }
     if (response->body == NULL || strcmp(content->request->method, "HEAD") == 0)
         return go_to(content, NULL);
@@ -208,21 +256,22 @@ static enum walk_step respond(struct content_request *content,
 static enum walk_step choose_for_file(struct content_request *content)
 {
     struct resolved_content *resolved = &content->resolved;
-    resolved->media_type = resolved->type == ENTRY_SYMLINK
-                               ? "inode/symlink"
-                               : media_type_of_name(resolved_file_name(resolved));
+    resolved->media_type =
+        resolved->type == ENTRY_SYMLINK
+            ? "inode/symlink"
+            : media_type_of_name(content->service->media_types, resolved_file_name(resolved));
     // Only to tell the type, no block is fetched that the range does not need.
     const bool is_one_block = resolved->size <= resolved->block->data.length;
     if (resolved->media_type != NULL || !(is_one_block || resolved_is_read_from_start(resolved)))
         return respond(content, respond_with_file);
-    const struct byte_range start = { 0, MEDIA_TYPE_SAMPLE_BYTES };
-    content->sampler = file_stream_new(resolved->source, &resolved->block->cid, start);
     return go_to(content, take_sample);
 }
 
 static enum walk_step choose_for_directory(struct content_request *content)
 {
-    if (content->query.ends_in_slash) {
+    if (content->query.format == FORMAT_JSON && !content->query.is_negotiated)
+        return respond(content, respond_with_json_listing);
+    if (content->query.ends_in_slash || content->not_found != NULL) {
         path_walk_add_step(&content->walk, "index.html");
         return go_to(content, look_for_index);
     }
@@ -267,34 +316,31 @@ static enum walk_step fetch_resolved(struct content_request *content, struct err
         return respond(content, respond_with_document);
     if (format == FORMAT_TAR)
         return respond(content, respond_with_tar);
-    if (resolved->type != ENTRY_DIRECTORY)
-        return choose_for_file(content);
-    if (!resolved->is_index)
-        return choose_for_directory(content);
-    error_set(error, STATUS_INVALID, "its index.html is a directory");
-    return WALK_FAILED;
+    if (resolved->is_index && resolved->type != ENTRY_FILE) {
+        error_set(error, STATUS_INVALID, "its index.html is a %s", entry_type_name(resolved->type));
+        return WALK_FAILED;
+    }
+    return resolved->type == ENTRY_DIRECTORY ? choose_for_directory(content)
+                                             : choose_for_file(content);
 }
 
 static enum walk_step look_for_index(struct content_request *content, struct error *error)
 {
     const enum walk_step step = path_walk_follow(&content->walk, &content->blocks.source, error);
-    if (step == WALK_FAILED && error->status == STATUS_NOT_FOUND && !content->blocks.has_failed)
-        return respond(content, respond_with_listing);
+    if (is_no_such_path(content, step, error))
+        return respond(content, content->query.format == FORMAT_JSON ? respond_with_json_listing
+                                                                     : respond_with_listing);
     content->resolved.is_index = step == WALK_DONE;
     return step == WALK_DONE ? go_to(content, fetch_resolved) : step;
 }
 
 static enum walk_step take_sample(struct content_request *content, struct error *error)
 {
-    struct view piece;
-    enum walk_step step = WALK_ITEM;
-    while ((step = content->sampler->next(content->sampler, &piece, error)) == WALK_ITEM)
-        buffer_append(&content->sample, piece);
+    const enum walk_step step = read_start(content, MEDIA_TYPE_SAMPLE_BYTES, error);
     if (step != WALK_DONE)
         return step;
-    content->sampler->free(content->sampler);
-    content->sampler = NULL;
-    content->resolved.media_type = media_type_of_sample(buffer_view(&content->sample));
+    content->resolved.media_type = media_type_of_sample(
+        content->service->media_types, buffer_view(&content->sample), now_ms(content));
     return respond(content, respond_with_file);
 }
 
@@ -310,14 +356,14 @@ static enum http_status status_of(const struct content_request *content, const s
 {
     if (error->status == STATUS_USAGE)
         return HTTP_BAD_REQUEST;
+    if (content->name.failure != NULL && error->status != STATUS_NOT_FOUND)
+        return HTTP_BAD_GATEWAY;
+    if (content->name.failure != NULL)
+        return content->name.has_timed_out ? HTTP_GATEWAY_TIMEOUT : HTTP_NOT_FOUND;
     if (error->status == STATUS_INVALID)
         return content->blocks.has_failed ? HTTP_BAD_REQUEST : HTTP_UNPROCESSABLE_CONTENT;
     if (error->status != STATUS_NOT_FOUND)
         return HTTP_INTERNAL_ERROR;
-    if (content->name_failure != NULL)
-        return now_ms(content) - content->started_ms >= content->service->scope.timeout_ms
-                   ? HTTP_GATEWAY_TIMEOUT
-                   : HTTP_NOT_FOUND;
     if (!content->blocks.has_failed)
         return HTTP_NOT_FOUND;
     if (content->query.only_if_cached)
@@ -341,9 +387,9 @@ static bool finish(struct content_request *content, const struct error *error_or
         response_header(response, "Retry-After", "60");
     if (path.length > 0)
         response_header(response, "X-Ipfs-Path", buffer_string(&path));
-    response_header(response, "Vary", "Accept");
-    response_header(response, "Access-Control-Allow-Origin", "*");
-    response_header(response, "Access-Control-Expose-Headers", "*");
+    const bool is_forwarded = request_header(content->request, "X-Forwarded-Host") != NULL;
+    response_header(response, "Vary", is_forwarded ? "Accept, X-Forwarded-Host" : "Accept");
+    cors_allow_any_origin(response);
     buffer_fini(&path);
     return true;
 }
@@ -361,47 +407,22 @@ bool content_continue(struct server_request *request)
            finish(content, step == WALK_FAILED ? &error : NULL);
 }
 
-// A browser is sent to the site's own origin. Programs are not, since many cannot resolve it.
-static bool redirect_to_site(struct content_request *content, struct http_host host)
-{
-    const char *accept = request_header(content->request, "Accept");
-    // Behind a reverse proxy, these say what the browser asked for.
-    const char *outer_host = request_header(content->request, "X-Forwarded-Host");
-    const char *outer_scheme = request_header(content->request, "X-Forwarded-Proto");
-    if (host.kind == HOST_LOCALHOST && outer_host != NULL)
-        host = http_host_of(outer_host);
-    if (host.kind != HOST_LOCALHOST || content->query.format != FORMAT_DEFAULT || accept == NULL ||
-        strstr(accept, "text/html") == NULL)
-        return false;
-    struct buffer location = { 0 };
-    const bool is_https = outer_scheme != NULL && strcasecmp(outer_scheme, "https") == 0;
-    buffer_printf(&location, "%s://", is_https ? "https" : "http");
-    const bool has_site = site_host_of(&content->query.ref, &location);
-    if (has_site) {
-        buffer_printf(&location, "%s", host.port);
-        query_append_steps(&content->query, &location);
-        if (content->query.ref.path.count == 0 && !content->query.ends_in_slash)
-            buffer_append_byte(&location, '/');
-        buffer_printf(&location, "%s", content->query.arguments);
-        response_redirect(response_of(content), buffer_string(&location));
-    }
-    buffer_fini(&location);
-    return has_site;
-}
-
 bool content_start(struct content_service *service, struct server_request *request,
-                   struct http_host host)
+                   struct web_origin origin)
 {
     struct content_request *content = request->state = NEW(struct content_request);
     content->service = service;
     content->request = request;
-    content->started_ms = now_ms(content);
     content->resolved = (struct resolved_content){ .request = request,
                                                    .query = &content->query,
                                                    .walk = &content->walk,
                                                    .source = &content->blocks.source };
+    content->name = (struct name_lookup){ .core = service->core,
+                                          .scope = &service->scope,
+                                          .cache = &service->names,
+                                          .task = &request->task };
     struct error error;
-    const bool is_valid = query_parse(request, host, &content->query, &error);
+    const bool is_valid = query_parse(request, origin, &content->query, &error);
     struct fetch_scope scope = service->scope;
     scope.offline = !may_fetch(content);
     request_source_init(&content->blocks, &service->read_ahead, &scope, &request->task);
@@ -410,42 +431,45 @@ bool content_start(struct content_service *service, struct server_request *reque
 
     if (content->query.format == FORMAT_IPNS_RECORD)
         content->stage = find_record;
-    else if (redirect_to_site(content, host))
+    else if (redirect_to_canonical_url(request, &content->query))
         content->stage = NULL;
     else if (content->query.ref.name != NULL)
         content->stage = resolve_name;
     else
-        start_walk(content, &content->query.ref);
+        start_walk(content, &content->query.ref, follow_path);
     return content_continue(request);
 }
 
 void content_release(struct server_request *request)
 {
     struct content_request *content = request->state;
-    if (content->search != NULL)
-        routing_cancel(content->search);
+    name_lookup_fini(&content->name);
     if (content->sampler != NULL)
         content->sampler->free(content->sampler);
     path_walk_fini(&content->walk);
     request_source_fini(&content->blocks);
     query_fini(&content->query);
     buffer_fini(&content->sample);
-    buffer_fini(&content->record);
-    free(content->name_target);
-    free(content->name_failure);
+    free(content->not_found);
     free(content);
 }
 
-void content_service_init(struct content_service *service, struct core *core, bool fetches)
+bool content_service_init(struct content_service *service, struct core *core, bool fetches,
+                          struct error *error)
 {
-    *service = (struct content_service){ .core = core, .read_ahead.core = core };
+    *service =
+        (struct content_service){ .core = core, .fetches = fetches, .read_ahead.core = core };
+    service->media_types = media_types_open(error);
+    if (service->media_types == NULL)
+        return false;
     fetch_scope_copy(&service->scope, &core->scope);
-    service->scope.offline |= !fetches;
     exchange_settle_scope(core->exchange, &service->scope);
+    return true;
 }
 
 void content_service_fini(struct content_service *service)
 {
+    media_types_close(service->media_types);
     ttl_cache_fini(&service->names);
     ttl_cache_fini(&service->steps);
     fetch_scope_fini(&service->scope);

@@ -2,6 +2,7 @@
 // a status with a reason.
 #pragma once
 
+#include "daemon/gateway/media_type.h"
 #include "daemon/gateway/query.h"
 #include "daemon/gateway/request_source.h"
 #include "daemon/gateway/ttl_cache.h"
@@ -9,17 +10,20 @@
 // What the requests share.
 struct content_service {
     struct core *core;
-    struct fetch_scope scope; // offline unless the gateway fetches
+    struct fetch_scope scope;
+    bool fetches; // else it has the store alone, and the names of its http-site setting
+    struct media_types *media_types;
     struct read_ahead_pool read_ahead;
     struct ttl_cache names, steps;
 };
 
-void content_service_init(struct content_service *service, struct core *core, bool fetches);
+MUST_CHECK bool content_service_init(struct content_service *service, struct core *core,
+                                     bool fetches, struct error *error);
 // Every request must have been released.
 void content_service_fini(struct content_service *service);
 
 // The first call, and then the later ones. True once the response is ready.
 bool content_start(struct content_service *service, struct server_request *request,
-                   struct http_host host);
+                   struct web_origin origin);
 bool content_continue(struct server_request *request);
 void content_release(struct server_request *request);

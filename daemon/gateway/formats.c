@@ -1,6 +1,8 @@
 #include "daemon/gateway/formats.h"
 
+#include "daemon/gateway/html.h"
 #include "daemon/gateway/media_type.h"
+#include "daemon/gateway/pages.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -10,6 +12,7 @@
 #include <xxhash.h>
 
 #define IMMUTABLE "public, max-age=29030400, immutable"
+#define PAGE_CACHING "public, max-age=604800, stale-while-revalidate=2678400"
 // Without allow-same-origin, a page has an origin that is nobody else's.
 #define SANDBOX                                                                                    \
     "sandbox allow-scripts allow-forms allow-modals allow-popups allow-downloads "                 \
@@ -33,8 +36,12 @@ static struct label etag_of(const struct resolved_content *resolved, const char 
     return label_of("\"", &resolved->cid, after);
 }
 
-static struct conditions conditions_of(const struct server_request *request)
+// An error page is always sent, and whole.
+static struct conditions conditions_of(const struct resolved_content *resolved)
 {
+    const struct server_request *request = resolved->request;
+    if (resolved->status != HTTP_UNDECIDED)
+        return (struct conditions){ 0 };
     return (struct conditions){
         .if_match = request_header(request, "If-Match"),
         .if_none_match = request_header(request, "If-None-Match"),
@@ -64,7 +71,7 @@ static bool begin(const struct resolved_content *resolved, struct validators val
                   uint64_t size, const char *cache_control)
 {
     struct server_response *response = &resolved->request->response;
-    const struct conditions conditions = conditions_of(resolved->request);
+    const struct conditions conditions = conditions_of(resolved);
     response->status = conditions_check(&conditions, validators);
     if (response->status == HTTP_PRECONDITION_FAILED) {
         response_message(response, response->status, "the precondition failed: the ETag is %s",
@@ -73,8 +80,11 @@ static bool begin(const struct resolved_content *resolved, struct validators val
     }
     response->size = size;
     response_header(response, "ETag", validators.etag);
-    response_header(response, "Cache-Control",
-                    resolved->query->ref.name != NULL ? "no-cache" : cache_control);
+    if (resolved->query->ref.name == NULL)
+        response_header(response, "Cache-Control", cache_control);
+    else
+        response_header_printf(response, "Cache-Control", "public, max-age=%" PRIu64,
+                               (resolved->name_ttl_ms + 500) / 1000);
     if (resolved->query->is_negotiated)
         add_content_location(resolved->query, response);
     return response->status == HTTP_OK;
@@ -85,7 +95,7 @@ static bool choose_range(const struct resolved_content *resolved, struct validat
                          struct byte_range *range)
 {
     struct server_response *response = &resolved->request->response;
-    const struct conditions conditions = conditions_of(resolved->request);
+    const struct conditions conditions = conditions_of(resolved);
     const uint64_t size = response->size;
     response->status = conditions_range(&conditions, validators, size, range);
     if (response->status == HTTP_BAD_REQUEST) {
@@ -150,7 +160,7 @@ void respond_with_record(const struct resolved_content *resolved, struct view re
 {
     char etag[32];
     snprintf(etag, sizeof etag, "\"%" PRIx64 "\"", (uint64_t)XXH64(record.data, record.length, 0));
-    if (!begin(resolved, (struct validators){ .etag = etag }, record.length, "no-cache"))
+    if (!begin(resolved, (struct validators){ .etag = etag }, record.length, NULL))
         return;
     char *name = memory_printf("%s.ipns-record", resolved->query->ref.name);
     describe_download(resolved, formats[FORMAT_IPNS_RECORD].media_type, "attachment", name);
@@ -175,6 +185,19 @@ static enum format format_of_codec(uint64_t codec)
     }
 }
 
+static void respond_with_block_page(const struct resolved_content *resolved)
+{
+    struct server_response *response = &resolved->request->response;
+    const struct label etag =
+        label_of("\"DagIndex-" PAGES_VERSION "_CID-", &resolved->block->cid, "\"");
+    if (!begin(resolved, (struct validators){ .etag = etag.text }, RESPONSE_SIZE_UNKNOWN,
+               PAGE_CACHING))
+        return;
+    block_page_append(&response->text, resolved->block, resolved->query);
+    response_use_text(response, HTTP_OK, "text/html");
+    response_header(response, "Content-Security-Policy", HTML_POLICY);
+}
+
 void respond_with_document(const struct resolved_content *resolved)
 {
     struct server_response *response = &resolved->request->response;
@@ -192,6 +215,9 @@ void respond_with_document(const struct resolved_content *resolved)
         response_message(response, HTTP_NOT_IMPLEMENTED,
                          "%s is not UnixFS, JSON or CBOR: ask for ?format=raw",
                          cid_format(cid).text);
+    else if ((own == FORMAT_DAG_JSON || own == FORMAT_DAG_CBOR) && asked == FORMAT_DEFAULT &&
+             resolved->query->accepts_html && !resolved->query->download)
+        respond_with_block_page(resolved);
     else if (needs_no_conversion)
         respond_with_block(resolved, asked != FORMAT_DEFAULT ? asked : own);
     else
@@ -210,12 +236,12 @@ const char *resolved_file_name(const struct resolved_content *resolved)
 {
     if (resolved->query->file_name != NULL)
         return resolved->query->file_name;
-    return resolved->is_index ? "index.html" : last_step(resolved->query);
+    return resolved->is_index ? "index.html" : resolved->name;
 }
 
 bool resolved_is_read_from_start(const struct resolved_content *resolved)
 {
-    const struct conditions conditions = conditions_of(resolved->request);
+    const struct conditions conditions = conditions_of(resolved);
     const struct label etag = etag_of(resolved, "");
     struct byte_range range;
     conditions_range(&conditions, (struct validators){ etag.text, resolved->modified },
@@ -263,17 +289,30 @@ void respond_with_listing(const struct resolved_content *resolved)
 {
     struct server_response *response = &resolved->request->response;
     const struct cid *cid = &resolved->block->cid;
-    const struct label etag = label_of("\"DirIndex-" LISTING_VERSION "_CID-", cid, "\"");
+    const struct label etag = label_of("\"DirIndex-" PAGES_VERSION "_CID-", cid, "\"");
     if (!begin(resolved, (struct validators){ .etag = etag.text }, RESPONSE_SIZE_UNKNOWN,
-               "public, max-age=604800, stale-while-revalidate=2678400"))
+               PAGE_CACHING))
         return;
     response_header(response, "Content-Type", "text/html");
     const char *name = resolved->query->file_name;
     if (resolved->query->download)
         response_file_name(response, "attachment", name != NULL ? name : "index.html");
-    response_header(response, "Content-Security-Policy",
-                    "default-src 'none'; style-src 'unsafe-inline'; img-src data:");
-    response->body = listing_body_new(resolved->source, cid, resolved->query);
+    response_header(response, "Content-Security-Policy", HTML_POLICY);
+    response->body = html_listing_new(resolved->source, cid, resolved->query);
+}
+
+void respond_with_json_listing(const struct resolved_content *resolved)
+{
+    struct server_response *response = &resolved->request->response;
+    const struct cid *cid = &resolved->block->cid;
+    const struct label etag = label_of("\"DirJson-" PAGES_VERSION "_CID-", cid, "\"");
+    if (!begin(resolved, (struct validators){ .etag = etag.text }, RESPONSE_SIZE_UNKNOWN,
+               PAGE_CACHING))
+        return;
+    describe_download(resolved, formats[FORMAT_JSON].media_type,
+                      resolved->query->download ? "attachment" : "inline",
+                      label_of("", cid, ".json").text);
+    response->body = json_listing_new(resolved->source, cid);
 }
 
 void respond_with_tar(const struct resolved_content *resolved)

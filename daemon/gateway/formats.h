@@ -2,8 +2,8 @@
 // (https://specs.ipfs.tech/http-gateways/path-gateway/). Nothing here waits.
 #pragma once
 
-#include "daemon/gateway/listing_body.h"
 #include "daemon/gateway/path_walk.h"
+#include "daemon/gateway/query.h"
 #include "daemon/http/conditions.h"
 
 // What a request's path led to.
@@ -14,6 +14,9 @@ struct resolved_content {
     struct block_source *source;
     struct cid cid;
     const struct block *block; // of that CID or its index.html; valid as long as the response
+    uint64_t name_ttl_ms;      // of the name, if it was asked for by one
+    const char *name;          // the last step that led to it; "" if there is none
+    enum http_status status;   // in place of 200, for a site's own error page; else 0
 
     // Only for a format that reads it as UnixFS.
     enum entry_type type;
@@ -33,7 +36,8 @@ void respond_with_document(const struct resolved_content *resolved);
 // Also a symlink.
 void respond_with_file(const struct resolved_content *resolved);
 void respond_with_listing(const struct resolved_content *resolved);
-// Needs only the request and the query. The record is borrowed as long as the response.
+void respond_with_json_listing(const struct resolved_content *resolved);
+// Needs only the request, the query and the TTL. The record is borrowed as long as the response.
 void respond_with_record(const struct resolved_content *resolved, struct view record);
 
 // The name by which a file's type is told; "" if it has none.

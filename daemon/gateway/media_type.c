@@ -1,131 +1,168 @@
 #include "daemon/gateway/media_type.h"
 
+#include "blockstore/ipld/fingerprint.h"
+#include "daemon/gateway/text_type.h"
+#include "daemon/gateway/ttl_cache.h"
+#include "runtime/base/file.h"
 #include "runtime/base/memory.h"
 #include "runtime/base/text.h"
 
+#include <ctype.h>
+#include <dlfcn.h>
+#include <magic.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
-#define UTF8 "; charset=utf-8"
+#define TYPES_PATH "/etc/mime.types"
+#define SPACES " \t\r"
 
-// HTML has no charset here, so that the page's own declaration counts.
-// clang-format off
-static const struct { const char *extension, *type; } extensions[] = {
-    { "html", "text/html" },            { "htm", "text/html" },
-    { "txt", "text/plain" UTF8 },       { "css", "text/css" UTF8 },
-    { "js", "text/javascript" UTF8 },   { "mjs", "text/javascript" UTF8 },
-    { "md", "text/markdown" UTF8 },     { "csv", "text/csv" UTF8 },
-    { "vtt", "text/vtt" UTF8 },         { "xml", "text/xml" UTF8 },
-    { "json", "application/json" },     { "webmanifest", "application/manifest+json" },
-    { "wasm", "application/wasm" },     { "xhtml", "application/xhtml+xml" },
-    { "pdf", "application/pdf" },       { "epub", "application/epub+zip" },
-    { "zip", "application/zip" },       { "gz", "application/gzip" },
-    { "tar", "application/x-tar" },     { "xz", "application/x-xz" },
-    { "zst", "application/zstd" },      { "bin", "application/octet-stream" },
-    { "car", "application/vnd.ipld.car" },
-    { "png", "image/png" },             { "jpg", "image/jpeg" },
-    { "jpeg", "image/jpeg" },           { "gif", "image/gif" },
-    { "webp", "image/webp" },           { "avif", "image/avif" },
-    { "svg", "image/svg+xml" },         { "ico", "image/vnd.microsoft.icon" },
-    { "mp3", "audio/mpeg" },            { "m4a", "audio/mp4" },
-    { "ogg", "audio/ogg" },             { "opus", "audio/ogg" },
-    { "flac", "audio/flac" },           { "wav", "audio/wav" },
-    { "mp4", "video/mp4" },             { "webm", "video/webm" },
-    { "mov", "video/quicktime" },       { "mkv", "video/x-matroska" },
-    { "m3u8", "application/vnd.apple.mpegurl" },
-    { "woff", "font/woff" },            { "woff2", "font/woff2" },
-    { "ttf", "font/ttf" },              { "otf", "font/otf" },
+struct extension {
+    struct table_entry entry;
+    char *type;
+    char name[];
 };
 
-#define MAGIC(offset, bytes, type) { offset, sizeof(bytes) - 1, bytes, type }
-
-static const struct { size_t offset, length; const char *bytes, *type; } signatures[] = {
-    MAGIC(0, "\x89PNG\r\n\x1a\n", "image/png"), MAGIC(0, "\xff\xd8\xff", "image/jpeg"),
-    MAGIC(0, "GIF87a", "image/gif"),            MAGIC(0, "GIF89a", "image/gif"),
-    MAGIC(8, "WEBPVP8", "image/webp"),          MAGIC(4, "ftypavif", "image/avif"),
-    MAGIC(4, "ftypM4A", "audio/mp4"),           MAGIC(4, "ftypqt", "video/quicktime"),
-    MAGIC(4, "ftyp", "video/mp4"),              MAGIC(0, "\x1a\x45\xdf\xa3", "video/webm"),
-    MAGIC(0, "ID3\3", "audio/mpeg"),            MAGIC(0, "ID3\4", "audio/mpeg"),
-    MAGIC(0, "OggS\0", "audio/ogg"),            MAGIC(0, "fLaC\0", "audio/flac"),
-    MAGIC(8, "WAVEfmt ", "audio/wav"),          MAGIC(0, "%PDF-", "application/pdf"),
-    MAGIC(0, "PK\3\4", "application/zip"),      MAGIC(0, "\x1f\x8b\x08", "application/gzip"),
-    MAGIC(0, "\0asm", "application/wasm"),      MAGIC(257, "ustar", "application/x-tar"),
+struct media_types {
+    struct table extensions;
+    magic_t magic;
+    __typeof__(magic_buffer) *identify;
+    __typeof__(magic_close) *close;
+    // libmagic takes as long as ten small requests, so its verdicts are kept, by their sample.
+    struct ttl_cache verdicts;
+    char verdict[128];
 };
 
-static const char *const html_tags[] = {
-    "!doctype html", "html", "head", "body", "title", "script", "style", "iframe", "table", "div",
-    "h1", "p", "a", "b", "br",
-};
-// clang-format on
-
-const char *media_type_of_name(const char *name)
+// HTML gets no charset, so that the page's own declaration counts.
+static void add_extension(struct media_types *types, const char *name, const char *type)
 {
-    const char *dot = strrchr(name, '.');
-    for (size_t i = 0; dot != NULL && i < COUNT_OF(extensions); i++) {
-        if (strcasecmp(dot + 1, extensions[i].extension) == 0)
-            return extensions[i].type;
+    const size_t length = strlen(name);
+    struct extension *extension = memory_zeroed(1, sizeof *extension + length + 1);
+    for (size_t i = 0; i < length; i++)
+        extension->name[i] = (char)tolower((uint8_t)name[i]);
+    const struct view key = view_of(extension->name, length);
+    if (table_find(&types->extensions, key) != NULL) {
+        free(extension);
+        return;
     }
+    const bool is_text =
+        text_starts_with(view_of_string(type), "text/") && strcmp(type, "text/html") != 0;
+    extension->type = memory_printf("%s%s", type, is_text ? "; charset=utf-8" : "");
+    table_add(&types->extensions, &extension->entry, key);
+}
+
+static bool load_extensions(struct media_types *types, struct error *error)
+{
+    struct buffer file = { 0 };
+    const bool is_read =
+        file_load(TYPES_PATH, 4 * MIB, &file) ||
+        FAIL_ERRNO(error, STATUS_FAILED, "--http needs " TYPES_PATH ", of the package media-types");
+    for (char *rest = (char *)buffer_string(&file), *line; (line = strsep(&rest, "\n")) != NULL;) {
+        *strchrnul(line, '#') = '\0';
+        const char *type = strtok_r(line, SPACES, &line);
+        for (const char *name; type != NULL && (name = strtok_r(NULL, SPACES, &line)) != NULL;)
+            add_extension(types, name, type);
+    }
+    buffer_fini(&file);
+    return is_read;
+}
+
+// It looks at the bytes alone, and unpacks and parses nothing that a stranger may have published.
+static bool load_magic(struct media_types *types, struct error *error)
+{
+    void *library = dlopen("libmagic.so.1", RTLD_LAZY | RTLD_LOCAL);
+    __typeof__(magic_open) *open = NULL;
+    __typeof__(magic_load) *load = NULL;
+    if (library == NULL || (open = dlsym(library, "magic_open")) == NULL ||
+        (load = dlsym(library, "magic_load")) == NULL ||
+        (types->identify = dlsym(library, "magic_buffer")) == NULL ||
+        (types->close = dlsym(library, "magic_close")) == NULL)
+        return FAIL(error, STATUS_FAILED, "--http needs libmagic: %s", dlerror());
+    types->magic = memory_require(open(MAGIC_MIME | MAGIC_NO_CHECK_COMPRESS | MAGIC_NO_CHECK_CDF |
+                                       MAGIC_NO_CHECK_ELF | MAGIC_NO_CHECK_JSON));
+    return load(types->magic, NULL) == 0 ||
+           FAIL(error, STATUS_FAILED, "--http needs libmagic's database, which cannot be loaded");
+}
+
+struct media_types *media_types_open(struct error *error)
+{
+    struct media_types *types = NEW(struct media_types);
+    if (load_extensions(types, error) && load_magic(types, error))
+        return types;
+    media_types_close(types);
     return NULL;
 }
 
-static bool opens_tag(struct view text, const char *name)
+void media_types_close(struct media_types *types)
 {
-    const size_t length = strlen(name);
-    return text.length > length + 1 && text.data[0] == '<' &&
-           strncasecmp((const char *)text.data + 1, name, length) == 0 &&
-           strchr("> \t\r\n", text.data[length + 1]) != NULL;
-}
-
-static bool looks_like_json(struct view text)
-{
-    struct view first;
-    if (!view_take(&text, 1, &first))
-        return false;
-    text = text_trim(text);
-    const char *may_follow = first.data[0] == '{' ? "\"}" : first.data[0] == '[' ? "{[\"]" : "";
-    return text.length > 0 && strchr(may_follow, text.data[0]) != NULL;
-}
-
-static const char *type_of_text(struct view text)
-{
-    for (size_t i = 0; i < COUNT_OF(html_tags); i++) {
-        if (opens_tag(text, html_tags[i]))
-            return "text/html";
+    TABLE_EACH (struct extension, extension, &types->extensions, entry) {
+        table_remove(&types->extensions, &extension->entry);
+        free(extension->type);
+        free(extension);
     }
-    if (text.length > 0 && text.data[0] == '<' && memmem(text.data, text.length, "<svg", 4) != NULL)
-        return "image/svg+xml";
-    if (opens_tag(text, "?xml"))
-        return "text/xml" UTF8;
-    return looks_like_json(text) ? "application/json" : "text/plain" UTF8;
+    if (types->magic != NULL)
+        types->close(types->magic);
+    ttl_cache_fini(&types->verdicts);
+    free(types);
 }
 
-// As in the WHATWG's MIME Sniffing standard: a control character that text does not use.
-static bool is_binary(uint8_t byte)
+const char *media_type_of_name(const struct media_types *types, const char *name)
 {
-    return byte < ' ' && (byte == 0 || strchr("\t\n\f\r\x1b", byte) == NULL);
+    const char *dot = strrchr(name, '.');
+    char lower[32];
+    size_t length = 0;
+    for (; dot != NULL && dot[1 + length] != '\0' && length < sizeof lower; length++)
+        lower[length] = (char)tolower((uint8_t)dot[1 + length]);
+    const struct extension *extension =
+        length == 0
+            ? NULL
+            : TABLE_FIND(&types->extensions, view_of(lower, length), struct extension, entry);
+    return extension != NULL ? extension->type : NULL;
 }
 
-const char *media_type_of_sample(struct view sample)
+// libmagic says "TYPE; charset=NAME" of everything. It takes text that mentions a tag for HTML,
+// and has types for source code, which a browser would not show.
+static const char *ask_magic(struct media_types *types, struct view sample)
 {
-    if (sample.length == 0)
-        return "text/plain";
-    for (size_t i = 0; i < COUNT_OF(signatures); i++) {
-        if (sample.length >= signatures[i].offset + signatures[i].length &&
-            memcmp(sample.data + signatures[i].offset, signatures[i].bytes, signatures[i].length) ==
-                0)
-            return signatures[i].type;
-    }
-    for (size_t i = 0; i < sample.length; i++) {
-        if (is_binary(sample.data[i]))
-            return "application/octet-stream";
-    }
-    const struct view byte_order_mark = view_of_string("\xef\xbb\xbf");
-    if (view_starts_with(sample, byte_order_mark))
-        sample =
-            view_of(sample.data + byte_order_mark.length, sample.length - byte_order_mark.length);
-    return type_of_text(text_trim(sample));
+    const char *said = types->identify(types->magic, sample.data, sample.length);
+    if (said == NULL)
+        return "application/octet-stream";
+    const char *charset = strchrnul(said, ';');
+    struct view type = view_of(said, (size_t)(charset - said));
+    if (text_starts_with(type, "text/x-") ||
+        (text_is_word(type, "text/html") &&
+         memchr(sample.data, '<', MIN(sample.length, 8)) == NULL))
+        type = view_of_string("text/plain");
+    if (!text_starts_with(type, "text/") || text_is_word(type, "text/html") ||
+        strstr(charset, "binary") != NULL || strstr(charset, "unknown") != NULL)
+        charset = "";
+    else if (strstr(charset, "us-ascii") != NULL)
+        charset = "; charset=utf-8";
+    snprintf(types->verdict, sizeof types->verdict, "%.*s%s", VIEW_PRINTF(type), charset);
+    return types->verdict;
+}
+
+const char *media_type_of_sample(struct media_types *types, struct view sample, uint64_t now_ms)
+{
+    const char *type = text_type_of(sample, sample.length == MEDIA_TYPE_SAMPLE_BYTES);
+    if (type != NULL)
+        return type;
+    const struct fingerprint print = fingerprint_of(sample);
+    const struct view key = view_of(&print, sizeof print);
+    struct view known;
+    if (ttl_cache_find(&types->verdicts, key, now_ms, &known))
+        return (const char *)known.data;
+    type = ask_magic(types, sample);
+    ttl_cache_add(&types->verdicts, key, view_of(type, strlen(type) + 1), now_ms);
+    return type;
 }
 
 bool media_type_is_active(const char *type)
 {
-    return type == NULL || strstr(type, "html") != NULL || strstr(type, "xml") != NULL;
+    static const char *const marks[] = { "html", "xml", "xsl", "multipart/", "message/" };
+    for (size_t i = 0; type != NULL && i < COUNT_OF(marks); i++)
+        if (strcasestr(type, marks[i]) != NULL)
+            return true;
+    return type == NULL;
 }

@@ -3,7 +3,6 @@
 #include "daemon/http/conditions.h"
 #include "runtime/base/text.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -174,38 +173,62 @@ static bool parse_options(const struct server_request *request, struct query *qu
     const char *cache_control = request_header(request, "Cache-Control");
     query->only_if_cached = cache_control != NULL && strcasestr(cache_control, "only-if-cached");
     const char *accept = request_header(request, "Accept");
+    query->accepts_html = accept != NULL && strstr(accept, "text/html") != NULL;
     return (accept == NULL || negotiate(accept, query, error)) &&
            (query->format != FORMAT_CAR || parse_car_query(request, &query->car, error));
 }
 
-static bool parse_url(const char *host, const char *target, struct ref *ref, struct error *error)
+// The URL that names the same content on localhost.
+static char *local_url_of(const struct web_origin *origin, const char *target)
 {
-    char *url = memory_printf("http://%s%s", host, target);
+    if (origin->kind == ORIGIN_SHARED)
+        return memory_printf("http://localhost%s", target);
+    if (origin->kind == ORIGIN_DNSLINK)
+        return memory_printf("http://localhost/ipns/%.*s%s", VIEW_PRINTF(origin->name), target);
+    const char *host = (const char *)origin->name.data;
+    return memory_printf("http://%.*slocalhost%s", (int)(origin->domain - host), host, target);
+}
+
+static bool parse_url(const struct web_origin *origin, const char *target, struct ref *ref,
+                      struct error *error)
+{
+    char *url = local_url_of(origin, target);
     ref_fini(ref);
     const bool is_valid = ref_parse(url, ref, error);
     free(url);
     return is_valid;
 }
 
-bool query_parse(const struct server_request *request, struct http_host host, struct query *query,
-                 struct error *error)
+// By itself first, or a host without a valid root would let the path name one.
+static bool check_subdomain(const struct web_origin *origin, struct ref *ref, struct error *error)
+{
+    if (!parse_url(origin, "/", ref, error))
+        return FAIL(error, STATUS_USAGE, "the host %.*s does not start with a CID",
+                    VIEW_PRINTF(origin->name));
+    return strcspn((const char *)origin->name.data, ".") <= MAX_LABEL_BYTES ||
+           FAIL(error, STATUS_USAGE, LABEL_TOO_LONG);
+}
+
+char *query_root_of(const struct ref *ref)
+{
+    return ref->name != NULL ? memory_printf("/ipns/%s", ref->name)
+                             : memory_printf("/ipfs/%s", cid_format(&ref->root).text);
+}
+
+bool query_parse(const struct server_request *request, struct web_origin origin,
+                 struct query *query, struct error *error)
 {
     const char *target = request->target;
     const char *arguments = strchrnul(target, '?');
-    *query = (struct query){ .has_own_origin = host.kind == HOST_SITE,
+    *query = (struct query){ .origin = origin,
+                             .has_own_origin = origin.kind != ORIGIN_SHARED,
                              .ends_in_slash = arguments[-1] == '/',
                              .arguments = arguments };
-    if (query->has_own_origin) {
-        // By itself first, or a host without a valid root would let the path name one.
-        if (!parse_url(host.text, "/", &query->ref, error))
-            return FAIL(error, STATUS_USAGE, "the host %s does not start with a CID", host.text);
-        snprintf(query->shared_origin, sizeof query->shared_origin, "//localhost%s", host.port);
-    }
-    if (!parse_url(query->has_own_origin ? host.text : "localhost", target, &query->ref, error))
+    if (origin.kind == ORIGIN_SUBDOMAIN && !check_subdomain(&origin, &query->ref, error))
         return false;
-    query->root = query->ref.name != NULL
-                      ? memory_printf("/ipns/%s", query->ref.name)
-                      : memory_printf("/ipfs/%s", cid_format(&query->ref.root).text);
+    if (!parse_url(&origin, target, &query->ref, error))
+        return FAIL_WITHIN(error, "invalid path \"%.*s\"", (int)(arguments - target), target);
+    query->root = query_root_of(&query->ref);
     // A worker's scope is the folder of its script, which here would hold every root.
     if (query->ref.path.count == 0 && !query->ends_in_slash &&
         request_header(request, "Service-Worker") != NULL)
@@ -223,7 +246,13 @@ void query_append_steps(const struct query *query, struct buffer *out)
 {
     for (size_t i = 0; i < query->ref.path.count; i++) {
         buffer_append_byte(out, '/');
-        percent_encode(out, view_of_string(query->ref.path.items[i]));
+        // These mean nothing in a path, and a site's scripts may expect them as they were.
+        for (const char *at = query->ref.path.items[i]; *at != '\0'; at++) {
+            if (strchr("$&+,:;=@", *at) != NULL)
+                buffer_append_byte(out, (uint8_t)*at);
+            else
+                percent_encode(out, view_of(at, 1));
+        }
     }
     if (query->ends_in_slash)
         buffer_append_byte(out, '/');
@@ -237,4 +266,14 @@ void query_append_path(const struct query *query, struct buffer *out)
         percent_encode(out, view_of_string(query->root + prefix));
     }
     query_append_steps(query, out);
+}
+
+void append_url_text(struct buffer *out, struct view text)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        if (text.data[i] <= ' ' || text.data[i] >= 0x7f || text.data[i] == '\\')
+            percent_encode(out, view_of(text.data + i, 1));
+        else
+            buffer_append_byte(out, text.data[i]);
+    }
 }

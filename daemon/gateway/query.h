@@ -32,9 +32,9 @@ struct car_query {
 
 struct query {
     struct ref ref;
-    char *root;             // "/ipfs/CID" or "/ipns/NAME"
-    bool has_own_origin;    // the root is in the host
-    char shared_origin[32]; // then "//localhost:PORT"; else ""
+    char *root; // "/ipfs/CID" or "/ipns/NAME"
+    struct web_origin origin;
+    bool has_own_origin; // the root is in the host
     bool ends_in_slash;
     const char *arguments; // as they came, with their "?"; or ""
 
@@ -42,15 +42,21 @@ struct query {
     bool is_negotiated; // the format is from Accept
     struct car_query car;
     const char *file_name; // or NULL
-    bool download, only_if_cached;
+    bool download, only_if_cached, accepts_html;
     uint64_t page; // of a listing, from 1
 };
 
+#define LABEL_TOO_LONG "CID incompatible with DNS label length limit of 63"
+
 // Borrows from the request. Fails with STATUS_USAGE; the query must be finished either way.
-MUST_CHECK bool query_parse(const struct server_request *request, struct http_host host,
+MUST_CHECK bool query_parse(const struct server_request *request, struct web_origin origin,
                             struct query *query, struct error *error);
 void query_fini(struct query *query);
+// The caller frees it.
+char *query_root_of(const struct ref *ref);
 
 // Append the path in the form of a URL: the steps below the root, and all of it on this origin.
 void query_append_steps(const struct query *query, struct buffer *out);
 void query_append_path(const struct query *query, struct buffer *out);
+// Appends text that is meant as part of a URL, encoding only the bytes that no URL may hold.
+void append_url_text(struct buffer *out, struct view text);

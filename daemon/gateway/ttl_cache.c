@@ -44,9 +44,10 @@ bool ttl_cache_find(struct ttl_cache *cache, struct view key, uint64_t now_ms, s
 
 void ttl_cache_add(struct ttl_cache *cache, struct view key, struct view value, uint64_t now_ms)
 {
-    struct view known;
-    if (ttl_cache_find(cache, key, now_ms, &known))
-        return;
+    forget_oldest(cache, now_ms);
+    struct cached_value *old = TABLE_FIND(&cache->values, key, struct cached_value, entry);
+    if (old != NULL)
+        forget(cache, old);
     const size_t size = sizeof(struct cached_value) + key.length + value.length;
     struct cached_value *cached = memory_zeroed(1, size);
     cached->expires_ms = now_ms + TTL_CACHE_LIFETIME_MS;

@@ -15,5 +15,5 @@ void ttl_cache_fini(struct ttl_cache *cache);
 // The value is borrowed until the next call.
 MUST_CHECK bool ttl_cache_find(struct ttl_cache *cache, struct view key, uint64_t now_ms,
                                struct view *value);
-// Copies both, unless it has the key.
+// Copies both, in place of any value that the key had.
 void ttl_cache_add(struct ttl_cache *cache, struct view key, struct view value, uint64_t now_ms);

@@ -1,8 +1,6 @@
 // What a request's Host says about who may be asking.
 #pragma once
 
-#define HOST_NAME_CHARACTERS "0123456789-.abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-
 enum host_kind {
     HOST_LOOPBACK, // by its address
     HOST_LOCALHOST,

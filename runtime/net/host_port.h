@@ -5,6 +5,8 @@
 
 #include <sys/socket.h>
 
+#define HOST_NAME_CHARACTERS "0123456789-.abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
 // The host, without a final ":PORT". `port` is that, or "".
 struct view host_port_split(const char *text, const char **port);
 // "IPv4" or "[IPv6]".

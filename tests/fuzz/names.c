@@ -1,6 +1,8 @@
 // What users and browsers name things by: multiaddrs, references, and a gateway's requests.
-#include "daemon/gateway/query.h"
+#include "daemon/gateway/redirects_file.h"
+#include "daemon/gateway/text_type.h"
 #include "daemon/http/conditions.h"
+#include "daemon/http/host.h"
 #include "daemon/http/libmicrohttpd.h"
 #include "exchange/p2p/transport/transport.h"
 #include "tests/fuzz/fuzz.h"
@@ -171,9 +173,10 @@ static void check_query(const struct query *query)
     query_append_path(query, &path);
     REQUIRE(strpbrk(buffer_string(&path), "\r\n\\ ?#\"<") == NULL);
     REQUIRE(!view_starts_with(buffer_view(&path), LITERAL("//")));
-    buffer_printf(&url, "http://");
-    if (site_host_of(&query->ref, &url))
-        REQUIRE(http_host_of(buffer_string(&url) + strlen("http://")).kind == HOST_SITE);
+    if (origin_append_label(&query->ref, &url)) {
+        buffer_printf(&url, ".ipfs.localhost");
+        REQUIRE(http_host_of(buffer_string(&url)).kind == HOST_SITE);
+    }
     if (query->ref.name == NULL) {
         url.length = 0;
         buffer_printf(&url, "http://localhost%s", query->root);
@@ -184,23 +187,41 @@ static void check_query(const struct query *query)
     buffer_fini(&path);
 }
 
+// Whatever a site's rules are, where they lead is one line of a header.
+static void check_site_file(const struct query *query, struct view file)
+{
+    struct site_redirect redirect = { 0 };
+    struct error error;
+    if (redirects_file_apply(file, query, &redirect, &error)) {
+        REQUIRE((redirect.status == HTTP_UNDECIDED) == (redirect.to.length == 0));
+        for (size_t i = 0; i < redirect.to.length; i++)
+            REQUIRE(redirect.to.data[i] > ' ');
+    }
+    buffer_fini(&redirect.to);
+    const char *type = text_type_of(file, query->download);
+    REQUIRE(type == NULL || memchr(file.data, 0, file.length) == NULL);
+}
+
 static bool run_gateway(struct view input)
 {
     struct parts parts = parts_of(input);
     for (size_t i = 0; i < parts.count; i++)
         string_list_add(&request_parts, parts_at(&parts, i));
-    parts_fini(&parts);
     mhd.lookup_connection_value = look_up;
     // The server keeps its own fields after a request.
     const struct server_request request[2] = { { .target = request_parts.items[0] } };
     check_conditions(request);
 
-    const struct http_host host = http_host_of(request_header(request, "Host"));
+    const struct string_list none = { 0 };
+    const struct web_origin origin = origin_of(request_header(request, "Host"), &none, &none);
     struct query query = { 0 };
     struct error error;
-    const bool valid = request->target[0] == '/' && query_parse(request, host, &query, &error);
-    if (valid)
+    const bool valid = request->target[0] == '/' && query_parse(request, origin, &query, &error);
+    if (valid) {
         check_query(&query);
+        check_site_file(&query, parts_at(&parts, parts.count - 1));
+    }
+    parts_fini(&parts);
     query_fini(&query);
     string_list_fini(&request_parts);
     return valid;
@@ -221,6 +242,8 @@ static void seed_gateway(struct seeds *seeds)
         for (const char *const *part = requests[i]; *part != NULL; part++)
             buffer_printf(&seeds->draft, "%s" PART_SEPARATOR, *part);
         buffer_printf(&seeds->draft, "If-%sodified-Since=%s", i == 1 ? "Unm" : "M", date.text);
+        buffer_printf(&seeds->draft,
+                      PART_SEPARATOR "# c\n/:a /x/:a?x=1#y 302\r\n/a%%20b/c* /:splat 200");
         seeds_add_draft(seeds);
     }
 }

@@ -1,11 +1,13 @@
 // What the gateway serves, and to whom. The comparison with Kubo is in tests/interop.
-#include "daemon/gateway/listing_body.h"
+#include "daemon/gateway/pages.h"
 #include "runtime/base/file.h"
 #include "tests/daemon/gateway/rig.h"
 #include "tests/exchange/routing/signed_name.h"
 #include "tests/support/dag_builder.h"
 #include "tests/support/dns_server.h"
 #include "tests/support/http_server.h"
+
+#include <jansson.h>
 
 TestSuite(gateway_content, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 120);
 
@@ -80,6 +82,65 @@ Test(gateway_content, a_service_worker_cannot_have_every_root_as_its_scope)
     cr_assert_eq(ask(gateway.url, worker, "/ipns/a.example"), 400);
     cr_assert_eq(ask(gateway.url, worker, "/ipfs/%s/", site), 200);
     cr_assert_eq(ask(gateway.url, worker, "/ipfs/%s/docs/a.txt", site), 200);
+    gateway_stop(&gateway);
+}
+
+Test(gateway_content, doubled_slashes_mean_nothing)
+{
+    const struct test_gateway gateway = gateway_start("repo", "");
+    const char *site = put_site(&gateway.node);
+    cr_assert_eq(ask(gateway.url, "", "//ipfs//%s//docs///a.txt", site), 200);
+    cr_assert_str_eq(last_body(), "note\n");
+    cr_assert_eq(ask(gateway.url, "", "//ipfs/%s//docs", site), 301);
+    cr_assert_str_eq(last_header("Location"), sandbox_printf("/ipfs/%s/docs/", site));
+    cr_assert_eq(ask(gateway.url, "", "//healthz"), 200);
+    gateway_stop(&gateway);
+}
+
+Test(gateway_content, an_index_that_is_a_symlink_is_no_page)
+{
+    const struct test_gateway gateway = gateway_start("repo", "");
+    const char *site =
+        run_ok("mkdir d; echo x >d/a.html; ln -s a.html d/index.html; %s put d", gateway.node.cli);
+    cr_assert_eq(ask(gateway.url, "", "/ipfs/%s/", site), 422);
+    assert_contains(last_body(), "index.html is a symlink");
+    gateway_stop(&gateway);
+}
+
+Test(gateway_content, a_directory_is_listed_as_json_on_request)
+{
+    const struct test_gateway gateway = gateway_start("repo", "");
+    run_ok("mkdir -p site/empty; ln -s a site/link; echo x >site/$'\\xff\"'");
+    const char *site = put_site(&gateway.node);
+    cr_assert_eq(ask(gateway.url, "", "/ipfs/%s?format=json", site), 200);
+    json_t *listing = json_loads(last_body(), 0, NULL);
+    json_t *expected = json_loads(
+        run_ok("echo \"[$(%s ls -l --json %s | paste -sd,)]\"", gateway.node.cli, site), 0, NULL);
+    cr_assert(json_array_size(expected) == 5 &&
+                  json_equal(json_object_get(listing, "entries"), expected),
+              "%s", last_body());
+    json_decref(listing);
+    json_decref(expected);
+
+    const char *accept = "-H 'Accept: application/json, */*'";
+    cr_assert_eq(ask(gateway.url, accept, "/ipfs/%s/empty/", site), 200);
+    cr_assert_str_eq(last_header("Content-Type"), "application/json");
+    assert_contains(last_body(), "\"entries\":[\n]}");
+    cr_assert_eq(ask(gateway.url, accept, "/ipfs/%s/", site), 200);
+    cr_assert_str_eq(last_body(), "<h1>home</h1>\n");
+    gateway_stop(&gateway);
+}
+
+Test(gateway_content, a_browser_gets_a_page_about_a_linked_block)
+{
+    const struct test_gateway gateway = gateway_start("repo", "");
+    const char *cid = run_ok(
+        "echo '{\"<b>\":{\"/\":\"bafkqaaa\"}}' | %s block put --codec dag-json", gateway.node.cli);
+    cr_assert_eq(ask(gateway.url, "-H 'Accept: text/html'", "/ipfs/%s", cid), 200);
+    assert_contains(last_body(), "<a href=\"/ipfs/bafkqaaa\"");
+    assert_contains(last_body(), "&#60;b&#62;");
+    cr_assert_eq(ask(gateway.url, "", "/ipfs/%s", cid), 200);
+    cr_assert_str_eq(last_header("Content-Type"), "application/vnd.ipld.dag-json");
     gateway_stop(&gateway);
 }
 
@@ -165,7 +226,7 @@ Test(gateway_content, a_name_is_resolved_once_and_revalidated_by_etag)
                    sandbox_printf("dnslink=/ipfs/%s/docs", site));
     cr_assert_eq(ask(gateway.url, "", "/ipns/my-site.example/a.txt"), 200, "%s", last_body());
     cr_assert_str_eq(last_body(), "note\n");
-    cr_assert_str_eq(last_header("Cache-Control"), "no-cache");
+    assert_contains(last_header("Cache-Control"), "public, max-age=");
     cr_assert_str_eq(last_header("X-Ipfs-Path"), "/ipns/my-site.example/a.txt");
 
     const unsigned queries = dns_server_query_count(dns);
@@ -214,7 +275,7 @@ Test(gateway_content, a_name_s_record_is_served_once_it_is_verified)
     cr_assert_eq(ask(gateway.url, revalidate, "%s", path), 304);
     const char *stored = sandbox_printf("%s -H 'Cache-Control: only-if-cached'", accept);
     cr_assert_eq(ask(gateway.url, stored, "%s", path), 412);
-    cr_assert_eq(ask(gateway.url, accept, "/ipns/%s", peer_id_format(&other.id).text), 422);
+    cr_assert_eq(ask(gateway.url, accept, "/ipns/%s", peer_id_format(&other.id).text), 502);
     cr_assert_eq(ask(gateway.url, accept, "%s/a", path), 400);
     cr_assert_eq(ask(gateway.url, accept, "/ipns/a.example"), 400);
     cr_assert_eq(ask(gateway.url, accept, "/ipfs/bafkqaaa"), 400);

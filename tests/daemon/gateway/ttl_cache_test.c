@@ -4,7 +4,7 @@
 
 TestSuite(gateway_ttl_cache, .timeout = 30);
 
-Test(gateway_ttl_cache, a_note_is_forgotten_when_old_or_crowded_out)
+Test(gateway_ttl_cache, a_value_is_forgotten_when_old_or_crowded_out)
 {
     static const uint8_t large[TTL_CACHE_MAX_BYTES / 2];
     const struct view a = view_of_string("a");

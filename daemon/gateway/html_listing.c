@@ -1,44 +1,22 @@
 // A directory as a page of HTML. Only the directory's own blocks are read, so a row shows what its
 // link says. Names are the publisher's bytes: they are escaped as text and encoded in links.
-#include "daemon/gateway/listing_body.h"
-
+#include "daemon/gateway/html.h"
+#include "daemon/gateway/pages.h"
 #include "runtime/base/text.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-enum { MAX_NAME_BYTES = 1024, CID_END_CHARACTERS = 6 };
-
-static const char style[] =
-    ":root{color-scheme:light dark;--text:#1c2127;--dim:#5f6b7a;--line:#e3e7ec;--link:#0b5cad;"
-    "--page:#fff;--hover:#f3f6f9}"
-    "@media(prefers-color-scheme:dark){:root{--text:#e4e8ed;--dim:#98a4b3;--line:#2b323b;"
-    "--link:#7db8f5;--page:#15191e;--hover:#1e242b}}"
-    "body{max-width:60rem;margin:0 auto;padding:1.5rem 1rem;font:15px/1.5 system-ui,sans-serif;"
-    "color:var(--text);background:var(--page);overflow-wrap:anywhere}"
-    "a{color:var(--link);text-decoration:none}a:hover{text-decoration:underline}"
-    "h1{margin:0;font-size:1.15rem;font-weight:600}"
-    "p{margin:.4rem 0 1rem;color:var(--dim)}p a{margin-left:.4rem;white-space:nowrap}"
-    "table{width:100%;margin-bottom:1rem;border-collapse:collapse;table-layout:fixed}"
-    "th,td{padding:.35rem .5rem;border-bottom:1px solid var(--line);text-align:left;"
-    "vertical-align:baseline;overflow:hidden}"
-    "th{font-size:.85rem;font-weight:600;color:var(--dim)}tbody tr:hover{background:var(--hover)}"
-    // A name may be blank, and must still be seen and clicked. Its extension stays at the right.
-    "td:first-child{white-space:pre-wrap;padding-left:1.5rem}td>a{display:block}bdi{direction:ltr}"
-    "td:first-child>a::before{content:'›';float:left;margin-left:-1rem;color:var(--dim)}"
-    "tr>:nth-child(2){width:5.5rem;text-align:right;color:var(--dim);white-space:nowrap;"
-    "font-variant-numeric:tabular-nums}"
-    "tr>:nth-child(3){width:8rem;padding-left:1.5rem;white-space:nowrap}"
-    "td:nth-child(3){font:.85rem ui-monospace,monospace}"
-    "@media(max-width:34rem){tr>:nth-child(3){display:none}}";
+enum { CID_END_CHARACTERS = 6 };
 
 struct html_listing {
     struct byte_stream body;
     struct reader *reader;
     const struct query *query;
-    struct buffer html, escaped;
+    struct buffer html;
     uint64_t seen;
     bool has_ended;
     struct error failure; // given once the page has said so
@@ -49,26 +27,11 @@ static void add(struct html_listing *listing, const char *html)
     buffer_append(&listing->html, view_of_string(html));
 }
 
-static void add_text(struct html_listing *listing, struct view raw)
-{
-    listing->escaped.length = 0;
-    text_escape(&listing->escaped, view_of(raw.data, MIN(raw.length, MAX_NAME_BYTES)));
-    for (size_t i = 0; i < listing->escaped.length; i++) {
-        const uint8_t byte = listing->escaped.data[i];
-        if (byte == '<' || byte == '>' || byte == '&')
-            buffer_printf(&listing->html, "&#%d;", byte);
-        else
-            buffer_append_byte(&listing->html, byte);
-    }
-    if (raw.length > MAX_NAME_BYTES)
-        add(listing, "…");
-}
-
 // <bdi> keeps a right-to-left name from reordering what is around it.
 static void add_name(struct html_listing *listing, struct view raw)
 {
     add(listing, "<bdi>");
-    add_text(listing, raw);
+    html_append_text(&listing->html, raw, HTML_MAX_NAME_BYTES);
     add(listing, "</bdi>");
 }
 
@@ -76,9 +39,9 @@ static void add_title(struct html_listing *listing)
 {
     const struct string_list *path = &listing->query->ref.path;
     const char *root = listing->query->root;
-    add(listing, "<title>");
-    add_text(listing, view_of_string(path->count > 0 ? path->items[path->count - 1] : root));
-    add(listing, "</title></head>\n<body><h1>");
+    html_append_start(&listing->html,
+                      view_of_string(path->count > 0 ? path->items[path->count - 1] : root));
+    add(listing, "<h1>Index of ");
     for (size_t i = 0; i <= path->count; i++) {
         add(listing, "<a href=\"./");
         for (size_t up = i; up < path->count; up++)
@@ -92,10 +55,6 @@ static void add_title(struct html_listing *listing)
 
 static void add_top(struct html_listing *listing, const struct entry *directory)
 {
-    add(listing, "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
-                 "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">"
-                 "<link rel=\"icon\" href=\"data:,\">\n");
-    buffer_printf(&listing->html, "<style>%s</style>\n", style);
     add_title(listing);
     if (listing->query->ref.path.count > 0 || listing->query->ref.name != NULL)
         buffer_printf(&listing->html, "<p>%s · ", cid_format(directory->cid).text);
@@ -112,7 +71,7 @@ static void add_top(struct html_listing *listing, const struct entry *directory)
 static bool has_url(struct view name)
 {
     const bool is_dots = name.length <= 2 && view_starts_with(view_of_string(".."), name);
-    return !is_dots && name.length <= MAX_NAME_BYTES &&
+    return !is_dots && name.length <= HTML_MAX_NAME_BYTES &&
            strcspn((const char *)name.data, "/") == name.length;
 }
 
@@ -130,11 +89,11 @@ static void add_row(struct html_listing *listing, const struct entry *entry)
     } else {
         add_name(listing, entry->name);
     }
-    // A site's own origin has no path to other roots.
-    buffer_printf(&listing->html, "<td>%s<td><a href=\"%s/ipfs/%s\" rel=\"nofollow\">%.*s…%s</a>\n",
-                  text_of_size(entry->dag_size).text, listing->query->shared_origin, cid.text,
-                  CID_END_CHARACTERS, cid.text,
-                  cid.text + cid_length - MIN(cid_length, CID_END_CHARACTERS));
+    char label[32];
+    snprintf(label, sizeof label, "%.*s…%s", CID_END_CHARACTERS, cid.text,
+             cid.text + cid_length - MIN(cid_length, CID_END_CHARACTERS));
+    buffer_printf(&listing->html, "<td>%s<td>", text_of_size(entry->dag_size).text);
+    html_append_cid_link(&listing->html, listing->query, entry->cid, label);
 }
 
 static uint64_t entries_before_page(const struct html_listing *listing)
@@ -164,7 +123,8 @@ static void add_bottom(struct html_listing *listing, enum walk_step step)
     add(listing, "</tbody></table>\n<p>");
     if (step == WALK_FAILED) {
         add(listing, "This listing is incomplete: ");
-        add_text(listing, view_of_string(listing->failure.message));
+        html_append_text(&listing->html, view_of_string(listing->failure.message),
+                         ERROR_MESSAGE_BYTES);
     } else {
         add_count(listing, step == WALK_ITEM);
     }
@@ -212,11 +172,10 @@ static void free_body(struct byte_stream *body)
     struct html_listing *listing = CONTAINER_OF(body, struct html_listing, body);
     reader_free(listing->reader);
     buffer_fini(&listing->html);
-    buffer_fini(&listing->escaped);
     free(listing);
 }
 
-struct byte_stream *listing_body_new(struct block_source *source, const struct cid *directory,
+struct byte_stream *html_listing_new(struct block_source *source, const struct cid *directory,
                                      const struct query *query)
 {
     const struct read_options options = { .ordered = true, .levels = 1, .names_only = true };

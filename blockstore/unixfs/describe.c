@@ -1,4 +1,4 @@
-#include "cli/ui/describe.h"
+#include "blockstore/unixfs/describe.h"
 
 #include "runtime/base/text.h"
 
