@@ -63,8 +63,16 @@ def put_77_mib(report):
     remove(path)
 
 
+def put_with_options(report):
+    path = random_file(256 * MIB)
+    for option in ("--chunker=buzhash", "--chunker=rabin", "--trickle", "--hash=blake3"):
+        compare_put(report, f"256 MiB with `{option}`", f"{option} {path}", 2)
+    remove(path)
+
+
 def local_1_gib(report):
     local_file(report, GIB, "1 GiB")
+    put_with_options(report)
 
 
 def put_20000_files(report):

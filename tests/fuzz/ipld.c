@@ -154,7 +154,8 @@ static bool check_links(uint64_t codec, struct view data, struct view path)
 // A block, then a path.
 static bool run_links(struct view input)
 {
-    static const uint64_t codecs[] = { CODEC_DAG_PB, CODEC_DAG_CBOR, CODEC_DAG_JSON };
+    static const uint64_t codecs[] = { CODEC_DAG_PB, CODEC_DAG_CBOR, CODEC_DAG_JSON,
+                                       CODEC_DAG_JOSE };
     struct parts parts = parts_of(input);
     bool valid = false;
     for (size_t i = 0; i < COUNT_OF(codecs); i++)
@@ -167,6 +168,10 @@ static void seed_links(struct seeds *seeds)
 {
     const struct cid cids[] = { example_cid(0, CODEC_DAG_PB), example_cid(1, CODEC_RAW) };
     append_sample_node(&seeds->draft, 2);
+    seeds_add_draft(seeds);
+
+    buffer_append(&seeds->draft,
+                  LITERAL("\xa1\x67payload\x44\x01\x55\0\0" PART_SEPARATOR "link/a"));
     seeds_add_draft(seeds);
 
     // A CAR's header is dag-cbor with links.

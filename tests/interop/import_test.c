@@ -114,6 +114,13 @@ Test(import_interop, trickle_dags_of_every_depth_are_those_of_kubo)
     assert_same_cid("--trickle --chunker=size-1 d");
 }
 
+Test(import_interop, every_shard_has_the_chosen_hash)
+{
+    use_profile(NULL);
+    run_ok("mkdir d; cd d; seq -f %%0200g 1200 | xargs touch");
+    assert_same_cid("--hash=blake3 d");
+}
+
 Test(import_interop, verify_and_update_know_the_leaves_of_any_layout_and_hash)
 {
     static const char *const options[] = { "--chunker=buzhash --trickle",
