@@ -4,9 +4,13 @@
 // store's async mutex with that task, and has released it on return. STORE_LATER means that nothing
 // was done (no budget, mutex taken, or no room in the pending batch): the task returns from its
 // step, is woken, and calls again. A task is cancelled with task_cancel alone.
+//
+// A call that names an `asker` treats a block or pin that is not for that audience exactly as one
+// that the store lacks. Nothing else decides what is served or announced.
 #pragma once
 
 #include "blockstore/ipld/block.h"
+#include "blockstore/store/audience.h"
 #include "runtime/async/runtime.h"
 
 struct store;
@@ -18,16 +22,6 @@ enum store_result {
     STORE_STARTED, // the rest happens off the loop: see struct store_op
     STORE_MISSING,
     STORE_FAILED,
-};
-
-// Who may have a block. Each includes those before it, and a block has the widest that any of its
-// pins and claims, or its arrival, gives it. A call that names an `asker` treats a block that is
-// not for them exactly as one that the store lacks: nothing else decides what is served or
-// announced.
-enum audience {
-    AUDIENCE_OWNER, // our own commands alone, as for what a removed pin has left
-    AUDIENCE_PRIVATE,
-    AUDIENCE_PUBLIC,
 };
 
 struct store_paths {
@@ -234,6 +228,7 @@ struct store_usage {
     uint64_t referenced_bytes; // in users' files, and in none of those three
     uint64_t disk_bytes;
     uint64_t evicted_blocks, damaged_blocks; // since the store was opened
+    uint64_t removed_pins;                   // likewise; it grows once their blocks are withdrawn
     uint64_t steps;                          // grows as long as any op makes progress
     bool is_congested;                       // writers are waiting for the disk
 };

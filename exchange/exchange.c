@@ -82,8 +82,13 @@ struct exchange *exchange_new(struct runtime *runtime, const struct exchange_opt
     if (is_daemon)
         adopt_daemon_scope(exchange, options->daemon_scope);
 
+    const bool is_private =
+        exchange->has_swarm_key || (is_daemon && !exchange->daemon_scope.routing.public_network);
+    exchange->peers_audience = is_private ? AUDIENCE_PRIVATE : AUDIENCE_PUBLIC;
+
     exchange->http = http_client_new(runtime, exchange->dns);
-    exchange->bitswap = bitswap_new(runtime, exchange->host, is_daemon ? options->store : NULL);
+    exchange->bitswap = bitswap_new(runtime, exchange->host, is_daemon ? options->store : NULL,
+                                    exchange->peers_audience);
     exchange->scheduler = scheduler_new(runtime, options->download_rate);
     const bool joins = is_daemon && !options->daemon_scope->offline;
     const struct routing_options routing_options = {
@@ -91,6 +96,7 @@ struct exchange *exchange_new(struct runtime *runtime, const struct exchange_opt
         .dns = exchange->dns,
         .http = exchange->http,
         .store = options->store,
+        .audience = exchange->peers_audience,
         .daemon_scope = joins ? &exchange->daemon_scope.routing : NULL,
         .provide = options->provide,
         .mdns = options->mdns,
@@ -141,14 +147,12 @@ void exchange_settle_scope(const struct exchange *exchange, struct fetch_scope *
 
 enum audience exchange_audience(const struct exchange *exchange, const struct fetch_scope *scope)
 {
-    const bool is_node_private =
-        exchange->has_swarm_key ||
-        (exchange->is_daemon && !exchange->daemon_scope.routing.public_network);
-    return scope->routing.public_network && !is_node_private ? AUDIENCE_PUBLIC : AUDIENCE_PRIVATE;
+    return scope->routing.public_network ? exchange->peers_audience : AUDIENCE_PRIVATE;
 }
 
-void exchange_block_added(struct exchange *exchange, struct block *block)
+void exchange_block_added(struct exchange *exchange, struct block *block, enum audience audience)
 {
     scheduler_supply(exchange->scheduler, block);
-    bitswap_block_added(exchange->bitswap, block);
+    if (audience >= exchange->peers_audience) // a second DONT_HAVE would tell that it has come
+        bitswap_block_added(exchange->bitswap, block);
 }

@@ -30,6 +30,7 @@ struct exchange {
     struct scheduler *scheduler;
 
     bool is_daemon, has_swarm_key;
+    enum audience peers_audience; // what peers count as: the public, unless the network is private
     struct fetch_scope daemon_scope; // its peers include those added by exchange_keep_peer
     struct rate_limit upload_limit;
     struct list kept_peers;
@@ -47,5 +48,6 @@ void exchange_keep_peer(struct exchange *exchange, const char *address);
 void exchange_settle_scope(const struct exchange *exchange, struct fetch_scope *scope);
 // Who may have what a request with that scope puts or pins.
 enum audience exchange_audience(const struct exchange *exchange, const struct fetch_scope *scope);
-// The store now holds this block: whoever is waiting for it, here or at a peer, gets it.
-void exchange_block_added(struct exchange *exchange, struct block *block);
+// The store now holds this block: whoever is waiting for it, here or at a peer, gets it if
+// it is for them.
+void exchange_block_added(struct exchange *exchange, struct block *block, enum audience audience);

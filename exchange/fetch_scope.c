@@ -5,6 +5,7 @@ void fetch_scope_copy(struct fetch_scope *copy, const struct fetch_scope *scope)
     *copy = (struct fetch_scope){
         .offline = scope->offline,
         .exclusive = scope->exclusive,
+        .asker = scope->asker,
         .timeout_ms = scope->timeout_ms,
         .routing.public_network = scope->routing.public_network,
     };

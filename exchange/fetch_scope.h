@@ -1,11 +1,14 @@
 // Whom a fetch may ask, and for how long.
 #pragma once
 
+#include "blockstore/store/audience.h"
 #include "exchange/routing/routing.h"
 
 struct fetch_scope {
     bool offline;
     bool exclusive; // only its own peers and gateways
+    // Whom it fetches for. Stored blocks and sources that are not for them are passed over.
+    enum audience asker;
     uint64_t timeout_ms;
     struct string_list peers, gateways;
     struct routing_scope routing;

@@ -9,6 +9,7 @@
 #include "runtime/base/table.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     MAX_RUNNING_SEARCHES = 4, // one provider usually has the rest of the DAG too
@@ -52,18 +53,20 @@ struct block_search {
 };
 
 // Returns whether it is new.
-static bool add_source(struct retrieval *retrieval, struct source *source)
+static bool add_source(struct retrieval *retrieval, struct source *source, enum audience audience)
 {
     const size_t before = fetch_source_count(retrieval->fetch);
-    fetch_add_source(retrieval->fetch, source);
+    if (audience >= retrieval->scope->asker)
+        fetch_add_source(retrieval->fetch, source, audience);
     source_release(source);
     return fetch_source_count(retrieval->fetch) > before;
 }
 
-static bool add_gateway(struct retrieval *retrieval, struct gateway_route route)
+static bool add_gateway(struct retrieval *retrieval, struct gateway_route route,
+                        enum audience audience)
 {
     route.proxies = &retrieval->scope->routing.proxies;
-    return add_source(retrieval, http_gateway_source(retrieval->exchange->http, route));
+    return add_source(retrieval, http_gateway_source(retrieval->exchange->http, route), audience);
 }
 
 static void on_ids_found(void *context, const struct multiaddr *address, const struct peer_id *ids,
@@ -71,8 +74,10 @@ static void on_ids_found(void *context, const struct multiaddr *address, const s
 {
     struct retrieval *retrieval = context;
     for (size_t i = 0; i < count; i++)
-        add_source(retrieval, bitswap_source(retrieval->exchange->bitswap, &ids[i], address, 1,
-                                             REACH_ANYWHERE));
+        add_source(
+            retrieval,
+            bitswap_source(retrieval->exchange->bitswap, &ids[i], address, 1, REACH_ANYWHERE),
+            AUDIENCE_PRIVATE);
     if (error != NULL)
         fetch_set_discovery_report(retrieval->fetch, error->message);
     if (!retrieval->discovers && retrieval->id_searches.count == 0)
@@ -92,12 +97,16 @@ static void add_named_sources(struct retrieval *retrieval)
             dnsaddr_find_peers(&retrieval->id_searches, exchange->dns, &peer.address, on_ids_found,
                                retrieval);
         else
-            add_source(retrieval, bitswap_source(exchange->bitswap, &peer.id, &peer.address, 1,
-                                                 REACH_ANYWHERE));
+            add_source(
+                retrieval,
+                bitswap_source(exchange->bitswap, &peer.id, &peer.address, 1, REACH_ANYWHERE),
+                AUDIENCE_PRIVATE);
     }
     for (size_t i = 0; i < scope->gateways.count; i++)
-        add_gateway(retrieval, (struct gateway_route){ .url = scope->gateways.items[i],
-                                                       .reach = REACH_ANYWHERE });
+        add_gateway(
+            retrieval,
+            (struct gateway_route){ .url = scope->gateways.items[i], .reach = REACH_ANYWHERE },
+            AUDIENCE_PRIVATE);
 }
 
 // A peer that dialled our daemon. One that we dialled was for someone else's purpose.
@@ -107,9 +116,10 @@ static void add_if_inbound(struct host_observer *observer, const struct peer_inf
     if (!peer->inbound || retrieval->inbound_peers == MAX_INBOUND_PEERS ||
         !string_list_contains(&peer->protocols, "/ipfs/bitswap/1.2.0"))
         return;
-    retrieval->inbound_peers +=
-        add_source(retrieval, bitswap_source(retrieval->exchange->bitswap, &peer->id, NULL, 0,
-                                             REACH_PUBLIC_ONLY));
+    retrieval->inbound_peers += add_source(
+        retrieval,
+        bitswap_source(retrieval->exchange->bitswap, &peer->id, NULL, 0, REACH_PUBLIC_ONLY),
+        AUDIENCE_PRIVATE);
 }
 
 static void add_inbound_peers(struct retrieval *retrieval)
@@ -155,15 +165,24 @@ static void add_provider(void *context, const struct provider *provider)
     const struct exchange *exchange = retrieval->exchange;
     if (retrieval->providers >= MAX_PROVIDERS)
         return;
+    // Only what was announced on the public network is known to be public: a private node next door
+    // announces on the LAN's DHT too.
+    const bool is_public = retrieval->scope->routing.public_network && !provider->is_guess &&
+                           strcmp(provider->found_by, "lan-dht") != 0;
+    const enum audience audience = is_public ? AUDIENCE_PUBLIC : AUDIENCE_PRIVATE;
     if (provider->address_count > 0)
-        retrieval->providers += add_source(
-            retrieval, bitswap_source(exchange->bitswap, &provider->id, provider->addresses,
-                                      provider->address_count, provider->reach));
+        retrieval->providers +=
+            add_source(retrieval,
+                       bitswap_source(exchange->bitswap, &provider->id, provider->addresses,
+                                      provider->address_count, provider->reach),
+                       audience);
     if (provider->gateway_url != NULL)
         retrieval->providers +=
-            add_gateway(retrieval, (struct gateway_route){ .url = provider->gateway_url,
-                                                           .connect_ip = provider->gateway_ip,
-                                                           .reach = provider->reach });
+            add_gateway(retrieval,
+                        (struct gateway_route){ .url = provider->gateway_url,
+                                                .connect_ip = provider->gateway_ip,
+                                                .reach = provider->reach },
+                        audience);
 }
 
 static void on_provider(void *context, const struct provider *provider)
@@ -298,11 +317,11 @@ void retrieval_cancel(struct retrieval *retrieval, const struct cid *cid)
     end_search_for(retrieval, cid);
 }
 
-static void on_arrived(void *context, struct block *block)
+static void on_arrived(void *context, struct block *block, enum audience audience)
 {
     struct retrieval *retrieval = context;
     end_search_for(retrieval, &block->cid);
-    retrieval->events->arrived(retrieval->context, block);
+    retrieval->events->arrived(retrieval->context, block, audience);
 }
 
 static void on_failed(void *context, const struct cid *cid, const struct error *error)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "blockstore/ipld/block.h"
+#include "blockstore/store/audience.h"
 #include "runtime/async/runtime.h"
 
 struct scheduler;
@@ -19,8 +20,9 @@ void scheduler_free(struct scheduler *scheduler);
 void scheduler_supply(struct scheduler *scheduler, struct block *block);
 
 struct fetch_events {
-    // The block is verified, bears the CID wanted, and is borrowed. The want is over.
-    void (*arrived)(void *context, struct block *block);
+    // The block is verified, bears the CID wanted, and is borrowed. The want is over. The audience
+    // is that of its source, or AUDIENCE_OWNER if it came by way of something else.
+    void (*arrived)(void *context, struct block *block, enum audience audience);
     // Names the block and what each source answered. The want is over.
     void (*failed)(void *context, const struct cid *cid, const struct error *error);
     // No known source has this block. NULL for a fetch that may not look for more sources: that one
@@ -34,8 +36,9 @@ struct fetch *fetch_open(struct scheduler *scheduler, uint64_t timeout_ms,
 // Cancels its wants. No event follows.
 void fetch_close(struct fetch *fetch);
 
-// A fetch's wants go to its own sources alone. Retains the source; adding it again does nothing.
-void fetch_add_source(struct fetch *fetch, struct source *source);
+// A fetch's wants go to its own sources alone. Retains the source; adding it again can only
+// widen the audience of what it sends.
+void fetch_add_source(struct fetch *fetch, struct source *source, enum audience audience);
 size_t fetch_source_count(const struct fetch *fetch);
 // No more sources can be found: it fails at once unless one of its own can be reached.
 void fetch_discovery_ended(struct fetch *fetch);

@@ -158,6 +158,7 @@ static void stop_waiting(struct store *store, struct store_op *op)
 {
     list_remove(&op->link);
     store->eviction.gc_count -= op->is_gc;
+    store->eviction.removed_pins += !op->is_gc;
 }
 
 void evict_finish_waiting_ops(struct store *store, bool is_idle)

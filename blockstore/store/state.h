@@ -148,7 +148,7 @@ struct eviction {
     bool is_stalled; // by a failed commit, until there is something new to commit
     bool has_been_full;
     uint64_t until_ms;
-    uint64_t evicted_blocks;
+    uint64_t evicted_blocks, removed_pins;
 };
 
 struct store {

@@ -146,6 +146,7 @@ struct store_usage store_usage(const struct store *store)
                       totals->segment_bytes + pending_written_bytes(store),
         .evicted_blocks = store->eviction.evicted_blocks,
         .damaged_blocks = store->damaged_blocks,
+        .removed_pins = store->eviction.removed_pins,
         .steps = store->commits + store->check_steps + store->files.disk.steps,
         .is_congested = !pending_has_room(store),
     };

@@ -130,6 +130,10 @@ static bool read_list(struct pin_add *add, struct error *error)
 
     if (reads_input && !pin_list_read(&add->list, stdin, error))
         return false;
+    if (add->list.private_count > 0 && invocation->config.network == NETWORK_PUBLIC)
+        return FAIL(error, STATUS_USAGE,
+                    "the list has pins that are marked private, and this would publish them: add "
+                    "them with --network private, or remove the marks");
     for (size_t i = 0; !reads_input && i < arguments->count; i++)
         pin_list_add(&add->list, view_of_string(arguments->items[i]), view_of(NULL, 0));
     if (add->list.count == 0)

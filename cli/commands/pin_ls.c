@@ -1,15 +1,19 @@
+#include "cli/commands/pins/pin_list.h"
 #include "cli/commands/pins/selection.h"
 #include "cli/ui/output.h"
 #include "runtime/base/json_fields.h"
+
+#include <string.h>
 
 static void print_pin(void *context, json_t *pin)
 {
     (void)context;
     const char *name = field_text(pin, "name");
-    output_result(json_incref(pin), "%s %10s%s%s", field_text(pin, "cid"),
+    const bool is_private = strcmp(field_text(pin, "audience"), "private") == 0;
+    output_result(json_incref(pin), "%s %10s%s%s%s", field_text(pin, "cid"),
                   field_is_true(pin, "direct") ? "direct"
                                                : text_of_size(field_number(pin, "bytes")).text,
-                  name[0] != '\0' ? "  " : "", name);
+                  name[0] != '\0' ? "  " : "", name, is_private ? PRIVATE_MARK : "");
 }
 
 static bool list_selected(struct invocation *invocation, const char *text, struct error *error)
@@ -40,7 +44,8 @@ const struct command command_pin_ls = {
     .name = "pin ls",
     .arguments = "[NAME|REF]",
     .summary = "List pins: root, size and name",
-    .details = "With a name or a root, lists only its pins, and exits 3 if there are none.",
+    .details = "With a name or a root, lists only its pins, and exits 3 if there are none.\n"
+               "A pin that a public daemon neither serves nor announces is marked private.",
     .examples = "blockfetch pin ls\nblockfetch pin ls dataset --json",
     .max_arguments = 1,
     .run = run,

@@ -3,6 +3,7 @@
 #include "runtime/async/owned_job.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum {
     SLICE_BYTES = 256 << 10, // checked by one job
@@ -136,7 +137,8 @@ static enum store_result store_next(struct block_writer *writer, struct block_ba
             ? STORE_DONE
             : store_put(core->store, batch->task, block, claim, writer->audience, &batch->error);
     if (result == STORE_DONE) {
-        exchange_block_added(core->exchange, block);
+        exchange_block_added(core->exchange, block,
+                             MAX(writer->audience, store_claim_audience(claim)));
         dag_completeness_add(&writer->stored, block);
         block_release(block);
         batch->stored_count++;

@@ -24,6 +24,7 @@ struct open_want {
     struct want want;
     bool is_indexed; // found in the index, and claimed if there is a claim
     uint32_t size;
+    enum audience audience; // that its block has at least, as far as anybody asks
     struct store_op *read;
     struct block *block;
     struct error *error;
@@ -39,7 +40,7 @@ struct fetcher {
     struct task *reader;
     struct fetch_scope scope;
     struct store_claim *claim;
-    bool skips_file_data;
+    bool skips_file_data, notes_private_blocks, has_seen_private_block;
 
     struct list urgent, unchecked, reading, missing, arrived, ready;
     struct table missing_by_cid;
@@ -119,15 +120,18 @@ static void check_size_hint(struct fetcher *fetcher, const struct want *want, si
     fetcher->must_ask_again = true;
 }
 
-static void on_arrived(void *context, struct block *block)
+static void on_arrived(void *context, struct block *block, enum audience audience)
 {
     struct fetcher *fetcher = context;
     struct list items = { 0 };
     take_missing(fetcher, &block->cid, &items);
     for (struct open_want *item; (item = LIST_POP(&items, struct open_want, link)) != NULL;) {
         check_size_hint(fetcher, &item->want, block->data.length);
-        // Only size hints that lie get this far. The block is let go, and fetched again later.
-        if (fetcher->held_bytes >= source_window(&fetcher->source) / 3 * 4) {
+        item->audience = audience;
+        // The block is let go, and sought again, if size hints have lied so that there is no room;
+        // or if it came for somebody else, and only the store can say whether it is for us too.
+        if (fetcher->held_bytes >= source_window(&fetcher->source) / 3 * 4 ||
+            audience < fetcher->scope.asker) {
             enqueue(fetcher, item);
         } else {
             hold(fetcher, item, block_retain(block));
@@ -175,6 +179,20 @@ static void ask_network(struct fetcher *fetcher, struct open_want *item)
 
 // These return false when the store asks to be called again later.
 
+static enum store_result get_stored(struct fetcher *fetcher, struct open_want *item,
+                                    struct block **block)
+{
+    struct store *store = fetcher->core->store;
+    const enum audience asker = fetcher->scope.asker;
+    item->audience = fetcher->notes_private_blocks ? AUDIENCE_PUBLIC : asker;
+    const enum store_result result =
+        store_get(store, &fetcher->task, &item->want.cid, item->audience, block, &item->read);
+    if (result != STORE_MISSING || item->audience == asker)
+        return result;
+    item->audience = asker;
+    return store_get(store, &fetcher->task, &item->want.cid, asker, block, &item->read);
+}
+
 static bool check_store(struct fetcher *fetcher, struct open_want *item)
 {
     struct store *store = fetcher->core->store;
@@ -184,17 +202,18 @@ static bool check_store(struct fetcher *fetcher, struct open_want *item)
         struct store_entry entry = { 0 };
         result = fetcher->claim != NULL
                      ? store_claim_add(fetcher->claim, &fetcher->task, cid, &entry)
-                     : store_stat(store, &fetcher->task, cid, AUDIENCE_OWNER, &entry);
+                     : store_stat(store, &fetcher->task, cid, fetcher->scope.asker, &entry);
         item->is_indexed = result == STORE_DONE;
         if (item->is_indexed && item->want.links_only && block_is_leaf(cid, entry.is_dag_pb_leaf)) {
             item->size = entry.size;
+            item->audience = fetcher->scope.asker;
             make_ready(fetcher, item);
             return true;
         }
     }
     struct block *block = NULL;
     if (result == STORE_DONE)
-        result = store_get(store, &fetcher->task, cid, AUDIENCE_OWNER, &block, &item->read);
+        result = get_stored(fetcher, item, &block);
 
     if (result == STORE_DONE) {
         hold(fetcher, item, block);
@@ -214,10 +233,13 @@ static bool store_arrival(struct fetcher *fetcher, struct open_want *item)
     enum store_result result = STORE_MISSING;
     if (!fetcher->skips_file_data || !block_is_leaf(&block->cid, block_is_dag_pb_leaf(block->data)))
         result = store_put(fetcher->core->store, &fetcher->task, block, fetcher->claim,
-                           AUDIENCE_PRIVATE, &error);
+                           item->audience, &error);
 
     if (result == STORE_DONE)
-        exchange_block_added(fetcher->core->exchange, block);
+        exchange_block_added(fetcher->core->exchange, block,
+                             fetcher->claim != NULL
+                                 ? MAX(item->audience, store_claim_audience(fetcher->claim))
+                                 : item->audience);
     if (result == STORE_FAILED && fetcher->claim != NULL) {
         block_release(take_block(fetcher, item));
         fail_item(fetcher, item, &error);
@@ -327,6 +349,7 @@ static void want_block(struct block_source *source, const struct want *want)
         fail_item(fetcher, item, &error);
     } else if (cid_known_data(&want->cid, &data)) {
         hold(fetcher, item, block_new(&want->cid, data, NULL));
+        item->audience = AUDIENCE_PUBLIC;
         make_ready(fetcher, item);
     } else {
         if (!fetcher->has_root)
@@ -336,12 +359,27 @@ static void want_block(struct block_source *source, const struct want *want)
     }
 }
 
+// What was read ahead before fetcher_keep_to_public is sought again.
+static struct open_want *next_ready(struct fetcher *fetcher)
+{
+    for (struct open_want *item;
+         (item = LIST_POP(&fetcher->ready, struct open_want, link)) != NULL;) {
+        if (item->error != NULL || item->audience >= fetcher->scope.asker)
+            return item;
+        block_release(take_block(fetcher, item));
+        item->is_indexed = false;
+        enqueue(fetcher, item);
+    }
+    return NULL;
+}
+
 static bool take_delivery(struct block_source *source, struct delivery *delivery)
 {
     struct fetcher *fetcher = CONTAINER_OF(source, struct fetcher, source);
-    struct open_want *item = LIST_POP(&fetcher->ready, struct open_want, link);
+    struct open_want *item = next_ready(fetcher);
     if (item == NULL)
         return false;
+    fetcher->has_seen_private_block |= item->error == NULL && item->audience < AUDIENCE_PUBLIC;
     free(fetcher->taken_error);
     fetcher->taken_error = item->error;
     *delivery =
@@ -390,6 +428,7 @@ struct fetcher *fetcher_open(struct core *core, const struct fetcher_options *op
         .reader = reader,
         .claim = options->claim,
         .skips_file_data = options->skips_file_data,
+        .notes_private_blocks = options->notes_private_blocks,
     };
     fetcher->has_root = options->root != NULL;
     if (fetcher->has_root)
@@ -417,6 +456,22 @@ void fetcher_close(struct fetcher *fetcher)
 struct block_source *fetcher_source(struct fetcher *fetcher)
 {
     return &fetcher->source;
+}
+
+bool fetcher_has_seen_private_block(const struct fetcher *fetcher)
+{
+    return fetcher->has_seen_private_block;
+}
+
+void fetcher_keep_to_public(struct fetcher *fetcher)
+{
+    fetcher->scope.asker = AUDIENCE_PUBLIC;
+    leave_network(fetcher);
+    if (fetcher->retrieval != NULL)
+        retrieval_close(fetcher->retrieval);
+    fetcher->retrieval = NULL;
+    fetcher->is_paused = false;
+    task_wake(&fetcher->task);
 }
 
 size_t fetcher_want_count(const struct fetcher *fetcher)

@@ -11,6 +11,8 @@ struct fetcher_options {
     struct store_claim *claim;       // if set, every block delivered is in it
     const struct cid *root; // whose providers are sought too; NULL for the first block wanted
     bool skips_file_data;   // fetched blocks without links are not stored
+    bool
+        notes_private_blocks; // for a second lookup of each, tells stored public blocks from others
 };
 
 // `reader` is woken when there is something to take.
@@ -27,6 +29,11 @@ uint32_t fetcher_active_sources(const struct fetcher *fetcher);
 // Adds what the user should know to a progress object, and returns that: "waiting" while a source
 // has asked for a pause, and "bypasses_proxy" if peers may be dialled in spite of all_proxy.
 json_t *fetcher_add_notes(const struct fetcher *fetcher, json_t *progress);
+
+// Whether it has delivered a block that is not known to be public.
+bool fetcher_has_seen_private_block(const struct fetcher *fetcher);
+// From now on it delivers public blocks alone.
+void fetcher_keep_to_public(struct fetcher *fetcher);
 
 // While the reader is away nothing is asked of the network, and no clock runs.
 void fetcher_suspend(struct fetcher *fetcher, bool suspended);

@@ -32,6 +32,7 @@ struct job {
     struct error *error; // the last, or NULL
 
     struct store_claim *claim; // what it has fetched, kept between attempts and across restarts
+    struct store_claim *earlier_claim; // for another audience; it keeps what was fetched
     struct pin_ticket ticket;
     struct pinner *pinner;
     uint64_t bytes_before_attempt;

@@ -46,6 +46,13 @@ static void stop_attempt(struct job *job)
     list_remove(&job->link);
 }
 
+static void close_claims(struct job *job)
+{
+    store_claim_close(job->claim);
+    store_claim_close(job->earlier_claim);
+    job->claim = job->earlier_claim = NULL;
+}
+
 static enum audience job_audience(const struct job *job)
 {
     struct fetch_scope scope;
@@ -65,8 +72,14 @@ static bool start_attempt(struct pin_queue *queue)
                                       : NULL;
     if (job == NULL)
         return false;
+    const enum audience audience = job_audience(job);
+    if (job->claim != NULL && store_claim_audience(job->claim) != audience) {
+        store_claim_close(job->earlier_claim);
+        job->earlier_claim = job->claim;
+        job->claim = NULL;
+    }
     if (job->claim == NULL)
-        job->claim = store_claim_open(core->store, job_audience(job));
+        job->claim = store_claim_open(core->store, audience);
     job->state = JOB_RUNNING;
     job->attempts++;
     job->bytes_before_attempt = job->sampled_bytes = store_claim_bytes(job->claim);
@@ -98,8 +111,7 @@ void job_follow(struct job *job, struct name_follower *follower_or_null)
 static void await_version(struct job *job, const struct error *error_or_null)
 {
     stop_attempt(job);
-    store_claim_close(job->claim);
-    job->claim = NULL;
+    close_claims(job);
     job->state = JOB_FOLLOWING;
     job->fruitless_attempts = 0;
     job_set_error(job, error_or_null);
@@ -225,8 +237,7 @@ static void keep_ended(struct job *job)
 {
     struct jobs *jobs = job->jobs;
     struct list *kept = job->state == JOB_FAILED ? &jobs->failed : &jobs->other_ended;
-    store_claim_close(job->claim);
-    job->claim = NULL;
+    close_claims(job);
     json_decref(job->scope);
     job->scope = NULL;
     list_append(kept, &job->link);
@@ -369,7 +380,11 @@ uint64_t jobs_add(struct jobs *jobs, const struct pinner_options *options, json_
     struct job *job = NEW(struct job);
     job->id = jobs->last_id + 1;
     job->options = *options;
-    job->scope = json_incref(scope);
+    job->jobs = jobs;
+    job->scope = json_copy(scope);
+    // What a private daemon was asked to pin must not be published by a public one that follows it.
+    if (job_audience(job) != AUDIENCE_PUBLIC)
+        json_object_set_new(job->scope, "public", json_false());
     job->max_fruitless_attempts = max_attempts > 0 ? max_attempts : DEFAULT_ATTEMPTS;
     adopt(jobs, job);
     note_change(job);

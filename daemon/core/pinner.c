@@ -219,7 +219,8 @@ enum pinner_state pinner_step(struct pinner *pinner, struct error *error)
         return PINNER_FAILED;
     log_info("pinned %s%s%s", cid_format(&options->pin.root).text,
              options->pin.name[0] != '\0' ? " as " : "", options->pin.name);
-    routing_pinned(pinner->core->exchange->routing, &options->pin.root);
+    routing_pinned(pinner->core->exchange->routing, &options->pin.root,
+                   store_claim_audience(options->claim));
     return PINNER_DONE;
 }
 

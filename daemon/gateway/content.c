@@ -147,11 +147,31 @@ static bool is_no_such_path(const struct content_request *content, enum walk_ste
     return step == WALK_FAILED && error->status == STATUS_NOT_FOUND && !content->blocks.has_failed;
 }
 
+static bool is_private(const struct content_request *content)
+{
+    return content->service->guards_private_content &&
+           fetcher_has_seen_private_block(content->blocks.fetcher);
+}
+
+// A cached step would lead through a directory that is private or withdrawn, without reading it.
+static enum walk_step walk_on(struct content_request *content, struct error *error)
+{
+    struct content_service *service = content->service;
+    const uint64_t removed_pins = store_usage(service->core->store).removed_pins;
+    if (removed_pins != service->removed_pins)
+        ttl_cache_fini(&service->steps);
+    service->removed_pins = removed_pins;
+    const enum walk_step step = path_walk_follow(&content->walk, &content->blocks.source, error);
+    if (is_private(content))
+        ttl_cache_fini(&service->steps);
+    return step;
+}
+
 static enum walk_step follow_path(struct content_request *content, struct error *error)
 {
     const struct query *query = &content->query;
     const struct string_list *path = &content->walk.path;
-    const enum walk_step step = path_walk_follow(&content->walk, &content->blocks.source, error);
+    const enum walk_step step = walk_on(content, error);
     content->roots_length = content->walk.roots.length;
     content->resolved.cid = content->walk.cid;
     content->resolved.name = path->count > 0 ? path->items[path->count - 1] : "";
@@ -187,7 +207,7 @@ static enum walk_step read_start(struct content_request *content, uint64_t lengt
 
 static enum walk_step look_for_rules(struct content_request *content, struct error *error)
 {
-    const enum walk_step step = path_walk_follow(&content->walk, &content->blocks.source, error);
+    const enum walk_step step = walk_on(content, error);
     if (is_no_such_path(content, step, error))
         *error = *content->not_found;
     return step == WALK_DONE ? go_to(content, apply_rules) : step;
@@ -326,7 +346,7 @@ static enum walk_step fetch_resolved(struct content_request *content, struct err
 
 static enum walk_step look_for_index(struct content_request *content, struct error *error)
 {
-    const enum walk_step step = path_walk_follow(&content->walk, &content->blocks.source, error);
+    const enum walk_step step = walk_on(content, error);
     if (is_no_such_path(content, step, error))
         return respond(content, content->query.format == FORMAT_JSON ? respond_with_json_listing
                                                                      : respond_with_listing);
@@ -371,7 +391,20 @@ static enum http_status status_of(const struct content_request *content, const s
     return may_fetch(content) ? HTTP_GATEWAY_TIMEOUT : HTTP_NOT_FOUND;
 }
 
-// Completes every response about content. Scripts of any origin may read it: a CID is no secret.
+// Scripts of any origin may read what is public. A public DAG can link to private blocks, which a
+// browser must then not get in the rest of the body.
+static void share_with_scripts(struct content_request *content)
+{
+    if (is_private(content))
+        return;
+    cors_allow_any_origin(response_of(content));
+    if (content->service->guards_private_content &&
+        (request_header(content->request, "Origin") != NULL ||
+         request_header(content->request, "Sec-Fetch-Mode") != NULL))
+        fetcher_keep_to_public(content->blocks.fetcher);
+}
+
+// Completes every response about content.
 static bool finish(struct content_request *content, const struct error *error_or_null)
 {
     struct server_response *response = response_of(content);
@@ -389,7 +422,7 @@ static bool finish(struct content_request *content, const struct error *error_or
         response_header(response, "X-Ipfs-Path", buffer_string(&path));
     const bool is_forwarded = request_header(content->request, "X-Forwarded-Host") != NULL;
     response_header(response, "Vary", is_forwarded ? "Accept, X-Forwarded-Host" : "Accept");
-    cors_allow_any_origin(response);
+    share_with_scripts(content);
     buffer_fini(&path);
     return true;
 }
@@ -425,7 +458,8 @@ bool content_start(struct content_service *service, struct server_request *reque
     const bool is_valid = query_parse(request, origin, &content->query, &error);
     struct fetch_scope scope = service->scope;
     scope.offline = !may_fetch(content);
-    request_source_init(&content->blocks, &service->read_ahead, &scope, &request->task);
+    request_source_init(&content->blocks, &service->read_ahead, &scope,
+                        service->guards_private_content, &request->task);
     if (!is_valid)
         return finish(content, &error);
 
@@ -455,7 +489,7 @@ void content_release(struct server_request *request)
 }
 
 bool content_service_init(struct content_service *service, struct core *core, bool fetches,
-                          struct error *error)
+                          bool is_loopback, struct error *error)
 {
     *service =
         (struct content_service){ .core = core, .fetches = fetches, .read_ahead.core = core };
@@ -464,6 +498,9 @@ bool content_service_init(struct content_service *service, struct core *core, bo
         return false;
     fetch_scope_copy(&service->scope, &core->scope);
     exchange_settle_scope(core->exchange, &service->scope);
+    const enum audience strangers = core->exchange->peers_audience;
+    service->scope.asker = is_loopback ? AUDIENCE_PRIVATE : strangers;
+    service->guards_private_content = is_loopback && strangers == AUDIENCE_PUBLIC;
     return true;
 }
 

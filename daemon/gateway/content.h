@@ -12,13 +12,17 @@ struct content_service {
     struct core *core;
     struct fetch_scope scope;
     bool fetches; // else it has the store alone, and the names of its http-site setting
+    // A public daemon's gateway on loopback: for its users, but not for the web pages that they
+    // visit.
+    bool guards_private_content;
+    uint64_t removed_pins; // as of the steps that are cached
     struct media_types *media_types;
     struct read_ahead_pool read_ahead;
     struct ttl_cache names, steps;
 };
 
 MUST_CHECK bool content_service_init(struct content_service *service, struct core *core,
-                                     bool fetches, struct error *error);
+                                     bool fetches, bool is_loopback, struct error *error);
 // Every request must have been released.
 void content_service_fini(struct content_service *service);
 

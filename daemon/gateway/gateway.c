@@ -146,7 +146,8 @@ struct gateway *gateway_open(struct core *core, struct error *error)
     gateway->serves_metrics = is_on(config->metrics, gateway->is_loopback);
     options.max_connections_per_address = gateway->is_loopback ? 0 : MAX_CONNECTIONS_PER_STRANGER;
     if (!content_service_init(&gateway->content, core,
-                              is_on(config->http_fetch, gateway->is_loopback), error)) {
+                              is_on(config->http_fetch, gateway->is_loopback), gateway->is_loopback,
+                              error)) {
         free(gateway);
         return NULL;
     }

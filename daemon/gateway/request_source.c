@@ -81,12 +81,16 @@ enum walk_step request_source_keep(struct request_source *self, const struct cid
 }
 
 void request_source_init(struct request_source *self, struct read_ahead_pool *pool,
-                         const struct fetch_scope *scope, struct task *reader)
+                         const struct fetch_scope *scope, bool notes_private_blocks,
+                         struct task *reader)
 {
     *self = (struct request_source){
         .source = { .want = want_block, .take = take_delivery, .cancel = cancel_wants },
         .pool = pool,
-        .fetcher = fetcher_open(pool->core, &(struct fetcher_options){ .scope = scope }, reader),
+        .fetcher = fetcher_open(pool->core,
+                                &(struct fetcher_options){
+                                    .scope = scope, .notes_private_blocks = notes_private_blocks },
+                                reader),
     };
     set_share(self, 0);
 }

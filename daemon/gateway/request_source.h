@@ -30,7 +30,8 @@ struct request_source {
 };
 
 void request_source_init(struct request_source *self, struct read_ahead_pool *pool,
-                         const struct fetch_scope *scope, struct task *reader);
+                         const struct fetch_scope *scope, bool notes_private_blocks,
+                         struct task *reader);
 // Cancels its wants.
 void request_source_fini(struct request_source *self);
 

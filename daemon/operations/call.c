@@ -95,21 +95,6 @@ void call_fini(struct call *call)
     fetch_scope_fini(&call->scope);
 }
 
-bool call_may_store(const struct call *call, enum retention retention, struct error *error)
-{
-    const struct fetch_scope *daemon = &call->core->exchange->daemon_scope;
-    const enum provide provide = call->core->config->provide;
-    const bool is_announced =
-        provide == PROVIDE_ALL || (provide == PROVIDE_ROOTS && retention == RETAIN_PINNED);
-    if (call->scope.routing.public_network || !call->core->is_daemon || daemon->offline ||
-        !daemon->routing.public_network || !is_announced)
-        return true;
-    return FAIL(error, STATUS_USAGE,
-                "the network is set to private, but the running daemon is public and announces "
-                "every %s: use another --repo, or --network public to publish this",
-                provide == PROVIDE_ALL ? "block that it stores" : "pin");
-}
-
 struct store_claim *call_claim(struct call *call)
 {
     if (call->claim == NULL)
@@ -130,16 +115,12 @@ void call_drop_claim(struct call *call)
 
 bool call_open_fetcher(struct call *call, enum keep keep, struct task *reader, struct error *error)
 {
-    // Even KEEP_NOTHING caches the blocks that have links.
-    const bool pins = keep == KEEP_CLAIMED;
-    if ((pins || !call->scope.offline) &&
-        !call_may_store(call, pins ? RETAIN_PINNED : RETAIN_CACHED, error))
-        return false;
+    (void)error;
     if (call->fetcher != NULL && keep == call->keep)
         return true;
     const struct fetcher_options options = {
         .scope = &call->scope,
-        .claim = pins ? call_claim(call) : NULL,
+        .claim = keep == KEEP_CLAIMED ? call_claim(call) : NULL,
         .skips_file_data = keep == KEEP_NOTHING,
     };
     fetcher_close(call->fetcher);

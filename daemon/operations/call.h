@@ -65,12 +65,6 @@ MUST_CHECK bool call_open_fetcher(struct call *call, enum keep keep, struct task
 
 // For operations.
 
-enum retention { RETAIN_CACHED, RETAIN_PINNED };
-
-// The privacy rule, for whatever stores: fails if the caller is private and the daemon would
-// announce such content on the public network.
-MUST_CHECK bool call_may_store(const struct call *call, enum retention retention,
-                               struct error *error);
 // Holds what the caller put or claimed, until it goes.
 struct store_claim *call_claim(struct call *call);
 // Closes the claim, and the fetcher that fed it.

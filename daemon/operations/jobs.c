@@ -46,8 +46,7 @@ static bool start_adding(struct call *call, const json_t *arguments, struct erro
     struct adding *adding = call->state;
     struct jobs *jobs = call->core->jobs;
     const json_t *pins = json_object_get(arguments, "pins");
-    bool is_valid = call_may_store(call, RETAIN_PINNED, error) &&
-                    jobs_check_room(jobs, json_array_size(pins), error);
+    bool is_valid = jobs_check_room(jobs, json_array_size(pins), error);
     *adding =
         (struct adding){ .watcher.saved = note_outcome, .call = call, .outcomes = json_array() };
     json_t *scope = call_lasting_scope(call);

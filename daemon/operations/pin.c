@@ -13,8 +13,7 @@ static bool start(struct call *call, const json_t *arguments, struct error *erro
 {
     struct pinning *pinning = call->state;
     struct pinner_options options;
-    if (!call_may_store(call, RETAIN_PINNED, error) ||
-        !block_writer_check_stored(&call->writer, error) ||
+    if (!block_writer_check_stored(&call->writer, error) ||
         !pinner_options_of_json(arguments, &options, error))
         return false;
     struct fetch_scope scope = call->scope;

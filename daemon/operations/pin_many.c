@@ -121,13 +121,14 @@ static void on_tick(struct timer *timer)
 
 static bool start(struct call *call, const json_t *arguments, struct error *error)
 {
+    (void)error;
     struct pin_batch *batch = call->state;
     batch->call = call;
     batch->pins = json_object_get(arguments, "pins");
     pin_queue_init(&batch->queue, call->core, !call->scope.exclusive, start_next);
     timer_init(&batch->tick, call->core->runtime, on_tick);
     timer_start(&batch->tick, PROGRESS_EVERY_MS);
-    return call_may_store(call, RETAIN_PINNED, error);
+    return true;
 }
 
 static void step(struct call *call)

@@ -32,8 +32,7 @@ static bool start(struct call *call, const json_t *arguments, struct error *erro
     if (added->created_ms == 0)
         return true;
     struct pinner_options options;
-    if (!call_may_store(call, RETAIN_PINNED, error) ||
-        !jobs_check_room(call->core->jobs, 1, error) ||
+    if (!jobs_check_room(call->core->jobs, 1, error) ||
         !pinner_options_of_json(arguments, &options, error))
         return false;
     memcpy(options.pin.name, pin_request_name(added).text, sizeof(struct pin_name));

@@ -12,10 +12,9 @@ static bool start_put(struct call *call, const json_t *arguments, struct error *
     // owner's, who could write to the store anyway. Through a shared socket it might be anyone's.
     const bool is_trusted =
         field_is_true(arguments, "hashed") && core_control_group(call->core) == NULL;
-    const enum retention retention =
-        field_is_true(arguments, "for_cache") ? RETAIN_CACHED : RETAIN_PINNED;
-    const bool is_taken = call_may_store(call, retention, error) &&
-                          block_writer_submit(&call->writer, is_trusted, &call->task, error);
+    if (field_is_true(arguments, "for_cache"))
+        call->writer.audience = exchange_audience(call->core->exchange, &call->scope);
+    const bool is_taken = block_writer_submit(&call->writer, is_trusted, &call->task, error);
     block_writer_discard(&call->writer);
     return is_taken;
 }

@@ -24,6 +24,8 @@ struct version_handler {
 struct bitswap {
     struct engine engine;
     struct host *host;
+    struct store *store;
+    enum audience peers_audience;
     struct host_observer observer;
     struct version_handler version_handlers[COUNT_OF(protocols) - 1];
     struct table p2p_peers;
@@ -370,20 +372,22 @@ static void on_disconnected(struct host_observer *observer, const struct peer_id
         bitswap_peer_disconnected(&p2p_peer->peer, why->message);
 }
 
-static enum store_result stat_stored(void *store, struct task *task, const struct cid *cid,
+static enum store_result stat_stored(void *context, struct task *task, const struct cid *cid,
                                      struct store_entry *entry)
 {
-    return store_stat(store, task, cid, AUDIENCE_OWNER, entry);
+    const struct bitswap *bitswap = context;
+    return store_stat(bitswap->store, task, cid, bitswap->peers_audience, entry);
 }
 
-static enum store_result get_stored(void *store, struct task *task, const struct cid *cid,
+static enum store_result get_stored(void *context, struct task *task, const struct cid *cid,
                                     struct block **block, struct store_op **op)
 {
-    return store_get(store, task, cid, AUDIENCE_OWNER, block, op);
+    const struct bitswap *bitswap = context;
+    return store_get(bitswap->store, task, cid, bitswap->peers_audience, block, op);
 }
 
 struct bitswap *bitswap_new(struct runtime *runtime, struct host *host,
-                            struct store *served_or_null)
+                            struct store *served_or_null, enum audience peers_audience)
 {
     static const struct engine_transport transport = { .dial = dial,
                                                        .write = write_outbound,
@@ -393,10 +397,12 @@ struct bitswap *bitswap_new(struct runtime *runtime, struct host *host,
                                                        .ban = ban,
                                                        .release = release,
                                                        .disconnect = disconnect };
+    struct bitswap *bitswap = NEW(struct bitswap);
+    bitswap->store = served_or_null;
+    bitswap->peers_audience = peers_audience;
     struct block_reader reader = { 0 };
     if (served_or_null != NULL)
-        reader = (struct block_reader){ stat_stored, get_stored, served_or_null };
-    struct bitswap *bitswap = NEW(struct bitswap);
+        reader = (struct block_reader){ stat_stored, get_stored, bitswap };
     engine_init(&bitswap->engine, runtime, &transport, reader);
     bitswap->host = host;
     bitswap->observer.connected = on_connected;

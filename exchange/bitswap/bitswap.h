@@ -3,6 +3,7 @@
 #pragma once
 
 #include "blockstore/store.h"
+#include "blockstore/store/audience.h"
 #include "exchange/p2p/host.h"
 
 struct bitswap;
@@ -10,7 +11,7 @@ struct source;
 
 // With no store, every want is answered with DONT_HAVE or silence.
 struct bitswap *bitswap_new(struct runtime *runtime, struct host *host,
-                            struct store *served_or_null);
+                            struct store *served_or_null, enum audience peers_audience);
 // Every source must have been released.
 void bitswap_close(struct bitswap *bitswap);
 

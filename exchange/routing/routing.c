@@ -128,8 +128,9 @@ static void start_daemon(struct routing *routing)
         if (kind == DHT_PUBLIC && dht->seed_count + dht->seed_name_count == 0)
             continue;
         refresher_start(&routing->refreshers[kind], dht);
-        const struct announcer_options announcing = { dht, options->store, options->provide,
-                                                      own_addresses, options->host };
+        const struct announcer_options announcing = {
+            dht, options->store, options->provide, own_addresses, options->host, options->audience
+        };
         if (options->provide != PROVIDE_OFF)
             routing->announcers[kind] = announcer_new(&announcing);
     }
@@ -190,10 +191,10 @@ bool routing_can_search(const struct routing *routing, const struct routing_scop
     return can;
 }
 
-void routing_pinned(struct routing *routing, const struct cid *root)
+void routing_pinned(struct routing *routing, const struct cid *root, enum audience audience)
 {
     for (size_t kind = 0; kind < DHT_KINDS; kind++) {
-        if (routing->announcers[kind] != NULL)
+        if (routing->announcers[kind] != NULL && audience >= routing->options.audience)
             announcer_add(routing->announcers[kind], root);
     }
 }

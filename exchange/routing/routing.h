@@ -5,6 +5,7 @@
 #pragma once
 
 #include "blockstore/store.h"
+#include "blockstore/store/audience.h"
 #include "exchange/http/proxy.h"
 #include "exchange/p2p/host.h"
 
@@ -32,6 +33,7 @@ struct routing_options {
     // A daemon joins this scope at once, serves the LAN DHT and announces. A helper has NULL here:
     // it sends nothing until a search needs it, and never serves or announces.
     const struct routing_scope *daemon_scope;
+    enum audience audience; // only what is for it is announced
     enum provide provide;
     bool mdns;
     // For a helper that was started on the private network: its mDNS serves private scopes too.
@@ -119,7 +121,7 @@ bool routing_serve_record(struct routing *routing, const struct routing_scope *s
 void routing_cancel(struct routing_search *search);
 
 // A pin was made: announces it now. Announcing again later is routing's own business.
-void routing_pinned(struct routing *routing, const struct cid *root);
+void routing_pinned(struct routing *routing, const struct cid *root, enum audience audience);
 
 struct routing_stats {
     uint32_t public_peers, lan_peers; // in the routing tables

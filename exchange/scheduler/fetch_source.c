@@ -11,12 +11,16 @@ struct fetch_source *fetch_source_find(const struct fetch *fetch, const struct s
                       in_fetch);
 }
 
-void fetch_add_source(struct fetch *fetch, struct source *added)
+void fetch_add_source(struct fetch *fetch, struct source *added, enum audience audience)
 {
     struct source_state *state = source_state_of(fetch->scheduler, added);
-    if (fetch_source_find(fetch, state) != NULL)
+    struct fetch_source *source = fetch_source_find(fetch, state);
+    if (source != NULL) {
+        source->audience = audience > source->audience ? audience : source->audience;
         return;
-    struct fetch_source *source = NEW(struct fetch_source);
+    }
+    source = NEW(struct fetch_source);
+    source->audience = audience;
     source->fetch = fetch;
     source->state = state;
     source->was_reached = state->is_confirmed;

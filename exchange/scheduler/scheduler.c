@@ -68,7 +68,7 @@ void scheduler_supply(struct scheduler *scheduler, struct block *block)
     struct shared_want *shared =
         TABLE_FIND(&scheduler->shared_wants, cid_bytes(&block->cid), struct shared_want, entry);
     if (shared != NULL)
-        shared_want_fulfil(shared, block);
+        shared_want_fulfil(shared, block, NULL);
 }
 
 struct scheduler_stats scheduler_stats(const struct scheduler *scheduler)

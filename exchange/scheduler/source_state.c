@@ -111,7 +111,7 @@ static bool take_block(struct source_state *state, struct shared_want *shared,
 {
     struct scheduler *scheduler = state->scheduler;
     const size_t size = block->data.length;
-    const bool is_useful = shared != NULL && shared_want_fulfil(shared, block);
+    const bool is_useful = shared != NULL && shared_want_fulfil(shared, block, state);
     *(is_useful ? &scheduler->stats.useful_blocks : &scheduler->stats.duplicate_blocks) += 1;
     *(is_useful ? &scheduler->stats.useful_bytes : &scheduler->stats.duplicate_bytes) += size;
     const uint64_t now_us = scheduler_now_us(scheduler);

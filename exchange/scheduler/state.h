@@ -92,7 +92,8 @@ struct fetch_source {
     struct link in_state, standing;
     struct link turn;                         // in ready, throttled, waiting, idle or paused
     struct list queued_blocks, queued_probes; // requests, by rank
-    int64_t credit_bytes;                     // left of its turn
+    enum audience audience;
+    int64_t credit_bytes; // left of its turn
     uint32_t open_blocks;
     uint32_t hits, misses; // in a row
     bool has_missed, was_reached, was_refused;
@@ -153,8 +154,9 @@ struct fetch_want {
     struct shared_want *shared;
     struct link in_fetch, in_shared, unplanned;
     struct ranked_link fresh;
-    bool is_tried;   // a source was asked for the block itself, so it is never fresh again
-    bool is_waiting; // for its turn to be asked
+    bool is_tried;          // a source was asked for the block itself, so it is never fresh again
+    bool is_waiting;        // for its turn to be asked
+    enum audience audience; // of the block, once it has come
     bool is_hedged, is_denied, is_expired;
     uint64_t wanted_us, next_discovery_us;
     // On the fetch's clock.
@@ -254,7 +256,8 @@ void want_free(struct fetch_want *want);
 void want_mark(struct fetch_want *want);
 void shared_want_mark(struct shared_want *shared);
 // False if nobody was waiting for the block.
-bool shared_want_fulfil(struct shared_want *shared, struct block *block);
+bool shared_want_fulfil(struct shared_want *shared, struct block *block,
+                        const struct source_state *sender_or_null);
 // Acts on the want's news, which may end it and raise an event.
 void want_process(struct fetch_want *want);
 

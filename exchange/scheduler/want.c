@@ -34,11 +34,16 @@ void shared_want_mark(struct shared_want *shared)
         want_mark(want);
 }
 
-bool shared_want_fulfil(struct shared_want *shared, struct block *block)
+bool shared_want_fulfil(struct shared_want *shared, struct block *block,
+                        const struct source_state *sender_or_null)
 {
     if (shared->block != NULL)
         return false;
     shared->block = block_retain(block);
+    LIST_EACH (struct fetch_want, want, &shared->wants, in_shared) {
+        const struct fetch_source *source = fetch_source_find(want->fetch, sender_or_null);
+        want->audience = source != NULL ? source->audience : AUDIENCE_OWNER;
+    }
     shared_want_mark(shared);
     return true;
 }
@@ -142,8 +147,9 @@ static void deliver(struct fetch_want *want)
     want->restart_us = fetch->arrival_us = fetch_clock_us(fetch);
     if (want->fresh.rank < ORDINARY_RANK)
         fetch->urgent_arrival_us = want->restart_us;
+    const enum audience audience = want->audience;
     want_free(want);
-    fetch->events.arrived(fetch->context, block);
+    fetch->events.arrived(fetch->context, block, audience);
     block_release(block);
 }
 

@@ -33,9 +33,10 @@ Test(pin, a_name_moves_only_when_asked_and_once_the_new_dag_is_whole)
                 absent("absent"));
     assert_contains(run_ok("blockfetch pin ls 'my site'"), old);
     run_ok("blockfetch pin add %s --name 'my site' --replace", new);
-    cr_assert_str_eq(
-        run_ok("blockfetch pin ls --json"),
-        sandbox_printf("{\"cid\":\"%s\",\"name\":\"my site\",\"blocks\":1,\"bytes\":12}", new));
+    cr_assert_str_eq(run_ok("blockfetch pin ls --json"),
+                     sandbox_printf("{\"cid\":\"%s\",\"name\":\"my "
+                                    "site\",\"blocks\":1,\"bytes\":12,\"audience\":\"private\"}",
+                                    new));
     run_failing(3, "no pin has that root", "blockfetch pin ls %s", old);
 }
 
@@ -93,7 +94,7 @@ Test(pin, a_list_goes_on_past_what_it_cannot_pin)
     const char *errors =
         run_failing(2, "2 of 6 pins failed", "blockfetch pin add - --offline <list").err;
     assert_contains(errors, sandbox_printf("pin %s \"lost\": ", missing));
-    run_ok("blockfetch pin ls | grep -E '^%s +direct$'", direct);
+    run_ok("blockfetch pin ls | grep -E '^%s +direct  .private.$'", direct);
     assert_contains(errors, "pin junk: ");
     assert_contains(errors, "at most 255 bytes");
     run_ok("blockfetch pin ls 'two  words' && blockfetch pin ls $(printf 'é%%.0s' {1..127})");
@@ -125,6 +126,8 @@ Test(pin, a_list_may_be_saved_by_an_editor_or_printed_by_pin_ls)
            cached("1"), cached("2"));
     run_ok("blockfetch pin add - --offline <list && blockfetch pin ls '5 MiB  more'");
     const struct test_node old = blockfetch_start("repo", "");
+    run_failing(2, "this would publish them",
+                "blockfetch pin ls | blockfetch --repo new pin add - --network public --offline");
     run_ok("blockfetch pin ls | blockfetch --repo new pin add - --peer %s", old.address);
     cr_assert_str_eq(run_ok("blockfetch --repo new pin ls"), run_ok("blockfetch pin ls"));
     cr_assert_str_eq(run_ok("blockfetch --repo new pin ls | wc -l"), "2");

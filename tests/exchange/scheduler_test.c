@@ -83,12 +83,13 @@ static void add_scripted(struct fetch_user *client, struct scripted_source *scri
     *scripted = (struct scripted_source){ 0 };
     source_init(&scripted->source, &kind, runtime, "scripted",
                 (struct source_limits){ .max_wants = max_wants, .max_bytes = 4 * BLOCK_BYTES });
-    fetch_add_source(client->fetch, &scripted->source);
+    fetch_add_source(client->fetch, &scripted->source, AUDIENCE_PRIVATE);
     source_release(&scripted->source);
 }
 
-static void on_arrived(void *context, struct block *block)
+static void on_arrived(void *context, struct block *block, enum audience audience)
 {
+    (void)audience;
     struct fetch_user *client = context;
     cr_assert(cid_matches(&block->cid, block->data));
     client->arrived++;
@@ -224,7 +225,7 @@ Test(scheduler, a_paused_fetch_asks_nothing_and_holds_up_no_other)
     open_client(&paused, false);
     open_client(&other, false);
     add_scripted(&paused, &scripted, 8);
-    fetch_add_source(other.fetch, &scripted.source);
+    fetch_add_source(other.fetch, &scripted.source, AUDIENCE_PRIVATE);
     fetch_pause(paused.fetch, true);
     want(&paused, 0, 2, 10);
     want(&other, 1, 1, 10);
@@ -453,13 +454,13 @@ Test(scheduler, a_ban_lasts_ten_minutes_and_outlives_its_fetch)
     fetch_close(client.fetch);
     virtual_runtime_advance(runtime, 10 * 60 * 1000 - 100);
     open_client(&client, false);
-    fetch_add_source(client.fetch, &scripted.source);
+    fetch_add_source(client.fetch, &scripted.source, AUDIENCE_PRIVATE);
     want(&client, 0, 1, 10);
     assert_contains(client.error.message, "scripted: lied");
     fetch_close(client.fetch);
     virtual_runtime_advance(runtime, 100);
     open_client(&client, false);
-    fetch_add_source(client.fetch, &scripted.source);
+    fetch_add_source(client.fetch, &scripted.source, AUDIENCE_PRIVATE);
     want(&client, 0, 1, 10);
     cr_assert_eq(scripted.ask_count, 1);
     fetch_close(client.fetch);
@@ -482,8 +483,8 @@ Test(scheduler, the_oldest_of_too_many_bans_and_backoffs_is_forgiven)
     }
     cr_assert(sources[0].is_freed && !sources[1].is_freed);
     open_client(&client, false);
-    fetch_add_source(client.fetch, &sources[1].source);
-    fetch_add_source(client.fetch, &sources[2].source);
+    fetch_add_source(client.fetch, &sources[1].source, AUDIENCE_PRIVATE);
+    fetch_add_source(client.fetch, &sources[2].source, AUDIENCE_PRIVATE);
     want(&client, 0, 1, 10);
     cr_assert(sources[1].ask_count == 1 && sources[2].ask_count == 1);
     fetch_close(client.fetch);

@@ -24,8 +24,9 @@ static void go_on(struct sim_download *download, size_t ended)
         sim_download_stop(download);
 }
 
-static void on_arrived(void *context, struct block *block)
+static void on_arrived(void *context, struct block *block, enum audience audience)
 {
+    (void)audience;
     struct sim_download *download = context;
     const size_t number = world_number_of(download->node->world, &block->cid);
     cr_assert(view_equal(block->data, world_block(download->node->world, number)->data));
@@ -63,7 +64,7 @@ void sim_download_start(struct sim_download *download, struct sim_node *node, si
 void sim_download_add_source(struct sim_download *download, struct sim_node *source)
 {
     struct source *added = sim_source(download->node, source);
-    fetch_add_source(download->fetch, added);
+    fetch_add_source(download->fetch, added, AUDIENCE_PRIVATE);
     source_release(added);
 }
 

@@ -48,8 +48,19 @@ static bool take_size(struct view number, struct view *rest)
     return is_size;
 }
 
+static bool take_mark(struct view *line, const char *mark)
+{
+    const size_t length = strlen(mark);
+    if (line->length < length || memcmp(line->data + line->length - length, mark, length) != 0)
+        return false;
+    line->length -= length;
+    return true;
+}
+
 static void add_line(struct pin_list *list, struct view line)
 {
+    list->private_count += take_mark(&line, PRIVATE_MARK);
+    take_mark(&line, REFERENCE_MARK);
     struct view rest = line;
     const struct view root = take_word(&rest);
     const bool is_path = memchr(root.data, '/', root.length) != NULL; // which may have spaces

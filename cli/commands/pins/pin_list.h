@@ -12,10 +12,15 @@ struct listed_pin {
     bool is_direct; // a pin of one block
 };
 
+// What `pin ls` puts after a name.
+#define PRIVATE_MARK "  (private)"
+#define REFERENCE_MARK "  (by reference)"
+
 // All zeroes is empty.
 struct pin_list {
     struct listed_pin *items;
     size_t count;
+    size_t private_count; // of lines with that mark
 };
 
 void pin_list_add(struct pin_list *list, struct view ref, struct view name);

@@ -110,10 +110,10 @@ static enum store_result read_next_key(struct announcer *announcer)
     bool is_pinned = false;
     const enum store_result result =
         announcer->options.provide == PROVIDE_ALL
-            ? store_next_block(store, &announcer->task, AUDIENCE_OWNER, &announcer->cursor,
-                               &pin.root, &is_pinned)
-            : store_next_pin(store, &announcer->task, NULL, AUDIENCE_OWNER, &announcer->cursor,
-                             &pin);
+            ? store_next_block(store, &announcer->task, announcer->options.audience,
+                               &announcer->cursor, &pin.root, &is_pinned)
+            : store_next_pin(store, &announcer->task, NULL, announcer->options.audience,
+                             &announcer->cursor, &pin);
     if (result == STORE_DONE && pin.root.hash != HASH_IDENTITY)
         key_batch_add(&announcer->round_keys, cid_multihash(&pin.root));
     return result;

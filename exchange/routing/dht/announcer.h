@@ -13,6 +13,7 @@ struct announcer_options {
     enum provide provide; // not PROVIDE_OFF
     size_t (*own_addresses)(void *context, struct multiaddr *out, size_t capacity);
     void *context;
+    enum audience audience;
 };
 
 struct announcer *announcer_new(const struct announcer_options *options);

@@ -20,6 +20,7 @@ struct dht_server {
     struct host *host;
     struct store *store;
     enum provide provide;
+    enum audience audience;
     bool local_only;
     struct protocol_handler handler;
     struct host_observer observer;
@@ -155,7 +156,7 @@ static enum store_result find_own_content(struct request_stream *inbound)
 
     struct store_entry entry;
     const enum store_result stored =
-        store_stat(server->store, &inbound->task, &cid, AUDIENCE_OWNER, &entry);
+        store_stat(server->store, &inbound->task, &cid, server->audience, &entry);
     if (stored != STORE_DONE || server->provide == PROVIDE_ALL)
         return stored;
     struct cid roots[COUNT_OF(codecs) + 1];
@@ -166,8 +167,8 @@ static enum store_result find_own_content(struct request_stream *inbound)
     for (size_t i = 0; i < count && pinned == STORE_MISSING; i++) {
         struct store_cursor cursor = { 0 };
         struct pin pin;
-        pinned =
-            store_next_pin(server->store, &inbound->task, &roots[i], AUDIENCE_OWNER, &cursor, &pin);
+        pinned = store_next_pin(server->store, &inbound->task, &roots[i], server->audience, &cursor,
+                                &pin);
     }
     return pinned;
 }
@@ -317,6 +318,7 @@ struct dht_server *dht_server_new(struct dht *dht, const struct routing_options 
         .host = options->host,
         .store = options->store,
         .provide = options->provide,
+        .audience = options->audience,
         .local_only = local_only,
         .handler = { .protocol = dht_protocol(dht->kind),
                      .accept = accept_stream,

@@ -64,8 +64,8 @@ static size_t own_addresses(void *context, struct multiaddr *out, size_t capacit
 
 static struct announcer *start_announcer(void)
 {
-    return announcer_new(
-        &(struct announcer_options){ &dht, store, PROVIDE_ROOTS, own_addresses, NULL });
+    return announcer_new(&(struct announcer_options){ &dht, store, PROVIDE_ROOTS, own_addresses,
+                                                      NULL, AUDIENCE_PRIVATE });
 }
 
 static size_t keys_announced_within(uint64_t duration_ms)

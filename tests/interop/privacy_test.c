@@ -1,0 +1,198 @@
+// What a daemon gives to whom. Public daemons run in a network namespace with only a loopback
+// interface, on which 11.0.0.1 stands for a public address.
+#include "tests/support/http_server.h"
+#include "tests/support/network_namespace.h"
+#include "tests/support/nodes.h"
+
+#include <signal.h>
+#include <stdlib.h>
+
+static void set_up(void)
+{
+    sandbox_enter();
+    network_namespace_enter();
+    network_namespace_assert_alone();
+    network_namespace_add_address("11.0.0.1");
+    static const char *const unwanted[] = { "https_proxy",       "HTTPS_PROXY", "http_proxy",
+                                            "HTTP_PROXY",        "all_proxy",   "ALL_PROXY",
+                                            "BLOCKFETCH_NETWORK" };
+    for (size_t i = 0; i < COUNT_OF(unwanted); i++)
+        unsetenv(unwanted[i]);
+}
+
+TestSuite(privacy, .init = set_up, .fini = sandbox_leave, .timeout = 240);
+
+#define FOR_STRANGERS "--mdns false --http 11.0.0.1:8080"
+
+static const char *put_text(const struct test_node *node, const char *options, const char *text)
+{
+    return run_ok("echo %s | %s put %s -", text, node->cli, options);
+}
+
+static const char *http_status(const struct test_node *daemon, const char *path)
+{
+    return run_ok("curl -s -o /dev/null -w %%{http_code} %s/ipfs/%s", daemon_gateway(daemon), path);
+}
+
+// By Bitswap and by its gateway.
+static void assert_serves(const struct test_node *daemon, const char *cid, bool is_served)
+{
+    const struct outcome fetch =
+        run("rm -rf stranger; blockfetch --repo stranger --network private --timeout %s --peer %s "
+            "block get %s >/dev/null",
+            is_served ? "60s" : "300ms", daemon->address, cid);
+    cr_assert_eq(fetch.status, is_served ? 0 : 3, "%s: %s", cid, fetch.err);
+    cr_assert_str_eq(http_status(daemon, sandbox_printf("%s?format=raw", cid)),
+                     is_served ? "200" : "404");
+}
+
+Test(privacy, no_kind_of_private_request_publishes_anything)
+{
+    const struct test_node holder = blockfetch_start("holder", "--network private");
+    const struct test_node daemon = blockfetch_start("daemon", FOR_STRANGERS " --provide all");
+    static const char *const requests[] = {
+        "--network private put file",
+        "--network private put --no-pin file",
+        "--network private car import file.car",
+        "--network private pin add $cid $peer",
+        "--network private pin add --background $cid $peer",
+        "--network private get --pin -o out$RANDOM $cid $peer",
+        "get -o out$RANDOM $cid $peer",
+        "cat $cid $peer",
+    };
+    for (size_t i = 0; i < COUNT_OF(requests); i++) {
+        const char *cid = run_ok("echo secret %zu >file; %s put file", i, holder.cli);
+        run_ok("cid=%s peer='--peer %s'; %s car export $cid >file.car; %s %s", cid, holder.address,
+               holder.cli, daemon.cli, requests[i]);
+        run_until_ok("%s --offline cat %s", daemon.cli, cid);
+        assert_serves(&daemon, cid, false);
+    }
+    cr_assert_str_empty(run_ok("%s pin ls | sed '/(private)$/d'", daemon.cli));
+    assert_serves(&daemon, put_text(&daemon, "--no-pin", "open"), true);
+}
+
+Test(privacy, pinning_publishes_and_removing_the_pin_withdraws)
+{
+    const struct test_node daemon = blockfetch_start("daemon", FOR_STRANGERS);
+    const char *dir =
+        run_ok("mkdir d; echo shared >d/f; %s put --network private d --name kept", daemon.cli);
+    const char *file =
+        run_ok("%s pin add %s --name open >/dev/null; %s put -n d/f", daemon.cli, dir, daemon.cli);
+    assert_contains(run_ok("%s pin ls open --json", daemon.cli), "\"audience\":\"public\"");
+    assert_contains(run_ok("%s pin ls kept --json", daemon.cli), "\"audience\":\"private\"");
+    assert_serves(&daemon, file, true);
+    cr_assert_str_eq(http_status(&daemon, sandbox_printf("%s/f", dir)), "200");
+
+    run_ok("%s put d/f --name file; %s pin rm open", daemon.cli, daemon.cli);
+    assert_serves(&daemon, dir, false);
+    cr_assert_str_eq(http_status(&daemon, sandbox_printf("%s/f", dir)), "404");
+    assert_serves(&daemon, file, true);
+    run_ok("%s put d/f --name file --network private", daemon.cli);
+    assert_serves(&daemon, file, false);
+    cr_assert_str_eq(run_ok("%s --offline cat %s/f", daemon.cli, dir), "shared");
+}
+
+Test(privacy, a_private_daemon_serves_all_but_what_was_withdrawn_and_publishes_nothing_for_later)
+{
+    struct test_node daemon = blockfetch_start("daemon", FOR_STRANGERS " --network private");
+    const char *kept = put_text(&daemon, "", "kept");
+    const char *removed = put_text(&daemon, "--name removed", "removed");
+    run_ok("%s pin rm removed", daemon.cli);
+    assert_serves(&daemon, kept, true);
+    assert_serves(&daemon, removed, false);
+    cr_assert_eq(finish(daemon.pid, SIGTERM).status, 0);
+    daemon = blockfetch_start("daemon", FOR_STRANGERS);
+    assert_serves(&daemon, kept, false);
+}
+
+Test(privacy, a_private_block_is_answered_for_as_one_that_is_lacking)
+{
+    const struct test_node daemon = blockfetch_start("daemon", FOR_STRANGERS);
+    const char *cid = run_ok("echo secret | blockfetch put -n -");
+    const char *ask =
+        sandbox_printf("curl -si %s/ipfs/%s | sed /^Date:/d", daemon_gateway(&daemon), cid);
+    const char *lacking = run_ok("%s", ask);
+    put_text(&daemon, "--network private", "secret");
+    cr_assert_str_eq(run_ok("%s", ask), lacking);
+}
+
+Test(privacy, a_stranger_s_request_is_answered_neither_from_named_sources_nor_by_a_private_put)
+{
+    const struct test_node holder = blockfetch_start("holder", "--network private");
+    const struct test_node daemon = blockfetch_start(
+        "daemon",
+        sandbox_printf(FOR_STRANGERS " --http-fetch true --timeout 3s --peer %s", holder.address));
+    const char *cid = put_text(&holder, "", "secret");
+    const pid_t asking =
+        start("curl -s -o /dev/null -w %%{http_code} %s/ipfs/%s", daemon_gateway(&daemon), cid);
+    cr_assert_str_eq(run_ok("%s cat %s", daemon.cli, cid), "secret");
+    put_text(&daemon, "--network private", "secret");
+    cr_assert_str_eq(finish(asking, 0).out, "504");
+}
+
+#define COUNT_CORS                                                                                 \
+    "curl -fsi %s/ipfs/%s%s | grep -ci ^access-control-allow-origin || test ${PIPESTATUS[0]} = 0"
+
+Test(privacy, on_loopback_no_web_page_can_read_private_content)
+{
+    const struct test_node daemon =
+        blockfetch_start("daemon", "--mdns false --http 127.0.0.1:0 --http-fetch false");
+    const char *url = daemon_gateway(&daemon);
+    const char *open = put_text(&daemon, "", "open");
+    const char *dir =
+        run_ok("mkdir d; echo open >d/open; echo secret >d/secret; %s put --network private d",
+               daemon.cli);
+    cr_assert_str_eq(run_ok(COUNT_CORS, url, open, ""), "1");
+    cr_assert_str_eq(run_ok(COUNT_CORS, url, dir, "/secret"), "0");
+    for (int is_repeat = 0; is_repeat <= 1; is_repeat++)
+        cr_assert_str_eq(run_ok(COUNT_CORS, url, dir, "/open"), "0");
+
+    // A public block that links to private ones.
+    run_ok("%s pin add --direct --name root %s", daemon.cli, dir);
+    const char *car = sandbox_printf("'%s/ipfs/%s?format=car'", url, dir);
+    cr_assert_str_eq(run_ok("curl -fs %s | grep -ac secret$", car), "1");
+    cr_assert_str_eq(run("curl -s -H 'Origin: http://example.test' %s | grep -ac secret$", car).out,
+                     "0");
+}
+
+Test(privacy, only_public_pins_are_announced)
+{
+    struct test_node kubo = kubo_init("KUBO", "kubo");
+    run_ok("%s config Routing.Type dht", kubo.cli);
+    kubo_start(&kubo);
+    const char *earlier = run_ok("echo earlier | blockfetch --repo daemon --network private put -");
+    const struct test_node daemon =
+        blockfetch_start("daemon", sandbox_printf(FOR_STRANGERS " --bootstrap %s", kubo.address));
+    const char *later = put_text(&daemon, "--network private", "later");
+    const char *open = put_text(&daemon, "", "open");
+    run_until_ok("%s routing findprovs -n 1 %s | grep %s", kubo.cli, open, id_of_node(&daemon));
+    cr_assert_str_empty(run_ok("%s routing findprovs %s; %s routing findprovs %s", kubo.cli,
+                               earlier, kubo.cli, later));
+    cr_assert_str_eq(run_ok("%s --timeout 60s cat %s", kubo.cli, open), "open");
+    run_failing(1, "deadline exceeded", "%s --timeout 1s cat %s", kubo.cli, later);
+}
+
+static const char *provider_record;
+
+static void be_router(void *context, struct http_call *call)
+{
+    (void)context;
+    http_reply(call, 200, "Content-Type: application/json\r\n", view_of_string(provider_record));
+}
+
+Test(privacy, what_a_search_of_the_public_network_fetched_is_served)
+{
+    const struct test_node holder =
+        blockfetch_start("holder", "--mdns false --listen /ip4/11.0.0.1/tcp/4001");
+    provider_record = sandbox_printf("{\"Providers\":[{\"Schema\":\"peer\",\"ID\":\"%s\","
+                                     "\"Addrs\":[\"/ip4/11.0.0.1/tcp/4001\"]}]}",
+                                     id_of_node(&holder));
+    struct http_server *router = http_server_start(
+        (struct http_server_options){ .script = be_router, .ip = "11.0.0.1", .port = 80 });
+    const struct test_node daemon =
+        blockfetch_start("daemon", FOR_STRANGERS " --router http://11.0.0.1");
+    const char *cid = put_text(&holder, "", "open");
+    cr_assert_str_eq(run_ok("%s cat %s", daemon.cli, cid), "open");
+    assert_serves(&daemon, cid, true);
+    http_server_stop(router);
+}
