@@ -151,13 +151,13 @@ struct api *api_open(struct core *core, struct error *error)
                                       .context = api };
     if (!api_address_parse(core->config->api, &options.address, error) ||
         !(options.address.ss_family == AF_UNIX ? listen_on_socket(api, &options, error)
-                                               : listen_on_tcp(api, &options, error)) ||
-        !(file_replace(api->address_file, view_of_string(api->address)) ||
-          FAIL_ERRNO(error, STATUS_STORAGE, "write %s", api->address_file))) {
+                                               : listen_on_tcp(api, &options, error))) {
         error_prefix(error, "API on %s", core->config->api);
         api_close(api);
         return NULL;
     }
+    if (!file_replace(api->address_file, view_of_string(api->address)))
+        log_warn("cannot write %s: %s", api->address_file, strerror(errno));
     core->api_address = api->address;
     log_info("API on %s%s", api->address,
              api->access.token != NULL ? ", for the token in the repository's api.token" : "");
@@ -172,6 +172,7 @@ void api_close(struct api *api)
     if (api->socket_path != NULL)
         unlink(api->socket_path);
     unlink(api->address_file);
+    ttl_cache_fini(&api->service.steps);
     api_access_fini(&api->access);
     free(api->socket_path);
     free(api->address);

@@ -122,7 +122,8 @@ static enum walk_step next_dag(struct rpc *rpc, struct error *error)
                    ? RPC_FAIL(error, STATUS_NOT_FOUND, "path '%s' is not pinned",
                               rpc->arguments.values.items[rpc->taken_arguments - 1])
                    : end_list(rpc);
-    if (search->best.is_direct || search->best.blocks <= 1)
+    if (search->best.is_direct ||
+        search->best.blocks <= (search->best.root.hash == HASH_IDENTITY ? 0U : 1U))
         return WALK_DONE;
     if (search->stored == NULL)
         search->stored = fetcher_open(

@@ -302,18 +302,20 @@ static enum walk_step read_body(struct rpc *rpc, struct error *error)
 }
 
 // clang-format off
-#define ROUTE(method, has_id, stage)                                                               \
+#define ROUTE(method, has_id, has_body, stage)                                                     \
     { .name = (method), .start = (stage), .min_arguments = (has_id), .max_arguments = (has_id),    \
-      .takes_body = true, .state_bytes = sizeof(struct service_call), .fini = fini, .report = report }
+      .takes_body = (has_body), .state_bytes = sizeof(struct service_call), .fini = fini,          \
+      .report = report }
 // clang-format on
 
 bool pinning_service_start(struct rpc_service *service, struct server_request *request,
                            struct view id)
 {
-    static const struct rpc_endpoint routes[] = {
-        ROUTE("GET", 0, start_list), ROUTE("POST", 0, read_body), ROUTE("GET", 1, start_get),
-        ROUTE("POST", 1, read_body), ROUTE("DELETE", 1, start_change)
-    };
+    static const struct rpc_endpoint routes[] = { ROUTE("GET", 0, false, start_list),
+                                                  ROUTE("POST", 0, true, read_body),
+                                                  ROUTE("GET", 1, false, start_get),
+                                                  ROUTE("POST", 1, true, read_body),
+                                                  ROUTE("DELETE", 1, false, start_change) };
     for (size_t i = 0; i < COUNT_OF(routes); i++) {
         if (strcmp(request->method, routes[i].name) == 0 &&
             routes[i].min_arguments == (id.length > 0))

@@ -1,4 +1,4 @@
-// The stages that lead from an argument to a CID and its block.
+// The stages that lead from an argument to a CID and its block and pins.
 #include "daemon/api/rpc.h"
 
 #include "runtime/base/json_fields.h"
@@ -7,7 +7,7 @@
 
 enum { READ_AHEAD_BYTES = 128 << 20, MIN_WINDOW_BYTES = 256 << 10 }; // of all requests, and of one
 
-bool rpc_open_source(struct rpc *rpc, struct error *error)
+static bool open_source(struct rpc *rpc, struct error *error)
 {
     if (!call_open_fetcher(&rpc->call, KEEP_CACHED, rpc->task, error))
         return false;
@@ -23,15 +23,15 @@ struct block_source *rpc_source(const struct rpc *rpc)
 
 static enum walk_step follow_path(struct rpc *rpc, struct error *error)
 {
-    struct block *passed = NULL;
-    const enum walk_step step = resolver_next(rpc->resolver, &passed, error);
+    const struct path_walk *walk = &rpc->walk;
+    const enum walk_step step = path_walk_follow(&rpc->walk, rpc_source(rpc), error);
     if (step != WALK_DONE)
-        return step == WALK_ITEM ? WALK_DONE : step;
-    rpc->cid = resolver_result(rpc->resolver)->cid;
-    buffer_append(&rpc->rest, view_of_string(resolver_result(rpc->resolver)->rest));
-    resolver_free(rpc->resolver);
-    rpc->resolver = NULL;
-    if (rpc->rest.length > 0 && !rpc->endpoint->takes_inner_paths)
+        return step;
+    rpc->cid = walk->cid;
+    rpc->rest.length = 0;
+    for (size_t i = walk->entered_at; i < walk->path.count; i++)
+        buffer_printf(&rpc->rest, "%s%s", i > walk->entered_at ? "/" : "", walk->path.items[i]);
+    if (walk->is_inside && !rpc->endpoint->takes_inner_paths)
         return RPC_FAIL(error, STATUS_INVALID, "the path ends inside the block %s",
                         cid_format(&rpc->cid).text);
     return rpc_go_to(rpc, rpc->after_resolving);
@@ -39,14 +39,9 @@ static enum walk_step follow_path(struct rpc *rpc, struct error *error)
 
 static enum walk_step start_path(struct rpc *rpc, struct error *error)
 {
-    if (!rpc_open_source(rpc, error))
-        return WALK_FAILED;
-    rpc->cid = rpc->ref.root;
-    rpc->rest.length = 0;
-    if (rpc->ref.path.count == 0)
-        return rpc_go_to(rpc, rpc->after_resolving);
-    rpc->resolver = resolver_new(rpc_source(rpc), &rpc->ref.root, &rpc->ref.path);
-    return rpc_go_to(rpc, follow_path);
+    path_walk_fini(&rpc->walk);
+    path_walk_init(&rpc->walk, &rpc->ref, &rpc->service->steps, runtime_now_ms(rpc->core->runtime));
+    return open_source(rpc, error) ? rpc_go_to(rpc, follow_path) : WALK_FAILED;
 }
 
 static enum walk_step follow_name(struct rpc *rpc, struct error *error)

@@ -133,7 +133,7 @@ enum walk_step rpc_send(struct rpc *rpc, struct byte_stream *stream)
 // WALK_ITEM when there is output to send, in `out` or else in `piece`.
 static enum walk_step advance(struct rpc *rpc, struct error *error)
 {
-    const bool may_send = rpc->http->has_whole_body;
+    const bool may_send = rpc->http->has_whole_body || !rpc->endpoint->takes_body;
     enum walk_step step = WALK_DONE;
     for (unsigned turns = 0; step == WALK_DONE && rpc->stage != NULL; turns++) {
         if (rpc->failure != NULL) {
@@ -295,13 +295,16 @@ static enum walk_step read_arguments(struct rpc *rpc, struct error *error)
     const enum walk_step step = upload_read_part(rpc, text, MAX_ARGUMENT_BYTES, &has_part, error);
     if (step != WALK_ITEM)
         return step;
-    buffer_append_byte(text, '\n');
+    if (has_part && text->length > 0 && text->data[text->length - 1] != '\n')
+        buffer_append_byte(text, '\n');
+    if (has_part)
+        return WALK_DONE;
     for (struct view rest = buffer_view(text), line; view_take_line(&rest, &line);) {
         if (text_trim(line).length > 0)
             string_list_add(&rpc->arguments.values, text_trim(line));
     }
     text->length = 0;
-    return has_part ? WALK_DONE : rpc_go_to(rpc, count_arguments);
+    return rpc_go_to(rpc, count_arguments);
 }
 
 static enum walk_step read_options(struct rpc *rpc, struct error *error)
@@ -360,7 +363,7 @@ void rpc_release(struct server_request *http)
         rpc->endpoint->fini(rpc);
     if (rpc->stream != NULL)
         rpc->stream->free(rpc->stream);
-    resolver_free(rpc->resolver);
+    path_walk_fini(&rpc->walk);
     call_abandon(&rpc->call);
     upload_close(rpc);
     call_fini(&rpc->call);

@@ -4,10 +4,9 @@
 // are a status. A later failure cuts the connection: most clients ignore Kubo's trailer.
 #pragma once
 
-#include "blockstore/unixfs/ref.h"
-#include "blockstore/unixfs/resolver.h"
 #include "daemon/api/arguments.h"
 #include "daemon/api/values.h"
+#include "daemon/gateway/path_walk.h"
 #include "daemon/http/multipart.h"
 #include "daemon/http/server.h"
 #include "daemon/operations/operations.h"
@@ -36,6 +35,7 @@ struct rpc_endpoint {
 struct rpc_service {
     struct core *core;
     struct list requests;
+    struct ttl_cache steps; // of paths
 };
 
 struct rpc {
@@ -61,7 +61,7 @@ struct rpc {
     struct ref ref;     // of the last rpc_resolve, without a name once it has been resolved
     struct cid cid;     // where it leads
     struct buffer rest; // of its path, inside that block
-    struct resolver *resolver;
+    struct path_walk walk;
     struct block *block; // of rpc_fetch_block
     struct multipart parts;
     size_t unstored_blocks, unstored_bytes; // in the writer's open batch
@@ -120,6 +120,5 @@ enum walk_step rpc_fetch_block(struct rpc *rpc, rpc_stage *next);
 // As store_next_pin.
 enum store_result rpc_next_pin(struct rpc *rpc, const struct cid *root_or_null,
                                struct store_cursor *cursor, struct pin *pin);
-// Where blocks come from, once rpc_resolve or rpc_open_source has succeeded.
-MUST_CHECK bool rpc_open_source(struct rpc *rpc, struct error *error);
+// Where blocks come from, once rpc_resolve has succeeded.
 struct block_source *rpc_source(const struct rpc *rpc);

@@ -26,6 +26,11 @@ enum {
     BUSY_SEND_BYTES = 32 << 10,
     BUSY_REQUESTS = 32,
     PIECES_PER_SEND = 4096,
+    // Kubo's command writes each small file in several pieces. Waking for every one slows both it
+    // and us, so once an upload has come in many, a small read is followed by a pause.
+    MANY_BODY_PIECES = 256,
+    SMALL_READ_BYTES = 8 << 10,
+    GATHER_MS = 1,
 };
 
 // A client may spread each over several lines, of which the library would give us any one.
@@ -39,7 +44,8 @@ struct web_server {
     struct task task;
     struct acceptor acceptor;
     struct socket_watcher watcher;
-    struct timer check_clients;
+    struct timer check_clients, gather;
+    size_t read_bytes;     // in this run of the library, of uploads that come in many pieces
     struct list idle;      // clients without a whole request, longest first
     struct list suspended; // transactions
     struct server_stats stats;
@@ -70,6 +76,7 @@ struct transaction {
     bool is_framed;   // the client can tell a short body from a whole one
     bool has_moved;   // since the last check
     unsigned host_lines;
+    uint64_t body_pieces;
     char *url_host; // of a target that is a whole URL
     struct buffer lists[COUNT_OF(list_headers)];
     char target[];
@@ -287,6 +294,8 @@ static size_t offer_body(struct transaction *transaction, struct view bytes)
 {
     if (transaction->stage != STAGE_HANDLING)
         return 0;
+    if (++transaction->body_pieces > MANY_BODY_PIECES)
+        transaction->server->read_bytes += bytes.length;
     transaction->request.body = bytes;
     call_handler(transaction);
     const size_t left = transaction->stage == STAGE_HANDLING ? transaction->request.body.length : 0;
@@ -457,12 +466,31 @@ static void check_clients(struct timer *timer)
         timer_start(timer, CHECK_MS);
 }
 
+static void watch_sockets(struct web_server *server, bool watches)
+{
+    socket_watch(&server->watcher,
+                 mhd.get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, watches,
+                 false);
+}
+
+static void end_gathering(struct timer *timer)
+{
+    struct web_server *server = CONTAINER_OF(timer, struct web_server, gather);
+    watch_sockets(server, true);
+    task_wake(&server->task);
+}
+
 static void run_library(struct task *task)
 {
     struct web_server *server = CONTAINER_OF(task, struct web_server, task);
+    server->read_bytes = 0;
     mhd.run(server->daemon);
     MHD_UNSIGNED_LONG_LONG wait_ms = 0;
-    if (mhd.get_timeout(server->daemon, &wait_ms) == MHD_YES && wait_ms == 0)
+    if (server->read_bytes > 0 && server->read_bytes < SMALL_READ_BYTES &&
+        server->stats.requests == 1) {
+        watch_sockets(server, false);
+        timer_start(&server->gather, GATHER_MS);
+    } else if (mhd.get_timeout(server->daemon, &wait_ms) == MHD_YES && wait_ms == 0)
         task_yield(task);
 }
 
@@ -545,9 +573,8 @@ struct web_server *server_open(struct runtime *runtime, const struct server_opti
     }
     task_init(&server->task, runtime, run_library);
     timer_init(&server->check_clients, runtime, check_clients);
-    socket_watch(&server->watcher,
-                 mhd.get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, true,
-                 false);
+    timer_init(&server->gather, runtime, end_gathering);
+    watch_sockets(server, true);
     acceptor_init(&server->acceptor, runtime, listener, &events);
     return server;
 }
@@ -560,6 +587,7 @@ void server_close(struct web_server *server)
     mhd.stop_daemon(server->daemon);
     acceptor_fini(&server->acceptor);
     timer_stop(&server->check_clients);
+    timer_stop(&server->gather);
     task_cancel(&server->task);
     free(server);
 }

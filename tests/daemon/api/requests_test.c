@@ -54,6 +54,15 @@ Test(api_requests, the_message_of_an_early_failure_arrives_after_a_large_upload)
     api_stop(&api);
 }
 
+Test(api_requests, a_body_that_a_command_has_no_use_for_does_not_hold_up_a_long_answer)
+{
+    const struct test_api api = api_start("repo", "");
+    const char *cid = run_ok("seq 10000 | blockfetch put - --chunker size-16");
+    api_post(&api, 200, "-d unused -o out", "refs?arg=%s&recursive", cid);
+    cr_assert_str_eq(run_ok("wc -l <out"), "3074");
+    api_stop(&api);
+}
+
 Test(api_requests, a_late_failure_cuts_a_connection_that_was_to_be_kept)
 {
     const struct test_api api = api_start("repo", "--offline");
