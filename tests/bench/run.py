@@ -8,6 +8,7 @@ import tempfile
 import fetching
 import local
 import mounting
+import over_api
 import over_http
 import scaling
 import storing
@@ -22,7 +23,8 @@ FULL = QUICK + [
     local.other_small_commands, local.local_1_gib, local.put_20000_files, local.million_entries,
     mounting.mount_stored_file, mounting.mount_5000_files, mounting.mount_remote_file,
     swarm.capped_seeders, swarm.many_fetchers, swarm.through_the_dht, over_http.from_a_gateway,
-    over_http.gateway_large, storing.churn, scaling.tenfold, storing.five_million_blocks,
+    over_http.gateway_large, over_api.api_1_gib, over_api.api_20000_files, over_api.api_small_calls,
+    over_api.api_million_pins, storing.churn, scaling.tenfold, storing.five_million_blocks,
     fetching.fetch_10_gib]
 ALL = {job.__name__: job for job in FULL}
 
