@@ -26,7 +26,7 @@ STRICT := $(WARNINGS) -Wconversion -Wsign-conversion -Werror
 HARDENING := -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection -fPIE
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 LIBRARIES := -Wl,--as-needed -lsodium -llmdb -lnanomsg -luv -lssl -lcrypto -lprotobuf-nanopb -lcbor \
-             -ljansson -lmurmurhash -lxxhash -lcares -lm -ldl -pthread
+             -ljansson -lmurmurhash -lxxhash -lcares -lzstd -lm -ldl -pthread
 
 .PHONY: all clean demo
 .DELETE_ON_ERROR:

@@ -62,6 +62,15 @@ static bool add_source(struct retrieval *retrieval, struct source *source, enum 
     return fetch_source_count(retrieval->fetch) > before;
 }
 
+static void add_named_peer(struct retrieval *retrieval, const struct peer_id *id,
+                           const struct multiaddr *address)
+{
+    struct source *source =
+        bitswap_source(retrieval->exchange->bitswap, id, address, 1, REACH_ANYWHERE);
+    source->is_named = true;
+    add_source(retrieval, source, AUDIENCE_PRIVATE);
+}
+
 static bool add_gateway(struct retrieval *retrieval, struct gateway_route route,
                         enum audience audience)
 {
@@ -74,10 +83,7 @@ static void on_ids_found(void *context, const struct multiaddr *address, const s
 {
     struct retrieval *retrieval = context;
     for (size_t i = 0; i < count; i++)
-        add_source(
-            retrieval,
-            bitswap_source(retrieval->exchange->bitswap, &ids[i], address, 1, REACH_ANYWHERE),
-            AUDIENCE_PRIVATE);
+        add_named_peer(retrieval, &ids[i], address);
     if (error != NULL)
         fetch_set_discovery_report(retrieval->fetch, error->message);
     if (!retrieval->discovers && retrieval->id_searches.count == 0)
@@ -97,10 +103,7 @@ static void add_named_sources(struct retrieval *retrieval)
             dnsaddr_find_peers(&retrieval->id_searches, exchange->dns, &peer.address, on_ids_found,
                                retrieval);
         else
-            add_source(
-                retrieval,
-                bitswap_source(exchange->bitswap, &peer.id, &peer.address, 1, REACH_ANYWHERE),
-                AUDIENCE_PRIVATE);
+            add_named_peer(retrieval, &peer.id, &peer.address);
     }
     for (size_t i = 0; i < scope->gateways.count; i++)
         add_gateway(

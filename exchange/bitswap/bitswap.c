@@ -16,6 +16,9 @@ enum { MAX_STREAMS_PER_PEER = 256, REACH_COUNT = REACH_ANYWHERE + 1 };
 static const char *const protocols[] = { "/ipfs/bitswap/1.2.0", "/ipfs/bitswap/1.1.0",
                                          "/ipfs/bitswap/1.0.0", "/ipfs/bitswap", NULL };
 
+// A peer that lists it takes its fields on any Bitswap 1.2.0 stream, so we never propose it.
+static const char delta_protocol[] = "/blockfetch/delta/1.0.0";
+
 struct version_handler {
     struct protocol_handler handler;
     struct bitswap *bitswap;
@@ -27,7 +30,7 @@ struct bitswap {
     struct store *store;
     enum audience peers_audience;
     struct host_observer observer;
-    struct version_handler version_handlers[COUNT_OF(protocols) - 1];
+    struct version_handler version_handlers[COUNT_OF(protocols)]; // the last is for delta
     struct table p2p_peers;
     struct list in_streams;
 };
@@ -78,6 +81,12 @@ static struct p2p_peer *p2p_peer_find(const struct bitswap *bitswap, const struc
     return TABLE_FIND(&bitswap->p2p_peers, peer_id_bytes(id), struct p2p_peer, entry);
 }
 
+static void note_protocols(struct p2p_peer *p2p_peer, const struct peer_info *info)
+{
+    if (string_list_contains(&info->protocols, delta_protocol))
+        bitswap_peer_speaks_delta(&p2p_peer->peer, info->round_trip_us);
+}
+
 static struct p2p_peer *p2p_peer_for(struct bitswap *bitswap, const struct peer_id *id)
 {
     struct p2p_peer *p2p_peer = p2p_peer_find(bitswap, id);
@@ -89,8 +98,11 @@ static struct p2p_peer *p2p_peer_for(struct bitswap *bitswap, const struct peer_
         p2p_peer->out_streams[outbound].p2p_peer = p2p_peer;
     bitswap_peer_init(&p2p_peer->peer, &bitswap->engine);
     table_add(&bitswap->p2p_peers, &p2p_peer->entry, peer_id_bytes(&p2p_peer->id));
-    if (host_peer(bitswap->host, id) != NULL)
+    const struct peer_info *info = host_peer(bitswap->host, id);
+    if (info != NULL) {
         bitswap_peer_connected(&p2p_peer->peer);
+        note_protocols(p2p_peer, info);
+    }
     return p2p_peer;
 }
 
@@ -104,6 +116,8 @@ static void p2p_peer_free(struct p2p_peer *p2p_peer)
 static enum bitswap_version version_of(const struct stream *stream)
 {
     enum bitswap_version version = BITSWAP_1_2;
+    if (strcmp(stream_protocol(stream), delta_protocol) == 0)
+        return version;
     while (version < BITSWAP_1_0 && strcmp(stream_protocol(stream), protocols[version]) != 0)
         version++;
     return version;
@@ -364,6 +378,14 @@ static void on_connected(struct host_observer *observer, const struct peer_info 
         bitswap_peer_connected(&p2p_peer->peer);
 }
 
+static void on_identified(struct host_observer *observer, const struct peer_info *peer)
+{
+    struct p2p_peer *p2p_peer =
+        p2p_peer_find(CONTAINER_OF(observer, struct bitswap, observer), &peer->id);
+    if (p2p_peer != NULL)
+        note_protocols(p2p_peer, peer);
+}
+
 static void on_disconnected(struct host_observer *observer, const struct peer_id *id,
                             const struct error *why)
 {
@@ -406,11 +428,12 @@ struct bitswap *bitswap_new(struct runtime *runtime, struct host *host,
     engine_init(&bitswap->engine, runtime, &transport, reader);
     bitswap->host = host;
     bitswap->observer.connected = on_connected;
+    bitswap->observer.identified = on_identified;
     bitswap->observer.disconnected = on_disconnected;
     host_observe(host, &bitswap->observer);
     for (size_t i = 0; i < COUNT_OF(bitswap->version_handlers); i++) {
         bitswap->version_handlers[i] = (struct version_handler){
-            .handler = { .protocol = protocols[i],
+            .handler = { .protocol = protocols[i] != NULL ? protocols[i] : delta_protocol,
                          .accept = accept_in_stream,
                          .max_streams_per_peer = MAX_STREAMS_PER_PEER },
             .bitswap = bitswap,

@@ -7,6 +7,7 @@
 #include "exchange/bitswap/outbound.h"
 #include "exchange/bitswap/slow_link.h"
 #include "exchange/bitswap/traffic.h"
+#include "exchange/bitswap/unpacker.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -52,6 +53,7 @@ static void send_wantlist(struct bitswap_peer *peer)
     if (client->wantlist.length == 0)
         return;
     struct buffer message = { 0 };
+    unpacker_add_wish(peer, &message);
     message_add_wantlist(&message, buffer_view(&client->wantlist));
     outbound_send(peer, OUTBOUND_CONTROL, &message, NULL);
     buffer_fini(&message);

@@ -4,14 +4,19 @@
 #include "exchange/bitswap/client.h"
 #include "exchange/bitswap/ledger.h"
 #include "exchange/bitswap/outbound.h"
+#include "exchange/bitswap/packer.h"
 #include "exchange/bitswap/server.h"
 #include "exchange/bitswap/slow_link.h"
+#include "exchange/bitswap/unpacker.h"
+
+enum { NEAR_ROUND_TRIP_US = 3000 };
 
 void engine_init(struct engine *engine, struct runtime *runtime,
                  const struct engine_transport *transport, struct block_reader reader)
 {
     *engine = (struct engine){ .runtime = runtime, .transport = transport, .reader = reader };
     task_init(&engine->serving, runtime, server_step);
+    packers_init(engine);
 }
 
 void engine_fini(struct engine *engine)
@@ -32,6 +37,8 @@ void bitswap_peer_init(struct bitswap_peer *peer, struct engine *engine)
 void bitswap_peer_fini(struct bitswap_peer *peer)
 {
     server_forget_wants(peer);
+    packer_clear(peer);
+    unpacker_clear(peer);
     outbounds_close(peer);
     client_fini(peer);
     slow_link_fini(peer);
@@ -60,8 +67,10 @@ void bitswap_peer_unfit(struct bitswap_peer *peer, const char *reason)
 
 void bitswap_peer_disconnected(struct bitswap_peer *peer, const char *reason)
 {
-    peer->is_connected = false;
+    peer->is_connected = peer->speaks_delta = false;
     server_forget_wants(peer);
+    packer_clear(peer);
+    unpacker_clear(peer);
     outbounds_close(peer);
     client_report_down(peer, reason);
     if (!bitswap_peer_is_source(peer))
@@ -72,6 +81,13 @@ void bitswap_peer_speaks(struct bitswap_peer *peer, enum bitswap_version version
 {
     peer->version = version;
     peer->source.limits.answers_have = version == BITSWAP_1_2;
+}
+
+void bitswap_peer_speaks_delta(struct bitswap_peer *peer, uint64_t round_trip_us)
+{
+    if (!peer->speaks_delta)
+        unpacker_start(peer, round_trip_us < NEAR_ROUND_TRIP_US);
+    peer->speaks_delta = true;
 }
 
 struct incoming_message {
@@ -100,12 +116,23 @@ static void on_presence(void *context, const struct cid *cid, bool has)
     client_take_presence(((struct incoming_message *)context)->peer, cid, has);
 }
 
+static void on_extension(void *context, enum message_extension kind, struct view value)
+{
+    const struct incoming_message *incoming = context;
+    struct bitswap_peer *peer = incoming->peer;
+    if (kind == EXTENSION_COMPRESS)
+        peer->packer.wants_compression = view_equal(value, view_of("\1", 1));
+    else if (kind == EXTENSION_PACKED)
+        unpacker_take(peer, value, incoming->message);
+}
+
 bool bitswap_peer_receive(struct bitswap_peer *peer, struct blob *message)
 {
     static const struct message_visitor visitor = { on_full_wantlist, on_entry, on_block,
-                                                    on_presence };
+                                                    on_presence, on_extension };
     struct incoming_message incoming = { peer, message };
     client_note_message(peer);
+    unpacker_note_message(peer);
     const bool is_valid = message_visit(blob_view(message), &visitor, &incoming);
     server_resume(peer);
     return is_valid;

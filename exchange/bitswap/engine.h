@@ -66,6 +66,8 @@ struct engine {
     struct list reading;  // wants whose blocks the store is reading
     struct table awaited; // wants for blocks that we lack, by multihash
     size_t want_count, queued_bytes;
+    size_t query_bytes, packing_bytes;
+    struct rate_limit compression_limit;
 };
 
 struct outbound_state {
@@ -96,6 +98,7 @@ struct ledger {
     struct heap queue;  // want-blocks, highest priority first
     struct list misses; // oldest first
     uint64_t arrivals;
+    size_t query_bytes;
     struct cid last_queued; // of the blocks in its outbound
     struct link turn;
 };
@@ -109,18 +112,39 @@ struct slow_link {
     struct timer period;
 };
 
+// See packer.h.
+struct packer {
+    bool wants_compression;
+    struct pack_job *open_job; // this turn's
+    struct list jobs, running; // in order; those of them that are on the pool
+    size_t bytes;
+};
+
+// See unpacker.h.
+struct unpacker {
+    bool has_asked;       // for compression, on this connection
+    bool has_failed;      // a frame was bad, so no more are read
+    uint64_t plain_bytes; // that may yet come slowly before we want compression
+    uint64_t stretch_began_us, stretch_began_bytes;
+    struct list jobs;
+    size_t bytes;
+};
+
 // The transport embeds one for each peer that is a source or has spoken Bitswap.
 struct bitswap_peer {
     struct engine *engine;
     struct source source; // valid while it has references
     enum bitswap_version version;
     bool is_connected, is_banned;
+    bool speaks_delta;
     struct outbound_state outbounds[OUTBOUND_COUNT];
     struct timer outbound_check;
     struct traffic traffic;
     struct client_state client;
     struct ledger ledger;
     struct slow_link slow_link;
+    struct packer packer;
+    struct unpacker unpacker;
 };
 
 void engine_init(struct engine *engine, struct runtime *runtime,
@@ -145,6 +169,8 @@ void bitswap_peer_unfit(struct bitswap_peer *peer, const char *reason);
 // May release it.
 void bitswap_peer_disconnected(struct bitswap_peer *peer, const char *reason);
 void bitswap_peer_speaks(struct bitswap_peer *peer, enum bitswap_version version);
+// It lists the delta protocol, which holds until it is disconnected.
+void bitswap_peer_speaks_delta(struct bitswap_peer *peer, uint64_t round_trip_us);
 // Around the first message of each of its streams, whether that comes whole or is lost.
 // `sends_in_order` if it is known to finish one block before it begins the next.
 void bitswap_peer_message_begun(struct bitswap_peer *peer, bool sends_in_order);

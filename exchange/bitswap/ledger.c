@@ -1,5 +1,7 @@
 #include "exchange/bitswap/ledger.h"
 
+#include "exchange/delta/query.h"
+
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +10,8 @@ enum {
     MAX_WANTS_PER_PEER = 8192, // Kubo asks for all of a node's children at once
     MAX_WANTS = 200 * 1024,
     ASSURED_WANTS = 64, // of a peer, however many the others hold
+    MAX_QUERY_BYTES_PER_PEER = 1 << 20,
+    MAX_QUERY_BYTES = 8 << 20,
 };
 
 struct awaited {
@@ -89,8 +93,29 @@ struct held_want *ledger_awaiting(const struct engine *engine, const struct cid 
     return awaited != NULL ? LIST_FIRST_OF(&awaited->wants, struct held_want, in_awaited) : NULL;
 }
 
+static size_t query_cost(const struct blob *query)
+{
+    return query != NULL ? sizeof *query + query->length : 0;
+}
+
+// One that there is no room for is answered with the whole block.
+static void set_query(struct held_want *want, struct view query)
+{
+    struct ledger *ledger = &want->peer->ledger;
+    struct engine *engine = want->peer->engine;
+    const size_t old_cost = query_cost(want->query);
+    const bool fits = query.length > 0 && query.length <= QUERY_MAX_BYTES &&
+                      ledger->query_bytes < MAX_QUERY_BYTES_PER_PEER &&
+                      engine->query_bytes < MAX_QUERY_BYTES;
+    blob_release(want->query);
+    want->query = fits ? blob_copy(query) : NULL;
+    ledger->query_bytes += query_cost(want->query) - old_cost;
+    engine->query_bytes += query_cost(want->query) - old_cost;
+}
+
 void held_want_free(struct held_want *want)
 {
+    set_query(want, view_of(NULL, 0));
     table_remove(&want->peer->ledger.wants, &want->entry);
     want->peer->engine->want_count--;
     struct error ignored;
@@ -141,6 +166,7 @@ static void add_want(struct bitswap_peer *peer, const struct wantlist_entry *ent
     memcpy(want->cid, entry->cid.data, entry->cid.length);
     table_add(&peer->ledger.wants, &want->entry, view_of(want->cid, want->cid_length));
     peer->engine->want_count++;
+    set_query(want, entry->query);
     held_want_enqueue(want);
 }
 
@@ -148,6 +174,8 @@ static void add_want(struct bitswap_peer *peer, const struct wantlist_entry *ent
 static void repeat_want(struct held_want *want, const struct wantlist_entry *entry)
 {
     want->wants_dont_have |= entry->wants_dont_have;
+    if (!entry->wants_have)
+        set_query(want, entry->query);
     if (want->read != NULL)
         return;
     held_want_dequeue(want);

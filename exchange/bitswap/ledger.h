@@ -10,6 +10,7 @@ struct held_want {
     struct link link;          // among its peer's probes or misses, or the engine's reads
     struct link in_awaited;
     struct store_op *read;
+    struct blob *query; // NULL if the whole block is wanted
     uint64_t arrival;
     int32_t priority;
     struct heap_link in_queue;

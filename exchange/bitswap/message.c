@@ -18,7 +18,8 @@ struct decoding {
 static bool visit_entry(struct decoding *decoding, struct view bytes)
 {
     struct wantlist_entry entry = { 0 };
-    BitswapEntry fields = { .cid = protobuf_into(&entry.cid) };
+    BitswapEntry fields = { .cid = protobuf_into(&entry.cid),
+                            .query = protobuf_into(&entry.query) };
     if (!protobuf_decode_counted(bytes, BitswapEntry_fields, &fields, &decoding->fields_left))
         return false;
     entry.priority = fields.priority;
@@ -70,6 +71,24 @@ static bool visit_presence(struct decoding *decoding, struct view bytes)
     return true;
 }
 
+static bool visit_compress(struct decoding *decoding, struct view bytes)
+{
+    decoding->visitor->extension(decoding->context, EXTENSION_COMPRESS, bytes);
+    return true;
+}
+
+static bool visit_packed(struct decoding *decoding, struct view bytes)
+{
+    decoding->visitor->extension(decoding->context, EXTENSION_PACKED, bytes);
+    return true;
+}
+
+static bool visit_answer(struct decoding *decoding, struct view bytes)
+{
+    decoding->visitor->extension(decoding->context, EXTENSION_ANSWER, bytes);
+    return true;
+}
+
 struct repeated {
     struct decoding *decoding;
     bool (*visit)(struct decoding *decoding, struct view bytes);
@@ -108,13 +127,25 @@ bool message_visit(struct view bytes, const struct message_visitor *visitor, voi
     struct repeated blocks = { &decoding, visit_bare_block };
     struct repeated payload = { &decoding, visit_payload };
     struct repeated presences = { &decoding, visit_presence };
-    BitswapMessage fields = { each(&wantlist), each(&blocks), each(&payload), each(&presences) };
+    struct repeated compress = { &decoding, visit_compress };
+    struct repeated packed = { &decoding, visit_packed };
+    struct repeated answers = { &decoding, visit_answer };
+    BitswapMessage fields = { .blocks = each(&blocks), .payload = each(&payload) };
+    if (visitor->entry != NULL)
+        fields.wantlist = each(&wantlist);
+    if (visitor->presence != NULL)
+        fields.presences = each(&presences);
+    if (visitor->extension != NULL) {
+        fields.compress = each(&compress);
+        fields.packed = each(&packed);
+        fields.answers = each(&answers);
+    }
     return protobuf_decode_counted(bytes, BitswapMessage_fields, &fields, &decoding.fields_left);
 }
 
 static void add_tag(struct buffer *out, unsigned field)
 {
-    buffer_append_byte(out, (uint8_t)(field << 3 | PB_WT_STRING));
+    buffer_append_varint(out, field << 3 | PB_WT_STRING);
 }
 
 void wantlist_add_entry(struct buffer *wantlist, const struct wantlist_entry *entry)
@@ -129,6 +160,7 @@ void wantlist_add_entry(struct buffer *wantlist, const struct wantlist_entry *en
         .want_have = true,
         .has_send_dont_have = entry->wants_dont_have,
         .send_dont_have = true,
+        .query = protobuf_from(&entry->query),
     };
     add_tag(wantlist, BitswapWantlist_entries_tag);
     protobuf_encode(BitswapEntry_fields, &fields, PB_ENCODE_DELIMITED, wantlist);
@@ -147,6 +179,12 @@ void message_add_presence(struct buffer *message, struct view cid, bool has)
                                      .dont_have = true };
     add_tag(message, BitswapMessage_presences_tag);
     protobuf_encode(BitswapPresence_fields, &fields, PB_ENCODE_DELIMITED, message);
+}
+
+void message_add_extension(struct buffer *message, enum message_extension kind, struct view value)
+{
+    add_tag(message, BitswapMessage_compress_tag + kind);
+    buffer_append_prefixed(message, value);
 }
 
 void message_add_block_header(struct buffer *message, const struct block *block,

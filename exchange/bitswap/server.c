@@ -2,6 +2,7 @@
 
 #include "exchange/bitswap/ledger.h"
 #include "exchange/bitswap/outbound.h"
+#include "exchange/bitswap/packer.h"
 #include "exchange/bitswap/traffic.h"
 
 enum {
@@ -28,22 +29,31 @@ static void send_reply(struct bitswap_peer *peer, struct server_reply *reply)
 {
     outbound_send(peer, OUTBOUND_CONTROL, &reply->presences, NULL);
     outbound_send(peer, OUTBOUND_BLOCKS, &reply->blocks, NULL);
+    packer_end_turn(peer);
     buffer_fini(&reply->presences);
     buffer_fini(&reply->blocks);
+}
+
+static void send_as_it_is(struct bitswap_peer *peer, const struct block *block,
+                          struct server_reply *reply)
+{
+    message_add_block_header(&reply->blocks, block, peer->version);
+    if (block->data.length >= SHARED_BYTES)
+        outbound_send(peer, OUTBOUND_BLOCKS, &reply->blocks, block);
+    else
+        buffer_append(&reply->blocks, block->data);
+    traffic_note_sent(peer, block->data.length);
 }
 
 static void answer_with_block(struct held_want *want, struct block *block,
                               struct server_reply *reply)
 {
     struct bitswap_peer *peer = want->peer;
-    message_add_block_header(&reply->blocks, block, peer->version);
-    if (block->data.length >= SHARED_BYTES)
-        outbound_send(peer, OUTBOUND_BLOCKS, &reply->blocks, block);
-    else
-        buffer_append(&reply->blocks, block->data);
-    peer->ledger.last_queued = block->cid;
+    if (!packer_take(peer, block, want->query != NULL ? blob_view(want->query) : view_of(NULL, 0)))
+        send_as_it_is(peer, block, reply);
+    if (want->query == NULL)
+        peer->ledger.last_queued = block->cid;
     reply->block_bytes += block->data.length;
-    traffic_note_sent(peer, block->data.length);
     block_release(block);
     held_want_free(want);
 }
@@ -145,7 +155,7 @@ static bool has_control_room(const struct bitswap_peer *peer)
 static bool has_own_room(const struct bitswap_peer *peer)
 {
     const size_t queued_bytes = peer->outbounds[OUTBOUND_BLOCKS].queued_bytes;
-    if (!has_control_room(peer))
+    if (!has_control_room(peer) || peer->packer.bytes >= MAX_PACKING_BYTES_PER_PEER)
         return false;
     return queued_bytes == 0 ||
            (queued_bytes < MAX_QUEUED_BYTES_PER_PEER &&
@@ -155,7 +165,8 @@ static bool has_own_room(const struct bitswap_peer *peer)
 
 static bool has_shared_room(const struct engine *engine)
 {
-    return engine->queued_bytes < MAX_QUEUED_BYTES && engine->reading.count < MAX_READS;
+    return engine->queued_bytes < MAX_QUEUED_BYTES && engine->packing_bytes < MAX_PACKING_BYTES &&
+           engine->reading.count < MAX_READS;
 }
 
 static void line_up(struct bitswap_peer *peer)

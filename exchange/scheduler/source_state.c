@@ -115,9 +115,11 @@ static bool take_block(struct source_state *state, struct shared_want *shared,
     *(is_useful ? &scheduler->stats.useful_blocks : &scheduler->stats.duplicate_blocks) += 1;
     *(is_useful ? &scheduler->stats.useful_bytes : &scheduler->stats.duplicate_bytes) += size;
     const uint64_t now_us = scheduler_now_us(scheduler);
+    const uint64_t wire_bytes = size - MIN(size, state->source->saved_bytes);
+    state->source->saved_bytes -= size - wire_bytes;
     if (request == NULL) {
         state->answered_us = state->duplicate_us = now_us;
-        download_limit_correct(scheduler, 0, size);
+        download_limit_correct(scheduler, 0, wire_bytes);
         return is_useful;
     }
     if (is_open(request) && request->question == QUESTION_BLOCK && !request->is_overtaken)
@@ -127,7 +129,8 @@ static bool take_block(struct source_state *state, struct shared_want *shared,
     state->failures = 0;
     request->source->block_us = now_us;
     fetch_source_hit(request->source);
-    request_set_state(request, REQUEST_PARKED, size);
+    request->source->fetch->wire_bytes += wire_bytes;
+    request_set_state(request, REQUEST_PARKED, wire_bytes);
     // A repeat that crossed the block on its way is a new want to the source, unless cancelled.
     if (request->tries > 0 && state->source->kind->remind != NULL)
         request_linger(request);
@@ -352,7 +355,7 @@ bool source_state_has_room(const struct source_state *state, enum source_questio
         return false;
     if (question == QUESTION_HAVE)
         return state->open_probes.count <= limits->max_wants / 2;
-    return blocks == 0 ||
-           (state->open_bytes < limits->max_bytes &&
-            (blocks < MIN_OPEN_BLOCKS || state->open_bytes < state->pace.window_bytes));
+    return blocks == 0 || (state->open_bytes < limits->max_bytes &&
+                           (blocks < MIN_OPEN_BLOCKS ||
+                            state->open_bytes < state->pace.window_bytes + limits->unpaced_bytes));
 }

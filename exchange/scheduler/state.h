@@ -116,7 +116,7 @@ struct fetch {
 
     struct list wants; // in the order wanted
     struct list fresh; // wants that any sure source may take, by rank
-    uint64_t wanted_count;
+    uint64_t wanted_count, wire_bytes;
     struct cid first_cid;
     uint32_t open_blocks;
     bool has_asked;

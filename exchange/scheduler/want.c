@@ -88,6 +88,11 @@ void fetch_want(struct fetch *fetch, const struct cid *cid, uint32_t size_hint, 
     want_mark(want);
 }
 
+uint64_t fetch_wire_bytes(const struct fetch *fetch)
+{
+    return fetch->wire_bytes;
+}
+
 void fetch_cancel(struct fetch *fetch, const struct cid *cid)
 {
     struct shared_want *shared =

@@ -44,9 +44,10 @@ struct source_kind {
 
 // The kind may change them at any time.
 struct source_limits {
-    uint32_t max_wants; // open questions
-    uint64_t max_bytes; // expected of the open QUESTION_BLOCKs; one is always allowed
-    bool answers_have;  // whether it may be asked QUESTION_HAVE
+    uint32_t max_wants;     // open questions
+    uint64_t max_bytes;     // expected of the open QUESTION_BLOCKs; one is always allowed
+    uint64_t unpaced_bytes; // of those, how many will hardly load the link, and so need no window
+    bool answers_have;      // whether it may be asked QUESTION_HAVE
     // It sends a block that it gets after saying "missing", until that is cancelled. Each such
     // block counts towards max_wants. Other sources are asked again from time to time.
     bool remembers_misses;
@@ -89,6 +90,10 @@ struct source {
     struct check_batch *open_batch;   // the one that is still being filled
     struct task flush;
     size_t unchecked_bytes;
+    // By how much the blocks that it is about to report were shorter on the wire. The kind adds to
+    // it, and the scheduler takes from it.
+    uint64_t saved_bytes;
+    bool is_named; // by the user, rather than found
 };
 
 // With one reference, the caller's. A long name is cut.

@@ -47,7 +47,7 @@ static void copy_presence(void *context, const struct cid *cid, bool has)
 static bool copy_bitswap(struct view input, struct buffer *out)
 {
     static const struct message_visitor visitor = { copy_full_wantlist, copy_entry, copy_block,
-                                                    copy_presence };
+                                                    copy_presence, NULL };
     return message_visit(input, &visitor, &(struct bitswap_copy){ input, out });
 }
 
@@ -199,7 +199,8 @@ static void seed_bitswap(struct seeds *seeds)
         struct bitswap_copy copy = { cid_bytes(&cid), &seeds->draft };
         buffer_append_byte(&seeds->draft, 4 | 16 | 32 | 128);
         copy_full_wantlist(&copy);
-        copy_entry(&copy, &(struct wantlist_entry){ copy.input, 7, false, version == 0, true });
+        copy_entry(&copy, &(struct wantlist_entry){ copy.input, 7, false, version == 0, true,
+                                                    LITERAL("\1\0") });
         copy_presence(&copy, &cid, version == 0);
         buffer_append(&seeds->draft, LITERAL(PART_SEPARATOR "\x08"));
         copy_entry(&copy, &(struct wantlist_entry){ .cid = copy.input, .is_cancel = version == 0 });

@@ -22,7 +22,9 @@ static void say_block(size_t number)
 Test(bitswap_client, an_entry_is_encoded_as_the_specification_says)
 {
     struct buffer wantlist = { 0 };
-    const struct wantlist_entry entry = { view_of("\x01\x55\x00\x00", 4), 300, false, true, true };
+    const struct wantlist_entry entry = {
+        view_of("\x01\x55\x00\x00", 4), 300, false, true, true, { 0 }
+    };
     wantlist_add_entry(&wantlist, &entry);
     const char expected[] = "\x0a\x0d\x0a\x04\x01\x55\x00\x00\x10\xac\x02\x20\x01\x28\x01";
     cr_assert(view_equal(buffer_view(&wantlist), view_of(expected, sizeof expected - 1)));

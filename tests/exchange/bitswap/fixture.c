@@ -1,5 +1,7 @@
 #include "tests/exchange/bitswap/fixture.h"
 
+#include "exchange/delta/compression.h"
+
 #include <sys/param.h>
 
 struct engine_fixture fixture = { .block_bytes = 2000, .stored_count = 100 };
@@ -114,9 +116,11 @@ void fixture_tear_down(void)
 {
     bitswap_peer_fini(&fixture.peer);
     cr_assert_eq(fixture.engine.want_count + fixture.engine.queued_bytes +
+                     fixture.engine.query_bytes + fixture.engine.packing_bytes +
                      table_count(&fixture.engine.awaited),
                  0);
     engine_fini(&fixture.engine);
+    virtual_runtime_advance(fixture.runtime, 0); // for jobs that are under way
     virtual_runtime_free(fixture.runtime);
     buffer_fini(&fixture.heard);
 }
@@ -155,7 +159,24 @@ static void hear_presence(void *context, const struct cid *cid, bool has)
                   number_of(cid_bytes(cid), FIXTURE_MAX_BLOCKS));
 }
 
-static const struct message_visitor listener = { hear_full, hear_entry, hear_block, hear_presence };
+static void hear_extension(void *context, enum message_extension kind, struct view value)
+{
+    static const struct message_visitor blocks = { .block = hear_block };
+    if (kind != EXTENSION_PACKED) {
+        buffer_printf(context, kind == EXTENSION_ANSWER ? "answer:%d " : "compress:%d ",
+                      value.data[0]);
+        return;
+    }
+    struct blob *unpacked = blob_new(compression_declared_bytes(value));
+    buffer_printf(context, "packed( ");
+    cr_assert(compression_unpack(value, view_of(NULL, 0), unpacked->data, unpacked->length) &&
+              message_visit(blob_view(unpacked), &blocks, context));
+    buffer_printf(context, ") ");
+    blob_release(unpacked);
+}
+
+static const struct message_visitor listener = { hear_full, hear_entry, hear_block, hear_presence,
+                                                 hear_extension };
 
 const char *fixture_read_all(void)
 {

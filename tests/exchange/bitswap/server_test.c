@@ -286,8 +286,8 @@ Test(bitswap_server, a_message_has_room_for_kubos_longest_wantlist_but_not_for_m
 {
     enum { KUBO_MESSAGE_BYTES = 2 * MIB };
     struct buffer entry = { 0 };
-    wantlist_add_entry(&entry,
-                       &(struct wantlist_entry){ cid_bytes(fixture_cid(1)), 1, false, true, true });
+    wantlist_add_entry(
+        &entry, &(struct wantlist_entry){ cid_bytes(fixture_cid(1)), 1, false, true, true, { 0 } });
     cr_assert(say_repeated(buffer_view(&entry), KUBO_MESSAGE_BYTES));
     assert_heard("have:1 |");
 
