@@ -14,7 +14,7 @@ bool repository_uses_name(const char *name)
 {
     static const char *const patterns[] = {
         "run",        "keys",      "store",      "store.new",    "api",
-        "api.token*", "identity*", "swarm.key*", "blockfetch.*",
+        "api.token*", "identity*", "swarm.key*", "api.token*", "blockfetch.*",
     };
     for (size_t i = 0; i < COUNT_OF(patterns); i++) {
         if (fnmatch(patterns[i], name, 0) == 0)
@@ -27,6 +27,12 @@ static bool has_file(int directory, const char *name)
 {
     struct stat status;
     return fstatat(directory, name, &status, 0) == 0 && S_ISREG(status.st_mode);
+}
+
+static bool has_keys(int directory)
+{
+    struct stat status;
+    return fstatat(directory, "keys", &status, 0) == 0 && S_ISDIR(status.st_mode);
 }
 
 // "identity" is a common name, so it counts alone only if it starts as libp2p's Ed25519 keys do.
@@ -46,7 +52,8 @@ static bool identity_is_a_key(int directory)
 bool repository_is_at(int directory)
 {
     const bool has_identity = has_file(directory, "identity");
-    const bool has_secret = has_identity || has_file(directory, "swarm.key");
+    const bool has_secret = has_identity || has_file(directory, "swarm.key") ||
+                            has_file(directory, "api.token") || has_keys(directory);
     if (has_file(directory, "store/format"))
         return has_secret || has_file(directory, "store/index") || has_file(directory, "run/locks");
     return (has_secret &&
