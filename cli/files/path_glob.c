@@ -87,12 +87,32 @@ static void add_named_readings(struct path_glob *glob, const char *root)
     buffer_fini(&names);
 }
 
+// Outside escapes and [classes].
 static const char *find_unescaped(const char *text, const char *part)
 {
-    for (; *text != '\0'; text += 1 + (text[0] == '\\' && text[1] != '\0'))
+    for (; *text != '\0'; text += 1 + (text[0] == '\\' && text[1] != '\0')) {
         if (strncmp(text, part, strlen(part)) == 0)
             return text;
+        if (text[0] == '[' && strchr(text, ']') != NULL)
+            text = strchr(text, ']');
+    }
     return NULL;
+}
+
+// A space alone is too common in names to mean a list.
+static bool is_list(const char *text)
+{
+    const char *line_end = strchr(text, '\n');
+    return find_unescaped(text, "|") || find_unescaped(text, ",") || find_unescaped(text, ";") ||
+           (text[0] == '*' && find_unescaped(text, " *.")) ||
+           (line_end != NULL && line_end[strspn(line_end, " \t\r\n")] != '\0');
+}
+
+static bool is_extended(const char *text)
+{
+    // "*(1).jpg" is a plain glob for copies.
+    return find_unescaped(text, "@(") || find_unescaped(text, "!(") || find_unescaped(text, "+(") ||
+           find_unescaped(text, "?(");
 }
 
 static const char *unsupported_syntax(const char *text)
@@ -102,13 +122,17 @@ static const char *unsupported_syntax(const char *text)
         return "braces are not supported; repeat the option for each alternative";
     if (text[0] == '!')
         return "negation with ! is not supported";
-    if (find_unescaped(text, "|") || find_unescaped(text, ",*") || find_unescaped(text, ";*"))
+    if (is_list(text))
         return "lists are not supported; repeat the option for each alternative";
-    if (find_unescaped(text, "@(") || find_unescaped(text, "!(") || find_unescaped(text, "+("))
+    if (is_extended(text))
         return "extended globs are not supported";
     if (text[0] == '^' || find_unescaped(text, ".*\\.") ||
         text_ends_with(view_of_string(text), "$"))
         return "regular expressions are not supported";
+    if ((text[0] == '"' || text[0] == '\'') && strrchr(text + 1, text[0]) != NULL)
+        return "its quotes are part of it; a variable or a second pair has kept them from the shell";
+    if (strncmp(text, ":(", 2) == 0 || strncmp(text, ":!", 2) == 0)
+        return "git's pathspecs are not supported; give the glob alone";
     if (strncmp(text, "- ", 2) == 0 || strncmp(text, "+ ", 2) == 0)
         return "filter rules are not supported; give the glob alone";
     return text[0] == ' ' || text[0] == '\t' ? "it starts with white space" : NULL;

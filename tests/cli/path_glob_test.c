@@ -112,7 +112,7 @@ Test(path_glob, unsupported_syntax_must_name_something_literally)
 {
     static const char *const texts[] = {
         "*.{key,pem}", "!keep", "@(a|b)",     "*.key,*.pem", "[ab",
-        "a\\",         "^a",    "[[:alfa:]a", " a",          "- a"
+        "a\\",         "^a",    "[[:alfa:]a", " a",          "- a", "data,logs", "data, logs", "a;b", "*.key *.pem", "a\nb", "'*.key'", "\"a\"", "a?(b)", ":!a"
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         struct string_list list = { 0 };
@@ -128,6 +128,21 @@ Test(path_glob, unsupported_syntax_must_name_something_literally)
         path_globs_fini(&globs);
         string_list_fini(&list);
     }
+}
+
+Test(path_glob, what_only_resembles_unsupported_syntax_may_match_nothing)
+{
+    static const char *const texts[] = { "*.[c,h]", "[|{}]", "a\\,b", "My Documents", "Copy of *.txt",
+                                         "*(1).jpg", "it's", "*.key\r\n" };
+    struct string_list list = { 0 };
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        string_list_add(&list, view_of_string(texts[i]));
+    struct path_globs globs;
+    path_globs_init(&globs, &list, "root");
+    struct error error;
+    cr_assert(path_globs_check(&globs, "--exclude", &error), "%s", error.message);
+    path_globs_fini(&globs);
+    string_list_fini(&list);
 }
 
 static void make_tree(const char *directory, int levels, struct string_list *paths)
