@@ -66,9 +66,13 @@ static bool add_line(struct get_list *list, struct view line, size_t number, con
                                 : default_output(item->ref, NULL, directory);
     item->resolved_path =
         item->path != NULL ? local_path_resolve(item->path) : memory_printf("?%s/", item->ref);
+    struct buffer names = { 0 };
+    const bool is_inside =
+        directory == NULL || expanded[0] == '/' || local_path_append_names(&names, expanded);
+    buffer_fini(&names);
     free(expanded);
     free(given);
-    return true;
+    return is_inside || FAIL(error, STATUS_USAGE, "its output climbs out of %s", directory);
 }
 
 static int by_line(const void *a, const void *b)

@@ -130,7 +130,8 @@ static const char *unsupported_syntax(const char *text)
         text_ends_with(view_of_string(text), "$"))
         return "regular expressions are not supported";
     if ((text[0] == '"' || text[0] == '\'') && strrchr(text + 1, text[0]) != NULL)
-        return "its quotes are part of it; a variable or a second pair has kept them from the shell";
+        return "its quotes are part of it; a variable or a second pair has kept them from the "
+               "shell";
     if (strncmp(text, ":(", 2) == 0 || strncmp(text, ":!", 2) == 0)
         return "git's pathspecs are not supported; give the glob alone";
     if (strncmp(text, "- ", 2) == 0 || strncmp(text, "+ ", 2) == 0)

@@ -13,7 +13,7 @@
 bool repository_uses_name(const char *name)
 {
     static const char *const patterns[] = {
-        "run",        "keys",      "store",      "store.new",    "api",
+        "run",        "keys",      "store",      "store.new",  "api",
         "api.token*", "identity*", "swarm.key*", "api.token*", "blockfetch.*",
     };
     for (size_t i = 0; i < COUNT_OF(patterns); i++) {

@@ -28,6 +28,7 @@ Test(get_list, a_bad_list_fetches_nothing)
                 get);
     run_failing(2, "line 2 (a tab, not a space", "printf 'data\\ndata out' | %s", get);
     run_failing(2, "more than a REF", "printf 'data\\ta\\tb' | %s", get);
+    run_failing(2, "climbs out of all", "printf 'data\\ta/../../x' | %s -o all", get);
     run_failing(2, "NUL", "echo data | iconv -t UTF-16 | %s", get);
     run_failing(2, "No such file", "blockfetch get --list none");
     run_failing(2, "REF or --list", "%s data </dev/null", get);

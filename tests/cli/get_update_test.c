@@ -240,3 +240,13 @@ Test(get_update, every_method_turns_any_tree_into_any_other)
     }
     run_ok("chmod -R u+w out");
 }
+
+Test(get_update, a_symlink_given_as_a_directory_is_not_replaced)
+{
+    const char *get = sandbox_printf("blockfetch get %s --update", put("tree"));
+    run_ok("mkdir disk; ln -s disk data");
+    run_failing(4, "use -o data/.", "%s -o data", get);
+    run_failing(4, "use -o data/.", "%s -o data/ --delete", get);
+    run_ok("%s -o data/. --delete; test -L data", get);
+    run_ok(SAME_TREES "tree disk");
+}

@@ -110,10 +110,11 @@ Test(path_glob, a_local_path_into_the_root_is_understood)
 
 Test(path_glob, unsupported_syntax_must_name_something_literally)
 {
-    static const char *const texts[] = {
-        "*.{key,pem}", "!keep", "@(a|b)",     "*.key,*.pem", "[ab",
-        "a\\",         "^a",    "[[:alfa:]a", " a",          "- a", "data,logs", "data, logs", "a;b", "*.key *.pem", "a\nb", "'*.key'", "\"a\"", "a?(b)", ":!a"
-    };
+    static const char *const texts[] = { "*.{key,pem}", "!keep",       "@(a|b)",    "*.key,*.pem",
+                                         "[ab",         "a\\",         "^a",        "[[:alfa:]a",
+                                         " a",          "- a",         "data,logs", "data, logs",
+                                         "a;b",         "*.key *.pem", "a\nb",      "'*.key'",
+                                         "\"a\"",       "a?(b)",       ":!a" };
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         struct string_list list = { 0 };
         string_list_add(&list, view_of_string(texts[i]));
@@ -132,8 +133,8 @@ Test(path_glob, unsupported_syntax_must_name_something_literally)
 
 Test(path_glob, what_only_resembles_unsupported_syntax_may_match_nothing)
 {
-    static const char *const texts[] = { "*.[c,h]", "[|{}]", "a\\,b", "My Documents", "Copy of *.txt",
-                                         "*(1).jpg", "it's", "*.key\r\n" };
+    static const char *const texts[] = { "*.[c,h]",       "[|{}]",    "a\\,b", "My Documents",
+                                         "Copy of *.txt", "*(1).jpg", "it's",  "*.key\r\n" };
     struct string_list list = { 0 };
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         string_list_add(&list, view_of_string(texts[i]));

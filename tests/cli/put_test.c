@@ -207,10 +207,11 @@ Test(put, a_repository_with_only_its_name_keys_or_its_token_is_left_out)
 
 Test(put, a_repository_and_its_files_are_refused)
 {
-    run_ok("blockfetch id && blockfetch gc && touch repo/{swarm.key,api.token} && ln -s repo/identity key && "
+    run_ok("blockfetch id && blockfetch gc && touch repo/{swarm.key,api.token} && ln -s "
+           "repo/identity key && "
            "ln -s repo link && echo a >repo/notes");
-    static const char *const paths[] = { "repo",       "repo/identity",   "repo/run/../swarm.key",
-                                         "link/",      "link/identity",   "-L key",
+    static const char *const paths[] = { "repo",       "repo/identity",    "repo/run/../swarm.key",
+                                         "link/",      "link/identity",    "-L key",
                                          "repo/store", "repo/store/index", "repo/api.token" };
     for (size_t i = 0; i < COUNT_OF(paths); i++)
         run_failing(2, "the blockfetch repository /", "blockfetch put %s", paths[i]);

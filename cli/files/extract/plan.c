@@ -129,6 +129,13 @@ static bool holds_anything(struct safe_path *directory, const char *name)
     return holds;
 }
 
+static bool leads_to_directory(const struct difference *difference)
+{
+    struct stat status;
+    return fstatat(safe_path_fd(difference->directory), difference->name, &status, 0) == 0 &&
+           S_ISDIR(status.st_mode);
+}
+
 // The DAG may have directories of the same names as a repository and its parts.
 static bool is_in_repository(const struct difference *difference)
 {
@@ -149,6 +156,12 @@ static bool check_allowed(const struct plan_rules *rules, const struct differenc
                     "is a directory with things in it, and the content is not one; to save it "
                     "there, use -o %s/%s",
                     rules->label, rules->suggested_name);
+    if (difference->kind == DIFFERENCE_TYPE && entry->parent == NULL &&
+        entry->type == ENTRY_DIRECTORY && (rules->keeps_root_link || !rules->may_delete) &&
+        leads_to_directory(difference))
+        return FAIL(error, STATUS_INVALID,
+                    "is a symlink to a directory; to write where it leads, use -o %s/.",
+                    rules->label);
     if (difference->kind == DIFFERENCE_TYPE && !rules->may_delete)
         return FAIL(error, STATUS_INVALID,
                     "already exists and %s; give -o a new path for the content itself, or delete "

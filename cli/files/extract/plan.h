@@ -8,7 +8,8 @@
 
 struct plan_rules {
     bool may_update, may_delete, deletes_hidden;
-    bool is_for_stage; // nothing in it is the user's, so nothing is spared or listed
+    bool is_for_stage;    // nothing in it is the user's, so nothing is spared or listed
+    bool keeps_root_link; // OUT was given as `link/`, which means the directory that it leads to
     struct filter *filter;
     const struct observer *observer;
     const char *label;
