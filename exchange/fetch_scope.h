@@ -9,6 +9,7 @@ struct fetch_scope {
     bool exclusive; // only its own peers and gateways
     // Whom it fetches for. Stored blocks and sources that are not for them are passed over.
     enum audience asker;
+    bool names_files; // it is a command's, so its errors may tell where blocks lie on this machine
     uint64_t timeout_ms;
     struct string_list peers, gateways;
     struct routing_scope routing;

@@ -24,7 +24,12 @@ void dag_completeness_add(struct dag_completeness *sums, const struct block *blo
     struct error ignored;
     sums->has_unreadable_block |= !links_each(block, add_link, sums, &ignored);
     sums->inner_blocks += sums->links > links_before;
-    sums->block_sum = plus(sums->block_sum, &block->cid);
+    dag_completeness_add_leaf(sums, &block->cid);
+}
+
+void dag_completeness_add_leaf(struct dag_completeness *sums, const struct cid *cid)
+{
+    sums->block_sum = plus(sums->block_sum, cid);
     sums->blocks++;
 }
 

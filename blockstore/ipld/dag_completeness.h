@@ -13,6 +13,7 @@ struct dag_completeness {
 };
 
 void dag_completeness_add(struct dag_completeness *sums, const struct block *block);
+void dag_completeness_add_leaf(struct dag_completeness *sums, const struct cid *cid);
 // True if the blocks are all of that DAG and nothing else, and it is within DAG_MAX_BLOCKS. False
 // proves nothing: a shared block must have been added once for each link to it.
 bool dag_completeness_is_whole(const struct dag_completeness *sums, const struct cid *root);

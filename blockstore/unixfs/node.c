@@ -146,3 +146,15 @@ struct view unixfs_wrap_in_place(const struct unixfs_node *node, uint8_t *data)
     const size_t header_length = dag_pb_prepend_data_header(message, length);
     return view_of(message - header_length, header_length + length);
 }
+
+bool unixfs_is_file_data(const struct block *block)
+{
+    if (block->cid.codec != CODEC_DAG_PB)
+        return block->cid.codec == CODEC_RAW;
+    struct dag_pb_node outer;
+    struct unixfs_node node;
+    struct error ignored;
+    return block_is_dag_pb_leaf(block->data) && dag_pb_decode(block->data, &outer, &ignored) &&
+           unixfs_decode(outer.data, &node, &ignored) && node.data.length > 0 &&
+           (node.type == UNIXFS_FILE || node.type == UNIXFS_RAW);
+}

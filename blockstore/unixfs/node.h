@@ -2,6 +2,7 @@
 // and copies nothing. Whether sizes and links agree with each other is for the reader to check.
 #pragma once
 
+#include "blockstore/ipld/block.h"
 #include "blockstore/ipld/dag_pb.h"
 
 // The values are those on the wire.
@@ -36,6 +37,9 @@ struct unixfs_node {
 
 // `message` is a dag-pb node's Data. Fails with STATUS_INVALID.
 MUST_CHECK bool unixfs_decode(struct view message, struct unixfs_node *node, struct error *error);
+
+// Whether it is a leaf with some of a file's bytes, which that file can therefore stand for.
+bool unixfs_is_file_data(const struct block *block);
 
 // A place among a decoded node's block sizes, packed or not. All zeroes is the first.
 struct block_size_cursor {

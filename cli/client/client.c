@@ -10,6 +10,7 @@
 #include "runtime/base/json_fields.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 _Static_assert(CONTROL_BATCH_BYTES + CID_MAX_BYTES + VARINT_MAX_BYTES + BLOCK_MAX_BYTES <=
                    SHARED_MEMORY_SLOT_BYTES,
@@ -42,6 +43,11 @@ struct client {
     size_t block_bytes, block_count;
     struct buffer own_room, head;
     bool has_promised_more; // so the node may not have stored the last batch yet
+
+    struct buffer leaves, leaf_path; // references not yet sent, and the file of the last
+    size_t leaf_count;
+    struct cid_text output_of; // empty if they are claimed
+    bool has_root_arrived;
 
     bool has_failed; // a put was lost, so nothing that follows may be reported as done
     struct error failure;
@@ -257,10 +263,65 @@ struct block_sink *client_sink(struct client *client, struct sink_options option
     return &client->sink;
 }
 
+static bool send_leaves(struct client *client, struct error *error)
+{
+    if (!collect_reply(client, error))
+        return false;
+    if (client->leaf_count > 0)
+        channel_send(&client->channel, "refer",
+                     json_pack("{sI ss sb}", "user", (json_int_t)geteuid(), "output_of",
+                               client->output_of.text, "root_arrived", client->has_root_arrived),
+                     buffer_view(&client->leaves));
+    client->leaves.length = client->leaf_path.length = client->leaf_count = 0;
+    client->awaits_fetch = false;
+    return true;
+}
+
+bool client_refer(struct client *client, const struct leaf_record *leaf, struct error *error)
+{
+    struct leaf_record record = *leaf;
+    if (view_equal(leaf->path, buffer_view(&client->leaf_path))) {
+        record.path.length = 0;
+    } else {
+        client->leaf_path.length = 0;
+        buffer_append(&client->leaf_path, leaf->path);
+    }
+    wire_append_leaf(&client->leaves, &record);
+    return (++client->leaf_count < CONTROL_BATCH_RECORDS &&
+            client->leaves.length < CONTROL_BATCH_BYTES) ||
+           send_leaves(client, error);
+}
+
+void client_refer_to_output(struct client *client, const struct cid *root, bool has_arrived)
+{
+    client->output_of = root != NULL ? cid_format(root) : (struct cid_text){ "" };
+    client->has_root_arrived = has_arrived;
+}
+
+bool client_flush(struct client *client, struct error *error)
+{
+    return send_leaves(client, error) && send_blocks(client, false, error) &&
+           collect_reply(client, error);
+}
+
+bool client_check_file(struct client *client, const char *path, const struct stat *status,
+                       struct error *error)
+{
+    if (!client_flush(client, error))
+        return false;
+    json_t *arguments = json_pack("{sI sI sI}", "user", (json_int_t)geteuid(), "device",
+                                  (json_int_t)status->st_dev, "inode", (json_int_t)status->st_ino);
+    channel_send(&client->channel, "see_file", arguments, view_of_string(path));
+    json_t *result = await_result(client, NULL, error);
+    const bool is_seen = result != NULL;
+    json_decref(result);
+    return is_seen;
+}
+
 json_t *client_call(struct client *client, const char *operation, json_t *arguments,
                     const struct call_observer *observer, struct error *error)
 {
-    if (!send_blocks(client, false, error) || !collect_reply(client, error)) {
+    if (!client_flush(client, error)) {
         json_decref(arguments);
         return NULL;
     }
@@ -365,5 +426,7 @@ void client_close(struct client *client)
     buffer_fini(&client->wants);
     buffer_fini(&client->own_room);
     buffer_fini(&client->head);
+    buffer_fini(&client->leaves);
+    buffer_fini(&client->leaf_path);
     free(client);
 }

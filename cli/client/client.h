@@ -8,6 +8,7 @@
 #include "daemon/control/wire.h"
 
 #include <poll.h>
+#include <sys/stat.h>
 
 struct client;
 
@@ -37,6 +38,17 @@ struct sink_options {
 
 // Batches blocks to the node, which claims them until the command ends.
 struct block_sink *client_sink(struct client *client, struct sink_options options);
+// Fails with STATUS_USAGE unless the node may open that file, which is as `status` says.
+MUST_CHECK bool client_check_file(struct client *client, const char *path,
+                                  const struct stat *status, struct error *error);
+// Batches where a leaf lies, in place of the leaf. Each record has its file's absolute path.
+MUST_CHECK bool client_refer(struct client *client, const struct leaf_record *leaf,
+                             struct error *error);
+// The references that follow are not claimed, but cache, as parts of that root; or if it is NULL,
+// claimed again. `has_arrived` says that the root is one of them, and was fetched.
+void client_refer_to_output(struct client *client, const struct cid *root, bool has_arrived);
+// Returns once the node has taken every block and reference.
+MUST_CHECK bool client_flush(struct client *client, struct error *error);
 // Returns once every block put is durable.
 MUST_CHECK bool client_sync(struct client *client, struct error *error);
 

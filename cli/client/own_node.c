@@ -1,6 +1,7 @@
 #include "cli/client/own_node.h"
 
 #include "blockstore/ipld/dag_walk.h"
+#include "blockstore/unixfs/node.h"
 #include "cli/client/temporary_repository.h"
 #include "runtime/base/memory.h"
 #include "runtime/base/table.h"
@@ -68,10 +69,10 @@ static bool hand_over(struct own_node *node, struct delivery *delivery)
 
 static void store_block(struct own_node *node, const struct block *block)
 {
-    if (node->keep == KEEP_NOTHING ||
-        (node->keep == KEEP_CACHED && block->data.length > node->cache_room_bytes))
+    if ((node->keep == KEEP_NOTHING && unixfs_is_file_data(block)) ||
+        (node->keep != KEEP_CLAIMED && block->data.length > node->cache_room_bytes))
         return;
-    if (node->keep == KEEP_CACHED)
+    if (node->keep != KEEP_CLAIMED)
         node->cache_room_bytes -= block->data.length;
     struct block_sink *sink = client_sink(node->writer, (struct sink_options){ .is_hashed = true });
     node->has_failed |= !sink->put(sink, &block->cid, block->data, &node->failure);

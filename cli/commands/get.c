@@ -3,7 +3,9 @@
 #include "cli/commands/side_by_side.h"
 #include "cli/files/extract/download.h"
 #include "cli/files/extract/ordered_output.h"
+#include "cli/files/leaf_keeper.h"
 #include "cli/files/local_path.h"
+#include "cli/files/nocopy.h"
 #include "cli/ui/interruption.h"
 #include "cli/ui/output.h"
 #include "runtime/base/file.h"
@@ -70,6 +72,9 @@ static bool check_options(const struct invocation *invocation, struct error *err
         return FAIL(error, STATUS_USAGE,
                     "--pin stores the whole DAG, so it does not go with --no-store, --include or "
                     "--exclude");
+    if (is_given(invocation, "no-store") && invocation->config.copy &&
+        config_origin(&invocation->config, "copy") == ORIGIN_FLAG)
+        return FAIL(error, STATUS_USAGE, "--copy does not go with --no-store");
     if (!pin && (is_given(invocation, "name") || is_given(invocation, "replace")))
         return FAIL(error, STATUS_USAGE, "--name and --replace need --pin");
     if (is_stdout(invocation) &&
@@ -137,7 +142,44 @@ static bool save(struct invocation *invocation, struct download_job *download,
                 option_values(invocation, "exclude"), download->path);
     const bool saved = download_run(download, content, error);
     filter_fini(&download->filter);
-    return saved;
+    struct error later;
+    const bool has_files = saved || (download->keep_going && download->written_files > 0);
+    const bool is_kept =
+        content->keeper == NULL || !has_files ||
+        leaf_keeper_finish(content->keeper, &content->cid, download->path, saved ? error : &later);
+    return saved && is_kept;
+}
+
+// An output stands for its data, unless the node may not open it and needs a copy.
+static bool open_content(struct resolved_ref *content, const struct get_command *get,
+                         const char *ref, const char *path, struct error *error)
+{
+    struct invocation *invocation = get->invocation;
+    const struct config *config = &invocation->config;
+    const bool writes_files = !is_stdout(invocation) && !get->options.is_dry_run;
+    const bool pins = option_is_on(invocation, "pin") && !get->options.is_dry_run;
+    bool stores_data = !option_is_on(invocation, "no-store");
+    if (!reference_parse(invocation, ref, &content->ref, error))
+        return false;
+    struct client *client = invocation_client(invocation, error);
+    if (client == NULL)
+        return false;
+    stores_data &= !(writes_files && config->is_temporary);
+    bool refers = writes_files && stores_data && !pins && !config->copy;
+    if (refers && !nocopy_check(client, path != NULL ? path : ".", error)) {
+        if (error->status != STATUS_USAGE)
+            return false;
+        refers = false;
+    }
+    const enum keep keep = pins                     ? KEEP_CLAIMED
+                           : stores_data && !refers ? KEEP_CACHED
+                                                    : KEEP_NOTHING;
+    if (!resolved_ref_open(content, client, content->ref, keep, error))
+        return false;
+    if (refers || (pins && writes_files))
+        content->keeper =
+            leaf_keeper_new(client, pins ? LEAVES_COPIED : LEAVES_OF_OUTPUT, config->repo);
+    return reference_check_whole(content, error);
 }
 
 static bool get_one(const struct get_command *get, const char *ref, const char *path,
@@ -147,7 +189,6 @@ static bool get_one(const struct get_command *get, const char *ref, const char *
     struct download_job download = get->options;
     const uint64_t started_ns = uv_hrtime();
     const bool pins = option_is_on(invocation, "pin") && !download.is_dry_run;
-    const enum keep unpinned = option_is_on(invocation, "no-store") ? KEEP_NOTHING : KEEP_CACHED;
     const bool streams = is_stdout(invocation);
     const bool is_alone = get->list_name == NULL || get->work.is_in_turn;
     const bool is_watched = !streams && !download.is_dry_run && is_alone;
@@ -157,9 +198,8 @@ static bool get_one(const struct get_command *get, const char *ref, const char *
         interruption_watch(&content.done_bytes);
         download.will_keep_in = interruption_keeps_in;
     }
-    bool done =
-        invocation_pin_request(invocation, &request, error) &&
-        reference_open_whole(&content, invocation, ref, pins ? KEEP_CLAIMED : unpinned, error);
+    bool done = invocation_pin_request(invocation, &request, error) &&
+                open_content(&content, get, ref, path, error);
     if (done) {
         const struct cid_text cid = cid_format(&content.cid);
         char *fallback = default_output(ref, cid.text, option_value(invocation, "output"));
@@ -281,7 +321,8 @@ const struct command command_get = {
                "the same command continues from what is on the disk. Output that already matches\n"
                "is not fetched again; output that differs is left alone without --update.\n"
                "An update builds every replacement before it changes anything. With --list,\n"
-               "-o names the directory that takes the outputs.",
+               "-o names the directory that takes the outputs. The repository keeps only where\n"
+               "the data lies in the output, unless --copy or --pin is given.",
     .examples = "blockfetch get CID -o data\n"
                 "blockfetch get ipfs://CID/models --include '*.safetensors'\n"
                 "blockfetch get NEW_CID -o data --update --delete --dry-run\n"
@@ -300,7 +341,7 @@ const struct command command_get = {
             { "exclude", 0, "GLOB", "Leave out what matches (repeatable)" },
             { "keep-going", 0, NULL, "Save all that can be had, and list what is missing" },
             { "max-size", 0, "SIZE", "Refuse content larger than this" },
-            { "no-store", 0, NULL, "Keep no copy of the file data in the repository" },
+            { "no-store", 0, NULL, "Keep neither the file data nor where it lies" },
             { "pin", 0, NULL, "Also pin the content" },
             PIN_OPTIONS,
             { 0 },

@@ -1,5 +1,6 @@
 #include "blockstore/unixfs/ref.h"
 #include "cli/commands/failures.h"
+#include "cli/commands/pins/adoption.h"
 #include "cli/commands/pins/pin_list.h"
 #include "cli/commands/pins/selection.h"
 #include "cli/ui/output.h"
@@ -101,15 +102,19 @@ static void add_to_batch(struct pin_add *add, const struct listed_pin *pin)
         request.name = pin->name;
     request.direct |= pin->is_direct;
     struct buffer followed = { 0 };
-    if ((!add->follows || prepare_following(pin->ref, &followed, &request, &error)) &&
+    const char *from = option_value(add->invocation, "from");
+    const bool is_done =
+        (!add->follows || prepare_following(pin->ref, &followed, &request, &error)) &&
         root_of_ref(add->invocation, pin->ref, &request.root, &origin, &error) &&
-        prepare_pin(add, &request, &error)) {
+        (from != NULL ? adoption_pin(add->invocation, request, from, &error)
+                      : prepare_pin(add, &request, &error));
+    if (is_done && from == NULL) {
         request.origin = cid_equal(&origin, &request.root) ? NULL : &origin;
         json_t *json = pin_request_to_json(&request);
         if (add->follows)
             json_object_set_new(json, "follow", text_to_json(buffer_view(&followed)));
         json_array_append_new(add->batch, json);
-    } else {
+    } else if (!is_done) {
         fail_pin(add, pin->ref, request.name, &error);
     }
     buffer_fini(&followed);
@@ -162,6 +167,19 @@ static bool read_limits(struct pin_add *add, struct error *error)
             FAIL(error, STATUS_USAGE, "--max-size is at least 1 byte"));
 }
 
+static bool check_from(const struct pin_add *add, struct error *error)
+{
+    const char *from = option_value(add->invocation, "from");
+    if (from == NULL)
+        return !option_is_on(add->invocation, "nocopy") ||
+               FAIL(error, STATUS_USAGE, "--nocopy needs --from");
+    if (from[0] == '\0' || add->list.count != 1)
+        return FAIL(error, STATUS_USAGE, "--from takes a path, and goes with one REF");
+    return !(add->in_background || add->list.items[0].is_direct ||
+             option_is_on(add->invocation, "direct")) ||
+           FAIL(error, STATUS_USAGE, "--from does not go with --background, --follow or --direct");
+}
+
 static bool run(struct invocation *invocation, struct error *error)
 {
     struct pin_add add = { .invocation = invocation,
@@ -169,7 +187,7 @@ static bool run(struct invocation *invocation, struct error *error)
                                             option_is_on(invocation, "follow"),
                            .follows = option_is_on(invocation, "follow"),
                            .batch = json_array() };
-    bool goes_on = read_list(&add, error) && read_limits(&add, error) &&
+    bool goes_on = read_list(&add, error) && read_limits(&add, error) && check_from(&add, error) &&
                    (add.list.count == 0 || invocation_client(invocation, error) != NULL);
     add.common.direct = option_is_on(invocation, "direct");
     add.failures.total = add.list.count;
@@ -188,6 +206,8 @@ static bool run(struct invocation *invocation, struct error *error)
 static const struct command_option options[] = {
     PIN_OPTIONS,
     { "direct", 0, NULL, "Keep only the root block, not what it links to" },
+    { "from", 0, "PATH", "Take the file data from these files" },
+    { "nocopy", 0, NULL, "With --from, leave it there; the files must not change" },
     { "max-size", 0, "SIZE", "Fail a pin that is larger" },
     { "background", 0, NULL, "Hand the work to the daemon, and print a job id" },
     { "follow", 0, NULL, "Keep the pin at a name's newest version, as a job" },
@@ -204,6 +224,7 @@ const struct command command_pin_add = {
                "name is kept. Failures are listed, and the other pins are still made.",
     .examples = "blockfetch pin add CID --name dataset\n"
                 "blockfetch pin add /ipns/example.org --name site --replace\n"
+                "blockfetch pin add CID --from /mnt/archive --nocopy\n"
                 "blockfetch pin add CID --background --max-size 50GiB\n"
                 "ipfs pin ls --type=recursive --names | blockfetch pin add - --peer ADDRESS",
     .options = options,

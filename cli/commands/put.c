@@ -1,4 +1,5 @@
 #include "cli/commands/destination.h"
+#include "cli/files/nocopy.h"
 #include "cli/files/scan/path_import.h"
 #include "cli/ui/output.h"
 
@@ -86,6 +87,7 @@ static bool put(struct invocation *invocation, struct path_import *import, struc
     const char *path = invocation->arguments.items[0];
     const bool stores = !option_is_on(invocation, "hash-only");
     const bool pins = stores && !option_is_on(invocation, "no-pin");
+    const bool refers = stores && option_is_on(invocation, "nocopy");
     struct pin_request pin;
     if (path[0] == '\0')
         return FAIL(error, STATUS_USAGE, "PATH is empty");
@@ -95,12 +97,13 @@ static bool put(struct invocation *invocation, struct path_import *import, struc
     struct client *client = NULL;
     if (stores) {
         client = invocation_client(invocation, error);
-        if (client == NULL)
+        if (client == NULL || (refers && !nocopy_check(client, path, error)))
             return false;
+        import->files.referrer = refers ? client : NULL;
         import->importer.sink =
             client_sink(client, (struct sink_options){ .for_cache = !pins, .is_hashed = true });
     }
-    const bool imported = import_path(import, path, error);
+    const bool imported = import_path(import, path, error) && (!refers || nocopy_sync(path, error));
     pin.root = import->root.cid;
     if (!imported || (stores && !destination_commit(client, pins, &pin, error)))
         return false;
@@ -124,6 +127,7 @@ static const struct command_option options[] = {
     { "wrap", 'w', NULL, "Wrap it in a directory, so that its name is kept" },
     { "hash-only", 'n', NULL, "Print the CID and store nothing" },
     { "no-pin", 0, NULL, "Store it in the cache, from which it may be evicted" },
+    { "nocopy", 0, NULL, "Leave the data in the files, which must then not change" },
     PIN_OPTIONS,
     { "cid-version", 0, "0|1", "The version of the CIDs; 1 implies --raw-leaves" },
     { "raw-leaves", 0, NULL, "Store file data as raw blocks" },
@@ -145,6 +149,7 @@ const struct command command_put = {
                "daemon runs. Repositories of blockfetch are always left out.",
     .examples = "blockfetch put video.mp4\n"
                 "blockfetch put dataset --exclude '*.tmp' --name dataset\n"
+                "blockfetch put --nocopy /mnt/archive\n"
                 "blockfetch put -L snapshots/main\n"
                 "tar c logs | blockfetch put -\n"
                 "blockfetch put --hash-only --profile unixfs-v1-2025 dataset",

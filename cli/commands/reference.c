@@ -67,7 +67,12 @@ bool reference_open_whole(struct resolved_ref *content, struct invocation *invoc
                           const char *text, enum keep keep, struct error *error)
 {
     return reference_open(content, invocation, text, keep, error) &&
-           (content->rest[0] == '\0' ||
-            FAIL(error, STATUS_FAILED, "%s: the path ends inside block %s, not at a link",
-                 content->name, cid_format(&content->cid).text));
+           reference_check_whole(content, error);
+}
+
+bool reference_check_whole(const struct resolved_ref *content, struct error *error)
+{
+    return content->rest[0] == '\0' ||
+           FAIL(error, STATUS_FAILED, "%s: the path ends inside block %s, not at a link",
+                content->name, cid_format(&content->cid).text);
 }

@@ -13,3 +13,4 @@ MUST_CHECK bool reference_open(struct resolved_ref *content, struct invocation *
 // The same, but refuses a path that ends inside a block.
 MUST_CHECK bool reference_open_whole(struct resolved_ref *content, struct invocation *invocation,
                                      const char *text, enum keep keep, struct error *error);
+MUST_CHECK bool reference_check_whole(const struct resolved_ref *content, struct error *error);

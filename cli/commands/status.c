@@ -35,6 +35,8 @@ static void print_store(const json_t *status)
                   COUNTED("blocks"), COUNTED("pins"), SIZE("disk_bytes"));
     output_result(NULL, "            %s pinned, %s claimed, %s cached of %s", SIZE("pinned_bytes"),
                   SIZE("claimed_bytes"), SIZE("cached_bytes"), SIZE("cache_size"));
+    if (COUNT("referenced_bytes") > 0)
+        output_result(NULL, "            %s referenced in files", SIZE("referenced_bytes"));
     if (COUNT("damaged_blocks") > 0)
         output_result(NULL, "            %" PRIu64 " blocks were found damaged: run fsck --repair",
                       COUNT("damaged_blocks"));

@@ -2,6 +2,7 @@
 
 #include "blockstore/unixfs/resolver.h"
 #include "cli/files/leaf_cache.h"
+#include "cli/files/leaf_keeper.h"
 
 #include <stdlib.h>
 #include <uv.h>
@@ -76,6 +77,7 @@ bool resolved_ref_open(struct resolved_ref *content, struct client *client, stru
 
 void resolved_ref_close(struct resolved_ref *content)
 {
+    leaf_keeper_free(content->keeper);
     leaf_cache_free(content->leaf_cache);
     ref_fini(&content->ref);
     free(content->name);

@@ -9,9 +9,10 @@ struct resolved_ref {
     struct client *client;
     struct block_source *source;
     struct leaf_cache *leaf_cache; // in front of the node, if that keeps no leaves; else NULL
-    struct ref ref;                // as given
-    char *name;                    // the same as text, for messages
-    struct cid origin;             // where the path starts
+    struct leaf_keeper *keeper; // if set, it is told of leaves in local files, and freed with this
+    struct ref ref;             // as given
+    char *name;                 // the same as text, for messages
+    struct cid origin;          // where the path starts
     struct cid cid;
     char *rest; // "" unless the path ends inside the block `cid`
 

@@ -105,6 +105,8 @@ const struct setting settings[] = {
       "Enter the DHT at this peer; repeatable" },
     { "router", SETTING_LIST, SCOPE_COMMAND, AT(routers), "URL", NULL, http_url_check,
       "Ask this delegated router; repeatable" },
+    { "copy", SETTING_SWITCH, SCOPE_COMMAND, AT(copy), NULL, NULL, NULL,
+      "Cache a copy of what get saves, not where it lies" },
 
     { "cache-size", SETTING_SIZE, SCOPE_NODE, AT(cache_bytes), "SIZE", "10GiB", NULL,
       "Hard bound on blocks that are not pinned" },

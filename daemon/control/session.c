@@ -2,6 +2,7 @@
 
 #include "daemon/config/scope.h"
 #include "daemon/control/records.h"
+#include "daemon/control/refer.h"
 #include "daemon/operations/operations.h"
 #include "runtime/base/json_fields.h"
 
@@ -102,19 +103,31 @@ static void on_ended(struct call *call, json_t *result, const struct error *erro
     answer(session);
 }
 
+// Those that have records are for commands alone.
+static const struct operation *find_operation(const char *name)
+{
+    static const struct operation *const own[] = { &operation_fetch, &operation_refer,
+                                                   &operation_see_file };
+    for (size_t i = 0; i < COUNT_OF(own); i++)
+        if (strcmp(name, own[i]->name) == 0)
+            return own[i];
+    return operation_find(name);
+}
+
 static bool start_operation(struct control_session *session, const char *name,
                             const struct message *request, struct error *error)
 {
     call_abandon(&session->call);
     reply_fini(&session->next);
-    const struct operation *operation =
-        strcmp(name, operation_fetch.name) == 0 ? &operation_fetch : operation_find(name);
+    const struct operation *operation = find_operation(name);
     if (operation == NULL)
         return FAIL(error, STATUS_FAILED, "the node has no operation \"%s\"", name);
     if (!records_take(&session->call, operation, request, error))
         return false;
+    session->request = request;
     call_start(&session->call, operation,
                json_incref(json_object_get(request->header, "arguments")));
+    session->request = NULL;
     return true;
 }
 
@@ -199,6 +212,7 @@ struct control_session *session_open(struct core *core, uint64_t client, const j
     static const struct call_events events = { has_room, on_item, on_progress, on_ended };
     struct control_session *session = NEW(struct control_session);
     session->client = client;
+    scope.names_files = true;
     call_init(&session->call, core, scope, &events);
     if (!core->is_daemon) { // a helper's bound is the largest of its commands', whichever came
                             // first

@@ -22,9 +22,10 @@ struct control_session {
     struct call call;
 
     uint64_t sequence;
-    struct reply_route route;  // of a request that has had no reply yet
-    struct control_reply next; // is being filled
-    struct control_reply last; // in case the request is repeated
+    const struct message *request; // while its operation starts
+    struct reply_route route;      // of a request that has had no reply yet
+    struct control_reply next;     // is being filled
+    struct control_reply last;     // in case the request is repeated
     struct shared_memory shared;
     bool is_bulky;      // a message had records that were worth shared memory
     struct timer timer; // until a reply is due, or after one until the client counts as silent

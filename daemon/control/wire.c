@@ -1,5 +1,6 @@
 #include "daemon/control/wire.h"
 
+#include "blockstore/store.h"
 #include "runtime/base/memory.h"
 
 #include <nanomsg/nn.h>
@@ -132,6 +133,49 @@ void wire_append_block_head(struct buffer *records, const struct cid *cid, size_
 bool wire_take_block(struct view *records, struct cid *cid, struct view *data, struct error *error)
 {
     return cid_take(records, cid, error) && (view_take_prefixed(records, data) || malformed(error));
+}
+
+struct leaf_record leaf_record_of(const struct cid *cid, struct view block, struct view data,
+                                  uint64_t offset)
+{
+    if (data.length == 0 || block.length - data.length > LEAF_MAX_FRAMING_BYTES)
+        return (struct leaf_record){ .cid = *cid, .head = block };
+    const size_t head_bytes = (size_t)(data.data - block.data);
+    return (struct leaf_record){
+        .cid = *cid,
+        .offset = offset,
+        .length = (uint32_t)data.length,
+        .head = view_of(block.data, head_bytes),
+        .tail = view_of(data.data + data.length, block.length - head_bytes - data.length),
+    };
+}
+
+void wire_append_leaf(struct buffer *records, const struct leaf_record *leaf)
+{
+    buffer_append_prefixed(records, leaf->path);
+    buffer_append_varint(records, leaf->device);
+    buffer_append_varint(records, leaf->inode);
+    buffer_append_varint(records, leaf->offset);
+    buffer_append_varint(records, leaf->length);
+    buffer_append_prefixed(records, leaf->head);
+    buffer_append_prefixed(records, leaf->tail);
+    buffer_append(records, cid_bytes(&leaf->cid));
+}
+
+bool wire_take_leaf(struct view *records, struct leaf_record *leaf, struct error *error)
+{
+    uint64_t length = 0;
+    if (!view_take_prefixed(records, &leaf->path) || !view_take_varint(records, &leaf->device) ||
+        !view_take_varint(records, &leaf->inode) || !view_take_varint(records, &leaf->offset) ||
+        !view_take_varint(records, &length) || !view_take_prefixed(records, &leaf->head) ||
+        !view_take_prefixed(records, &leaf->tail))
+        return malformed(error);
+    const size_t framing_bytes = leaf->head.length + leaf->tail.length;
+    if (length > 0 &&
+        (framing_bytes > LEAF_MAX_FRAMING_BYTES || length > BLOCK_MAX_BYTES - framing_bytes))
+        return malformed(error);
+    leaf->length = (uint32_t)length;
+    return cid_take(records, &leaf->cid, error) && cid_check(&leaf->cid, error);
 }
 
 void wire_append_delivery_head(struct buffer *records, const struct delivery *delivery)

@@ -54,6 +54,23 @@ void wire_append_block_head(struct buffer *records, const struct cid *cid, size_
 MUST_CHECK bool wire_take_block(struct view *records, struct cid *cid, struct view *data,
                                 struct error *error);
 
+// A leaf as it lies in a file: `head`, `length` bytes at `offset`, then `tail`. With a length of 0,
+// `head` is the whole block, and is to be copied.
+struct leaf_record {
+    struct view path; // empty for the file of the record before
+    uint64_t device, inode;
+    struct cid cid;
+    uint64_t offset;
+    uint32_t length;
+    struct view head, tail;
+};
+
+// Without its file. `data` lies within `block`.
+struct leaf_record leaf_record_of(const struct cid *cid, struct view block, struct view data,
+                                  uint64_t offset);
+void wire_append_leaf(struct buffer *records, const struct leaf_record *leaf);
+MUST_CHECK bool wire_take_leaf(struct view *records, struct leaf_record *leaf, struct error *error);
+
 // Everything but the data of its block, which follows.
 void wire_append_delivery_head(struct buffer *records, const struct delivery *delivery);
 // A failed delivery points to `failure`.

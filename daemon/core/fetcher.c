@@ -4,6 +4,7 @@
 //       `------> missing -> arrived ---^
 #include "daemon/core/fetcher.h"
 
+#include "blockstore/unixfs/node.h"
 #include "daemon/core/store_wait.h"
 #include "exchange/retrieval.h"
 #include "runtime/base/table.h"
@@ -22,7 +23,9 @@ enum {
 struct open_want {
     struct link link;
     struct want want;
-    bool is_indexed; // found in the index, and claimed if there is a claim
+    bool is_indexed;  // found in the index, and claimed if there is a claim
+    bool needs_copy;  // the claim cannot hold it where it lies, in another's file
+    char *why_unread; // if the store had it, and reading it failed
     uint32_t size;
     enum audience audience; // that its block has at least, as far as anybody asks
     struct store_op *read;
@@ -41,6 +44,8 @@ struct fetcher {
     struct fetch_scope scope;
     struct store_claim *claim;
     bool skips_file_data, notes_private_blocks, has_seen_private_block;
+
+    enum audience least_audience;
 
     struct list urgent, unchecked, reading, missing, arrived, ready;
     struct table missing_by_cid;
@@ -73,10 +78,21 @@ static void make_ready(struct fetcher *fetcher, struct open_want *item)
     task_wake(fetcher->reader);
 }
 
+static void take_stored(struct fetcher *fetcher, struct open_want *item, struct block *block)
+{
+    hold(fetcher, item, block);
+    if (item->needs_copy)
+        list_append(&fetcher->arrived, &item->link);
+    else
+        make_ready(fetcher, item);
+}
+
 static void fail_item(struct fetcher *fetcher, struct open_want *item, const struct error *error)
 {
     item->error = NEW(struct error);
     *item->error = *error;
+    if (item->why_unread != NULL)
+        error_set(item->error, error->status, "%s (%s)", error->message, item->why_unread);
     make_ready(fetcher, item);
 }
 
@@ -128,6 +144,7 @@ static void on_arrived(void *context, struct block *block, enum audience audienc
     for (struct open_want *item; (item = LIST_POP(&items, struct open_want, link)) != NULL;) {
         check_size_hint(fetcher, &item->want, block->data.length);
         item->audience = audience;
+        fetcher->least_audience = MIN(fetcher->least_audience, audience);
         // The block is let go, and sought again, if size hints have lied so that there is no room;
         // or if it came for somebody else, and only the store can say whether it is for us too.
         if (fetcher->held_bytes >= source_window(&fetcher->source) / 3 * 4 ||
@@ -204,7 +221,12 @@ static bool check_store(struct fetcher *fetcher, struct open_want *item)
                      ? store_claim_add(fetcher->claim, &fetcher->task, cid, &entry)
                      : store_stat(store, &fetcher->task, cid, fetcher->scope.asker, &entry);
         item->is_indexed = result == STORE_DONE;
-        if (item->is_indexed && item->want.links_only && block_is_leaf(cid, entry.is_dag_pb_leaf)) {
+        item->needs_copy = result == STORE_MISSING && entry.is_reference;
+        if (item->needs_copy)
+            result = STORE_DONE;
+        // Only the claim's own references are new enough to go unread.
+        const bool is_sure = item->is_indexed && (!entry.is_reference || fetcher->claim != NULL);
+        if (is_sure && item->want.links_only && block_is_leaf(cid, entry.is_dag_pb_leaf)) {
             item->size = entry.size;
             item->audience = fetcher->scope.asker;
             make_ready(fetcher, item);
@@ -216,8 +238,7 @@ static bool check_store(struct fetcher *fetcher, struct open_want *item)
         result = get_stored(fetcher, item, &block);
 
     if (result == STORE_DONE) {
-        hold(fetcher, item, block);
-        make_ready(fetcher, item);
+        take_stored(fetcher, item, block);
     } else if (result == STORE_STARTED) {
         list_append(&fetcher->reading, &item->link);
     } else if (result != STORE_LATER) {
@@ -231,7 +252,7 @@ static bool store_arrival(struct fetcher *fetcher, struct open_want *item)
     struct block *block = item->block;
     struct error error;
     enum store_result result = STORE_MISSING;
-    if (!fetcher->skips_file_data || !block_is_leaf(&block->cid, block_is_dag_pb_leaf(block->data)))
+    if (!fetcher->skips_file_data || !unixfs_is_file_data(block))
         result = store_put(fetcher->core->store, &fetcher->task, block, fetcher->claim,
                            item->audience, &error);
 
@@ -258,11 +279,15 @@ static bool collect_reads(struct fetcher *fetcher)
         if (result == STORE_STARTED)
             continue;
         if (result == STORE_DONE) {
-            hold(fetcher, item, store_op_take_block(item->read));
-            make_ready(fetcher, item);
+            take_stored(fetcher, item, store_op_take_block(item->read));
         } else if (result == STORE_FAILED) {
+            if (!fetcher->scope.names_files)
+                error_set(&error, error.status, "block %s cannot be read now",
+                          cid_format(&item->want.cid).text);
             fail_item(fetcher, item, &error);
         } else {
+            if (fetcher->scope.names_files && error.status != STATUS_OK && item->why_unread == NULL)
+                item->why_unread = memory_copy_string(error.message);
             ask_network(fetcher, item);
         }
         store_op_drop(item->read);
@@ -384,6 +409,7 @@ static bool take_delivery(struct block_source *source, struct delivery *delivery
     fetcher->taken_error = item->error;
     *delivery =
         (struct delivery){ item->want.tag, item->size, take_block(fetcher, item), item->error };
+    free(item->why_unread);
     free(item);
     fetcher->want_count--;
     task_wake(&fetcher->task);
@@ -401,6 +427,7 @@ static void cancel_wants(struct block_source *source)
             store_op_drop(item->read);
             block_release(take_block(fetcher, item));
             free(item->error);
+            free(item->why_unread);
             free(item);
         }
     }
@@ -427,6 +454,7 @@ struct fetcher *fetcher_open(struct core *core, const struct fetcher_options *op
         .core = core,
         .reader = reader,
         .claim = options->claim,
+        .least_audience = AUDIENCE_PUBLIC,
         .skips_file_data = options->skips_file_data,
         .notes_private_blocks = options->notes_private_blocks,
     };
@@ -456,6 +484,11 @@ void fetcher_close(struct fetcher *fetcher)
 struct block_source *fetcher_source(struct fetcher *fetcher)
 {
     return &fetcher->source;
+}
+
+enum audience fetcher_least_audience(const struct fetcher *fetcher)
+{
+    return fetcher->least_audience;
 }
 
 bool fetcher_has_seen_private_block(const struct fetcher *fetcher)

@@ -10,7 +10,7 @@ struct fetcher_options {
     const struct fetch_scope *scope; // copied, and completed with the daemon's
     struct store_claim *claim;       // if set, every block delivered is in it
     const struct cid *root; // whose providers are sought too; NULL for the first block wanted
-    bool skips_file_data;   // fetched blocks without links are not stored
+    bool skips_file_data;   // fetched leaves of files are not stored
     bool
         notes_private_blocks; // for a second lookup of each, tells stored public blocks from others
 };
@@ -30,6 +30,8 @@ uint32_t fetcher_active_sources(const struct fetcher *fetcher);
 // has asked for a pause, and "bypasses_proxy" if peers may be dialled in spite of all_proxy.
 json_t *fetcher_add_notes(const struct fetcher *fetcher, json_t *progress);
 
+// The narrowest audience that a block from the network has had.
+enum audience fetcher_least_audience(const struct fetcher *fetcher);
 // Whether it has delivered a block that is not known to be public.
 bool fetcher_has_seen_private_block(const struct fetcher *fetcher);
 // From now on it delivers public blocks alone.

@@ -15,7 +15,7 @@ TestSuite(crash, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 600);
 
 enum { ROUNDS = 50, FILES = 6, NAMES = 2, NO_FILE = FILES };
 enum owner { DAEMON, LASTING_HELPER, OWN_HELPER };
-enum action { PUT, GET, PIN, EVICT, GC, UNPIN, ACTION_COUNT };
+enum action { PUT, NOCOPY, GET, PIN, EVICT, GC, UNPIN, ACTION_COUNT };
 
 struct trial {
     enum owner owner;
@@ -42,8 +42,11 @@ static const char *command_for(const struct trial *trial, enum action action, si
     case PUT:
         return sandbox_printf("put file%zu --chunker %s --name name%zu --replace", file,
                               chunker_of(file), name);
+    case NOCOPY:
+        return sandbox_printf("%s --nocopy", command_for(trial, PUT, name, file));
     case GET:
-        return sandbox_printf("get %s -o out --update --peer %s", trial->cids[file], peer);
+        return sandbox_printf("get %s -o out --update --peer %s%s", trial->cids[file], peer,
+                              name == 0 ? "" : " --copy");
     case PIN:
         return sandbox_printf("pin add %s --name name%zu --replace --peer %s", trial->cids[file],
                               name, peer);
@@ -74,7 +77,7 @@ static void set_up(struct trial *trial)
     }
     for (enum action action = 0; action < ACTION_COUNT; action++) {
         const uint64_t started_ns = uv_hrtime();
-        run_ok("blockfetch %s", command_for(trial, action, 0, action));
+        run_ok("blockfetch %s", command_for(trial, action, 0, action % FILES));
         trial->takes_us[action] = (uv_hrtime() - started_ns) / 1000;
     }
     for (size_t name = 0; name < NAMES; name++)
@@ -145,7 +148,7 @@ static void play_round(struct trial *trial, const char *label)
     for (size_t i = 0; i < NAMES; i++) {
         const size_t found = file_named(trial, check.out, i);
         size_t meant = trial->pinned[i];
-        if (i == name && (action == PUT || action == PIN || action == UNPIN))
+        if (i == name && (action == PUT || action == NOCOPY || action == PIN || action == UNPIN))
             meant = action == UNPIN ? NO_FILE : file;
         cr_assert(found == meant || (!is_reported && found == trial->pinned[i]),
                   "%s: name%zu holds file %zu, not %zu", trial->label, i, found, meant);
@@ -156,6 +159,10 @@ static void play_round(struct trial *trial, const char *label)
     }
     if (action == GET && is_reported)
         run_ok("cmp out file%zu", file);
+    // What is cached may be gone, or refer to an output that has been replaced since.
+    const struct outcome cached = run("blockfetch cat %s --offline > cached", trial->cids[file]);
+    cr_assert(cached.status == 0 || cached.status == 3, "%s: %s", trial->label, cached.err);
+    run_ok("cmp -n $(stat -c %%s cached) cached file%zu # %s", file, trial->label);
 }
 
 static void play(enum owner owner, uint64_t variant)

@@ -2,6 +2,7 @@
 
 #include "blockstore/ipld/fingerprint_set.h"
 #include "cli/files/compare/hash_ahead.h"
+#include "cli/files/leaf_keeper.h"
 #include "cli/files/symlink_target.h"
 
 #include <stdlib.h>
@@ -52,6 +53,16 @@ static void count_match(const struct comparer *comparer, struct local *local, ui
 {
     local->matched_bytes += bytes;
     resolved_ref_advance(comparer->settings.content, bytes);
+}
+
+// The matcher holds it.
+static bool keep_leaf(const struct comparer *comparer, const struct entry *entry,
+                      const struct cid *cid, uint64_t offset, struct error *error)
+{
+    const struct leaf_matcher *matcher = &comparer->matcher;
+    const bool is_file = S_ISREG(((struct local *)entry->context)->status.st_mode);
+    return leaf_keeper_add(comparer->settings.content->keeper, entry, cid, matcher->block,
+                           is_file ? matcher->data : view_of(NULL, 0), offset, error);
 }
 
 // The matcher holds the symlink's target.
@@ -114,6 +125,8 @@ static enum walk_choice match_whole(struct comparer *comparer, const struct entr
     if (!load_whole(comparer, entry, &loaded, error))
         return CHOOSE_FAIL;
     if (loaded && leaf_matches_entry(&comparer->matcher, entry->cid, &local->status)) {
+        if (!keep_leaf(comparer, entry, entry->cid, 0, error))
+            return CHOOSE_FAIL;
         if (S_ISLNK(local->status.st_mode))
             count_symlink(comparer, entry);
         else
@@ -179,12 +192,15 @@ static enum walk_choice choose_leaf(void *context, struct entry *file, const str
     if (local->settled)
         return CHOOSE_SKIP;
     const bool is_foreseen =
+        !leaf_keeper_needs_data(comparer->settings.content->keeper) &&
         hash_ahead_matches(&comparer->ahead, &comparer->matcher, local->path, cid, offset, size);
-    if (!is_foreseen && !leaf_load(&comparer->matcher, local->path, offset, size, error))
+    if (is_foreseen)
+        leaf_frame_part(&comparer->matcher, cid, size, comparer->ahead.envelope);
+    else if (!leaf_load(&comparer->matcher, local->path, offset, size, error))
         return CHOOSE_FAIL;
     if (is_foreseen || leaf_matches_part(&comparer->matcher, cid, size)) {
         count_match(comparer, local, size);
-        return CHOOSE_SKIP;
+        return keep_leaf(comparer, file, cid, offset, error) ? CHOOSE_SKIP : CHOOSE_FAIL;
     }
     if ((cid->codec != CODEC_RAW && !comparer->settings.trust_envelopes) || !cid_check(cid, error))
         return CHOOSE_FETCH;
@@ -257,7 +273,8 @@ static bool compare_data(struct comparer *comparer, const struct read_item *item
 {
     struct local *local = item->entry->context;
     count_match(comparer, local, item->length);
-    return leaf_load(&comparer->matcher, local->path, item->offset, item->length, error) &&
+    return leaf_keeper_add_read(comparer->settings.content->keeper, item, error) &&
+           leaf_load(&comparer->matcher, local->path, item->offset, item->length, error) &&
            (view_equal(comparer->matcher.data, item->data) ||
             report_content(comparer, item->entry, error));
 }

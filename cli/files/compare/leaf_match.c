@@ -78,12 +78,14 @@ static struct view wrap(struct leaf_matcher *matcher, const struct stat *status,
 static bool matches(struct leaf_matcher *matcher, const struct cid *cid, const struct stat *status,
                     size_t envelope_count)
 {
+    matcher->block = matcher->data;
     if (cid->codec != CODEC_DAG_PB)
         return cid->codec == CODEC_RAW && S_ISREG(status->st_mode) &&
                cid_matches(cid, matcher->data);
     for (size_t tried = 0; tried < envelope_count; tried++) {
         const size_t at = (matcher->last_envelope + tried) % envelope_count;
-        if (cid_matches(cid, wrap(matcher, status, &envelopes[at]))) {
+        matcher->block = wrap(matcher, status, &envelopes[at]);
+        if (cid_matches(cid, matcher->block)) {
             matcher->last_envelope = at;
             return true;
         }
@@ -96,6 +98,15 @@ static const struct stat part_status = { .st_mode = S_IFREG };
 bool leaf_matches_part(struct leaf_matcher *matcher, const struct cid *cid, uint64_t size)
 {
     return matcher->data.length == size && matches(matcher, cid, &part_status, PART_ENVELOPES);
+}
+
+void leaf_frame_part(struct leaf_matcher *matcher, const struct cid *cid, uint64_t size,
+                     size_t envelope)
+{
+    matcher->data = view_of(room_for(matcher, size), size);
+    matcher->block = cid->codec == CODEC_DAG_PB
+                         ? wrap(matcher, &part_status, &envelopes[envelope % PART_ENVELOPES])
+                         : matcher->data;
 }
 
 bool leaf_hash_part(struct leaf_matcher *matcher, int fd, uint64_t offset, uint64_t size,

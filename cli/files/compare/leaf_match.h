@@ -10,6 +10,7 @@
 struct leaf_matcher {
     struct buffer room;
     struct view data;     // what was loaded last
+    struct view block;    // around `data`, once that has matched
     size_t last_envelope; // tried first, since a DAG mostly keeps to one
 };
 
@@ -23,6 +24,9 @@ void leaf_load_nothing(struct leaf_matcher *matcher);
 
 // Whether what was loaded is a part of `size` bytes of a file.
 bool leaf_matches_part(struct leaf_matcher *matcher, const struct cid *cid, uint64_t size);
+// Sets `block` for a part that another matcher has hashed, but leaves its data unread.
+void leaf_frame_part(struct leaf_matcher *matcher, const struct cid *cid, uint64_t size,
+                     size_t envelope);
 // Reads a part and hashes it in the envelope that matched last. Any thread may call it.
 MUST_CHECK bool leaf_hash_part(struct leaf_matcher *matcher, int fd, uint64_t offset, uint64_t size,
                                struct cid_prefix prefix, struct cid *cid);

@@ -6,6 +6,7 @@
 #include "cli/files/extract/removal.h"
 #include "cli/files/extract/stage.h"
 #include "cli/files/leaf_cache.h"
+#include "cli/files/leaf_keeper.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -329,7 +330,9 @@ static enum walk_choice choose_leaf(void *context, struct entry *entry, const st
         if (files[i] != NULL && !leaf_load(matcher, files[i], offset, size, error))
             return CHOOSE_FAIL;
         if (files[i] != NULL && leaf_matches_part(matcher, cid, size))
-            return add_leaf(extractor->job, output, matcher->data, offset, i == 0, error)
+            return add_leaf(extractor->job, output, matcher->data, offset, i == 0, error) &&
+                           leaf_keeper_add(extractor->job->content->keeper, entry, cid,
+                                           matcher->block, matcher->data, offset, error)
                        ? CHOOSE_SKIP
                        : CHOOSE_FAIL;
     }
@@ -383,7 +386,8 @@ static bool visit(void *context, struct reader *reader, const struct read_item *
         leaf_cache_note_written(extractor->job->content->leaf_cache, item->block, item->data,
                                 output->parent, output->name, item->offset);
         extractor->job->fetched_bytes += item->data.length;
-        return add_leaf(extractor->job, output, item->data, item->offset, false, error);
+        return add_leaf(extractor->job, output, item->data, item->offset, false, error) &&
+               leaf_keeper_add_read(extractor->job->content->keeper, item, error);
     }
     if (item->event == READ_LEAVE && item->entry->type == ENTRY_FILE)
         return finish_file(extractor, item->entry, error);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "blockstore/unixfs/leaf_batch.h"
+#include "cli/client/client.h"
 #include "cli/files/scan/local_file.h"
 #include "runtime/base/parallel_for.h"
 
@@ -9,6 +10,8 @@
 struct file_import {
     struct parallel_for threads;
     struct leaf_batch batches[2];
+    struct client *referrer; // if set, it is told where the leaves lie, and they are not copied
+    struct leaf_record file; // the path, device and inode for that
 };
 
 void file_import_fini(struct file_import *import);

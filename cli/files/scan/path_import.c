@@ -147,6 +147,9 @@ static bool import_tree(struct path_import *import, const char *path, struct err
 
 static bool import_stream(struct path_import *import, const char *path, struct error *error)
 {
+    if (import->files.referrer != NULL)
+        return FAIL(error, STATUS_USAGE, "--nocopy needs files, and %s cannot be read again",
+                    input_name(path));
     const int fd = input_open(path, error);
     if (fd < 0)
         return false;

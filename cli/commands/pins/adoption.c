@@ -1,0 +1,91 @@
+#include "cli/commands/pins/adoption.h"
+
+#include "cli/commands/pins/selection.h"
+#include "cli/commands/reference.h"
+#include "cli/files/compare/compare.h"
+#include "cli/files/leaf_keeper.h"
+#include "cli/files/local_path.h"
+#include "cli/files/nocopy.h"
+#include "runtime/base/json_fields.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool refuse_difference(void *context, const struct difference *difference,
+                              struct error *error)
+{
+    (void)context;
+    if (difference->kind == DIFFERENCE_METADATA || difference->kind == DIFFERENCE_EXTRA)
+        return true;
+    if (difference->kind == DIFFERENCE_UNKNOWN)
+        return FAIL(error, STATUS_NOT_FOUND, "could not be shown to match: %s", difference->why);
+    return FAIL(error, STATUS_INVALID, "%s", difference->why);
+}
+
+static bool take_leaves(struct resolved_ref *content, const char *path, const char *label,
+                        struct error *error)
+{
+    char *name = NULL;
+    struct safe_path *directory = safe_path_open_parent(path, &name, error);
+    struct filter filter;
+    filter_init(&filter, &(struct string_list){ 0 }, &(struct string_list){ 0 }, label);
+    content->shows_progress = true;
+    const bool is_taken = directory != NULL &&
+                          compare(&(struct comparison){ .content = content,
+                                                        .directory = directory,
+                                                        .name = name,
+                                                        .label = label,
+                                                        .filter = &filter,
+                                                        .keep_going = true,
+                                                        .found = refuse_difference },
+                                  error) &&
+                          leaf_keeper_finish(content->keeper, &content->cid, path, error);
+    filter_fini(&filter);
+    safe_path_free(directory);
+    free(name);
+    return is_taken;
+}
+
+struct listing {
+    const char *name;
+};
+
+static void print_if_ours(void *context, json_t *pin)
+{
+    const struct listing *listing = context;
+    if (strcmp(field_text(pin, "name"), listing->name) == 0)
+        pin_print("pinned", pin);
+}
+
+static bool pin_and_report(struct client *client, const struct pin_request *request,
+                           struct error *error)
+{
+    struct listing listing = { request->name != NULL ? request->name : "" };
+    return client_pin(client, request, error) &&
+           client_do(client, "pins", json_pack("{ss}", "root", cid_format(&request->root).text),
+                     &(struct call_observer){ .item = print_if_ours, .context = &listing }, error);
+}
+
+bool adoption_pin(struct invocation *invocation, struct pin_request request, const char *path,
+                  struct error *error)
+{
+    const bool refers = option_is_on(invocation, "nocopy");
+    char *real = realpath(path, NULL);
+    if (real == NULL)
+        return FAIL_ERRNO(error, STATUS_FAILED, "%s: cannot open it", path);
+    char *label = local_path_trim(path);
+    struct client *client = invocation->client;
+    struct resolved_ref content = { 0 };
+    bool is_pinned =
+        (!refers || nocopy_check(client, path, error)) &&
+        reference_open(&content, invocation, cid_format(&request.root).text, KEEP_CLAIMED, error);
+    content.keeper = leaf_keeper_new(client, refers ? LEAVES_REFERENCED : LEAVES_COPIED,
+                                     invocation->config.repo);
+    request.offline = request.only_root = true;
+    is_pinned = is_pinned && take_leaves(&content, real, label, error) &&
+                (!refers || nocopy_sync(real, error)) && pin_and_report(client, &request, error);
+    resolved_ref_close(&content);
+    free(label);
+    free(real);
+    return is_pinned;
+}
