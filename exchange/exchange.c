@@ -69,6 +69,7 @@ struct exchange *exchange_new(struct runtime *runtime, const struct exchange_opt
         .swarm_key = options->swarm_key,
         .max_connections = options->max_connections,
         .upload_limit = &exchange->upload_limit,
+        .proxies = options->daemon_scope != NULL ? &options->daemon_scope->routing.proxies : NULL,
     };
     exchange->host = host_new(runtime, &host_options);
 

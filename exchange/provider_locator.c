@@ -48,6 +48,7 @@ static void on_found(void *context, const struct provider *found)
     struct dial *earlier = provider->dial;
     provider->dial = host_dial(locator->exchange->host, &found->id, found->addresses,
                                found->address_count, found->reach, on_dialled, provider);
+    dial_use_proxies(provider->dial, &locator->scope->routing.proxies);
     if (earlier != NULL)
         dial_cancel(earlier);
 }

@@ -15,8 +15,9 @@ void fetch_notes_tell(struct fetch_notes *notes, const struct observer *observer
         return;
     if (field_is_true(progress, "bypasses_proxy") && !notes->has_told_of_proxy) {
         notes->has_told_of_proxy = true;
-        observer->note(NULL, "all_proxy covers HTTP alone, and peers are dialled directly; "
-                             "--gateway without --peer keeps to the proxy");
+        observer->note(NULL,
+                       "all_proxy covers HTTP and WebSocket; other peers are dialled directly; "
+                       "--gateway without --peer keeps to the proxy");
     }
     json_t *wait = json_object_get(progress, "waiting");
     observer->waiting(wait);

@@ -3,6 +3,7 @@
 
 #include "exchange/exchange.h"
 #include "exchange/http/gateway_source.h"
+#include "exchange/p2p/transport/transport.h"
 #include "runtime/base/text.h"
 #include "runtime/net/host_port.h"
 
@@ -26,12 +27,10 @@ static bool check_multiaddr(const char *value, struct error *error)
 static bool check_listen(const char *value, struct error *error)
 {
     struct multiaddr address;
-    struct sockaddr_storage socket;
     if (!multiaddr_parse(view_of_string(value), &address, error))
         return false;
-    return multiaddr_to_socket(&address, &socket) ||
-           FAIL(error, STATUS_USAGE,
-                "cannot listen on %s: use /ip4/IP/tcp/PORT or /ip6/IP/tcp/PORT", value);
+    return transport_for_listening(&address) != NULL ||
+           FAIL(error, STATUS_USAGE, "cannot listen on %s: use " LISTEN_FORMS, value);
 }
 
 static bool check_http(const char *value, struct error *error)

@@ -80,6 +80,7 @@ static void dial_each(void *context, const struct multiaddr *address, const stru
         query->dials[i] = (struct named_dial){ query, ids[i], NULL };
         query->dials[i].dial = host_dial(query->call->core->exchange->host, &ids[i], address, 1,
                                          REACH_ANYWHERE, on_dialled, &query->dials[i]);
+        dial_use_proxies(query->dials[i].dial, &query->scope.routing.proxies);
     }
     if (error != NULL)
         call_fail(query->call, error);

@@ -5,11 +5,11 @@
 // No callback runs inside a call to this interface, and any callback may call any of it.
 #pragma once
 
-#include "exchange/http/proxy.h"
 #include "exchange/p2p/address/multiaddr.h"
 #include "runtime/base/table.h"
 #include "runtime/net/dns.h"
 #include "runtime/net/http_status.h"
+#include "runtime/net/proxy.h"
 
 enum { HTTP_MAX_REDIRECTS = 5 };
 

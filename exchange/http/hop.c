@@ -1,7 +1,7 @@
 #include "exchange/http/hop.h"
 
-#include "exchange/http/proxy.h"
 #include "runtime/base/text.h"
+#include "runtime/net/proxy.h"
 
 #include <ctype.h>
 #include <netinet/tcp.h>

@@ -19,6 +19,7 @@ static void free_once_empty(struct task *task)
     free(host->listening);
     upgrader_context_fini(&host->upgraders);
     identity_wipe(&host->identity);
+    proxies_fini(&host->proxies);
     free(host->input);
     free(host);
 }
@@ -29,6 +30,7 @@ struct host *host_new(struct runtime *runtime, const struct host_options *option
     host->runtime = runtime;
     host->identity = *options->identity;
     host->dns = options->dns;
+    proxies_inherit(&host->proxies, options->proxies);
     host->input = memory_allocate(PIPE_READ_BYTES);
     host->max_connections =
         options->max_connections > 0 ? options->max_connections : DEFAULT_MAX_CONNECTIONS;

@@ -9,6 +9,7 @@
 #include "runtime/async/runtime.h"
 #include "runtime/base/rate_limit.h"
 #include "runtime/net/dns.h"
+#include "runtime/net/proxy.h"
 
 #define HOST_AGENT_PREFIX "blockfetch/" // the version follows
 
@@ -23,6 +24,7 @@ struct host_options {
     const uint8_t *swarm_key;        // copied; NULL outside a private swarm
     uint32_t max_connections;        // 0 for the default
     struct rate_limit *upload_limit; // of bulk streams, for all peers together; may be NULL
+    const struct proxies *proxies;   // for dials that bring none; copied, and may be NULL
 };
 
 struct host *host_new(struct runtime *runtime, const struct host_options *options);
@@ -49,6 +51,9 @@ typedef void dial_callback(void *context, const struct error *error);
 struct dial *host_dial(struct host *host, const struct peer_id *id,
                        const struct multiaddr *addresses, size_t address_count, enum reach reach,
                        dial_callback *done, void *context);
+// For the addresses that are yet to be tried, whoever shares the dial, on the transports that take
+// a proxy. They are copied.
+void dial_use_proxies(struct dial *dial, const struct proxies *proxies);
 void dial_cancel(struct dial *dial);
 // Whether a dial failed because the peer closed each connection unanswered, as Kubo does past its
 // limits. With REACH_ANYWHERE the dial has already tried for a few seconds.

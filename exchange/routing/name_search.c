@@ -102,6 +102,7 @@ static void ask_for_record(struct name_search *self)
         .host = search->routing->options.host,
         .name = self->key,
         .peers = &search->targets.peers,
+        .proxies = &search->targets.proxies,
         .asks_connected = search->targets.daemon_dhts,
         .heard = on_heard,
         .context = self,

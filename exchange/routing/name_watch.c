@@ -172,6 +172,7 @@ static void activate(struct watched_name *name)
             .host = watch->routing->options.host,
             .name = name->key,
             .peers = &watch->targets.peers,
+            .proxies = &watch->targets.proxies,
             .asks_connected = watch->targets.daemon_dhts,
             .lasts = true,
             .heard = on_heard,

@@ -6,8 +6,8 @@
 
 #include "blockstore/store.h"
 #include "blockstore/store/audience.h"
-#include "exchange/http/proxy.h"
 #include "exchange/p2p/host.h"
+#include "runtime/net/proxy.h"
 
 struct routing;
 struct routing_search;

@@ -46,3 +46,14 @@ Test(helia, it_fetches_a_file_and_a_tree_from_us)
         run_ok(SAME_TREES "%s %s.copy", name, name);
     }
 }
+
+Test(helia, files_pass_both_ways_over_websocket)
+{
+    const char *peer = install_peer();
+    write_random_file("file", 3 * MIB, 1);
+    start("env LISTEN_SUFFIX=/ws %s serve file >served", peer);
+    run_ok("blockfetch cat $(head -1 served) --no-store --peer %s | cmp - file",
+           run_until_ok("grep /ws/p2p/ served"));
+    const struct test_node daemon = blockfetch_start("repo", "--listen /ip4/127.0.0.1/tcp/0/ws");
+    run_ok("%s get %s $(blockfetch put file) copy && cmp file copy", peer, daemon.address);
+}

@@ -108,7 +108,7 @@ Test(routing_interop, mdns_finds_kubo_and_kubo_finds_us)
     cr_assert_str_eq(run_ok("blockfetch --mdns true cat %s", cid), "ours");
 
     // We dial neighbours too. With no way to reach it, only Kubo's reading of our answer is left.
-    run_ok("%s config --json Addresses.Swarm '[\"/ip4/127.0.0.1/tcp/0/ws\"]'", kubo.cli);
+    run_ok("%s config --json Addresses.Swarm '[\"/ip4/127.0.0.1/udp/0/webrtc-direct\"]'", kubo.cli);
     start("%s daemon >kubo.log 2>&1", kubo.cli);
     run_until_ok("%s peers | grep inbound", ours.cli);
     run_until_ok("grep -q 'Daemon is ready' kubo.log");

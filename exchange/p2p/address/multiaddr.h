@@ -48,6 +48,10 @@ MUST_CHECK bool multiaddr_to_socket(const struct multiaddr *address,
                                     struct sockaddr_storage *socket);
 struct multiaddr multiaddr_of_socket(const struct sockaddr *socket);
 
+// The same protocols at another IP and port. It must start with an IP, and /tcp or /udp.
+struct multiaddr multiaddr_at_socket(const struct multiaddr *address,
+                                     const struct sockaddr *socket);
+
 enum endpoint_kind { ENDPOINT_IP, ENDPOINT_DNS, ENDPOINT_DNSADDR };
 enum { DNS_NAME_MAX_BYTES = 253 };
 
@@ -62,6 +66,18 @@ struct endpoint {
 
 // False unless it starts with /ip4, /ip6, /dns, /dns4, /dns6 or /dnsaddr.
 MUST_CHECK bool multiaddr_endpoint(const struct multiaddr *address, struct endpoint *endpoint);
+
+struct websocket_address {
+    struct endpoint endpoint;
+    bool has_tls;
+    char server_name[DNS_NAME_MAX_BYTES + 1]; // that of /sni, else the endpoint's
+};
+
+// HOST/tcp/PORT, then /ws, /wss, /tls/ws or /tls/sni/NAME/ws.
+MUST_CHECK bool multiaddr_websocket(const struct multiaddr *address,
+                                    struct websocket_address *parts);
+// The IP that an AutoTLS name spells out, as 192-0-2-7.PEER.libp2p.direct does.
+MUST_CHECK bool endpoint_autotls_ip(const struct endpoint *endpoint, struct sockaddr_storage *ip);
 
 // "https://host:port" for an address that ends in /https or /tls/http, "http://host:port" for
 // /http, then any /http-path.

@@ -3,8 +3,9 @@
 
 #include "exchange/p2p/address/multiaddr_component.h"
 #include "runtime/base/memory.h"
+#include "runtime/base/text.h"
 
-#include <netinet/in.h>
+#include <arpa/inet.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -176,6 +177,56 @@ struct multiaddr multiaddr_of_socket(const struct sockaddr *socket)
     address.bytes[1 + ip.length] = CODE_TCP;
     memcpy(address.bytes + 2 + ip.length, port, sizeof *port);
     return address;
+}
+
+struct multiaddr multiaddr_at_socket(const struct multiaddr *address, const struct sockaddr *socket)
+{
+    const struct multiaddr tcp = multiaddr_of_socket(socket);
+    struct multiaddr result = *address;
+    struct component ip, port;
+    const bool fits = multiaddr_set_ip(&result, socket);
+    struct view rest = multiaddr_bytes(&result);
+    if (fits && component_take(&rest, &ip) && component_take(&rest, &port))
+        memcpy(result.bytes + (port.value.data - result.bytes),
+               tcp.bytes + tcp.length - sizeof(in_port_t), sizeof(in_port_t));
+    return result;
+}
+
+bool multiaddr_websocket(const struct multiaddr *address, struct websocket_address *parts)
+{
+    struct view rest = multiaddr_bytes(address), nothing;
+    bool has_port = false;
+    if (!take_endpoint(&rest, &parts->endpoint, &has_port) || !has_port ||
+        parts->endpoint.kind == ENDPOINT_DNSADDR)
+        return false;
+    struct view name = view_of_string(parts->endpoint.name);
+    const bool is_wss = take_protocol(&rest, CODE_WSS, &nothing);
+    parts->has_tls = is_wss || take_protocol(&rest, CODE_TLS, &nothing);
+    if (parts->has_tls && !is_wss)
+        take_protocol(&rest, CODE_SNI, &name);
+    snprintf(parts->server_name, sizeof parts->server_name, "%.*s", VIEW_PRINTF(name));
+    return (is_wss || take_protocol(&rest, CODE_WS, &nothing)) && is_end_or_peer(rest);
+}
+
+bool endpoint_autotls_ip(const struct endpoint *endpoint, struct sockaddr_storage *ip)
+{
+    if (!text_ends_with(view_of_string(endpoint->name), ".libp2p.direct"))
+        return false;
+    static const int families[] = { AF_INET, AF_INET6 };
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        const bool is_ip4 = families[i] == AF_INET;
+        char text[sizeof endpoint->name] = { 0 };
+        memcpy(text, endpoint->name, strcspn(endpoint->name, "."));
+        for (char *dash = text; (dash = strchr(dash, '-')) != NULL;)
+            *dash = is_ip4 ? '.' : ':';
+        uint8_t bytes[sizeof(struct in6_addr)];
+        if ((endpoint->family == AF_UNSPEC || endpoint->family == families[i]) &&
+            inet_pton(families[i], text, bytes) == 1) {
+            *ip = socket_of(view_of(bytes, is_ip4 ? sizeof(struct in_addr) : sizeof bytes), 0);
+            return true;
+        }
+    }
+    return false;
 }
 
 bool multiaddr_http_url(const struct multiaddr *address, struct multiaddr_text *url)

@@ -24,6 +24,7 @@ struct peer_dial {
     struct list waiting, running; // attempts
     size_t attempts_made;
     struct buffer failures;
+    struct proxies proxies;
 };
 
 struct attempt {
@@ -131,10 +132,41 @@ static bool add_attempt(struct peer_dial *peer_dial, struct multiaddr address,
     return true;
 }
 
+static const char *proxy_of(const struct attempt *attempt)
+{
+    const struct transport *transport = transport_for_dialling(&attempt->named);
+    return transport->choose_proxy != NULL
+               ? transport->choose_proxy(&attempt->peer_dial->proxies, &attempt->named)
+               : NULL;
+}
+
+static void connect_to(struct attempt *attempt, const struct sockaddr *ip);
+
+// The proxy may pick any of the addresses. A name that only it can resolve is left to it.
+static void connect_by_proxy(struct attempt *attempt, const struct dns_answer *answer)
+{
+    const struct sockaddr *worst = NULL;
+    struct endpoint named;
+    const bool has_name = multiaddr_endpoint(&attempt->named, &named);
+    for (size_t i = 0; has_name && i < answer->address_count; i++) {
+        const struct sockaddr *ip = (const struct sockaddr *)&answer->addresses[i];
+        if (worst == NULL || !reach_allows_named(attempt->reach, named.name, ip))
+            worst = ip;
+    }
+    if (worst != NULL && !multiaddr_set_ip(&attempt->address, worst))
+        end_attempt(attempt, "the address is too long");
+    else
+        connect_to(attempt, worst);
+}
+
 static void on_addresses(void *context, const struct dns_answer *answer)
 {
     struct attempt *attempt = context;
     attempt->query = NULL;
+    if (proxy_of(attempt) != NULL) {
+        connect_by_proxy(attempt, answer);
+        return;
+    }
     for (size_t i = 0; i < answer->address_count; i++) {
         struct multiaddr address = attempt->address;
         if (multiaddr_set_ip(&address, (const struct sockaddr *)&answer->addresses[i]))
@@ -189,16 +221,18 @@ bool dial_found_peer_busy(const struct error *error)
     return strstr(error->message, busy_reason) != NULL;
 }
 
+// `ip` is NULL for a name that is left to a proxy.
 static void connect_to(struct attempt *attempt, const struct sockaddr *ip)
 {
     struct peer_dial *peer_dial = attempt->peer_dial;
     struct endpoint named;
     if (!multiaddr_endpoint(&attempt->named, &named) ||
-        !reach_allows_named(attempt->reach, named.name, ip)) {
+        (ip != NULL && !reach_allows_named(attempt->reach, named.name, ip))) {
         end_attempt(attempt, "not a public address, and it came from a public source");
         return;
     }
-    const struct dial_target target = { &peer_dial->id, &attempt->address, &attempt->named };
+    const struct dial_target target = { &peer_dial->id, &attempt->address, &attempt->named,
+                                        proxy_of(attempt) };
     struct error error;
     attempt->connection =
         transport_for_dialling(&attempt->address)->dial(peer_dial->host, &target, &error);
@@ -207,7 +241,7 @@ static void connect_to(struct attempt *attempt, const struct sockaddr *ip)
         return;
     }
     // A fake IP says nothing of where the peer is, and would make it look local.
-    if (ip_scope_of_named(named.name, ip) != ip_scope_of(ip))
+    if (ip != NULL && ip_scope_of_named(named.name, ip) != ip_scope_of(ip))
         attempt->connection->remote = attempt->named;
     attempt->watcher.lost = on_connection_lost;
     attempt->connection->watcher = &attempt->watcher;
@@ -217,11 +251,14 @@ static void start_attempt(struct attempt *attempt)
 {
     struct dns *dns = attempt->peer_dial->host->dns;
     struct endpoint endpoint;
+    struct sockaddr_storage spelled;
     list_append(&attempt->peer_dial->running, &attempt->link);
     if (!multiaddr_endpoint(&attempt->address, &endpoint)) {
         end_attempt(attempt, "it names no host");
     } else if (endpoint.kind == ENDPOINT_IP) {
         connect_to(attempt, (const struct sockaddr *)&endpoint.socket);
+    } else if (endpoint.kind == ENDPOINT_DNS && endpoint_autotls_ip(&endpoint, &spelled)) {
+        on_addresses(attempt, &(struct dns_answer){ .addresses = &spelled, .address_count = 1 });
     } else if (endpoint.kind == ENDPOINT_DNS) {
         attempt->query =
             dns_find_addresses(dns, endpoint.name, endpoint.family, on_addresses, attempt);
@@ -242,7 +279,14 @@ static void free_peer_dial(struct peer_dial *peer_dial)
     task_cancel(&peer_dial->task);
     timer_stop(&peer_dial->stagger);
     buffer_fini(&peer_dial->failures);
+    proxies_fini(&peer_dial->proxies);
     free(peer_dial);
+}
+
+void dial_use_proxies(struct dial *dial, const struct proxies *proxies)
+{
+    proxies_fini(&dial->peer_dial->proxies);
+    proxies_inherit(&dial->peer_dial->proxies, proxies);
 }
 
 void dial_cancel(struct dial *dial)
@@ -337,6 +381,7 @@ struct dial *host_dial(struct host *host, const struct peer_id *id,
     if (peer_dial == NULL) {
         peer_dial = NEW(struct peer_dial);
         *peer_dial = (struct peer_dial){ .host = host, .id = *id };
+        proxies_inherit(&peer_dial->proxies, &host->proxies);
         task_init(&peer_dial->task, host->runtime, advance);
         timer_init(&peer_dial->stagger, host->runtime, on_stagger);
         table_add(&host->dials, &peer_dial->entry, peer_id_bytes(&peer_dial->id));

@@ -13,6 +13,7 @@ struct host {
     struct runtime *runtime;
     struct identity identity;
     struct dns *dns;
+    struct proxies proxies;
     struct upgrader_context upgraders;
     uint8_t *input; // every connection reads into this
     uint32_t max_connections;

@@ -43,9 +43,11 @@ bool host_listen(struct host *host, const struct multiaddr *address, struct erro
     const struct transport *transport = transport_for_listening(address);
     const struct multiaddr_text name = multiaddr_format(address);
     if (transport == NULL)
-        return FAIL(error, STATUS_USAGE,
-                    "listen on %s: expected /ip4/IP/tcp/PORT or /ip6/IP/tcp/PORT", name.text);
-    struct transport_listener *listener = transport->listen(host, address, error);
+        return FAIL(error, STATUS_USAGE, "listen on %s: expected " LISTEN_FORMS, name.text);
+    struct multiaddr bare = *address;
+    struct peer_id ignored;
+    multiaddr_take_peer(&bare, &ignored);
+    struct transport_listener *listener = transport->listen(host, &bare, error);
     if (listener == NULL)
         return FAIL_WITHIN(error, "listen on %s", name.text);
     list_append(&host->listening->listeners, &listener->link);

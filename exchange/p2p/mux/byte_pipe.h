@@ -29,7 +29,9 @@ struct byte_pipe_events {
 
 struct byte_pipe {
     const struct byte_pipe_methods *methods;
-    bool is_connected; // the other end has answered; there is no `ready` before that
+    // The other end has answered, and writes may start. A pipe with a handshake of its own is
+    // `ready` before that, and gets on with it in `read`.
+    bool is_connected;
 
     // The user sets these.
     const struct byte_pipe_events *events;

@@ -225,9 +225,9 @@ static void on_pipe_ready(void *user, bool readable, bool writable)
     struct pipe_muxer *self = user;
     struct span wire = { self->input, PIPE_READ_BYTES };
     struct error error;
-    self->base.is_connected = true;
     wire.length =
         readable && !self->base.is_closing ? self->pipe->methods->read(self->pipe, wire) : 0;
+    self->base.is_connected = self->pipe->is_connected;
     self->base.bytes_received += wire.length;
     if (wire.length > 0 && !take_in(self, wire, &error))
         fail(self, error.message);

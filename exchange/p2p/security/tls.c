@@ -7,6 +7,7 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -27,7 +28,7 @@ struct tls_context {
 struct tls {
     struct secure secure;
     SSL *ssl;
-    bool authenticated;
+    bool is_for_web, authenticated;
     bool refused; // by us, with the reason in `error`
     // Of the call in progress.
     struct view *input;
@@ -119,6 +120,22 @@ static bool configure(SSL_CTX *ssl, const struct identity *identity)
     return ok;
 }
 
+// A directory of roots is read as needed, whereas the system's file of them takes 100 ms to parse.
+static bool configure_for_web(SSL_CTX *ssl)
+{
+    static const uint8_t alpn[] = "\x08http/1.1";
+    const char *file = getenv("SSL_CERT_FILE"), *directory = getenv("SSL_CERT_DIR");
+    SSL_CTX_set_options(ssl, SSL_OP_NO_RENEGOTIATION);
+    SSL_CTX_set_mode(ssl, SSL_MODE_RELEASE_BUFFERS);
+    SSL_CTX_set_verify(ssl, SSL_VERIFY_PEER, NULL);
+    return SSL_CTX_set_min_proto_version(ssl, TLS1_2_VERSION) &&
+           SSL_CTX_set_alpn_protos(ssl, alpn, sizeof alpn - 1) == 0 &&
+           (file != NULL && file[0] != '\0'
+                ? SSL_CTX_load_verify_file(ssl, file)
+                : SSL_CTX_load_verify_dir(ssl, X509_get_default_cert_dir())) &&
+           (directory == NULL || directory[0] == '\0' || SSL_CTX_load_verify_dir(ssl, directory));
+}
+
 struct tls_context *tls_context_new(const struct identity *identity, struct error *error)
 {
     OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
@@ -128,7 +145,8 @@ struct tls_context *tls_context_new(const struct identity *identity, struct erro
     BIO_meth_set_write_ex(context->transport, transport_write);
     BIO_meth_set_ctrl(context->transport, transport_control);
     context->ssl = SSL_CTX_new(TLS_method());
-    if (context->ssl != NULL && configure(context->ssl, identity))
+    if (context->ssl != NULL &&
+        (identity != NULL ? configure(context->ssl, identity) : configure_for_web(context->ssl)))
         return context;
     fail_with_openssl_error(error);
     tls_context_free(context);
@@ -162,6 +180,12 @@ static bool only_needs_input(const struct tls *tls)
         ERR_clear_error();
         return FAIL_WITHIN(tls->error, "tls");
     }
+    const long verdict = SSL_get_verify_result(tls->ssl);
+    if (verdict != X509_V_OK) {
+        ERR_clear_error();
+        return FAIL(tls->error, STATUS_INVALID, "tls: the certificate is not trusted: %s",
+                    X509_verify_cert_error_string(verdict));
+    }
     return (SSL_want_read(tls->ssl) && BIO_should_read(SSL_get_rbio(tls->ssl))) ||
            fail_with_openssl_error(tls->error);
 }
@@ -172,7 +196,7 @@ static bool shake_hands(struct secure *secure, struct view *input, struct buffer
     struct tls *tls = begin_call(secure, input, out, error);
     if (SSL_do_handshake(tls->ssl) != 1)
         return only_needs_input(tls);
-    if (!tls->authenticated)
+    if (!tls->authenticated && !tls->is_for_web)
         return FAIL(error, STATUS_INVALID, "tls: the peer sent no certificate");
     const uint8_t *chosen = NULL;
     unsigned length = 0;
@@ -228,4 +252,25 @@ struct secure *tls_new(struct tls_context *context, const struct peer_id *dialle
     else
         SSL_set_accept_state(tls->ssl);
     return &tls->secure;
+}
+
+struct secure *tls_new_web_client(const char *name, struct error *error)
+{
+    static struct tls_context *context;
+    if (context == NULL && (context = tls_context_new(NULL, error)) == NULL) {
+        error_prefix(error, "read the roots in SSL_CERT_FILE");
+        return NULL;
+    }
+    struct secure *secure = tls_new(context, &(struct peer_id){ 0 });
+    struct tls *tls = CONTAINER_OF(secure, struct tls, secure);
+    tls->is_for_web = true;
+    SSL_set_hostflags(tls->ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    // OpenSSL takes a name that starts with a dot for any name under it.
+    if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls->ssl), name) ||
+        (name[0] != '.' && SSL_set1_host(tls->ssl, name) &&
+         SSL_set_tlsext_host_name(tls->ssl, (char *)name)))
+        return secure;
+    error_set(error, STATUS_INVALID, "tls: %s is no server's name", name);
+    free_tls(secure);
+    return NULL;
 }

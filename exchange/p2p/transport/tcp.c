@@ -167,38 +167,51 @@ struct byte_pipe *tcp_pipe_new(struct runtime *runtime, int fd, bool is_connecti
     return &self->base;
 }
 
+struct byte_pipe *tcp_pipe_connect(struct runtime *runtime, const struct sockaddr_storage *remote,
+                                   struct error *error)
+{
+    const struct sockaddr *to = (const struct sockaddr *)remote;
+    const int fd = socket(remote->ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || (connect(fd, to, socket_address_length(remote)) != 0 && errno != EINPROGRESS)) {
+        error_set(error, STATUS_NOT_FOUND, "%s", strerror(errno));
+        if (fd >= 0)
+            close(fd);
+        return NULL;
+    }
+    return tcp_pipe_new(runtime, fd, true);
+}
+
 static struct connection *dial(struct host *host, const struct dial_target *target,
                                struct error *error)
 {
     struct sockaddr_storage remote;
     if (!multiaddr_to_socket(target->address, &remote))
         abort();
-    const struct sockaddr *to = (const struct sockaddr *)&remote;
-    const int fd = socket(remote.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || (connect(fd, to, socket_address_length(&remote)) != 0 && errno != EINPROGRESS)) {
-        error_set(error, STATUS_NOT_FOUND, "%s", strerror(errno));
-        if (fd >= 0)
-            close(fd);
-        return NULL;
-    }
-    const struct multiaddr address = multiaddr_of_socket(to);
-    return connection_over_pipe(host, tcp_pipe_new(host->runtime, fd, true), &address, target->id);
+    struct byte_pipe *pipe = tcp_pipe_connect(host->runtime, &remote, error);
+    const struct multiaddr address = multiaddr_of_socket((const struct sockaddr *)&remote);
+    return pipe != NULL ? connection_over_pipe(host, pipe, &address, target->id) : NULL;
 }
 
 struct tcp_listener {
     struct transport_listener base;
     struct host *host;
     struct acceptor acceptor;
+    struct byte_pipe *(*wrap)(struct byte_pipe *accepted);
 };
 
 static void on_accepted(struct acceptor *acceptor, int fd, const struct sockaddr_storage *remote)
 {
-    struct host *host = CONTAINER_OF(acceptor, struct tcp_listener, acceptor)->host;
-    const struct multiaddr address = multiaddr_of_socket((const struct sockaddr *)remote);
-    if (admission_allows_handshake(host, &address))
-        connection_over_pipe(host, tcp_pipe_new(host->runtime, fd, false), &address, NULL);
-    else
+    const struct tcp_listener *listener = CONTAINER_OF(acceptor, struct tcp_listener, acceptor);
+    struct host *host = listener->host;
+    const struct multiaddr address =
+        multiaddr_at_socket(&listener->base.address, (const struct sockaddr *)remote);
+    if (!admission_allows_handshake(host, &address)) {
         close(fd);
+        return;
+    }
+    struct byte_pipe *pipe = tcp_pipe_new(host->runtime, fd, false);
+    connection_over_pipe(host, listener->wrap != NULL ? listener->wrap(pipe) : pipe, &address,
+                         NULL);
 }
 
 static void on_starved(struct acceptor *acceptor)
@@ -213,22 +226,32 @@ static void close_listener(struct transport_listener *base)
     free(listener);
 }
 
-static struct transport_listener *listen_at(struct host *host, const struct multiaddr *address,
-                                            struct error *error)
+struct transport_listener *tcp_listen(struct host *host, const struct multiaddr *address,
+                                      struct byte_pipe *(*wrap)(struct byte_pipe *accepted),
+                                      struct error *error)
 {
     static const struct acceptor_events events = { on_accepted, on_starved };
-    struct sockaddr_storage local;
-    if (!multiaddr_to_socket(address, &local))
+    struct endpoint local;
+    if (!multiaddr_endpoint(address, &local))
         abort();
-    const int fd = acceptor_listen(&local, true, error);
+    const int fd = acceptor_listen(&local.socket, true, error);
     if (fd < 0)
         return NULL;
     struct tcp_listener *listener = NEW(struct tcp_listener);
-    listener->base.address = multiaddr_of_socket((const struct sockaddr *)&local);
+    listener->base.address = multiaddr_at_socket(address, (const struct sockaddr *)&local.socket);
+    listener->wrap = wrap;
     listener->base.close = close_listener;
     listener->host = host;
     acceptor_init(&listener->acceptor, host->runtime, fd, &events);
     return &listener->base;
 }
 
-const struct transport tcp_transport = { multiaddr_is_tcp, dial, listen_at };
+static struct transport_listener *listen_at(struct host *host, const struct multiaddr *address,
+                                            struct error *error)
+{
+    return tcp_listen(host, address, NULL, error);
+}
+
+const struct transport tcp_transport = { .can_dial = multiaddr_is_tcp,
+                                         .dial = dial,
+                                         .listen = listen_at };

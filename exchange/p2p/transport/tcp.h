@@ -20,3 +20,11 @@ struct tcp_pipe {
 
 // Takes over the non-blocking socket, which was either accepted or is connecting.
 struct byte_pipe *tcp_pipe_new(struct runtime *runtime, int fd, bool is_connecting);
+// From any port. NULL with only the cause.
+struct byte_pipe *tcp_pipe_connect(struct runtime *runtime, const struct sockaddr_storage *remote,
+                                   struct error *error);
+// Listens at the IP and TCP port that the address starts with. `wrap`, unless NULL, adds the
+// protocols that follow to each accepted pipe.
+struct transport_listener *tcp_listen(struct host *host, const struct multiaddr *address,
+                                      struct byte_pipe *(*wrap)(struct byte_pipe *accepted),
+                                      struct error *error);

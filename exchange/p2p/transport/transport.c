@@ -1,10 +1,13 @@
 #include "exchange/p2p/transport/transport.h"
 
 #include "exchange/p2p/transport/tcp.h"
+#include "exchange/p2p/transport/websocket/websocket.h"
 
 // The most preferred first.
 static const struct transport *const transports[] = {
     &tcp_transport,
+    &websocket_transport,
+    &secure_websocket_transport,
 };
 
 size_t transport_rank(const struct multiaddr *address)

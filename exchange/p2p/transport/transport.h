@@ -6,13 +6,18 @@
 #include "exchange/p2p/address/multiaddr.h"
 #include "runtime/base/list.h"
 
+// What transport_for_listening takes, for messages.
+#define LISTEN_FORMS "/ip4/IP or /ip6/IP, then /tcp/PORT or /tcp/PORT/ws"
+
 struct host;
+struct proxies;
 struct connection;
 
 struct dial_target {
     const struct peer_id *id;
     const struct multiaddr *address; // starts with an IP that we may reach
     const struct multiaddr *named;   // the same before DNS, for whoever needs the name
+    const char *proxy; // the transport's choice; if set, `address` may still start with a name
 };
 
 // The start of the transport's own listener.
@@ -31,6 +36,8 @@ struct transport {
                                struct error *error);
     struct transport_listener *(*listen)(struct host *host, const struct multiaddr *address,
                                          struct error *error);
+    // The URL of the proxy for that address, or NULL. Is NULL if the transport never takes one.
+    const char *(*choose_proxy)(const struct proxies *proxies, const struct multiaddr *named);
 };
 
 // NULL if there is none.

@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <strings.h>
+#include <sys/param.h>
 
 static struct peer_record record_of(const struct contact *contact)
 {
@@ -35,20 +36,31 @@ bool address_is_local(const struct multiaddr *address)
                : name_is_local(endpoint.name);
 }
 
-static void append_once(struct contact *contact, struct view address)
+// Those of the better transports come first, so that they are what is kept of too many.
+static void insert_once(struct contact *contact, const struct multiaddr *address)
 {
+    const size_t rank = transport_rank(address);
+    size_t position = 0;
     struct view rest = view_of(contact->addresses, contact->length);
     for (struct view known; view_take_prefixed(&rest, &known);) {
-        if (view_equal(known, address))
+        if (view_equal(known, multiaddr_bytes(address)))
             return;
+        struct multiaddr other = { .length = (uint16_t)known.length };
+        memcpy(other.bytes, known.data, known.length);
+        if (transport_rank(&other) <= rank)
+            position = contact->length - rest.length;
     }
-    uint8_t prefix[VARINT_MAX_BYTES];
-    const size_t prefix_length = varint_encode(address.length, prefix);
-    if (contact->length + prefix_length + address.length > sizeof contact->addresses)
-        return;
-    memcpy(contact->addresses + contact->length, prefix, prefix_length);
-    memcpy(contact->addresses + contact->length + prefix_length, address.data, address.length);
-    contact->length = (uint16_t)(contact->length + prefix_length + address.length);
+    struct buffer all = { 0 };
+    buffer_append(&all, view_of(contact->addresses, position));
+    buffer_append_prefixed(&all, multiaddr_bytes(address));
+    if (all.length <= sizeof contact->addresses) {
+        buffer_append(&all, view_of(contact->addresses + position, contact->length - position));
+        rest = view_of(all.data, MIN(all.length, sizeof contact->addresses));
+        for (struct view kept; view_take_prefixed(&rest, &kept);)
+            contact->length = (uint16_t)(rest.data - all.data);
+        memcpy(contact->addresses, all.data, contact->length);
+    }
+    buffer_fini(&all);
 }
 
 enum address_verdict contact_add_address(struct contact *contact, const struct multiaddr *address)
@@ -61,18 +73,19 @@ enum address_verdict contact_add_address(struct contact *contact, const struct m
     // A name that passes is checked again once it is resolved.
     if (contact->reach == REACH_PUBLIC_ONLY && address_is_local(&bare))
         return ADDRESS_OUT_OF_REACH;
-    append_once(contact, multiaddr_bytes(&bare));
+    insert_once(contact, &bare);
     return ADDRESS_USABLE;
 }
 
 bool contact_merge(struct contact *contact, const struct contact *other)
 {
-    const size_t before = contact->length;
+    const struct contact before = *contact;
     struct multiaddr addresses[PEER_MAX_ADDRESSES];
     const size_t count = contact_addresses(other, addresses);
     for (size_t i = 0; i < count; i++)
         contact_add_address(contact, &addresses[i]);
-    return contact->length > before;
+    return !view_equal(view_of(before.addresses, before.length),
+                       view_of(contact->addresses, contact->length));
 }
 
 struct contact contact_of_record(const struct peer_record *record, enum reach reach)
@@ -106,7 +119,7 @@ bool contact_parse(const char *text, struct contact *contact, struct error *erro
     if (!multiaddr_take_peer(&address, &contact->id))
         return FAIL(error, STATUS_USAGE, "%s does not end in /p2p/ID", text);
     if (contact_add_address(contact, &address) != ADDRESS_USABLE)
-        return FAIL(error, STATUS_USAGE, "%s is not a TCP address that can be dialled", text);
+        return FAIL(error, STATUS_USAGE, "%s is not an address that can be dialled", text);
     return true;
 }
 

@@ -1,9 +1,9 @@
 // The routers that have asked to be left alone for a while, with Retry-After. All zeroes is none.
 #pragma once
 
-#include "exchange/http/proxy.h"
 #include "runtime/base/error.h"
 #include "runtime/base/table.h"
+#include "runtime/net/proxy.h"
 
 struct router_backoff {
     struct table by_url;

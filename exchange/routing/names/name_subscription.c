@@ -138,6 +138,7 @@ static void ask(struct asked_peer *peer)
     timer_start(&peer->timer, count > 0 ? NAMED_TIMEOUT_MS : CONNECTED_TIMEOUT_MS);
     peer->dial = host_dial(peer->subscription->options.host, &peer->contact.id, addresses, count,
                            peer->contact.reach, on_connected, peer);
+    dial_use_proxies(peer->dial, peer->subscription->options.proxies);
 }
 
 static void on_timer(struct timer *timer)

@@ -10,6 +10,7 @@ struct name_subscription_options {
     struct host *host;
     struct peer_id name;
     const struct string_list *peers; // multiaddrs, which are dialled; read during the call
+    const struct proxies *proxies;   // borrowed
     bool asks_connected;             // and whoever else is connected and speaks the protocol
     bool lasts;                      // it dials again, and asks peers that connect later
     // `record` is unverified, and empty if the peer has none or failed. `is_push` is false for a

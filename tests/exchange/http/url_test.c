@@ -1,6 +1,6 @@
-#include "exchange/http/proxy.h"
 #include "exchange/http/url.h"
 #include "runtime/base/memory.h"
+#include "runtime/net/proxy.h"
 #include "tests/support/shell.h"
 
 #include <stdlib.h>

@@ -1,6 +1,7 @@
 // bitswap_peer.mjs serve PATH: adds a file or tree, prints its CID and our address, and serves it.
 // bitswap_peer.mjs get ADDRESS CID OUT: fetches a file or tree from that peer, and prints its seconds.
-// The node has Bitswap over TCP on loopback and nothing else: no bootstrap list, router or gateway.
+// The node has Bitswap over TCP and WebSocket on loopback and nothing else: no bootstrap list, router
+// or gateway. $LISTEN_SUFFIX follows its TCP port.
 import { withBitswap } from '@helia/bitswap'
 import { withLibp2pLight } from '@helia/libp2p'
 import { globSource, unixfs } from '@helia/unixfs'
@@ -8,6 +9,7 @@ import { identify } from '@libp2p/identify'
 import { noise } from '@libp2p/noise'
 import { ping } from '@libp2p/ping'
 import { tcp } from '@libp2p/tcp'
+import { webSockets } from '@libp2p/websockets'
 import { yamux } from '@libp2p/yamux'
 import { multiaddr } from '@multiformats/multiaddr'
 import { createHeliaLight } from 'helia'
@@ -17,8 +19,8 @@ import { join } from 'node:path'
 import { pipeline } from 'node:stream/promises'
 
 const helia = withBitswap(withLibp2pLight(createHeliaLight(), {
-    addresses: { listen: ['/ip4/127.0.0.1/tcp/0'] },
-    transports: [tcp()],
+    addresses: { listen: [`/ip4/127.0.0.1/tcp/0${process.env.LISTEN_SUFFIX ?? ''}`] },
+    transports: [tcp(), webSockets()],
     connectionEncrypters: [noise()],
     streamMuxers: [yamux()],
     services: { identify: identify(), ping: ping() }

@@ -1,4 +1,4 @@
-#include "exchange/http/proxy.h"
+#include "runtime/net/proxy.h"
 
 #include "runtime/base/memory.h"
 #include "runtime/base/text.h"

@@ -1,0 +1,83 @@
+// WebSocket with Kubo: plain, behind TLS, and through proxies.
+#include "tests/support/nodes.h"
+
+#include <stdlib.h>
+
+#define AUTOTLS_NAME "127-0-0-1.k51example.libp2p.direct"
+
+TestSuite(websocket, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 180);
+
+static struct test_node kubo;
+static const char *cid;
+
+static void start_kubo(size_t file_bytes)
+{
+    kubo = kubo_init("KUBO", "kubo");
+    run_ok("%s config --json Addresses.Swarm '[\"/ip4/127.0.0.1/tcp/0/ws\"]'", kubo.cli);
+    write_random_file("file", file_bytes, 1);
+    cid = run_ok("%s add -Q file", kubo.cli);
+    kubo_start(&kubo);
+}
+
+static const char *start_tunnel(const char *log, const char *arguments)
+{
+    start("python3 \"$SOURCE_DIR/tests/interop/tunnel.py\" %s >%s", arguments, log);
+    return run_until_ok("grep -m1 . %s", log);
+}
+
+static const char *start_tls_front(void)
+{
+    run_ok("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test "
+           "-addext 'subjectAltName=DNS:localhost,DNS:peer.test,DNS:*.k51example.libp2p.direct' "
+           "-keyout key.pem -out roots.pem && cat key.pem roots.pem >server.pem");
+    setenv("SSL_CERT_FILE", run_ok("realpath roots.pem"), true);
+    return start_tunnel("names",
+                        sandbox_printf("tls server.pem $(cut -d/ -f5 <<<%s)", kubo.address));
+}
+
+// The address is in two parts, around the port.
+static const char *fetch_from(const char *host, const char *port, const char *rest)
+{
+    return sandbox_printf("blockfetch --repo $(mktemp -up .) cat %s --dns-server 127.0.0.1:1 "
+                          "--peer %s/tcp/%s%s/p2p/%s | cmp - file",
+                          cid, host, port, rest, id_of_node(&kubo));
+}
+
+Test(websocket, files_pass_both_ways_whoever_dials)
+{
+    start_kubo(8 * MIB);
+    run_ok("blockfetch cat %s --no-store --peer %s | cmp - file", cid, kubo.address);
+
+    const struct test_node ours = blockfetch_start("ours", "--listen /ip4/127.0.0.1/tcp/0/ws");
+    assert_contains(ours.address, "/ws/p2p/");
+    write_random_file("second", 8 * MIB, 2);
+    write_random_file("third", 8 * MIB, 3);
+    run_ok("%s swarm connect %s", kubo.cli, ours.address);
+    run_until_ok("%s peers | grep /ws/", ours.cli);
+    run_ok("%s cat $(%s put second) | cmp - second", kubo.cli, ours.cli);
+
+    const struct test_node dialler = blockfetch_start("dialler", "");
+    run_ok("%s connect %s", dialler.cli, kubo.address);
+    run_ok("%s cat $(%s put third) | cmp - third", kubo.cli, dialler.cli);
+
+    const char *port = run_ok("cut -d/ -f5 <<<%s", ours.address);
+    assert_contains(run_ok("curl -si http://127.0.0.1:%s", port), "426 Upgrade Required");
+    run_failing(2, "/tcp/PORT/ws", "blockfetch daemon --listen /ip4/127.0.0.1/tcp/0/wss");
+}
+
+Test(websocket, tls_proves_the_name_in_the_address)
+{
+    start_kubo(2 * MIB);
+    const char *port = start_tls_front();
+    run_ok("%s", fetch_from("/dns4/localhost", port, "/wss"));
+    run_ok("%s", fetch_from("/ip4/127.0.0.1", port, "/tls/sni/peer.test/ws"));
+    run_ok("%s", fetch_from("/dns4/" AUTOTLS_NAME, port, "/tls/ws"));
+    cr_assert_str_eq(run_ok("tail -n +2 names | xargs"), "localhost peer.test " AUTOTLS_NAME);
+
+    const char *connect = sandbox_printf("blockfetch connect /ip4/127.0.0.1/tcp/%s", port);
+    const char *id = id_of_node(&kubo);
+    run_failing(3, "hostname mismatch", "%s/tls/sni/other.test/ws/p2p/%s", connect, id);
+    run_failing(3, "IP address mismatch", "%s/wss/p2p/%s", connect, id);
+    run_failing(3, "not trusted", "SSL_CERT_FILE= %s/tls/sni/peer.test/ws/p2p/%s --repo other",
+                connect, id);
+}
