@@ -185,6 +185,7 @@ struct store_report {
     uint64_t blocks, bytes; // freed by gc, or checked by fsck
     uint64_t faults;
     uint64_t lasting_faults; // those of them that a repair leaves and FSCK_PINS misses
+    uint64_t changed_files;  // those of them that are pins' files
     struct buffer details;   // one line for each of the first faults
     struct pin *incomplete_pins;
     size_t incomplete_pin_count;

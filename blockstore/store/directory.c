@@ -148,18 +148,17 @@ static bool check_mark(const struct store_files *files, struct error *error)
     return access(files->damage.mark_path, F_OK) != 0 || FAIL(error, STATUS_STORAGE, DAMAGED);
 }
 
-static bool prepare(struct store_files *files, const struct store_paths *paths, struct error *error)
+static bool prepare(struct store_files *files, const struct store_paths *paths, uint64_t *version,
+                    struct error *error)
 {
-    uint64_t version = 0;
+    *version = FORMAT_VERSION;
     if (access(files->directory, F_OK) != 0 && errno == ENOENT && !paths->is_read_only)
         return create(files, paths->run, error);
-    if (!read_format(files, &version, error) || !check_mark(files, error))
+    if (!read_format(files, version, error) || !check_mark(files, error))
         return false;
-    if (paths->is_read_only)
-        return version == FORMAT_VERSION || access(files->run_index, F_OK) == 0 ||
-               build_index(files, fill_from_format_1, files->run_index, NULL, error);
-    return (version == FORMAT_VERSION || upgrade(files, error)) &&
-           (access(files->new_index, F_OK) != 0 || move(files->new_index, files->index, error));
+    return paths->is_read_only ||
+           ((*version == FORMAT_VERSION || upgrade(files, error)) &&
+            (access(files->new_index, F_OK) != 0 || move(files->new_index, files->index, error)));
 }
 
 static bool rebuild(struct store_files *files, const struct store_paths *paths, struct error *error)
@@ -181,28 +180,32 @@ static bool rebuild(struct store_files *files, const struct store_paths *paths, 
            move(files->draft_index, files->index, error);
 }
 
-static struct index *open_read_only(struct store_files *files, struct error *error)
+static struct index *open_stand_in(struct store_files *files, fill_function *fill,
+                                   struct error *error)
 {
-    if (access(files->run_index, F_OK) != 0) {
-        const char *path = access(files->new_index, F_OK) == 0 ? files->new_index : files->index;
-        struct index *index = open_index(files, INDEX_READ_ONLY, path, files->journal, error);
-        if (index == NULL || !index_is_behind_journal(index))
-            return index;
-        index_close(index);
-        if (!build_index(files, fill_from_journal, files->run_index, NULL, error))
-            return NULL;
-    }
-    return open_index(files, INDEX_READ_ONLY, files->run_index, NULL, error);
+    struct index *index = build_index(files, fill, files->run_index, NULL, error)
+                              ? open_index(files, INDEX_READ_ONLY, files->run_index, NULL, error)
+                              : NULL;
+    unlink(files->run_index);
+    return index;
 }
 
 struct index *store_files_open_index(struct store_files *files, const struct store_paths *paths,
                                      struct error *error)
 {
-    if (!prepare(files, paths, error))
+    uint64_t version = 0;
+    if (!prepare(files, paths, &version, error))
         return NULL;
-    return paths->is_read_only
-               ? open_read_only(files, error)
-               : open_index(files, INDEX_WRITABLE, files->index, files->journal, error);
+    if (!paths->is_read_only)
+        return open_index(files, INDEX_WRITABLE, files->index, files->journal, error);
+    if (version < FORMAT_VERSION)
+        return open_stand_in(files, fill_from_format_1, error);
+    const char *path = access(files->new_index, F_OK) == 0 ? files->new_index : files->index;
+    struct index *index = open_index(files, INDEX_READ_ONLY, path, files->journal, error);
+    if (index == NULL || !index_is_behind_journal(index))
+        return index;
+    index_close(index);
+    return open_stand_in(files, fill_from_journal, error);
 }
 
 bool store_check_index(const struct store_paths *paths, struct error *error)
@@ -218,7 +221,8 @@ bool store_prepare(const struct store_paths *paths, struct error *error)
 {
     struct store_files files;
     store_files_init(&files, paths);
-    const bool is_prepared = prepare(&files, paths, error);
+    uint64_t version = 0;
+    const bool is_prepared = prepare(&files, paths, &version, error);
     store_files_fini(&files);
     return is_prepared;
 }

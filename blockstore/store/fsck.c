@@ -107,6 +107,7 @@ static void take_rehashed(struct fsck *fsck)
         else if (remember(&fsck->named_files, view_of_string(block->path)))
             fault(fsck, "file %s", block->cause);
     }
+    fsck->op->report.changed_files = table_count(&fsck->named_files);
     rehash_clear(&fsck->rehash);
 }
 

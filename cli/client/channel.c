@@ -166,8 +166,10 @@ static bool give_up(struct channel *channel, struct error *error)
     const char *owner = channel->owner.is_daemon ? "daemon" : "helper process";
     channel->is_awaiting = false;
     channel->is_broken = true;
+    const struct store_paths paths = repository_store_paths(&channel->repository);
     if (!owner_lives(channel))
-        return FAIL(error, STATUS_FAILED, "the %s stopped before the command was done", owner);
+        return store_check_index(&paths, error) &&
+               FAIL(error, STATUS_FAILED, "the %s stopped before the command was done", owner);
     return FAIL(error, STATUS_NOT_FOUND, "the %s has not answered for %s", owner,
                 text_of_duration(timeout_ms(channel)).text);
 }

@@ -4,6 +4,7 @@
 #include "cli/client/temporary_repository.h"
 #include "daemon/node.h"
 #include "runtime/base/file.h"
+#include "runtime/base/poll_wait.h"
 #include "runtime/base/text.h"
 
 #include <fcntl.h>
@@ -16,7 +17,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { REPORT_SLICE_MS = 100 };
+enum { REPORT_SLICE_MS = 100, OWN_SLICE_US = 5000 };
 
 // Whatever else the command had open, a pipe to its reader above all, must close with the command.
 static void keep_only(const int *kept, size_t count)
@@ -99,6 +100,19 @@ static bool fork_helper(const struct config *config, const struct repository *ow
     return is_ready;
 }
 
+static bool while_guarded(const struct repository *owned,
+                          bool (*work)(const struct store_paths *paths, struct error *error),
+                          struct error *error)
+{
+    const struct store_paths paths = repository_store_paths(owned);
+    const int guard = repository_guard(owned, error);
+    if (guard < 0)
+        return false;
+    const bool is_done = work(&paths, error);
+    close(guard);
+    return is_done;
+}
+
 bool helper_start(const struct config *config, const struct repository *joined, uint64_t timeout_ms,
                   struct error *error)
 {
@@ -108,8 +122,35 @@ bool helper_start(const struct config *config, const struct repository *joined, 
     struct repository owned; // opened again, because a lock belongs to one opening of the file
     if (!repository_open(&owned, joined->path, error))
         return false;
+    const struct store_paths paths = repository_store_paths(&owned);
+    // An upgrade of a large store could outlast the wait for a helper.
     const bool started =
-        !repository_try_own(&owned) || fork_helper(config, &owned, timeout_ms, error);
+        !repository_try_own(&owned) || (while_guarded(&owned, store_prepare, error) &&
+                                        fork_helper(config, &owned, timeout_ms, error));
+    struct error damage;
+    if (!started && !store_check_index(&paths, &damage))
+        *error = damage;
     repository_close(&owned);
     return started;
+}
+
+bool helper_rebuild_index_if_damaged(const struct config *config, const struct observer *observer,
+                                     bool *is_rebuilt, struct error *error)
+{
+    struct repository owned;
+    struct error ignored; // the command's own attempt has reported it, or will
+    *is_rebuilt = false;
+    if (!repository_open(&owned, config->repo, &ignored))
+        return true;
+    const struct store_paths paths = repository_store_paths(&owned);
+    struct poll_wait wait = { .slice_us = OWN_SLICE_US, .limit_ms = config->timeout_ms };
+    bool is_owned = false;
+    while (owned.is_ours && !store_check_index(&paths, &ignored) && !is_owned &&
+           poll_wait_sleep(&wait))
+        is_owned = repository_try_own(&owned);
+    if (is_owned)
+        observer->note(NULL, "the index is damaged: rebuilding it from the journal");
+    *is_rebuilt = is_owned && while_guarded(&owned, store_rebuild_index, error);
+    repository_close(&owned);
+    return *is_rebuilt == is_owned;
 }

@@ -1,5 +1,6 @@
 #include "cli/client/temporary_repository.h"
 
+#include "runtime/base/file.h"
 #include "runtime/base/memory.h"
 
 #include <errno.h>
@@ -16,9 +17,8 @@ enum { MAX_CACHE_BYTES = 64 << 20, OPEN_DIRECTORIES = 1 };
 
 static char *make_folder_for(const char *repository)
 {
-    const char *system = getenv("TMPDIR");
     if (repository == NULL)
-        return memory_copy_string(system != NULL && system[0] != '\0' ? system : "/tmp");
+        return memory_copy_string(file_temporary_folder());
     char *folder = memory_printf(NESTED_FOLDER, repository);
     mkdir(folder, 0700); // a failure shows when it is used
     return folder;

@@ -1,3 +1,4 @@
+#include "cli/client/helper.h"
 #include "cli/commands/pins/selection.h"
 #include "cli/ui/output.h"
 #include "runtime/base/json_fields.h"
@@ -16,6 +17,8 @@ static void print_findings(const json_t *report, bool repairs)
     output_result(NULL, "checked %s in %" PRIu64 " blocks: %" PRIu64 " %s",
                   text_of_size(field_number(report, "bytes")).text, field_number(report, "blocks"),
                   faults, faults == 1 ? "fault" : "faults");
+    if (field_is_true(report, "index_rebuilt"))
+        output_result(NULL, "rebuilt the index");
     if (repairs && faults > 0)
         output_result(NULL, "dropped what was damaged, and fetched %" PRIu64 " blocks again",
                       field_number(report, "fetched_blocks"));
@@ -30,22 +33,25 @@ static bool judge(const json_t *report, bool repairs, struct error *error)
     const size_t incomplete = json_array_size(json_object_get(report, "incomplete_pins"));
     if (field_number(report, "remaining_faults") == 0)
         return true;
+    if (!repairs && field_number(report, "changed_files") > 0)
+        return FAIL(error, STATUS_INVALID,
+                    "files that are pinned by reference have changed or are absent: restore them, "
+                    "or put them again");
     if (!repairs)
         return FAIL(error, STATUS_INVALID, "the repository is damaged: run fsck --repair");
     if (incomplete > 0)
         return FAIL(error, STATUS_INVALID,
                     "%zu %s still incomplete: repair with a --peer or --gateway that has the "
-                    "content, or put it again",
+                    "content, restore its files, or put it again",
                     incomplete, incomplete == 1 ? "pin is" : "pins are");
     return FAIL(error, STATUS_INVALID, "the index cannot be repaired: restore a backup");
 }
 
-static json_t *check(struct client *client, bool repairs, struct error *error)
+static json_t *check(struct client *client, json_t *arguments, struct error *error)
 {
     json_t *pins = json_array();
     const struct call_observer observer = { client_collect_item, pins, true };
-    json_t *report =
-        client_call(client, "fsck", json_pack("{sb}", "repair", repairs), &observer, error);
+    json_t *report = client_call(client, "fsck", json_incref(arguments), &observer, error);
     if (report != NULL)
         json_object_set(report, "incomplete_pins", pins);
     json_decref(pins);
@@ -53,7 +59,8 @@ static json_t *check(struct client *client, bool repairs, struct error *error)
 }
 
 // For a command with a node of its own, for which the repair could fetch nothing.
-static bool complete_pins(struct client *client, json_t *report, struct error *error)
+static bool complete_pins(struct client *client, json_t *arguments, json_t *report,
+                          struct error *error)
 {
     const json_t *pins = json_object_get(report, "incomplete_pins");
     if (json_array_size(pins) == 0)
@@ -67,7 +74,7 @@ static bool complete_pins(struct client *client, json_t *report, struct error *e
             json_object_set_new(report, "fetch_error",
                                 text_to_json(view_of_string(error->message)));
     }
-    json_t *again = client_sync(client, error) ? check(client, true, error) : NULL;
+    json_t *again = client_sync(client, error) ? check(client, arguments, error) : NULL;
     if (again == NULL)
         return false;
     json_object_set(report, "incomplete_pins", json_object_get(again, "incomplete_pins"));
@@ -76,16 +83,65 @@ static bool complete_pins(struct client *client, json_t *report, struct error *e
     return true;
 }
 
+static bool choose_pin(struct invocation *invocation, json_t *arguments, struct error *error)
+{
+    if (invocation->arguments.count == 0)
+        return true;
+    const char *text = invocation->arguments.items[0];
+    struct pin_selection selection;
+    const bool is_found =
+        pins_select(invocation, text, false, &selection, error) || FAIL_WITHIN(error, "%s", text);
+    const json_t *pin = json_array_get(
+        json_array_size(selection.by_name) > 0 ? selection.by_name : selection.by_root, 0);
+    if (is_found)
+        json_object_set_new(
+            arguments, "pin",
+            json_pack("{ss ss}", "root", field_text(pin, "cid"), "name", field_text(pin, "name")));
+    pin_selection_fini(&selection);
+    return is_found;
+}
+
+static json_t *make_report(struct invocation *invocation, bool repairs, struct error *error)
+{
+    json_t *arguments = json_pack("{sb}", "repair", repairs);
+    struct client *client = invocation_client(invocation, error);
+    json_t *report = client != NULL && choose_pin(invocation, arguments, error)
+                         ? check(client, arguments, error)
+                         : NULL;
+    if (report != NULL && repairs && client_for_network(client) != client &&
+        !complete_pins(client, arguments, report, error)) {
+        json_decref(report);
+        report = NULL;
+    }
+    json_decref(arguments);
+    return report;
+}
+
+// A node that finds its index damaged exits, which fails the first attempt.
+static json_t *rebuild_and_repair(struct invocation *invocation, struct error *error)
+{
+    if (invocation->client != NULL)
+        client_close(invocation->client);
+    invocation->client = NULL;
+    bool is_rebuilt = false;
+    if (!helper_rebuild_index_if_damaged(&invocation->config, &terminal_observer, &is_rebuilt,
+                                         error) ||
+        !is_rebuilt)
+        return NULL;
+    json_t *report = make_report(invocation, true, error);
+    if (report != NULL)
+        json_object_set_new(report, "index_rebuilt", json_true());
+    return report;
+}
+
 static bool run(struct invocation *invocation, struct error *error)
 {
     const bool repairs = option_is_on(invocation, "repair");
-    struct client *client = invocation_client(invocation, error);
-    json_t *report = client != NULL ? check(client, repairs, error) : NULL;
-    if (report == NULL || (repairs && client_for_network(client) != client &&
-                           !complete_pins(client, report, error))) {
-        json_decref(report);
+    json_t *report = make_report(invocation, repairs, error);
+    if (report == NULL && repairs)
+        report = rebuild_and_repair(invocation, error);
+    if (report == NULL)
         return false;
-    }
     if (output_is_json())
         output_result(json_incref(report), "%s", "");
     else
@@ -96,17 +152,20 @@ static bool run(struct invocation *invocation, struct error *error)
 }
 
 static const struct command_option options[] = {
-    { "repair", 0, NULL, "Drop what is damaged, and fetch pinned blocks again" },
+    { "repair", 0, NULL, "Rebuild a damaged index; fetch damaged blocks again" },
     { 0 },
 };
 
 const struct command command_fsck = {
     .name = "fsck",
-    .arguments = "",
-    .summary = "Check every block, the index and the pins",
-    .details = "Names the pins that lack blocks. Exits 4 if it finds faults or, with --repair,\n"
-               "if any remain. Other commands go on meanwhile.",
-    .examples = "blockfetch fsck\nblockfetch fsck --repair --peer ADDRESS",
+    .arguments = "[NAME|REF]",
+    .summary = "Check every block, the index and the pins, or one pin",
+    .details = "Names the pins that lack blocks, and the files of pins by reference that have\n"
+               "changed. Exits 4 if it finds faults or, with --repair, if any remain, and 5 if\n"
+               "the index is damaged. Other commands go on meanwhile.",
+    .examples = "blockfetch fsck\nblockfetch fsck dataset\nblockfetch fsck --repair "
+                "--offline\nblockfetch fsck --repair --peer ADDRESS",
+    .max_arguments = 1,
     .options = options,
     .run = run,
 };

@@ -118,6 +118,45 @@ static bool open_run_directory(struct repository *repository)
     return repository->run_directory >= 0;
 }
 
+static bool open_locks(struct repository *repository)
+{
+    const int access = repository->is_ours ? O_RDWR | O_CREAT : O_RDONLY;
+    repository->locks = openat(repository->run_directory, "locks", access | O_CLOEXEC, 0600);
+    // A file system without locks must not look like one where they are always taken.
+    struct flock probe = { .l_type = F_RDLCK };
+    return repository->locks >= 0 && fcntl(repository->locks, F_OFD_GETLK, &probe) == 0;
+}
+
+static bool is_store_read_only(const struct repository *repository)
+{
+    char *store = repository_file(repository, "store");
+    const bool is_read_only = access(store, R_OK | X_OK) == 0 && access(store, W_OK) != 0 &&
+                              (errno == EROFS || repository->is_ours);
+    free(store);
+    return is_read_only;
+}
+
+// Named for the store as it is now, so that commands share it, and nothing in it outlives a change.
+static bool open_run_directory_elsewhere(struct repository *repository)
+{
+    struct stat store = { 0 };
+    struct stat run;
+    char *path = repository_file(repository, "store");
+    stat(path, &store);
+    free(path);
+    repository->is_read_only = repository->is_ours = true;
+    repository->run_path =
+        memory_printf("%s/blockfetch-%u-%jx-%jx-%jx", file_temporary_folder(), geteuid(),
+                      (uintmax_t)store.st_dev, (uintmax_t)store.st_ino, (uintmax_t)store.st_ctime);
+    mkdir(repository->run_path, 0700);
+    repository->run_directory =
+        open(repository->run_path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (repository->run_directory < 0 || fstat(repository->run_directory, &run) != 0)
+        return false;
+    errno = EACCES;
+    return run.st_uid == geteuid();
+}
+
 bool repository_open(struct repository *repository, const char *path, struct error *error)
 {
     *repository =
@@ -127,13 +166,17 @@ bool repository_open(struct repository *repository, const char *path, struct err
                     "HOME is not set, or cannot be written: name a repository with --repo");
     if (!check_not_unrelated(repository, error))
         return false;
-    if (open_run_directory(repository)) {
-        const int access = repository->is_ours ? O_RDWR | O_CREAT : O_RDONLY;
-        repository->locks = openat(repository->run_directory, "locks", access | O_CLOEXEC, 0600);
+    bool is_open = open_run_directory(repository) && open_locks(repository);
+    const int cause = errno;
+    const bool is_served =
+        is_open && !repository->is_ours && repository_owner(repository).instance != 0;
+    if (!is_served && is_store_read_only(repository)) {
+        repository_close(repository);
+        is_open = open_run_directory_elsewhere(repository) && open_locks(repository);
+    } else {
+        errno = cause;
     }
-    // A file system without locks must not look like one where they are always taken.
-    struct flock probe = { .l_type = F_RDLCK };
-    if (repository->locks >= 0 && fcntl(repository->locks, F_OFD_GETLK, &probe) == 0)
+    if (is_open)
         return true;
     if (repository->is_ours)
         error_set_errno(error, STATUS_STORAGE, "open the repository %s", path);
@@ -162,7 +205,7 @@ void repository_close(struct repository *repository)
 
 struct store_paths repository_store_paths(const struct repository *repository)
 {
-    return (struct store_paths){ repository->path, repository->run_path, false };
+    return (struct store_paths){ repository->path, repository->run_path, repository->is_read_only };
 }
 
 bool repository_check_present(const struct repository *repository, struct error *error)
@@ -194,6 +237,9 @@ void repository_remove_socket(const struct repository *repository)
 bool repository_share(const struct repository *repository, const char *group, struct error *error)
 {
     const int run = repository->run_directory;
+    if (group != NULL && repository->is_read_only)
+        return FAIL(error, STATUS_USAGE, "control-group: the repository %s is read-only",
+                    repository->path);
     if (group == NULL)
         return fchmod(run, 0700) == 0 ||
                FAIL_ERRNO(error, STATUS_STORAGE, "protect %s/run", repository->path);
@@ -233,7 +279,11 @@ bool repository_try_own(const struct repository *repository)
 
 int repository_guard(const struct repository *repository, struct error *error)
 {
-    const int fd = openat(repository->run_directory, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const int fd =
+        repository->is_read_only
+            ? open(repository->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+            : openat(repository->run_directory, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const int kind = repository->is_read_only ? LOCK_SH : LOCK_EX;
     if (fd < 0) {
         error_set_errno(error, STATUS_STORAGE, "open the repository %s", repository->path);
         return -1;
@@ -241,12 +291,13 @@ int repository_guard(const struct repository *repository, struct error *error)
     // An owner that was killed loses its locks one after another.
     struct poll_wait wait = { .slice_us = GUARD_SLICE_US, .limit_ms = GUARD_TIMEOUT_MS };
     do {
-        if (flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+        if (flock(fd, kind | LOCK_NB) == 0 || errno != EWOULDBLOCK)
             return fd;
     } while (poll_wait_sleep(&wait));
     close(fd);
     error_set(error, STATUS_STORAGE,
-              "%s/run was removed while a blockfetch process was using it: stop that process first",
+              "another blockfetch process has %s open, by a read-only mount or since before run/ "
+              "was removed: stop that process first",
               repository->path);
     return -1;
 }

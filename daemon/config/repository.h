@@ -10,7 +10,8 @@ struct repository {
     char *run_path;
     int run_directory;
     int locks;
-    bool is_ours; // otherwise it can be used only through its daemon
+    bool is_read_only; // its run directory is then in $TMPDIR
+    bool is_ours;      // otherwise it can be used only through its daemon
 };
 
 // Makes it, mode 0700, on first use, but not among unrelated files.

@@ -1,5 +1,6 @@
-// "fsck": checks the store, and lists the incomplete pins. With "repair" it fetches the held blocks
-// that were dropped, by their hashes alone, and then checks the pins once more.
+// "fsck": checks the store or one "pin", and lists the incomplete pins. With "repair" it fetches
+// the held blocks that were dropped, by their hashes alone, and then checks the pins once more.
+#include "daemon/core/pinner.h"
 #include "daemon/operations/operations.h"
 #include "daemon/operations/pin_list.h"
 #include "runtime/base/json_fields.h"
@@ -10,7 +11,7 @@ enum { MAX_WANTS = SOURCE_MAX_WANTS, MAX_MISSES_IN_A_ROW = MAX_WANTS };
 
 struct store_check {
     enum { CHECKING, FETCHING, RECHECKING, LISTING } stage;
-    bool repairs;
+    struct fsck_options options;
     json_t *result;
     uint64_t lasting_faults;
 
@@ -23,8 +24,13 @@ struct store_check {
 
 static bool start(struct call *call, const json_t *arguments, struct error *error)
 {
-    (void)error;
-    ((struct store_check *)call->state)->repairs = field_is_true(arguments, "repair");
+    struct fsck_options *options = &((struct store_check *)call->state)->options;
+    const json_t *pin = json_object_get(arguments, "pin");
+    struct pinner_options chosen = { 0 };
+    if (pin != NULL && !pinner_options_of_json(pin, &chosen, error))
+        return false;
+    *options = (struct fsck_options){ pin != NULL ? FSCK_ONE_PIN : FSCK_ALL, chosen.pin,
+                                      field_is_true(arguments, "repair") };
     return true;
 }
 
@@ -46,8 +52,9 @@ static void take_findings(struct call *call, struct store_check *check)
     check->result = json_pack("{sI sI sI so}", "blocks", (json_int_t)report->blocks, "bytes",
                               (json_int_t)report->bytes, "faults", (json_int_t)report->faults,
                               "details", lines_of(buffer_view(&report->details)));
+    field_set_number(check->result, "changed_files", report->changed_files);
     check->stage = LISTING;
-    if (!check->repairs || report->faults == 0)
+    if (!check->options.repairs || report->faults == 0)
         return;
     check->stage = FETCHING;
     check->lasting_faults = report->lasting_faults;
@@ -70,9 +77,7 @@ static void show_progress(struct call *call, const struct store_op *op)
 static bool check_all(struct call *call, struct store_check *check)
 {
     if (call->store_op == NULL)
-        store_fsck(call->core->store, &call->task,
-                   &(struct fsck_options){ .scope = FSCK_ALL, .repairs = check->repairs },
-                   &call->store_op);
+        store_fsck(call->core->store, &call->task, &check->options, &call->store_op);
     const enum store_result result = call_await_store(call);
     if (result == STORE_DONE)
         take_findings(call, check);
@@ -105,6 +110,8 @@ static bool fetch_lost(struct call *call, struct store_check *check)
     if (fetcher_want_count(check->fetcher) > 0 && check->misses_in_a_row < MAX_MISSES_IN_A_ROW)
         return false;
     source->cancel(source);
+    if (check->options.scope == FSCK_ALL)
+        check->options.scope = FSCK_PINS;
     check->stage = RECHECKING;
     return true;
 }
@@ -112,8 +119,7 @@ static bool fetch_lost(struct call *call, struct store_check *check)
 static bool check_pins(struct call *call, struct store_check *check)
 {
     if (call->store_op == NULL)
-        store_fsck(call->core->store, &call->task, &(struct fsck_options){ .scope = FSCK_PINS },
-                   &call->store_op);
+        store_fsck(call->core->store, &call->task, &check->options, &call->store_op);
     if (call_await_store(call) != STORE_DONE)
         return false;
     check->stage = LISTING;

@@ -89,6 +89,12 @@ bool file_load(const char *path, size_t max_bytes, struct buffer *out)
     return close_keeping_errno(fd, loaded);
 }
 
+const char *file_temporary_folder(void)
+{
+    const char *folder = getenv("TMPDIR");
+    return folder != NULL && folder[0] != '\0' ? folder : "/tmp";
+}
+
 bool file_sync_parent(const char *path)
 {
     char *copy = memory_copy_string(path);

@@ -14,5 +14,7 @@ MUST_CHECK bool file_write_at(int fd, struct view bytes, uint64_t offset);
 MUST_CHECK bool file_load(const char *path, size_t max_bytes, struct buffer *out);
 // Replaces a file, mode 0600, so that a crash leaves the old contents or the new.
 MUST_CHECK bool file_replace(const char *path, struct view bytes);
+// $TMPDIR, or /tmp.
+const char *file_temporary_folder(void);
 // Makes the entry for `path` in its parent directory durable.
 MUST_CHECK bool file_sync_parent(const char *path);

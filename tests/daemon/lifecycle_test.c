@@ -208,7 +208,7 @@ Test(lifecycle, removing_the_locks_lets_no_second_process_into_the_store)
 {
     const struct test_node daemon = blockfetch_start("repo", "");
     run_ok("rm -r repo/run");
-    run_failing(5, "repo/run was removed", "echo lost | blockfetch put -");
+    run_failing(5, "since before run/ was removed", "echo lost | blockfetch put -");
     finish(daemon.pid, SIGTERM);
     run_ok("echo kept | blockfetch put -");
 }

@@ -84,7 +84,9 @@ static void open_node(struct scene *scene, uint8_t flags)
     *core = (struct core){ config, &scene->repository, true, .runtime = virtual_runtime_new() };
     scope_of_config(config, &core->scope);
     scratch_store_open(&scene->scratch, core->runtime, config->cache_bytes);
-    scene->repository = (struct repository){ scene->scratch.path, NULL, -1, -1, true };
+    scene->repository = (struct repository){
+        .path = scene->scratch.path, .run_directory = -1, .locks = -1, .is_ours = true
+    };
     core->store = scene->scratch.store;
     core->jobs = jobs_open(core);
     const struct exchange_options options = { .store = core->store,
