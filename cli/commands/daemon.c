@@ -85,7 +85,8 @@ const struct command command_daemon = {
     .arguments = "",
     .summary = "Serve the repository to peers",
     .details = "Runs in the foreground until SIGTERM or SIGINT; other commands then work through\n"
-               "it. Whoever can reach it and knows a CID can fetch what it holds.",
+               "it. Whoever can reach it and knows a CID can fetch that, unless its pin was\n"
+               "removed, or the daemon is public and the content private.",
     .examples = "blockfetch daemon\n"
                 "blockfetch daemon --network private --listen /ip4/0.0.0.0/tcp/4101\n"
                 "blockfetch daemon --http 127.0.0.1:8080 --upload-rate 5MiB",
