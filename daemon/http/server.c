@@ -48,6 +48,7 @@ struct web_server {
     size_t read_bytes;     // in this run of the library, of uploads that come in many pieces
     struct list idle;      // clients without a whole request, longest first
     struct list suspended; // transactions
+    struct list uploading; // transactions: the library sends no response before a body's end
     struct server_stats stats;
     uint16_t port;
 };
@@ -60,7 +61,7 @@ struct web_client {
 
 struct transaction {
     struct server_request request;
-    struct link link;
+    struct link link, upload_link;
     struct web_server *server;
     struct web_client *client;
     struct MHD_Connection *connection;
@@ -72,9 +73,8 @@ struct transaction {
         STAGE_SENT_ALL,
         STAGE_BROKEN
     } stage;
-    bool awaits_body; // the library sends no response before the end of it
-    bool is_framed;   // the client can tell a short body from a whole one
-    bool has_moved;   // since the last check
+    bool is_framed; // the client can tell a short body from a whole one
+    bool has_moved; // since the last check
     unsigned host_lines;
     uint64_t body_pieces;
     char *url_host; // of a target that is a whole URL
@@ -129,6 +129,11 @@ const char *request_argument(const struct server_request *request, const char *n
     return mhd.lookup_connection_value(transaction->connection, MHD_GET_ARGUMENT_KIND, name);
 }
 
+static bool awaits_body(const struct transaction *transaction)
+{
+    return transaction->upload_link.list != NULL;
+}
+
 static void suspend(struct transaction *transaction)
 {
     list_append(&transaction->server->suspended, &transaction->link);
@@ -154,7 +159,7 @@ static void call_handler(struct transaction *transaction)
 static void on_wake(struct task *task)
 {
     struct transaction *transaction = CONTAINER_OF(task, struct transaction, request.task);
-    const bool has_unread_body = transaction->awaits_body && transaction->link.list != NULL;
+    const bool has_unread_body = awaits_body(transaction) && transaction->link.list != NULL;
     if (transaction->stage == STAGE_HANDLING && !has_unread_body)
         call_handler(transaction);
     if (transaction->stage != STAGE_HANDLING || has_unread_body)
@@ -267,7 +272,7 @@ static void start_handling(struct transaction *transaction, const char *version)
 {
     list_remove(&transaction->client->link);
     read_headers(transaction, version);
-    transaction->request.has_whole_body = !transaction->awaits_body;
+    transaction->request.has_whole_body = !awaits_body(transaction);
     transaction->stage = STAGE_HANDLING;
     call_handler(transaction);
 }
@@ -281,7 +286,7 @@ static bool announces_body(const struct server_request *request)
 
 static enum MHD_Result start_body(struct transaction *transaction, const char *version)
 {
-    transaction->awaits_body = true;
+    list_append(&transaction->server->uploading, &transaction->upload_link);
     start_handling(transaction, version);
     const enum http_status status = transaction->request.response.status;
     return status == HTTP_UNAUTHORIZED || status == HTTP_FORBIDDEN
@@ -327,8 +332,8 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     }
     if (transaction->stage == STAGE_READING) {
         start_handling(transaction, version);
-    } else if (transaction->awaits_body) {
-        transaction->awaits_body = false;
+    } else if (awaits_body(transaction)) {
+        list_remove(&transaction->upload_link);
         transaction->request.has_whole_body = true;
         if (transaction->stage == STAGE_HANDLING)
             call_handler(transaction);
@@ -391,6 +396,7 @@ static void on_request_end(void *context, struct MHD_Connection *connection, voi
         break_off(transaction);
     server->stats.dropped += why == MHD_REQUEST_TERMINATED_TIMEOUT_REACHED;
     server->stats.requests--;
+    list_remove(&transaction->upload_link);
     become_idle(server, transaction->client);
     response_fini(&transaction->request.response);
     if (transaction->request.state != NULL)
@@ -460,6 +466,11 @@ static void check_clients(struct timer *timer)
         if (!transaction->has_moved && poll(&hang_up, 1, 0) > 0)
             abandon(transaction);
         transaction->has_moved = false;
+    }
+    // The library misses a hang-up that comes together with data, until it is woken like this.
+    LIST_EACH (struct transaction, transaction, &server->uploading, upload_link) {
+        if (recv(transaction->client->fd, &(char){ 0 }, 1, MSG_PEEK | MSG_DONTWAIT) == 0)
+            shutdown(transaction->client->fd, SHUT_RDWR);
     }
     task_wake(&server->task); // for the library's own timeout
     if (server->stats.connections > 0)

@@ -1,8 +1,12 @@
 // What goes wrong in a request, and what an upload may take.
+#include "runtime/base/file.h"
 #include "tests/daemon/api/fixture.h"
+#include "tests/support/samples.h"
+#include "tests/support/sockets.h"
 
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 TestSuite(api_requests, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 120);
 
@@ -106,6 +110,26 @@ Test(api_requests, an_upload_that_is_broken_off_pins_nothing_and_holds_nothing)
     cr_assert_eq(status_figure(&api.node, "pins"), 0);
     start("%s", upload);
     await_figure_at_least(&api.node, "claimed_bytes", 1);
+    api_stop(&api);
+}
+
+Test(api_requests, a_hang_up_is_noticed_when_it_comes_with_the_last_bytes)
+{
+    const struct test_api api = api_start("repo", "--api-auth none");
+    const int fd = socket_connected_to(multiaddr_of(api.address), 0);
+    cr_assert(file_write(
+        fd, view_of_string(
+                "POST /api/v0/add HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99999999\r\n"
+                "Content-Type: multipart/form-data; boundary=b\r\n\r\n--b\r\n\r\n")));
+    static const uint8_t zeroes[1024];
+    for (size_t i = 0; i < 5000; i++)
+        cr_assert(file_write(fd, view_of(zeroes, sizeof zeroes)));
+    await_figure_at_least(&api.node, "claimed_bytes", 1);
+    kill(api.node.pid, SIGSTOP);
+    cr_assert(file_write(fd, view_of(zeroes, 1)));
+    close(fd);
+    kill(api.node.pid, SIGCONT);
+    await_idle(&api.node);
     api_stop(&api);
 }
 
