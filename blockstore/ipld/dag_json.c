@@ -90,7 +90,7 @@ static bool encode_string(struct buffer *text, struct buffer *out, struct error 
     buffer_append_byte(out, '"');
     for (size_t i = 0; i < text->length; i++) {
         const uint8_t *at = text->data + i;
-        const char *name = memchr(named, *at, strlen(named));
+        const char *name = memchr(named, *at, sizeof named - 1);
         if (name != NULL) {
             buffer_printf(out, "\\%c", "\"\\nrt"[name - named]);
         } else if (*at < ' ') {

@@ -145,6 +145,9 @@ struct api *api_open(struct core *core, struct error *error)
     pin_requests_load(core);
     api->address_file = repository_file(core->repository, "api");
     struct server_options options = { .takes_bodies = true,
+                                      .hides_queries =
+                                          true, // in which Kubo's command repeats its token
+
                                       .timeout_ms = CLIENT_TIMEOUT_MS,
                                       .handle = handle,
                                       .release = rpc_release,

@@ -20,7 +20,7 @@ bool query_value_decode(struct view text, struct buffer *out, struct error *erro
 }
 
 // Takes what comes before the separator, and that too.
-static struct view take_until(struct view *text, char separator)
+static struct view take_until(struct view *text, uint8_t separator)
 {
     struct view taken = view_of(text->data, 0);
     while (taken.length < text->length && text->data[taken.length] != separator)

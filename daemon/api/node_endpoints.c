@@ -46,10 +46,10 @@ static enum walk_step report_repo(struct rpc *rpc, struct error *error)
     struct statvfs disk;
     if (statvfs(path, &disk) != 0)
         return error_set_errno(error, STATUS_STORAGE, "%s", path), WALK_FAILED;
+    const uint64_t most_bytes = usage.disk_bytes + (uint64_t)disk.f_bavail * disk.f_frsize;
     return rpc_finish(rpc, json_pack("{sI sI sI so ss}", "RepoSize", (json_int_t)usage.disk_bytes,
-                                     "StorageMax",
-                                     (json_int_t)(usage.disk_bytes + disk.f_bavail * disk.f_frsize),
-                                     "NumObjects", (json_int_t)usage.blocks, "RepoPath",
+                                     "StorageMax", (json_int_t)most_bytes, "NumObjects",
+                                     (json_int_t)usage.blocks, "RepoPath",
                                      text_to_json(view_of_string(path)), "Version", "blockfetch"));
 }
 

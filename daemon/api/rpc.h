@@ -96,7 +96,7 @@ static inline enum walk_step rpc_go_to(struct rpc *rpc, rpc_stage *stage)
     return WALK_DONE;
 }
 
-#define RPC_FAIL(...) (error_set(__VA_ARGS__), WALK_FAILED)
+#define RPC_FAIL(...) (error_set(__VA_ARGS__), (enum walk_step)WALK_FAILED)
 
 // A stage that makes no more output.
 rpc_stage rpc_end;

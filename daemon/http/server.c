@@ -175,6 +175,12 @@ static void break_off(struct transaction *transaction)
     }
 }
 
+static struct view logged_target(const struct transaction *transaction)
+{
+    const char *target = transaction->target;
+    return view_of(target, strcspn(target, transaction->server->options.hides_queries ? "?" : ""));
+}
+
 // False if there is no further piece for now.
 static bool pull_piece(struct transaction *transaction)
 {
@@ -189,7 +195,8 @@ static bool pull_piece(struct transaction *transaction)
     } else if (step == WALK_DONE) {
         transaction->stage = STAGE_SENT_ALL;
     } else if (step == WALK_FAILED) {
-        log_warn("http: broke off %s: %s", transaction->target, error.message);
+        log_warn("http: broke off %.*s: %s", VIEW_PRINTF(logged_target(transaction)),
+                 error.message);
         transaction->server->stats.broken++;
         break_off(transaction);
     }
@@ -263,8 +270,8 @@ static enum MHD_Result send_response(struct transaction *transaction, const char
         mhd.queue_response(transaction->connection, response->status, made);
     mhd.destroy_response(made);
     transaction->server->stats.responses[response->status / 100]++;
-    log_debug("http: %s %s: %u", transaction->request.method, transaction->target,
-              response->status);
+    log_debug("http: %s %.*s: %u", transaction->request.method,
+              VIEW_PRINTF(logged_target(transaction)), response->status);
     return result;
 }
 

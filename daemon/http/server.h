@@ -32,6 +32,7 @@ struct server_options {
     // The handler is first called once the headers have come. What it has not taken of the body
     // when its response is ready is read and dropped, unless that response is a 401 or 403.
     bool takes_bodies;
+    bool hides_queries;                   // from the log
     unsigned max_connections_per_address; // 0 for no limit
     uint64_t
         timeout_ms; // for a whole request to arrive, and for a client to take more of a response

@@ -1,5 +1,6 @@
 // What a daemon gives to whom. Public daemons run in a network namespace with only a loopback
 // interface, on which 11.0.0.1 stands for a public address.
+#include "tests/daemon/api/fixture.h"
 #include "tests/support/http_server.h"
 #include "tests/support/network_namespace.h"
 #include "tests/support/nodes.h"
@@ -195,4 +196,14 @@ Test(privacy, what_a_search_of_the_public_network_fetched_is_served)
     cr_assert_str_eq(run_ok("%s cat %s", daemon.cli, cid), "open");
     assert_serves(&daemon, cid, true);
     http_server_stop(router);
+}
+
+Test(privacy, the_hold_on_an_unpinned_upload_keeps_nothing_public_past_its_pin)
+{
+    const struct test_api api = api_start("repo", FOR_STRANGERS);
+    const char *cid = string_in(api_post(&api, 200, "-F f=data", "block/put?pin=false"), "Key");
+    assert_serves(&api.node, cid, true);
+    api_post(&api, 200, "", "pin/add?arg=%s", cid);
+    api_post(&api, 200, "", "pin/rm?arg=%s", cid);
+    assert_serves(&api.node, cid, false);
 }

@@ -31,6 +31,15 @@ Test(api_access, tcp_needs_the_token_which_lasts_and_is_the_owners)
     cr_assert_str_eq(api_start("repo", "").token, api.token);
 }
 
+Test(api_access, a_token_in_the_query_stays_out_of_the_log)
+{
+    const struct test_api api = api_start("repo", "--log-level debug");
+    api_post(&api, 200, "", "version?api-auth=bearer%%3A%s", api.token);
+    const char *log = finish(api.node.pid, SIGTERM).err;
+    assert_contains(log, "POST /api/v0/version: 200");
+    cr_assert_null(strstr(log, api.token));
+}
+
 Test(api_access, an_empty_token_is_refused_at_the_start)
 {
     run_ok("blockfetch id && : >repo/api.token");

@@ -102,19 +102,6 @@ Test(api_cluster, blocks_that_it_puts_outlast_the_caches_bound_until_they_are_pi
     api_stop(&api);
 }
 
-Test(api_cluster, blocks_that_it_puts_are_served_until_their_pin_is_removed)
-{
-    const struct test_api api = api_start("repo", "");
-    const char *cid = string_in(api_post(&api, 200, "-F f=data", "block/put?pin=false"), "Key");
-    cr_assert_str_eq(run_ok("blockfetch --repo early cat %s --peer %s", cid, api.node.address),
-                     "data");
-    api_post(&api, 200, "", "pin/add?arg=%s", cid);
-    api_post(&api, 200, "", "pin/rm?arg=%s", cid);
-    run_failing(3, cid, "blockfetch --repo late cat %s --peer %s --timeout 1s", cid,
-                api.node.address);
-    api_stop(&api);
-}
-
 Test(api_cluster, a_direct_pin_keeps_one_block)
 {
     const struct test_node other = blockfetch_start("other", "");

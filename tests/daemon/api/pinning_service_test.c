@@ -70,7 +70,7 @@ Test(pinning_service, requests_are_filtered_and_paged_newest_first)
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         assert_contains(expect_status(400, api_curl(&api, "", "/pins?%s", bad[i])), "BAD_REQUEST");
     const char *const bodies[] = {
-        "", "[]", "{\"cid\":\"x\"}", "{\"cid\":\"" ABSENT_CID "\",\"meta\":{\"a\":1}}",
+        "", "[]", "{\"cid\":\"x\"}", "{\"cid\":\"bafkqaaa\",\"meta\":{\"a\":1}}",
         sandbox_printf("{\"cid\":\"" ABSENT_CID "\",\"name\":\"%0256d\"}", 0)
     };
     for (size_t i = 0; i < COUNT_OF(bodies); i++)
