@@ -157,3 +157,10 @@ void exchange_block_added(struct exchange *exchange, struct block *block, enum a
     if (audience >= exchange->peers_audience) // a second DONT_HAVE would tell that it has come
         bitswap_block_added(exchange->bitswap, block);
 }
+
+void exchange_reference_added(struct exchange *exchange, const struct cid *cid,
+                              enum audience audience)
+{
+    if (audience >= exchange->peers_audience) // Bitswap reads the data from the store
+        bitswap_block_added(exchange->bitswap, &(struct block){ .cid = *cid });
+}

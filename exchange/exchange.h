@@ -51,3 +51,6 @@ enum audience exchange_audience(const struct exchange *exchange, const struct fe
 // The store now holds this block: whoever is waiting for it, here or at a peer, gets it if
 // it is for them.
 void exchange_block_added(struct exchange *exchange, struct block *block, enum audience audience);
+// The same for a block that is not in memory, which only peers get.
+void exchange_reference_added(struct exchange *exchange, const struct cid *cid,
+                              enum audience audience);

@@ -166,6 +166,8 @@ static enum store_result store_leaf(struct call *call, const struct leaf_record 
             ? store_put(store, &call->task, copy, claim, own, error)
             : store_put_reference(store, &call->task, &record->cid, &range, claim, own, error);
     block_release(copy);
+    if (result == STORE_DONE)
+        exchange_reference_added(call->core->exchange, &record->cid, referral->audience);
     if (result == STORE_DONE && claim != NULL)
         dag_completeness_add_leaf(&call->writer.stored, &record->cid);
     return result;

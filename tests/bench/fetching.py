@@ -104,7 +104,7 @@ def fetch_job(report, job, path, targets, modern=False, round_trip_ms=0, runs=No
         # Without a daemon the command also waits for the last sync, as the floor does.
         ratio = median(samples["between our nodes", "no daemon"]) / median(samples["floor", ""])
         report.figure(f"{job} between our nodes, time against the floor", ratio, "x",
-                      at_most=1.25 if "GiB" in job else None)
+                      at_most=1.2 if "GiB" in job else None)
 
 
 def fetch_77_mib(report):
@@ -145,7 +145,7 @@ def fetch_1000_files(report):
 
 
 def fetch_50000_files(report):
-    fetch_job(report, "50,000 small files", random_tree(50000), (5, 2), runs=1)
+    fetch_job(report, "50,000 small files", random_tree(50000), (8, 2), runs=1)
 
 
 def fetch_long_link(report):
