@@ -37,6 +37,8 @@ struct change {
     struct reference_record *reference; // of a put to PLACE_FILE,
     struct blob *path;                  // with its file's
     struct block *block;                // of a put, until it can be read from the disk
+    struct blob *origin; // the path of a file from which its data may be cloned, or NULL
+    uint64_t origin_offset;
     bool has_old_copy; // `entry` is a stored copy, which will do if it has the same bytes
     bool has_met_pass; // so that each pass looks only at newer changes for ones without an LRU key
     bool has_lru_key;  // entry.lru_key is reserved for it

@@ -80,7 +80,7 @@ uint64_t footprint_of(const struct block_record *entry)
     case PLACE_INDEX:
         return entry->size;
     case PLACE_SEGMENT:
-        return ((uint64_t)entry->size + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
+        return (padding_before(entry) + entry->size + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
     case PLACE_NONE:
     case PLACE_FILE:
         break;

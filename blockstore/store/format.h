@@ -49,7 +49,7 @@ struct block_record {
     uint8_t place;    // enum place
     uint8_t audience; // enum audience: its own, beside that of its holds
     uint8_t is_dag_pb_leaf;
-    uint8_t unused;
+    uint8_t head_bytes; // in a segment, if not 0: so many of its bytes end its first page
 };
 
 struct cache_record {
@@ -136,6 +136,12 @@ static inline bool is_copy(const struct block_record *entry)
 static inline enum index_table cache_table_of(const struct block_record *entry)
 {
     return entry->place == PLACE_FILE ? INDEX_REFERENCE_CACHE : INDEX_CACHE;
+}
+
+// Where a block in a segment starts, from its location.
+static inline uint64_t padding_before(const struct block_record *entry)
+{
+    return entry->head_bytes > 0 ? PAGE_BYTES - entry->head_bytes : 0;
 }
 
 uint64_t footprint_of(const struct block_record *entry);

@@ -192,6 +192,7 @@ void change_discard(struct store *store, struct change *change)
     buffer_fini(&change->value);
     free(change->reference);
     blob_release(change->path);
+    blob_release(change->origin);
     free(change->refusal);
     free(change);
 }

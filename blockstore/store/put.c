@@ -40,6 +40,7 @@ static void put_new(struct store *store, struct block *block, struct store_claim
 {
     const bool is_cache = claim == NULL && !is_held;
     struct change *put = change_of_copy(store, block);
+    reflink_prepare(store, put);
     submit_put(store, put, claim, audience);
     change_count_in(put, is_cache ? &store->uncommitted.waiting_cache : &store->uncommitted.held);
     if (is_cache)
@@ -75,6 +76,7 @@ static void put_again(struct store_claim *claim, struct block *block, enum audie
     struct change *put = change_of_copy(store, block);
     put->has_old_copy = found->put == NULL && found->entry.size == put->entry.size;
     put->entry.location = found->entry.location;
+    put->entry.head_bytes = found->entry.head_bytes;
     put->entry.checksum = found->entry.checksum;
     submit_put(store, put, claim, audience);
 }

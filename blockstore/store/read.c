@@ -28,6 +28,7 @@ bool read_find(struct store *store, struct view multihash, struct found_block *f
     entry->audience = MAX(entry->audience, (uint8_t)put->claim_audience);
     entry->size = put->entry.size;
     entry->place = put->entry.place;
+    entry->head_bytes = put->entry.head_bytes;
     entry->is_dag_pb_leaf = put->entry.is_dag_pb_leaf;
     if (put->block == NULL) { // until then the writer may be setting these
         entry->location = put->entry.location;

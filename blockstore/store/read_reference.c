@@ -2,6 +2,7 @@
 // whatever is found, since the file may come back and fsck has to name it; an output that has
 // changed goes.
 #include "blockstore/store/references.h"
+#include "blockstore/store/reflink.h"
 #include "blockstore/store/state.h"
 #include "blockstore/store/user_file.h"
 
@@ -81,6 +82,14 @@ static void finish_reading(struct pool_job *job)
 {
     struct reference_read *read = CONTAINER_OF(job, struct reference_read, job);
     if (read->reading == READING_INTACT) {
+        const struct reference_record *reference = &read->reference;
+        const struct leaf_in_file range = {
+            .path = read->path,
+            .offset = reference->offset,
+            .length = (uint32_t)read->data->length - reference->head_bytes - reference->tail_bytes,
+            .head = view_of(reference->framing, reference->head_bytes)
+        };
+        store_expect_from_file(read->store, &read->cid, &range);
         read->op->block = block_new(&read->cid, blob_view(read->data), read->data);
         finish(read, STORE_DONE);
     } else if (read->reading == READING_FAILED) {

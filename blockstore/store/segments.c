@@ -6,7 +6,10 @@
 #include <assert.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/fs.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -138,6 +141,24 @@ bool segments_write(const struct segments *segments, uint64_t location, struct i
     return false;
 }
 
+bool segments_clone(const struct segments *segments, uint64_t location, struct view expected,
+                    const char *path, uint64_t offset)
+{
+    const int source = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    const int fd = open_at(segments, location, O_RDWR);
+    const struct file_clone_range range = { source, offset, expected.length,
+                                            location % SEGMENT_BYTES };
+    uint8_t *found = memory_allocate(expected.length);
+    size_t length = 0;
+    const bool is_cloned = source >= 0 && fd >= 0 && ioctl(fd, FICLONERANGE, &range) == 0 &&
+                           file_read_at(fd, found, expected.length, range.dest_offset, &length) &&
+                           view_equal(view_of(found, length), expected);
+    free(found);
+    close_if_open(fd);
+    close_if_open(source);
+    return is_cloned;
+}
+
 bool segments_sync(const struct segments *segments, const struct written_segments *written,
                    struct error *error)
 {
@@ -172,7 +193,8 @@ enum read_outcome segments_read(const struct segments *segments, struct view mul
     size_t length = 0;
     enum read_outcome reading = READING_DAMAGED;
     if (fd < 0 ||
-        !file_read_at(fd, out, entry->size, (uint64_t)offset_of(entry->location), &length)) {
+        !file_read_at(fd, out, entry->size,
+                      (uint64_t)offset_of(entry->location) + padding_before(entry), &length)) {
         if (errno != ENOENT && errno != EIO && errno != EBADMSG && errno != EUCLEAN)
             reading = READING_FAILED;
         error_set_errno(error, STATUS_STORAGE, "read store segment %s", name.text);
@@ -200,7 +222,8 @@ bool segments_read_cached(struct segments *segments, struct view multihash,
     }
     const struct iovec whole = { out, entry->size };
     return file->is_open &&
-           preadv2(file->fd, &whole, 1, offset_of(entry->location), RWF_NOWAIT) == entry->size &&
+           preadv2(file->fd, &whole, 1, offset_of(entry->location + padding_before(entry)),
+                   RWF_NOWAIT) == entry->size &&
            entry_matches(entry, multihash, view_of(out, entry->size));
 }
 

@@ -47,6 +47,10 @@ void written_segments_close(struct written_segments *written);
 MUST_CHECK bool segments_write(const struct segments *segments, uint64_t location,
                                struct iovec *parts, size_t count, struct written_segments *written,
                                struct error *error);
+// Makes whole pages of a segment that exists share those at `offset` in a file. False unless they
+// then hold `expected`; what they hold instead must be overwritten.
+MUST_CHECK bool segments_clone(const struct segments *segments, uint64_t location,
+                               struct view expected, const char *path, uint64_t offset);
 MUST_CHECK bool segments_sync(const struct segments *segments,
                               const struct written_segments *written, struct error *error);
 // Lets the kernel reuse the memory that caches this synced segment.

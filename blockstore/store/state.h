@@ -151,6 +151,16 @@ struct eviction {
     uint64_t evicted_blocks, removed_pins;
 };
 
+enum { EXPECTED_LEAVES = 128 };
+
+// See reflink.h.
+struct expected_leaf {
+    struct cid cid;
+    struct blob *path; // NULL once used
+    uint64_t offset;
+    uint8_t head_bytes;
+};
+
 struct store {
     struct runtime *runtime;
     uint64_t cache_bytes, cache_references;
@@ -179,6 +189,9 @@ struct store {
     uint64_t next_hold_set;
     struct blob *last_path; // consecutive references to it share the file number next_file - 1
     uint64_t next_file;
+    bool can_reflink;
+    struct expected_leaf expected[EXPECTED_LEAVES];
+    size_t expected_count;
     struct list readers; // struct pool_read
     size_t reference_reads;
     bool is_checking;
@@ -299,3 +312,8 @@ void evict_count(struct store *store, const struct block_record *entry);
 // Ends the gcs and unpins that have nothing left to wait for: all, if eviction found nothing to do.
 void evict_finish_waiting_ops(struct store *store, bool is_idle);
 void evict_stall(struct store *store, const struct error *error);
+
+// reflink.c
+
+// Tells a new copy where its data lies, if that is known.
+void reflink_prepare(struct store *store, struct change *put);

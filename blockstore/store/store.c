@@ -1,4 +1,5 @@
 // Opening and closing, and the task that moves changes along.
+#include "blockstore/store/reflink.h"
 #include "blockstore/store/state.h"
 
 #include <stdlib.h>
@@ -27,6 +28,8 @@ static void free_store(struct store *store)
     segments_fini(&store->segments);
     store_files_fini(&store->files);
     blob_release(store->last_path);
+    for (size_t i = 0; i < EXPECTED_LEAVES; i++)
+        blob_release(store->expected[i].path);
     free(store);
 }
 
@@ -89,6 +92,7 @@ struct store *store_open(struct runtime *runtime, const struct store_paths *path
     store->files.disk.hooks = options->hooks;
     store->runtime = runtime;
     store->cache_bytes = options->cache_bytes;
+    store->can_reflink = reflink_is_possible(paths->repository);
     store->cache_references =
         options->cache_references > 0 ? options->cache_references : DEFAULT_CACHE_REFERENCES;
     store->is_read_only = paths->is_read_only;

@@ -23,7 +23,8 @@ static void flip_pages(struct buffer *records, const struct block_record *entry)
 {
     struct unindexed_record *record = find(records, entry->location / SEGMENT_BYTES);
     const uint64_t offset = entry->location % SEGMENT_BYTES;
-    for (uint64_t page = offset / PAGE_BYTES; page * PAGE_BYTES < offset + entry->size; page++)
+    for (uint64_t page = offset / PAGE_BYTES; page * PAGE_BYTES < offset + footprint_of(entry);
+         page++)
         record->pages[page / CHAR_BIT] ^= (uint8_t)(1U << page % CHAR_BIT);
 }
 

@@ -18,18 +18,46 @@ enum {
 // Neighbouring blocks, written in one call.
 struct run {
     struct change *puts[RUN_MAX_BLOCKS];
-    struct iovec parts[2 * RUN_MAX_BLOCKS];
+    struct iovec parts[3 * RUN_MAX_BLOCKS];
     size_t count;
     uint64_t end;
 };
+
+// Writes what the run's one block has before its whole pages, clones those, and leaves in `parts`
+// what is still to be written. Advances `location` to where that goes.
+static bool clone_pages(struct store *store, struct run *run, uint64_t *location)
+{
+    const struct change *put = run->puts[0];
+    const struct view data = put->block->data;
+    const size_t head_bytes = put->entry.head_bytes;
+    struct iovec head[] = { run->parts[0], { (void *)data.data, head_bytes } };
+    if (!segments_write(&store->segments, *location, head, COUNT_OF(head), &store->writer.written,
+                        &store->writer.failure))
+        return false;
+    *location += run->parts[0].iov_len + head_bytes;
+    struct view pages =
+        view_of(data.data + head_bytes, (data.length - head_bytes) / PAGE_BYTES * PAGE_BYTES);
+    char *path = view_copy_string(blob_view(put->origin));
+    if (!segments_clone(&store->segments, *location, pages, path, put->origin_offset))
+        pages.length = 0;
+    free(path);
+    *location += pages.length;
+    run->parts[0].iov_len = 0;
+    run->parts[1] = (struct iovec){ (void *)(pages.data + pages.length),
+                                    data.length - head_bytes - pages.length };
+    return true;
+}
 
 static void write_run(struct store *store, struct run *run)
 {
     struct segment_writer *writer = &store->writer;
     if (run->count == 0)
         return;
-    if (segments_write(&store->segments, run->puts[0]->entry.location, run->parts, 2 * run->count,
-                       &writer->written, &writer->failure)) {
+    uint64_t location = run->puts[0]->entry.location;
+    if ((run->puts[0]->origin == NULL || clone_pages(store, run, &location)) &&
+        (location == run->end ||
+         segments_write(&store->segments, location, run->parts, 3 * run->count, &writer->written,
+                        &writer->failure))) {
         writer->tail = run->end;
     } else {
         for (size_t i = 0; i < run->count; i++)
@@ -47,7 +75,7 @@ static void add_to_run(struct store *store, struct run *run, struct change *put)
     const uint64_t offset = run->end % SEGMENT_BYTES;
     const bool is_full = run->count == RUN_MAX_BLOCKS ||
                          (run->count > 0 && run->end - run->puts[0]->entry.location >= RUN_BYTES);
-    if (is_full || offset == 0 || offset + length > SEGMENT_BYTES)
+    if (is_full || put->origin != NULL || offset == 0 || offset + length > SEGMENT_BYTES)
         write_run(store, run);
     const uint64_t left_in_segment = SEGMENT_BYTES - run->end % SEGMENT_BYTES;
     if (length > left_in_segment)
@@ -55,10 +83,14 @@ static void add_to_run(struct store *store, struct run *run, struct change *put)
 
     put->entry.location = run->end;
     put->entry.checksum = checksum_of(put->multihash, data);
-    run->parts[2 * run->count] = (struct iovec){ (void *)data.data, data.length };
-    run->parts[2 * run->count + 1] = (struct iovec){ (void *)padding, length - data.length };
+    struct iovec *parts = &run->parts[3 * run->count];
+    parts[0] = (struct iovec){ (void *)padding, padding_before(&put->entry) };
+    parts[1] = (struct iovec){ (void *)data.data, data.length };
+    parts[2] = (struct iovec){ (void *)padding, length - parts[0].iov_len - data.length };
     run->puts[run->count++] = put;
     run->end += length;
+    if (put->origin != NULL)
+        write_run(store, run);
 }
 
 // Its own checksum would not show that it was wrong from the start.

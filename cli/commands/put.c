@@ -1,3 +1,4 @@
+#include "blockstore/store/reflink.h"
 #include "cli/commands/destination.h"
 #include "cli/files/nocopy.h"
 #include "cli/files/scan/path_import.h"
@@ -82,6 +83,15 @@ static void report(const struct path_import *import, bool pinned)
                   "%s", cid.text);
 }
 
+static bool may_reflink(const struct invocation *invocation, const char *path)
+{
+    struct stat status;
+    struct error refusal;
+    return reflink_is_possible(invocation->config.repo) && reflink_is_possible(path) &&
+           strcmp(path, "-") != 0 && strcmp(path, "/dev/stdin") != 0 && stat(path, &status) == 0 &&
+           !S_ISFIFO(status.st_mode) && nocopy_check(invocation->client, path, &refusal);
+}
+
 static bool put(struct invocation *invocation, struct path_import *import, struct error *error)
 {
     const char *path = invocation->arguments.items[0];
@@ -99,7 +109,8 @@ static bool put(struct invocation *invocation, struct path_import *import, struc
         client = invocation_client(invocation, error);
         if (client == NULL || (refers && !nocopy_check(client, path, error)))
             return false;
-        import->files.referrer = refers ? client : NULL;
+        import->files.only_hints = !refers && may_reflink(invocation, path);
+        import->files.referrer = refers || import->files.only_hints ? client : NULL;
         import->importer.sink =
             client_sink(client, (struct sink_options){ .for_cache = !pins, .is_hashed = true });
     }

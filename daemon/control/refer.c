@@ -1,5 +1,6 @@
 #include "daemon/control/refer.h"
 
+#include "blockstore/store/reflink.h"
 #include "daemon/control/session.h"
 #include "daemon/core/seen_file.h"
 #include "runtime/async/owned_job.h"
@@ -54,7 +55,7 @@ static void check_files(struct pool_job *job)
                 &(struct seen_file){ leaf->path, record->device, record->inode }, &error);
         leaf->is_refused =
             record->length > 0 ? !is_seen : !block_verify(&record->cid, record->head, &error);
-        if (leaf->is_refused && list->refusal.status == STATUS_OK)
+        if (leaf->is_refused && !record->is_hint && list->refusal.status == STATUS_OK)
             list->refusal = error;
     }
 }
@@ -161,6 +162,10 @@ static enum store_result store_leaf(struct call *call, const struct leaf_record 
     const struct leaf_in_file range = { referral->path, record->offset, record->length,
                                         record->head, record->tail };
     struct store *store = call->core->store;
+    if (record->is_hint) {
+        store_expect_from_file(store, &record->cid, &range);
+        return STORE_DONE;
+    }
     const enum store_result result =
         copy != NULL
             ? store_put(store, &call->task, copy, claim, own, error)

@@ -157,6 +157,7 @@ void wire_append_leaf(struct buffer *records, const struct leaf_record *leaf)
     buffer_append_varint(records, leaf->inode);
     buffer_append_varint(records, leaf->offset);
     buffer_append_varint(records, leaf->length);
+    buffer_append_varint(records, leaf->is_hint);
     buffer_append_prefixed(records, leaf->head);
     buffer_append_prefixed(records, leaf->tail);
     buffer_append(records, cid_bytes(&leaf->cid));
@@ -165,16 +166,18 @@ void wire_append_leaf(struct buffer *records, const struct leaf_record *leaf)
 bool wire_take_leaf(struct view *records, struct leaf_record *leaf, struct error *error)
 {
     uint64_t length = 0;
+    uint64_t is_hint = 0;
     if (!view_take_prefixed(records, &leaf->path) || !view_take_varint(records, &leaf->device) ||
         !view_take_varint(records, &leaf->inode) || !view_take_varint(records, &leaf->offset) ||
-        !view_take_varint(records, &length) || !view_take_prefixed(records, &leaf->head) ||
-        !view_take_prefixed(records, &leaf->tail))
+        !view_take_varint(records, &length) || !view_take_varint(records, &is_hint) ||
+        !view_take_prefixed(records, &leaf->head) || !view_take_prefixed(records, &leaf->tail))
         return malformed(error);
     const size_t framing_bytes = leaf->head.length + leaf->tail.length;
     if (length > 0 &&
         (framing_bytes > LEAF_MAX_FRAMING_BYTES || length > BLOCK_MAX_BYTES - framing_bytes))
         return malformed(error);
     leaf->length = (uint32_t)length;
+    leaf->is_hint = is_hint != 0 && length > 0;
     return cid_take(records, &leaf->cid, error) && cid_check(&leaf->cid, error);
 }
 

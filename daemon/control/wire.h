@@ -63,6 +63,7 @@ struct leaf_record {
     uint64_t offset;
     uint32_t length;
     struct view head, tail;
+    bool is_hint; // the block itself follows, and this only helps to store it
 };
 
 // Without its file. `data` lies within `block`.

@@ -233,7 +233,8 @@ Test(get, only_what_is_not_on_the_disk_is_fetched)
     const char *root = run_ok("%s put tree", server.cli);
     run_ok("blockfetch get %s -o out --no-store --peer %s", root, server.address);
     run_failing(3, "big.bin", "blockfetch cat --offline %s/sub/big.bin", root);
-    run_ok("blockfetch get --offline %s -o out && blockfetch verify --offline %s out", root, root);
+    run_ok("blockfetch get --offline %s -o out --no-store && blockfetch verify --offline %s out",
+           root, root);
 
     // Just one leaf is then stored, and it is the one that gets damaged.
     run_ok("blockfetch cat %s/sub/big.bin --offset 600000 --length 1 --peer %s", root,

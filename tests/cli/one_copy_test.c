@@ -1,5 +1,8 @@
 #include "tests/cli/sample_tree.h"
 #include "tests/support/nodes.h"
+#include "tests/support/skip.h"
+
+#include <signal.h>
 
 TestSuite(one_copy, .init = sample_tree_enter, .fini = sandbox_leave, .timeout = 240);
 
@@ -60,6 +63,8 @@ Test(one_copy, a_node_in_another_mount_namespace_gets_copies)
 {
     const char *inside =
         "unshare -cm --keep-caps sh -c 'mount -t tmpfs none hidden; cp tree/a.txt hidden";
+    if (run("unshare -cm true").status != 0)
+        skip_test("this user cannot make a mount namespace");
     const struct test_node server = blockfetch_start("server", "");
     const char *root = run_ok("%s put tree", server.cli);
     blockfetch_start("repo", "");
@@ -189,4 +194,53 @@ Test(one_copy, a_changed_file_gives_no_wrong_byte)
                    "data/file"));
         run_ok("%s; blockfetch cat %s --offline | cmp - original", restore, root);
     }
+}
+
+Test(one_copy, kubo_fetches_from_an_output_and_past_one_that_has_changed)
+{
+    struct test_node kubo = kubo_init("KUBO", "kubo");
+    run_ok("%s config --json Experimental.FilestoreEnabled true", kubo.cli);
+    const char *root = run_ok("%s --repo-dir $PWD/kubo add -Qr --nocopy $PWD/tree", kubo.cli);
+    kubo_start(&kubo);
+    const struct test_node whole = blockfetch_start("repo", "");
+    const struct test_node changed = blockfetch_start("changed", "");
+    run_ok("cp -a tree mine; blockfetch pin add %s --from mine --nocopy --peer %s", root,
+           kubo.address);
+    assert_only_references();
+    finish(kubo.pid, SIGKILL);
+    run_ok("%s get %s -o out --peer %s", changed.cli, root, whole.address);
+
+    struct test_node reader = kubo_init("KUBO", "reader");
+    kubo_start(&reader);
+    run_ok("%s swarm connect %s", reader.cli, changed.address);
+    run_ok("%s --timeout 40s get %s -o first; " SAME_TREES "tree first; %s repo gc", reader.cli,
+           root, reader.cli);
+    run_ok("rm out/a.txt; printf wrong | dd of=out/sub/big.bin bs=1 seek=1500000 conv=notrunc");
+    run_ok("%s swarm connect %s", reader.cli, whole.address);
+    run_ok("%s --timeout 40s get %s -o second; " SAME_TREES "tree second", reader.cli, root);
+    run_ok("rm -r out; blockfetch --repo third get %s -o third-out --peer %s --peer %s; " SAME_TREES
+           "tree third-out",
+           root, changed.address, whole.address);
+}
+
+Test(one_copy, copies_share_pages_where_the_file_system_can)
+{
+    if (run("truncate -s 320M image && mkfs.xfs -q image && mkdir disk && unshare -m mount -o loop "
+            "image disk")
+            .status != 0)
+        skip_test("this user cannot make and mount an XFS image");
+    write_random_file("original", 16 * MIB + 5000, 2);
+    run_ok(
+        "unshare -m bash -eo pipefail -c '"
+        "mount -o loop image disk; cp original disk/file; cd disk; export "
+        "BLOCKFETCH_REPO=$PWD/repo;"
+        "used() { sync -f .; df --output=used . | tail -1; }; blockfetch status;"
+        "before=$(used); a=$(blockfetch put file); b=$(blockfetch put file --profile "
+        "unixfs-v1-2025);"
+        "c=$(blockfetch put file --nocopy --chunker size-524288); blockfetch pin add $c --offline;"
+        "blockfetch put file; echo $before $(used) >&2; test $(($(used) - before)) -lt 8192;"
+        "dd if=/dev/urandom of=file bs=1M count=16 conv=notrunc;"
+        "for cid in $a $b $c; do blockfetch cat --offline $cid | cmp - ../original; done;"
+        "blockfetch fsck; blockfetch pin rm $a $b $c; blockfetch gc; blockfetch fsck;"
+        "test $(du -sk repo/store/segments | cut -f1) -le 16'");
 }

@@ -1,5 +1,6 @@
 #include "cli/files/scan/file_import.h"
 
+#include "blockstore/store/reflink.h"
 #include "blockstore/unixfs/file_builder.h"
 
 #include <limits.h>
@@ -29,25 +30,51 @@ static void hash_leaf(void *batch, size_t index)
     leaf_batch_hash(batch, index);
 }
 
-static bool store_leaf(const struct file_import *import, struct importer *importer,
-                       const struct file_leaf *leaf, struct error *error)
+static bool refer_to(const struct file_import *import, const struct file_leaf *leaf,
+                     struct error *error)
 {
-    const struct cid *cid = &leaf->imported.cid;
-    struct view known;
-    if (import->referrer == NULL || cid_known_data(cid, &known))
-        return import_emit(importer, cid, leaf->block, error);
     struct leaf_record record =
-        leaf_record_of(cid, leaf->block, view_of(leaf->data.data, leaf->data.length), leaf->offset);
+        leaf_record_of(&leaf->imported.cid, leaf->block,
+                       view_of(leaf->data.data, leaf->data.length), leaf->offset);
     record.path = import->file.path;
     record.device = import->file.device;
     record.inode = import->file.inode;
-    importer->block_count++;
+    record.is_hint = import->only_hints;
     return client_refer(import->referrer, &record, error);
+}
+
+// They must arrive before the blocks.
+static bool send_hints(const struct file_import *import, const struct leaf_batch *batch,
+                       struct error *error)
+{
+    bool has_any = false;
+    for (const struct file_leaf *leaf = batch->leaves; leaf < batch->leaves + batch->count;
+         leaf++) {
+        const bool is_due =
+            import->file.path.length > 0 && reflink_is_worthwhile(leaf->offset, leaf->data.length);
+        if (is_due && !refer_to(import, leaf, error))
+            return false;
+        has_any |= is_due;
+    }
+    return !has_any || client_flush(import->referrer, error);
+}
+
+static bool store_leaf(const struct file_import *import, struct importer *importer,
+                       const struct file_leaf *leaf, struct error *error)
+{
+    struct view known;
+    if (import->referrer == NULL || import->only_hints ||
+        cid_known_data(&leaf->imported.cid, &known))
+        return import_emit(importer, &leaf->imported.cid, leaf->block, error);
+    importer->block_count++;
+    return refer_to(import, leaf, error);
 }
 
 static bool store_batch(const struct file_import *import, struct file_builder *builder,
                         const struct leaf_batch *batch, struct error *error)
 {
+    if (import->only_hints && !send_hints(import, batch, error))
+        return false;
     for (const struct file_leaf *leaf = batch->leaves; leaf < batch->leaves + batch->count; leaf++)
         if (!store_leaf(import, builder->importer, leaf, error))
             return false;
@@ -93,7 +120,7 @@ bool import_file(struct file_import *import, struct importer *importer, struct l
                  struct unixfs_metadata metadata, struct imported *result, struct error *error)
 {
     char path[PATH_MAX];
-    if (import->referrer != NULL && !locate(import, file, path, error))
+    if (import->referrer != NULL && !locate(import, file, path, error) && !import->only_hints)
         return false;
     struct file_builder builder = { .importer = importer };
     leaf_batch_start(import->batches, &importer->profile, metadata);

@@ -11,6 +11,7 @@ struct file_import {
     struct parallel_for threads;
     struct leaf_batch batches[2];
     struct client *referrer; // if set, it is told where the leaves lie, and they are not copied
+    bool only_hints;         // but they are, and the node may then reflink them
     struct leaf_record file; // the path, device and inode for that
 };
 
