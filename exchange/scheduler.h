@@ -54,9 +54,9 @@ void fetch_pause(struct fetch *fetch, bool paused);
 // How many of its sources have sent it a block lately.
 uint32_t fetch_active_sources(const struct fetch *fetch);
 
-// The size of the blocks that it has asked for and been sent, as they came: compressed or in
+// The size of the blocks that it has been sent since the last call, as they came: compressed or in
 // pieces.
-uint64_t fetch_wire_bytes(const struct fetch *fetch);
+uint64_t fetch_take_wire_bytes(struct fetch *fetch);
 
 // A source has asked us to wait, and the lookup timeout stands still for it.
 struct fetch_wait {

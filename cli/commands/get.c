@@ -6,6 +6,7 @@
 #include "cli/files/leaf_keeper.h"
 #include "cli/files/local_path.h"
 #include "cli/files/nocopy.h"
+#include "cli/files/seeds.h"
 #include "cli/ui/interruption.h"
 #include "cli/ui/output.h"
 #include "runtime/base/file.h"
@@ -79,11 +80,13 @@ static bool check_options(const struct invocation *invocation, struct error *err
         return FAIL(error, STATUS_USAGE, "--name and --replace need --pin");
     if (is_stdout(invocation) &&
         (filtered || is_given(invocation, "update") || is_given(invocation, "keep-going") ||
-         is_given(invocation, "dry-run") || is_given(invocation, "list")))
-        return FAIL(error, STATUS_USAGE,
-                    "`-o -` does not go with --update, --keep-going, --dry-run, --list, --include "
-                    "or --exclude");
-    return true;
+         is_given(invocation, "dry-run") || is_given(invocation, "list") ||
+         is_given(invocation, "seed")))
+        return FAIL(
+            error, STATUS_USAGE,
+            "`-o -` does not go with --update, --keep-going, --dry-run, --list, --seed, --include "
+            "or --exclude");
+    return seeds_check(option_values(invocation, "seed"), error);
 }
 
 // Whoever aims --delete at a directory that holds the repository in use has hardly meant to.
@@ -107,6 +110,8 @@ static void summarize(const struct download_job *download, uint64_t started_ns)
     struct buffer line = { 0 };
     buffer_printf(&line, "%s in %s", text_of_size(download->total_bytes).text,
                   text_of_duration((uv_hrtime() - started_ns) / NS_PER_MS).text);
+    if (download->wire_bytes > 0)
+        buffer_printf(&line, ", %s received", text_of_size(download->wire_bytes).text);
     if (download->reused_bytes > 0)
         buffer_printf(&line, ", %s reused", text_of_size(download->reused_bytes).text);
     if (download->replaced_files > 0)
@@ -122,12 +127,13 @@ static void report(const struct download_job *download, const char *cid)
 
     json_t *result =
         json_set_name(json_pack("{ss}", "cid", cid), "path", view_of_string(download->path));
-    json_object_update_new(result, json_pack("{sI sI sI sI sI sI}",                            //
+    json_object_update_new(result, json_pack("{sI sI sI sI sI sI sI}",                         //
                                              "files", (json_int_t)download->written_files,     //
                                              "bytes", (json_int_t)download->written_bytes,     //
                                              "deleted", (json_int_t)download->deleted_entries, //
                                              "replaced", (json_int_t)download->replaced_files, //
                                              "size", (json_int_t)download->total_bytes,        //
+                                             "wire_bytes", (json_int_t)download->wire_bytes,   //
                                              "reused_bytes", (json_int_t)download->reused_bytes));
     output_result(result, "%s", download->path);
 }
@@ -297,7 +303,8 @@ static bool run_get(struct invocation *invocation, struct error *error)
                                           : UPDATE_STAGED;
     struct get_command get = { .invocation = invocation,
                                .list_name = option_value(invocation, "list"),
-                               .options = { .update = option_is_on(invocation, "update"),
+                               .options = { .seeds = option_values(invocation, "seed"),
+                                            .update = option_is_on(invocation, "update"),
                                             .delete = option_is_on(invocation, "delete"),
                                             .deletes_hidden = option_is_on(invocation, "hidden"),
                                             .keep_going = option_is_on(invocation, "keep-going"),
@@ -335,6 +342,7 @@ const struct command command_get = {
             { "hidden", 'H', NULL, "With --delete, also names that start with a dot" },
             { "atomic", 0, NULL, "With --update, change the whole output in one rename" },
             { "file-by-file", 0, NULL, "With --update, replace each file as it is ready" },
+            { "seed", 0, "PATH", "Reuse data from this file or tree (repeatable)" },
             { "dry-run", 'n', NULL, "List what would be written, replaced and deleted" },
             { "list", 0, "FILE|-", "Fetch a REF, or REF tab OUT, a line, side by side" },
             { "include", 0, "GLOB", "Fetch only what matches (repeatable)" },

@@ -6,6 +6,8 @@
 
 #include "blockstore/unixfs/node.h"
 #include "daemon/core/store_wait.h"
+#include "exchange/bitswap/bitswap.h"
+#include "exchange/delta/reuse.h"
 #include "exchange/retrieval.h"
 #include "runtime/base/table.h"
 #include "runtime/base/text.h"
@@ -51,6 +53,8 @@ struct fetcher {
     struct table missing_by_cid;
     size_t want_count, held_bytes;
     struct retrieval *retrieval; // opened at the first miss
+    struct reuse *reuse;         // NULL without old data
+    struct fetch_totals totals;
     struct cid root;
     bool has_root, is_paused, is_suspended;
     uint32_t least_size_hint; // the size of a block whose hint lied
@@ -74,6 +78,8 @@ static void hold(struct fetcher *fetcher, struct open_want *item, struct block *
 
 static void make_ready(struct fetcher *fetcher, struct open_want *item)
 {
+    if (fetcher->reuse != NULL && item->block != NULL)
+        reuse_note_block(fetcher->reuse, item->block);
     list_append(&fetcher->ready, &item->link);
     task_wake(fetcher->reader);
 }
@@ -141,6 +147,7 @@ static void on_arrived(void *context, struct block *block, enum audience audienc
     struct fetcher *fetcher = context;
     struct list items = { 0 };
     take_missing(fetcher, &block->cid, &items);
+    reuse_end_want(fetcher->reuse, &block->cid, block);
     for (struct open_want *item; (item = LIST_POP(&items, struct open_want, link)) != NULL;) {
         check_size_hint(fetcher, &item->want, block->data.length);
         item->audience = audience;
@@ -164,34 +171,46 @@ static void on_failed(void *context, const struct cid *cid, const struct error *
     struct fetcher *fetcher = context;
     struct list items = { 0 };
     take_missing(fetcher, cid, &items);
+    reuse_end_want(fetcher->reuse, cid, NULL);
     log_debug("%s", error->message);
     while (items.head != NULL)
         fail_item(fetcher, LIST_FIRST_OF(&items, struct open_want, link), error);
 }
 
-static void ask_network(struct fetcher *fetcher, struct open_want *item)
+static void ask_network(void *context, const struct cid *missing)
 {
     static const struct fetch_events events = { .arrived = on_arrived, .failed = on_failed };
-    const struct want *want = &item->want;
-    item->is_indexed = false;
+    struct fetcher *fetcher = context;
+    const struct want *want =
+        &TABLE_FIND(&fetcher->missing_by_cid, cid_bytes(missing), struct open_want, entry)->want;
     if (fetcher->scope.offline) {
         struct error error;
         error_set(&error, STATUS_NOT_FOUND, "block %s is not in the store",
                   cid_format(&want->cid).text);
-        fail_item(fetcher, item, &error);
+        on_failed(fetcher, &want->cid, &error);
         return;
     }
+    if (fetcher->retrieval == NULL)
+        fetcher->retrieval = retrieval_open(fetcher->core->exchange, &fetcher->scope,
+                                            &fetcher->root, &events, fetcher);
+    fetch_want(retrieval_fetch(fetcher->retrieval), &want->cid,
+               MAX(want->size_hint, fetcher->least_size_hint), want->urgent);
+}
+
+static void seek_elsewhere(struct fetcher *fetcher, struct open_want *item)
+{
+    const struct want *want = &item->want;
+    item->is_indexed = false;
     struct open_want *first =
         TABLE_FIND(&fetcher->missing_by_cid, cid_bytes(&want->cid), struct open_want, entry);
     list_append(first != NULL ? &first->duplicates : &fetcher->missing, &item->link);
     if (first != NULL)
         return;
     table_add(&fetcher->missing_by_cid, &item->entry, cid_bytes(&want->cid));
-    if (fetcher->retrieval == NULL)
-        fetcher->retrieval = retrieval_open(fetcher->core->exchange, &fetcher->scope,
-                                            &fetcher->root, &events, fetcher);
-    fetch_want(retrieval_fetch(fetcher->retrieval), &want->cid,
-               MAX(want->size_hint, fetcher->least_size_hint), want->urgent);
+    if (fetcher->reuse != NULL && !want->urgent && want->size_hint > 0)
+        reuse_want(fetcher->reuse, &want->cid, want->size_hint);
+    else
+        ask_network(fetcher, &want->cid);
 }
 
 // These return false when the store asks to be called again later.
@@ -242,7 +261,7 @@ static bool check_store(struct fetcher *fetcher, struct open_want *item)
     } else if (result == STORE_STARTED) {
         list_append(&fetcher->reading, &item->link);
     } else if (result != STORE_LATER) {
-        ask_network(fetcher, item);
+        seek_elsewhere(fetcher, item);
     }
     return result != STORE_LATER;
 }
@@ -288,7 +307,7 @@ static bool collect_reads(struct fetcher *fetcher)
         } else {
             if (fetcher->scope.names_files && error.status != STATUS_OK && item->why_unread == NULL)
                 item->why_unread = memory_copy_string(error.message);
-            ask_network(fetcher, item);
+            seek_elsewhere(fetcher, item);
         }
         store_op_drop(item->read);
         item->read = NULL;
@@ -314,7 +333,10 @@ static void leave_network(struct fetcher *fetcher)
         take_missing(fetcher, &LIST_FIRST_OF(&fetcher->missing, struct open_want, link)->want.cid,
                      &items);
     for (struct link *link; (link = list_last(&items)) != NULL;) {
-        retrieval_cancel(fetcher->retrieval, &CONTAINER_OF(link, struct open_want, link)->want.cid);
+        const struct cid *cid = &CONTAINER_OF(link, struct open_want, link)->want.cid;
+        reuse_end_want(fetcher->reuse, cid, NULL);
+        if (fetcher->retrieval != NULL)
+            retrieval_cancel(fetcher->retrieval, cid);
         list_prepend(&fetcher->unchecked, link);
     }
 }
@@ -475,6 +497,7 @@ void fetcher_close(struct fetcher *fetcher)
     cancel_wants(&fetcher->source);
     if (fetcher->retrieval != NULL)
         retrieval_close(fetcher->retrieval);
+    reuse_free(fetcher->reuse);
     task_cancel(&fetcher->task);
     fetch_scope_fini(&fetcher->scope);
     free(fetcher->taken_error);
@@ -505,6 +528,41 @@ void fetcher_keep_to_public(struct fetcher *fetcher)
     fetcher->retrieval = NULL;
     fetcher->is_paused = false;
     task_wake(&fetcher->task);
+}
+
+// That a DAG names some bytes of the user's files does not make them public.
+static void on_found(void *context, struct block *block)
+{
+    on_arrived(context, block, AUDIENCE_PRIVATE);
+}
+
+void fetcher_reuse(struct fetcher *fetcher, struct old_data *old_or_null, enum audience audience,
+                   bool is_related)
+{
+    static const struct reuse_events events = { on_found, ask_network };
+    struct exchange *exchange = fetcher->core->exchange;
+    if (fetcher->reuse != NULL) {
+        leave_network(fetcher);
+        task_wake(&fetcher->task);
+        fetcher->totals.reused_bytes += reuse_bytes(fetcher->reuse);
+    }
+    reuse_free(fetcher->reuse);
+    const struct reuse_options options = {
+        .old = old_or_null,
+        .offers = bitswap_offers(exchange->bitswap),
+        .is_related = is_related,
+        .is_open_to_all = audience == AUDIENCE_PUBLIC || exchange->has_swarm_key,
+    };
+    fetcher->reuse = old_or_null != NULL ? reuse_new(&options, &events, fetcher) : NULL;
+}
+
+struct fetch_totals fetcher_take_totals(struct fetcher *fetcher)
+{
+    struct fetch_totals totals = fetcher->totals;
+    fetcher->totals = (struct fetch_totals){ 0 };
+    if (fetcher->retrieval != NULL)
+        totals.wire_bytes = fetch_take_wire_bytes(retrieval_fetch(fetcher->retrieval));
+    return totals;
 }
 
 size_t fetcher_want_count(const struct fetcher *fetcher)

@@ -5,6 +5,7 @@
 #include "daemon/core/core.h"
 
 struct fetcher;
+struct old_data;
 
 struct fetcher_options {
     const struct fetch_scope *scope; // copied, and completed with the daemon's
@@ -36,6 +37,19 @@ enum audience fetcher_least_audience(const struct fetcher *fetcher);
 bool fetcher_has_seen_private_block(const struct fetcher *fetcher);
 // From now on it delivers public blocks alone.
 void fetcher_keep_to_public(struct fetcher *fetcher);
+
+// Takes over old data in which to look for leaves before the network is asked, in place of any
+// before. `audience` may know what is in it; `is_related` as in reuse_options.
+void fetcher_reuse(struct fetcher *fetcher, struct old_data *old_or_null, enum audience audience,
+                   bool is_related);
+
+struct fetch_totals {
+    uint64_t wire_bytes;   // of the blocks from the network, as they came
+    uint64_t reused_bytes; // of old data that has been let go since
+};
+
+// Since the last call.
+struct fetch_totals fetcher_take_totals(struct fetcher *fetcher);
 
 // While the reader is away nothing is asked of the network, and no clock runs.
 void fetcher_suspend(struct fetcher *fetcher, bool suspended);

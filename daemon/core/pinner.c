@@ -2,6 +2,7 @@
 
 #include "blockstore/ipld/dag_walk.h"
 #include "blockstore/ipld/links.h"
+#include "daemon/core/old_pin.h"
 #include "daemon/core/store_wait.h"
 #include "runtime/base/json_fields.h"
 #include "runtime/base/text.h"
@@ -21,6 +22,7 @@ struct pinner {
     struct store_op *commit;
     struct store_wait wait;
     struct error *timeout; // of `wait`, once it has passed
+    uint64_t timeout_ms;
     enum stage stage;
     struct pinner_progress progress;
 };
@@ -70,6 +72,7 @@ struct pinner *pinner_new(struct core *core, const struct pinner_options *option
 {
     struct pinner *pinner = NEW(struct pinner);
     *pinner = (struct pinner){ .core = core, .task = task, .options = *options };
+    pinner->timeout_ms = options->scope->timeout_ms;
     store_wait_init(&pinner->wait, core, options->scope, on_store_timeout);
     if (options->claim == NULL)
         pinner->options.claim = pinner->own_claim =
@@ -102,14 +105,18 @@ static bool check_name(struct pinner *pinner, struct error *error)
     const struct pin *pin = &pinner->options.pin;
     struct pin holder;
     const enum store_result result =
-        pin->name[0] == '\0' || pinner->options.replace
+        pin->name[0] == '\0'
             ? STORE_MISSING
             : store_find_pin(pinner->core->store, pinner->task, pin->name, &holder);
-    if (result == STORE_DONE && !cid_names_same_node(&holder.root, &pin->root))
+    const bool is_taken = result == STORE_DONE && !cid_names_same_node(&holder.root, &pin->root);
+    if (is_taken && !pinner->options.replace)
         return FAIL(error, STATUS_USAGE, "the name \"%s\" belongs to %s: --replace moves it",
                     pin->name, cid_format(&holder.root).text);
     if (result == STORE_LATER)
         return true;
+    if (is_taken && !holder.is_direct)
+        fetcher_reuse(pinner->fetcher, old_pin_new(pinner->core, &holder.root, pinner->timeout_ms),
+                      holder.audience, true);
     const bool starts_with_root = pin->is_direct || pinner->options.ticket != NULL;
     pinner->stage = pinner->options.is_claim_whole ? COMMITTING
                     : starts_with_root             ? FETCHING_ROOT

@@ -1,5 +1,7 @@
 #include "daemon/operations/call.h"
 
+#include "exchange/delta/old_data.h"
+
 #include <stdlib.h>
 
 enum { TICK_MS = 250 };
@@ -91,6 +93,7 @@ void call_fini(struct call *call)
 {
     call_abandon(call);
     call_drop_claim(call);
+    call_seed(call, NULL, false);
     task_cancel(&call->task);
     fetch_scope_fini(&call->scope);
 }
@@ -113,6 +116,16 @@ void call_drop_claim(struct call *call)
     block_writer_clear(&call->writer);
 }
 
+void call_seed(struct call *call, struct old_data *seeds_or_null, bool are_related)
+{
+    if (call->seeds != NULL)
+        old_data_close(call->seeds);
+    call->seeds = call->fetcher == NULL ? seeds_or_null : NULL;
+    call->are_seeds_related = are_related;
+    if (call->fetcher != NULL)
+        fetcher_reuse(call->fetcher, seeds_or_null, AUDIENCE_PRIVATE, are_related);
+}
+
 bool call_open_fetcher(struct call *call, enum keep keep, struct task *reader, struct error *error)
 {
     (void)error;
@@ -126,5 +139,7 @@ bool call_open_fetcher(struct call *call, enum keep keep, struct task *reader, s
     fetcher_close(call->fetcher);
     call->fetcher = fetcher_open(call->core, &options, reader);
     call->keep = keep;
+    fetcher_reuse(call->fetcher, call->seeds, AUDIENCE_PRIVATE, call->are_seeds_related);
+    call->seeds = NULL;
     return true;
 }

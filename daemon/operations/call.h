@@ -38,6 +38,8 @@ struct call {
     struct block_writer writer; // for the claim
     struct fetcher *fetcher;    // see call_open_fetcher
     enum keep keep;             // of the fetcher
+    struct old_data *seeds;     // until the fetcher takes them
+    bool are_seeds_related;
 
     const struct operation *operation; // NULL once it has ended
     json_t *arguments;
@@ -67,6 +69,8 @@ MUST_CHECK bool call_open_fetcher(struct call *call, enum keep keep, struct task
 
 // Holds what the caller put or claimed, until it goes.
 struct store_claim *call_claim(struct call *call);
+// For the fetcher, once there is one. See fetcher_reuse.
+void call_seed(struct call *call, struct old_data *seeds_or_null, bool are_related);
 // Closes the claim, and the fetcher that fed it.
 void call_drop_claim(struct call *call);
 // For each step that waits for the store; the operation fails if that stands still. Gives

@@ -7,7 +7,7 @@ static const struct operation *const operations[] = {
     &operation_peers,        &operation_connect,    &operation_providers, &operation_resolve_name,
     &operation_pin_many,     &operation_pins,       &operation_unpin,     &operation_gc,
     &operation_fsck,         &operation_add_jobs,   &operation_jobs,      &operation_await_job,
-    &operation_publish_name, &operation_watch_name,
+    &operation_publish_name, &operation_watch_name, &operation_seed,      &operation_end_fetch,
 };
 
 const struct operation *operation_find(const char *name)

@@ -83,8 +83,7 @@ static struct p2p_peer *p2p_peer_find(const struct bitswap *bitswap, const struc
 
 static void note_protocols(struct p2p_peer *p2p_peer, const struct peer_info *info)
 {
-    if (string_list_contains(&info->protocols, delta_protocol))
-        bitswap_peer_speaks_delta(&p2p_peer->peer, info->round_trip_us);
+    p2p_peer->peer.speaks_delta = string_list_contains(&info->protocols, delta_protocol);
 }
 
 static struct p2p_peer *p2p_peer_for(struct bitswap *bitswap, const struct peer_id *id)
@@ -243,6 +242,12 @@ static uint64_t received_bytes(const struct bitswap_peer *peer)
 {
     const struct peer_info *info = host_peer(bitswap_of(peer)->host, &p2p_peer_of(peer)->id);
     return info != NULL ? info->bytes_received : 0;
+}
+
+static uint64_t round_trip_us(const struct bitswap_peer *peer)
+{
+    const struct peer_info *info = host_peer(bitswap_of(peer)->host, &p2p_peer_of(peer)->id);
+    return info != NULL ? info->round_trip_us : 0;
 }
 
 static void ban(struct bitswap_peer *peer, const char *reason)
@@ -418,7 +423,8 @@ struct bitswap *bitswap_new(struct runtime *runtime, struct host *host,
                                                        .received_bytes = received_bytes,
                                                        .ban = ban,
                                                        .release = release,
-                                                       .disconnect = disconnect };
+                                                       .disconnect = disconnect,
+                                                       .round_trip_us = round_trip_us };
     struct bitswap *bitswap = NEW(struct bitswap);
     bitswap->store = served_or_null;
     bitswap->peers_audience = peers_audience;
@@ -456,6 +462,11 @@ void bitswap_close(struct bitswap *bitswap)
     }
     engine_fini(&bitswap->engine);
     free(bitswap);
+}
+
+struct table *bitswap_offers(struct bitswap *bitswap)
+{
+    return &bitswap->engine.offers;
 }
 
 void bitswap_block_added(struct bitswap *bitswap, struct block *block)

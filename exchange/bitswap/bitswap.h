@@ -8,6 +8,7 @@
 
 struct bitswap;
 struct source;
+struct table;
 
 // With no store, every want is answered with DONT_HAVE or silence.
 struct bitswap *bitswap_new(struct runtime *runtime, struct host *host,
@@ -20,6 +21,9 @@ void bitswap_close(struct bitswap *bitswap);
 struct source *bitswap_source(struct bitswap *bitswap, const struct peer_id *id,
                               const struct multiaddr *addresses, size_t address_count,
                               enum reach reach);
+
+// For reuse_options.
+struct table *bitswap_offers(struct bitswap *bitswap);
 
 // The store now holds this block: peers that are waiting for it get it.
 void bitswap_block_added(struct bitswap *bitswap, struct block *block);

@@ -5,6 +5,7 @@
 
 #include "exchange/bitswap/history.h"
 #include "exchange/bitswap/outbound.h"
+#include "exchange/bitswap/pieces.h"
 #include "exchange/bitswap/slow_link.h"
 #include "exchange/bitswap/traffic.h"
 #include "exchange/bitswap/unpacker.h"
@@ -92,21 +93,38 @@ static void owe_block(struct client_state *client)
     client->blocks_owed = MIN(client->blocks_owed + 1, MAX_BLOCKS_OWED);
 }
 
-static void ask(struct source *source, const struct cid *cid, enum source_question question)
+void client_want_block(struct bitswap_peer *peer, const struct cid *cid, int32_t priority,
+                       struct view query)
 {
-    struct bitswap_peer *peer = peer_of(source);
+    add_entry(
+        peer, cid,
+        (struct wantlist_entry){ .priority = priority, .wants_dont_have = true, .query = query });
+}
+
+static void put_question(struct bitswap_peer *peer, const struct cid *cid,
+                         enum source_question question, bool may_be_in_pieces)
+{
     struct client_state *client = &peer->client;
     // Kubo forgets the order within a message, and goes by priority.
     client->priority = client->priority > 1 ? client->priority - 1 : INT32_MAX;
     owe_block(client);
+    pieces_forget(peer, cid);
+    if (question == QUESTION_BLOCK && may_be_in_pieces && pieces_ask(peer, cid, client->priority))
+        return;
     add_entry(peer, cid,
               (struct wantlist_entry){ .priority = client->priority,
                                        .wants_have = question == QUESTION_HAVE,
                                        .wants_dont_have = true });
 }
 
+static void ask(struct source *source, const struct cid *cid, enum source_question question)
+{
+    put_question(peer_of(source), cid, question, true);
+}
+
 static void cancel(struct source *source, const struct cid *cid)
 {
+    pieces_forget(peer_of(source), cid);
     add_entry(peer_of(source), cid, (struct wantlist_entry){ .is_cancel = true });
 }
 
@@ -135,10 +153,10 @@ static void remind(struct source *source, const struct cid *cid, enum source_que
     struct bitswap_peer *peer = peer_of(source);
     struct client_state *client = &peer->client;
     // On a slow link the answer may be halfway here, and a reminder would have it sent twice.
-    if (is_receiving(source))
+    if (is_receiving(source) || pieces_are_moving(peer, cid))
         return;
     client->is_lying |= client->strays > 0 && now_ms(peer) - client->stray_ms < STRAY_SUSPICION_MS;
-    ask(source, cid, question);
+    put_question(peer, cid, question, false);
 }
 
 static void note_stray(struct bitswap_peer *peer)
@@ -161,6 +179,7 @@ static void take_named(struct source *source, struct block *block_or_null)
         ban(peer, "sent a block that is too large or has an unusable hash");
         return;
     }
+    pieces_forget(peer, &block_or_null->cid);
     const bool is_useful = source_report_block(source, block_or_null);
     traffic_note_received(peer, block_or_null->data.length, is_useful);
     if (is_useful) {
@@ -178,6 +197,7 @@ static void dial(struct source *source)
 
 static void release(struct source *source)
 {
+    pieces_clear(peer_of(source));
     peer_of(source)->engine->transport->release(peer_of(source));
 }
 
@@ -224,6 +244,7 @@ void client_report_down(struct bitswap_peer *peer, const char *reason)
     client->wantlist.length = 0;
     client->has_cancels = client->is_lying = false;
     client->seen_bytes = 0;
+    pieces_clear(peer);
     if (bitswap_peer_is_source(peer))
         source_report_down(&peer->source, reason);
 }

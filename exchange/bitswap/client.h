@@ -13,6 +13,9 @@ void client_init(struct bitswap_peer *peer);
 void client_fini(struct bitswap_peer *peer);
 // Whatever it was asked is void.
 void client_report_down(struct bitswap_peer *peer, const char *reason);
+// Asks for it again, at the priority that it had. An empty query is for the whole block.
+void client_want_block(struct bitswap_peer *peer, const struct cid *cid, int32_t priority,
+                       struct view query);
 void client_note_message(struct bitswap_peer *peer);
 void client_take_block(struct bitswap_peer *peer, struct cid_prefix prefix, struct view data,
                        struct blob *message);

@@ -5,11 +5,10 @@
 #include "exchange/bitswap/ledger.h"
 #include "exchange/bitswap/outbound.h"
 #include "exchange/bitswap/packer.h"
+#include "exchange/bitswap/pieces.h"
 #include "exchange/bitswap/server.h"
 #include "exchange/bitswap/slow_link.h"
 #include "exchange/bitswap/unpacker.h"
-
-enum { NEAR_ROUND_TRIP_US = 3000 };
 
 void engine_init(struct engine *engine, struct runtime *runtime,
                  const struct engine_transport *transport, struct block_reader reader)
@@ -83,13 +82,6 @@ void bitswap_peer_speaks(struct bitswap_peer *peer, enum bitswap_version version
     peer->source.limits.answers_have = version == BITSWAP_1_2;
 }
 
-void bitswap_peer_speaks_delta(struct bitswap_peer *peer, uint64_t round_trip_us)
-{
-    if (!peer->speaks_delta)
-        unpacker_start(peer, round_trip_us < NEAR_ROUND_TRIP_US);
-    peer->speaks_delta = true;
-}
-
 struct incoming_message {
     struct bitswap_peer *peer;
     struct blob *message;
@@ -124,6 +116,8 @@ static void on_extension(void *context, enum message_extension kind, struct view
         peer->packer.wants_compression = view_equal(value, view_of("\1", 1));
     else if (kind == EXTENSION_PACKED)
         unpacker_take(peer, value, incoming->message);
+    else
+        pieces_take_answer(peer, value);
 }
 
 bool bitswap_peer_receive(struct bitswap_peer *peer, struct blob *message)

@@ -33,6 +33,8 @@ struct engine_transport {
     // Leads to bitswap_peer_disconnected, unless it could not be dialled again. Only a transport
     // that calls bitswap_peer_message_begun needs it.
     void (*disconnect)(struct bitswap_peer *peer, const char *reason);
+    // 0 until measured. Only a transport that sets `speaks_delta` needs it.
+    uint64_t (*round_trip_us)(const struct bitswap_peer *peer);
 };
 
 // The blocks that are served: store_stat and store_get, or the like.
@@ -68,6 +70,7 @@ struct engine {
     size_t want_count, queued_bytes;
     size_t query_bytes, packing_bytes;
     struct rate_limit compression_limit;
+    struct table offers; // our wants that may come in pieces: see reuse.h
 };
 
 struct outbound_state {
@@ -122,6 +125,7 @@ struct packer {
 
 // See unpacker.h.
 struct unpacker {
+    bool has_started;
     bool has_asked;       // for compression, on this connection
     bool has_failed;      // a frame was bad, so no more are read
     uint64_t plain_bytes; // that may yet come slowly before we want compression
@@ -130,13 +134,20 @@ struct unpacker {
     size_t bytes;
 };
 
+// See pieces.h.
+struct pieces {
+    struct table by_cid, by_tag;
+    struct list jobs;
+    uint64_t tags;
+};
+
 // The transport embeds one for each peer that is a source or has spoken Bitswap.
 struct bitswap_peer {
     struct engine *engine;
     struct source source; // valid while it has references
     enum bitswap_version version;
     bool is_connected, is_banned;
-    bool speaks_delta;
+    bool speaks_delta; // set by the transport, for this connection
     struct outbound_state outbounds[OUTBOUND_COUNT];
     struct timer outbound_check;
     struct traffic traffic;
@@ -145,6 +156,7 @@ struct bitswap_peer {
     struct slow_link slow_link;
     struct packer packer;
     struct unpacker unpacker;
+    struct pieces pieces;
 };
 
 void engine_init(struct engine *engine, struct runtime *runtime,
@@ -169,8 +181,6 @@ void bitswap_peer_unfit(struct bitswap_peer *peer, const char *reason);
 // May release it.
 void bitswap_peer_disconnected(struct bitswap_peer *peer, const char *reason);
 void bitswap_peer_speaks(struct bitswap_peer *peer, enum bitswap_version version);
-// It lists the delta protocol, which holds until it is disconnected.
-void bitswap_peer_speaks_delta(struct bitswap_peer *peer, uint64_t round_trip_us);
 // Around the first message of each of its streams, whether that comes whole or is lost.
 // `sends_in_order` if it is known to finish one block before it begins the next.
 void bitswap_peer_message_begun(struct bitswap_peer *peer, bool sends_in_order);

@@ -27,7 +27,7 @@ struct pack_job {
     struct link in_order;
     struct pack_item *items;
     size_t count, bytes;
-    bool may_compress, is_done;
+    bool may_compress, is_compression_wanted, is_done;
     struct buffer message;
 };
 
@@ -55,7 +55,7 @@ static void pack(struct pool_job *pool)
         }
     }
     field.length = 0;
-    if (blocks.length > 0 && job->may_compress &&
+    if (blocks.length > 0 && job->may_compress && job->is_compression_wanted &&
         compression_pack(buffer_view(&blocks), view_of(NULL, 0), &field))
         message_add_extension(&job->message, EXTENSION_PACKED, buffer_view(&field));
     else
@@ -123,6 +123,7 @@ bool packer_take(struct bitswap_peer *peer, struct block *block, struct view que
         packer->open_job = NEW(struct pack_job);
         packer->open_job->job = (struct owned_job){ .pool = { pack, send_packed }, .owner = peer };
         packer->open_job->may_compress = may_compress;
+        packer->open_job->is_compression_wanted = packer->wants_compression;
     }
     struct pack_job *job = packer->open_job;
     job->items = memory_grow(job->items, job->count, sizeof *job->items);

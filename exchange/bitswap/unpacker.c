@@ -12,6 +12,7 @@
 enum {
     STRETCH_BYTES = 512 << 10,
     FAST_BYTES_PER_US = 64,
+    NEAR_ROUND_TRIP_US = 3000, // such a link may well be fast, so it is tried first
     NEAR_PLAIN_BYTES = 768 << 10,
     MAX_PLAIN_BYTES = 16 << 20,
     MAX_UNPACKING_BYTES = 40 << 20,
@@ -24,15 +25,15 @@ struct unpack_job {
     size_t bytes, blocks;
 };
 
-void unpacker_start(struct bitswap_peer *peer, bool is_near)
-{
-    peer->unpacker.plain_bytes = is_near ? NEAR_PLAIN_BYTES : 0;
-}
-
 void unpacker_add_wish(struct bitswap_peer *peer, struct buffer *message)
 {
     struct unpacker *unpacker = &peer->unpacker;
-    const uint8_t wants = peer->speaks_delta && !unpacker->has_failed && unpacker->plain_bytes == 0;
+    if (!peer->speaks_delta)
+        return;
+    if (!unpacker->has_started && peer->engine->transport->round_trip_us(peer) < NEAR_ROUND_TRIP_US)
+        unpacker->plain_bytes += NEAR_PLAIN_BYTES;
+    unpacker->has_started = true;
+    const uint8_t wants = !unpacker->has_failed && unpacker->plain_bytes == 0;
     unpacker->has_asked |= wants;
     if (unpacker->has_asked)
         message_add_extension(message, EXTENSION_COMPRESS, view_of(&wants, 1));

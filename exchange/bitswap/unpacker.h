@@ -4,8 +4,6 @@
 
 #include "exchange/bitswap/engine.h"
 
-// `is_near` if the round trip is so short that the link may well be fast.
-void unpacker_start(struct bitswap_peer *peer, bool is_near);
 // Adds to a message for the peer whether we want compression. Each says so, since any may be lost.
 void unpacker_add_wish(struct bitswap_peer *peer, struct buffer *message);
 void unpacker_note_message(struct bitswap_peer *peer);

@@ -88,9 +88,11 @@ void fetch_want(struct fetch *fetch, const struct cid *cid, uint32_t size_hint, 
     want_mark(want);
 }
 
-uint64_t fetch_wire_bytes(const struct fetch *fetch)
+uint64_t fetch_take_wire_bytes(struct fetch *fetch)
 {
-    return fetch->wire_bytes;
+    const uint64_t bytes = fetch->wire_bytes;
+    fetch->wire_bytes = 0;
+    return bytes;
 }
 
 void fetch_cancel(struct fetch *fetch, const struct cid *cid)

@@ -55,7 +55,8 @@ class Report:
             target = f"at most {at_most:g}{unit}{verdict(value <= at_most)}"
         if at_least is not None:
             target = f"at least {at_least:g}{unit}{verdict(value >= at_least)}"
-        self.add(self.figures, [name, f"{value:.3g}{unit}", target])
+        text = str(value) if isinstance(value, int) else f"{value:.3g}"
+        self.add(self.figures, [name, f"{text}{unit}", target])
 
     @staticmethod
     def add(table, cells):

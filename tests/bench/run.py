@@ -13,6 +13,7 @@ import over_http
 import scaling
 import storing
 import swarm
+import updating
 from harness import GIB, keep_memory_warm
 from report import Report
 
@@ -22,6 +23,7 @@ FULL = QUICK + [
     fetching.fetch_1_gib, fetching.pin_1_gib, fetching.fetch_50000_files, fetching.fetch_long_link, fetching.remote_listing,
     local.other_small_commands, local.local_1_gib, local.put_20000_files, local.million_entries,
     mounting.mount_stored_file, mounting.mount_5000_files, mounting.mount_remote_file,
+    updating.updates, updating.first_copies,
     swarm.capped_seeders, swarm.many_fetchers, swarm.through_the_dht, over_http.from_a_gateway,
     over_http.gateway_large, over_api.api_1_gib, over_api.api_20000_files, over_api.api_small_calls,
     over_api.api_million_pins, storing.churn, scaling.tenfold, storing.five_million_blocks,

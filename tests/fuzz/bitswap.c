@@ -156,7 +156,8 @@ static bool take_message(struct trade *trade, struct blob *message, uint8_t flag
 static bool run_bitswap(struct view input)
 {
     static const struct engine_transport transport = {
-        NULL, write_outbound, queued_bytes, empty_outbound, received_bytes, ban, release, NULL
+        NULL, write_outbound, queued_bytes, empty_outbound, received_bytes,
+        ban,  release,        NULL,         received_bytes
     };
     struct runtime *runtime = virtual_runtime_new();
     struct trade trade = { .observer.report = on_report };

@@ -274,7 +274,7 @@ static void release(struct bitswap_peer *peer)
 
 const struct engine_transport sim_transport = { dial,           write_outbound, queued_bytes,
                                                 close_outbound, received_bytes, ban,
-                                                release,        disconnect };
+                                                release,        disconnect,     NULL };
 
 struct source *sim_source(struct sim_node *node, struct sim_node *other)
 {

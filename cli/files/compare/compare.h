@@ -37,6 +37,10 @@ struct comparison {
     bool (*wants)(void *context, const struct entry *entry);
     void *wants_context;
     uint64_t *outside_links; // if not NULL, counts the matching symlinks that leave the tree
+    // If not NULL, is called with `hook_context` before a block is fetched that is probably a new
+    // version of a small local file.
+    bool (*will_fetch_file)(void *context, struct error *error);
+    void *hook_context;
     // Returning false ends the comparison; the entry's path is put in front of the error.
     bool (*found)(void *context, const struct difference *difference, struct error *error);
     void *context;

@@ -7,6 +7,7 @@
 #include "cli/files/extract/stage.h"
 #include "cli/files/glob_search.h"
 #include "cli/files/local_path.h"
+#include "cli/files/seeds.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -27,6 +28,7 @@ struct downloader {
     char *stage_path;
     struct space_check space;
     struct extraction job;
+    bool has_old_output, has_offered_seeds;
 };
 
 static bool is_directory(struct safe_path *path)
@@ -41,9 +43,21 @@ static bool examine(const struct downloader *downloader, const struct safe_path 
            FAIL_WITHIN(error, "%s", downloader->rules.label);
 }
 
+// Not before a leaf is needed, so that an output that is up to date costs nothing more.
+static bool offer_seeds(void *context, struct error *error)
+{
+    struct downloader *downloader = context;
+    const struct download_job *asked = downloader->asked;
+    if (downloader->has_offered_seeds)
+        return true;
+    downloader->has_offered_seeds = true;
+    return seeds_offer(downloader->content->client, downloader->has_old_output ? asked->path : NULL,
+                       asked->seeds, downloader->content->done_bytes > 0, error);
+}
+
 // With `within`, all that that plan does not include is an extra.
-static bool make_plan(const struct downloader *downloader, struct safe_path *root,
-                      struct plan *plan, struct plan *within, struct error *error)
+static bool make_plan(struct downloader *downloader, struct safe_path *root, struct plan *plan,
+                      struct plan *within, struct error *error)
 {
     plan->mount = safe_path_mount(root);
     return compare(&(struct comparison){ .content = downloader->content,
@@ -56,6 +70,8 @@ static bool make_plan(const struct downloader *downloader, struct safe_path *roo
                                          .keep_going = downloader->asked->keep_going,
                                          .wants = within != NULL ? plan_includes : NULL,
                                          .wants_context = within,
+                                         .will_fetch_file = offer_seeds,
+                                         .hook_context = downloader,
                                          .found = plan_add,
                                          .context = plan },
                    error);
@@ -140,6 +156,8 @@ static bool follow_plan(struct downloader *downloader, struct plan *plan, mode_t
                errno == EROFS;
     if (asked->will_keep_in != NULL)
         asked->will_keep_in(is_direct ? plan->rules.label : downloader->stage_path);
+    if (!offer_seeds(downloader, error))
+        return false;
     downloader->job.plan = plan;
     downloader->job.stage = NULL;
     return (is_direct ? extract(&downloader->job, error)
@@ -157,6 +175,7 @@ static bool run_pass(struct downloader *downloader, struct error *error)
     if (existing != 0 && !S_ISREG(existing) && !S_ISDIR(existing) && !S_ISLNK(existing))
         return FAIL(error, STATUS_USAGE, "%s is a special file; `-o -` writes to stdout",
                     asked->path);
+    downloader->has_old_output = asked->update && (S_ISDIR(existing) || S_ISREG(existing));
     struct plan plan = { .rules = downloader->rules };
     downloader->content->done_bytes = 0;
     const bool done = make_plan(downloader, downloader->output, &plan, NULL, error) &&
@@ -212,7 +231,10 @@ static bool fetch(struct downloader *downloader, struct error *error)
     asked->written_files = job->written_files;
     asked->written_bytes = job->written_bytes;
     asked->total_bytes = job->content->done_bytes;
-    asked->reused_bytes = asked->total_bytes - MIN(asked->total_bytes, job->fetched_bytes);
+    uint64_t seeded_bytes = 0;
+    done = done && seeds_end(job->content->client, &asked->wire_bytes, &seeded_bytes, error);
+    const uint64_t fetched_bytes = job->fetched_bytes - MIN(job->fetched_bytes, seeded_bytes);
+    asked->reused_bytes = asked->total_bytes - MIN(asked->total_bytes, fetched_bytes);
     return done;
 }
 

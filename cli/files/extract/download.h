@@ -11,6 +11,7 @@ enum update_method { UPDATE_STAGED, UPDATE_ATOMIC, UPDATE_FILE_BY_FILE };
 struct download_job {
     const char *path;
     struct filter filter;
+    const struct string_list *seeds;
     bool update, delete, deletes_hidden, keep_going, is_dry_run;
     enum update_method method;
     uint64_t max_size;
@@ -19,6 +20,7 @@ struct download_job {
 
     uint64_t written_files, written_bytes, replaced_files, deleted_entries;
     uint64_t total_bytes, reused_bytes; // of all that is selected; of that, what was on the disk
+    uint64_t wire_bytes;
 };
 
 MUST_CHECK bool download_run(struct download_job *download, struct resolved_ref *content,

@@ -42,7 +42,7 @@ static enum store_result get_as_raw(void *context, struct task *task, const stru
                                     struct block **block, struct store_op **op)
 {
     const enum store_result result = fixture_get_block(context, task, cid, block, op);
-    (*block)->cid.codec = CODEC_RAW;
+    (*block)->cid.codec = CODEC_RAW; // so that it counts as a leaf
     return result;
 }
 
@@ -54,7 +54,8 @@ Test(compression, a_query_is_answered_and_a_bad_one_gets_the_block)
     assert_heard("answer:7 |");
     fixture_say_entry(fixture_cid(1),
                       (struct wantlist_entry){ .query = view_of("\7\2\0\xff\x7f", 5) }, false);
-    assert_contains(fixture_read_all(), "packed( ");
+    cr_assert_null(strstr(fixture_read_all(), "answer"));
+    cr_assert_gt(fixture.peer.traffic.sent_bytes, fixture.block_bytes);
 }
 
 Test(compression, a_query_about_a_block_that_is_not_served_is_answered_as_any_want)
@@ -97,7 +98,8 @@ Test(compression, it_is_asked_for_only_of_our_own_kind_on_a_slow_link)
     struct source *source = bitswap_peer_source(&fixture.peer, "peer");
     ask(source, 1);
     assert_heard("want:1@0 |");
-    bitswap_peer_speaks_delta(&fixture.peer, 100);
+    fixture.peer.speaks_delta = true;
+    fixture.round_trip_us = 100;
     receive_stretches(4, 2);
     receive_stretches(1, 500);
     ask(source, 2);
@@ -111,7 +113,8 @@ Test(compression, it_is_asked_for_only_of_our_own_kind_on_a_slow_link)
 Test(compression, a_bomb_is_not_unpacked_and_the_block_is_then_asked_for_as_it_is)
 {
     struct source *source = bitswap_peer_source(&fixture.peer, "peer");
-    bitswap_peer_speaks_delta(&fixture.peer, 50000);
+    fixture.peer.speaks_delta = true;
+    fixture.round_trip_us = 50000;
     ask(source, 1);
     assert_heard("compress:1 want:1@0 |");
     uint8_t *zeroes = memory_zeroed(16 * MIB, 1);

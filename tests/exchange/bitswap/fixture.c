@@ -83,6 +83,12 @@ static uint64_t received_bytes(const struct bitswap_peer *from)
     return fixture.wire_bytes;
 }
 
+static uint64_t round_trip_us(const struct bitswap_peer *to)
+{
+    (void)to;
+    return fixture.round_trip_us;
+}
+
 static void disconnect(struct bitswap_peer *on, const char *reason)
 {
     (void)on, (void)reason;
@@ -102,9 +108,10 @@ static void ignore(struct bitswap_peer *ignored)
 
 void fixture_set_up(void)
 {
-    static const struct engine_transport transport = { ignore,         write_outbound, queued_bytes,
-                                                       close_outbound, received_bytes, ban,
-                                                       ignore,         disconnect };
+    static const struct engine_transport transport = {
+        ignore, write_outbound, queued_bytes, close_outbound, received_bytes,
+        ban,    ignore,         disconnect,   round_trip_us
+    };
     fixture.runtime = virtual_runtime_new();
     engine_init(&fixture.engine, fixture.runtime, &transport,
                 (struct block_reader){ stat_block, fixture_get_block, NULL });

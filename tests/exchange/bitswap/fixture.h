@@ -15,6 +15,7 @@ struct engine_fixture {
     // Block N is its number, padded to `block_bytes`. Those from `stored_count` on are missing.
     size_t block_bytes, stored_count;
     size_t wire_bytes; // what the transport says it has received
+    uint64_t round_trip_us;
 
     struct buffer outbounds[OUTBOUND_COUNT]; // what the peer has yet to read
     struct buffer heard;

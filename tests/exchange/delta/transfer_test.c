@@ -1,6 +1,8 @@
 // What crosses the wire between two of our nodes, by the seeder's count.
 #include "tests/support/nodes.h"
 
+#include <stdlib.h>
+
 TestSuite(delta, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 240);
 
 Test(delta, text_is_compressed_on_a_slow_link)
@@ -11,4 +13,111 @@ Test(delta, text_is_compressed_on_a_slow_link)
     const char *cid = run_ok("%s put tree", seeder.cli);
     run_ok("blockfetch get %s --peer %s -o out && " SAME_TREES "tree out", cid, seeder.address);
     cr_assert_lt(status_figure(&seeder, "served_bytes"), 6 * MIB); // of 13
+}
+
+// Runs a get with those options, checks its output against `new`, and gives a figure of its result.
+static uint64_t get_figure(const char *figure, const char *cid, const char *address,
+                           const char *options)
+{
+    return strtoull(
+        run_ok("rm -rf repo; blockfetch get %s --peer %s -o out --json %s >result; " SAME_TREES
+               "new out; grep -oP '\"%s\": ?\\K\\d+' result",
+               cid, address, options, figure),
+        NULL, 10);
+}
+
+// `new` has what `old` has, in other files and at other offsets, and 12 bytes more.
+static void make_versions(void)
+{
+    run_ok("mkdir -p old/here new/there");
+    write_random_file("old/here/large", 3 * MIB, 1);
+    write_random_file("old/here/moved", 700 * KIB, 2);
+    write_random_file("old/here/small", 30 * KIB, 3);
+    write_random_file("old/edited", 100 * KIB, 4);
+    run_ok(
+        "cp old/here/{moved,small} new/there; "
+        "{ echo 123; head -c 2000000 old/here/large; echo 456; tail -c +2000001 old/here/large; } "
+        ">new/shifted; { head -c 5000 old/edited; echo 789; tail -c +5001 old/edited; } "
+        ">new/edited");
+}
+
+Test(delta, an_update_moves_little_more_than_what_is_new)
+{
+    make_versions();
+    const struct test_node seeder = blockfetch_start("seeder", "");
+    static const char *const ways[] = { "", "--profile unixfs-v1-2025",
+                                        "--trickle --chunker buzhash" };
+    for (size_t i = 0; i < COUNT_OF(ways); i++) {
+        const char *cid = run_ok("rm -rf out; cp -r old out; %s put new %s", seeder.cli, ways[i]);
+        const uint64_t before = status_figure(&seeder, "served_bytes");
+        cr_assert_gt(get_figure("reused_bytes", cid, seeder.address, "--update --delete"),
+                     3 * MIB + 828 * KIB, "%s", ways[i]);
+        cr_assert_lt(status_figure(&seeder, "served_bytes") - before, 8 * KIB, "%s", ways[i]);
+    }
+}
+
+Test(delta, seeds_are_used_and_left_alone_also_with_two_seeders)
+{
+    make_versions();
+    const struct test_node first = blockfetch_start("first", "");
+    const struct test_node second = blockfetch_start("second", "");
+    const char *cid =
+        run_ok("cp -r old kept; %s put new >/dev/null; %s put new", first.cli, second.cli);
+    cr_assert_lt(
+        get_figure("wire_bytes", cid, first.address,
+                   sandbox_printf("--peer %s --seed old/here --seed old/edited", second.address)),
+        8 * KIB);
+    run_ok(SAME_TREES "old kept");
+    run_failing(2, "--seed absent: No such file", "blockfetch get %s --seed absent", cid);
+    run_failing(2, "neither a file nor a directory", "blockfetch get %s --seed /dev/null", cid);
+}
+
+Test(delta, unrelated_old_data_costs_under_a_hundredth)
+{
+    run_ok("mkdir new");
+    write_random_file("new/data", 6 * MIB, 1);
+    write_random_file("old", 6 * MIB, 2);
+    const struct test_node seeder = blockfetch_start("seeder", "");
+    const char *cid = run_ok("%s put new", seeder.cli);
+    cr_assert_eq(get_figure("reused_bytes", cid, seeder.address, "--seed old"), 0);
+    cr_assert_lt(status_figure(&seeder, "served_bytes"), 6 * MIB * 101 / 100);
+}
+
+Test(delta, a_replaced_pin_is_old_data)
+{
+    make_versions();
+    const struct test_node seeder = blockfetch_start("seeder", "");
+    const char *cid = run_ok("blockfetch put old --name data >/dev/null; %s put new", seeder.cli);
+    run_ok("blockfetch pin add %s --name data --replace --peer %s; "
+           "blockfetch get --offline %s -o out; " SAME_TREES "new out",
+           cid, seeder.address, cid);
+    cr_assert_lt(status_figure(&seeder, "served_bytes"), 8 * KIB);
+}
+
+Test(delta, a_peer_that_was_not_named_learns_nothing_of_the_pieces_at_hand)
+{
+    make_versions();
+    const struct test_node seeder = blockfetch_start("seeder", "");
+    const struct test_node node = blockfetch_start("node", "");
+    const char *cid =
+        run_ok("mv new/edited .; rm -r new/*; mv edited new; %s connect %s >/dev/null; %s put new",
+               seeder.cli, node.address, seeder.cli);
+    run_ok("%s get %s -o out --seed old; " SAME_TREES "new out", node.cli, cid);
+    cr_assert_gt(status_figure(&seeder, "served_bytes"), 100 * KIB);
+}
+
+Test(delta, from_kubo_moved_files_and_shifted_data_are_not_fetched)
+{
+    make_versions();
+    struct test_node kubo = kubo_init("KUBO", "kubo");
+    const char *cids[] = { run_ok("%s add -rQ new", kubo.cli),
+                           run_ok("%s add -rQ --chunker rabin-16384 --raw-leaves new", kubo.cli) };
+    kubo_start(&kubo);
+    // The leaves that have an insertion, and at most one more after each.
+    const uint64_t most[] = { 104 * KIB + 3 * 256 * KIB, 180 * KIB };
+    for (size_t i = 0; i < COUNT_OF(cids); i++) {
+        run_ok("rm -rf out");
+        cr_assert_lt(get_figure("wire_bytes", cids[i], kubo.address, "--seed old"), most[i],
+                     "%zu: %s", i, run_ok("cat result"));
+    }
 }
