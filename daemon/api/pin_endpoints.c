@@ -36,10 +36,11 @@ static enum walk_step report_roots(struct rpc *rpc, struct error *error)
 static void add_progress(struct rpc *rpc, uint64_t blocks, uint64_t bytes)
 {
     struct pin_change *change = rpc->state;
+    blocks += change->earlier_blocks;
+    bytes += change->earlier_bytes;
     change->reported_ms = runtime_now_ms(rpc->core->runtime);
     rpc_add_line(rpc,
-                 json_pack("{sI sI}", "Progress", (json_int_t)(change->earlier_blocks + blocks),
-                           "Bytes", (json_int_t)(change->earlier_bytes + bytes)));
+                 json_pack("{sI sI}", "Progress", (json_int_t)blocks, "Bytes", (json_int_t)bytes));
 }
 
 static void on_progress(struct rpc *rpc, const json_t *progress)
