@@ -3,6 +3,9 @@
 #include "tests/exchange/routing/scripted_router.h"
 #include "tests/exchange/routing/signed_name.h"
 #include "tests/support/dns_server.h"
+#include "tests/support/network_namespace.h"
+
+#include <unistd.h>
 
 static void tear_down(void)
 {
@@ -160,6 +163,62 @@ Test(discovery_recovery, a_daemons_http_gateway_asks_its_gateways_for_names)
         "daemon", sandbox_printf("--http 127.0.0.1:0 --gateway %s", start_router_at(NULL, routes)));
     const char *url =
         sandbox_printf("%s/ipns/%s", daemon_gateway(&daemon), peer_id_format(&owner.id).text);
-    cr_assert_str_eq(run_ok("curl -fsS --noproxy '*' %s", url), "hello");
-    run_ok("curl -fsS --noproxy '*' '%s?format=ipns-record' >record", url);
+    cr_assert_str_eq(run_ok("curl -fsSL --noproxy '*' %s", url), "hello");
+    run_ok("curl -fsSL --noproxy '*' '%s?format=ipns-record' >record", url);
+}
+
+Test(discovery_recovery, a_router_is_asked_again_after_an_outage)
+{
+    network_namespace_enter();
+    network_namespace_add_address("10.9.0.1");
+    const struct test_node holder = blockfetch_start("holder", "");
+    const char *cid = put_text(&holder, "back");
+    static struct route routes[2];
+    const char *router = start_router_at("10.9.0.1", routes);
+    const pid_t cat = start("env no_proxy='*' blockfetch --router %s cat %s", router, cid);
+    while (http_server_requests(*routers) < 2) // so the first has been answered
+        usleep(10000);
+    run_ok("ip addr flush to 10.9.0.1");
+    routes[0] = (struct route){ "/providers/", NDJSON,
+                                view_of_string(
+                                    router_record(id_of_node(&holder), quoted(holder.address))) };
+    // The kernel counts the connections that had no route.
+    run_until_ok("awk '/^Ip: [0-9]/ { exit $13 < 2 }' /proc/net/snmp");
+    network_namespace_add_address("10.9.0.1");
+    const struct outcome outcome = finish(cat, 0);
+    cr_assert_str_eq(outcome.out, "back", "%s", outcome.err);
+}
+
+// As Clash and mihomo answer: every name has an address in 198.18/15.
+Test(discovery_recovery, a_router_and_a_gateway_are_reached_by_their_fake_ips)
+{
+    network_namespace_enter();
+    network_namespace_add_address("198.18.0.5");
+    struct dns_server *names = dns_server_start();
+    dns_server_add(names, "far.example.org", DNS_RECORD_A, "198.18.0.5");
+    const struct test_node holder = blockfetch_start("holder", "");
+    const char *cid = run_ok("printf hello | %s block put -", holder.cli);
+    static struct route blocks[2], routes[3];
+    blocks[0] = (struct route){ cid, "Content-Type: application/vnd.ipld.raw\r\n",
+                                view_of_string("hello") };
+    start_router_at("198.18.0.5", blocks);
+    start_router_at("198.18.0.5", routes);
+    const char *cat = sandbox_printf(
+        "no_proxy='*' blockfetch --dns-server %s --router http://far.example.org:%u cat %s",
+        dns_server_address(names), http_server_port(routers[1]), cid);
+    const char *const listed[] = {
+        holder.address,
+        sandbox_printf("/ip4/198.18.0.5/tcp/%u/http", http_server_port(routers[0])),
+        sandbox_printf("/dns4/far.example.org/tcp/%u/http", http_server_port(routers[0])),
+    };
+    for (size_t i = 0; i < COUNT_OF(listed); i++) {
+        routes[0] =
+            (struct route){ "/providers/", NDJSON,
+                            view_of_string(router_record(id_of_node(&holder), quoted(listed[i]))) };
+        if (i + 1 < COUNT_OF(listed)) // a far router may not point at this machine
+            run_failing(3, "", "%s --timeout 1s", cat);
+        else
+            cr_assert_str_eq(run_ok("%s", cat), "hello");
+    }
+    dns_server_stop(names);
 }
