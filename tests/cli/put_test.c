@@ -253,3 +253,26 @@ Test(put, says_when_an_executable_loses_its_mode)
     run_failing(0, "{\"executables\":1,\"note\":", HASH " --json d/a");
     cr_assert_str_empty(run(HASH " --preserve-mode d").err);
 }
+
+Test(put, a_file_that_is_itself_excluded_is_not_stored)
+{
+    run_ok("mkdir pr && touch pr/id.key id.key");
+    static const char *const forms[] = { "id.key --exclude '*.key'",
+                                         "-w pr/id.key --exclude id.key",
+                                         "pr/id.key --exclude $PWD/pr/id.key",
+                                         "./pr/id.key --exclude 'pr/*'" };
+    for (size_t i = 0; i < COUNT_OF(forms); i++)
+        run_failing(2, "id.key itself", "blockfetch put %s", forms[i]);
+    run_ok("test ! -e repo && " HASH " pr/id.key --exclude '*.pem'");
+}
+
+Test(put, a_symlink_alone_needs_a_choice)
+{
+    run_ok("printf 'hello world' >blob && ln -s blob model");
+    run_failing(2, "model: it is a symlink: give -L", "blockfetch put model");
+    run_failing(2, "give -L", "blockfetch put -w model");
+    cr_assert_str_empty(run_ok("blockfetch pin ls"));
+    cr_assert_str_eq(run_ok(HASH " -L model"), HELLO);
+    assert_contains(run_ok("blockfetch stat $(blockfetch put --dereference-symlinks=false model)"),
+                    "symlink");
+}

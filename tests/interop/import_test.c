@@ -173,13 +173,13 @@ Test(import_interop, each_option_means_what_it_means_to_kubo)
         "-w d/sub/..",
         "-w d/.dot",
         "-w - < d/a",
-        "d/link",
-        "-w to-d",
     };
     use_profile(NULL);
     make_sample_tree();
     for (size_t i = 0; i < COUNT_OF(shared); i++)
         assert_same_cid(shared[i]);
+    assert_same_cid_as("--dereference-symlinks=false d/link", "d/link");
+    assert_same_cid_as("--dereference-symlinks=false -w to-d", "-w to-d");
     assert_same_cid_as("to-d/", "d");
     run_ok("mkdir -p l/in && ln -s ../d/a l/file && ln -s file l/again && ln -s ../../d/sub/deep "
            "l/in && ln -s absent l/.gone && ln -s l to-l");

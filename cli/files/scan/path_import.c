@@ -171,8 +171,10 @@ static bool import_single(struct path_import *import, const char *path, const st
         return import_file_at(import, AT_FDCWD, path, &import->root, error);
     if (!S_ISLNK(status->st_mode))
         return refuse_special_file(status->st_mode, error);
-    import->progress.observer->note(
-        NULL, "%s is a symlink and is stored as one; -L stores what it points to", path);
+    if (!import->allows_only_symlinks)
+        return FAIL(error, STATUS_USAGE,
+                    "it is a symlink: give -L to store what it points to, or "
+                    "--dereference-symlinks=false to store the bare link");
     return import_symlink_at(import, AT_FDCWD, path, 0, &import->root, error);
 }
 
@@ -245,12 +247,33 @@ static bool check_not_repository(const char *path, struct error *error)
     return false;
 }
 
+// Its globs are read anew, as those of the directory that holds it.
+static bool check_not_excluded(const struct path_globs *excludes, const char *path,
+                               struct error *error)
+{
+    struct string_list texts = { 0 };
+    for (size_t i = 0; i < excludes->count; i++)
+        string_list_add(&texts, view_of_string(excludes->items[i].text));
+    const char *name = basename(path);
+    char *directory = view_copy_string(view_of(path, (size_t)(name - path)));
+    struct path_globs globs;
+    path_globs_init(&globs, &texts, directory);
+    const bool is_excluded = path_globs_match(&globs, name, false);
+    path_globs_fini(&globs);
+    free(directory);
+    string_list_fini(&texts);
+    return !is_excluded ||
+           FAIL(error, STATUS_USAGE, "--exclude leaves out %s itself, so nothing is stored", path);
+}
+
 bool path_import_prepare(struct path_import *import, const char *path, struct error *error)
 {
     struct stat status;
     struct path_globs *excludes = &import->filter.excludes;
     const bool exists = !is_standard_input(path) && examine_root(import, path, &status);
     if (exists && !S_ISLNK(status.st_mode) && !check_not_repository(path, error))
+        return false;
+    if (exists && !S_ISDIR(status.st_mode) && !check_not_excluded(excludes, path, error))
         return false;
     bool scanned = true;
     if (exists && S_ISDIR(status.st_mode) &&
