@@ -15,13 +15,24 @@ struct verification {
     bool has_link_for_other; // a local symlink is where the DAG has a file or directory
 };
 
+static bool holds_selected(struct filter *filter, const struct difference *extra)
+{
+    struct safe_path *directory = safe_path_new(extra->directory, extra->name, OPEN_DIRECTORY);
+    const bool holds = filter_selects_local(filter, directory,
+                                            filter_path(filter, extra->entry, extra->name), true);
+    safe_path_free(directory);
+    return holds;
+}
+
 static bool list_difference(void *context, const struct difference *difference, struct error *error)
 {
     (void)error;
     struct verification *verification = context;
-    if (difference->kind == DIFFERENCE_METADATA)
+    const bool is_unselected = difference->kind == DIFFERENCE_UNSELECTED;
+    if (difference->kind == DIFFERENCE_METADATA ||
+        (is_unselected && !holds_selected(&verification->filter, difference)))
         return true;
-    const bool is_extra = difference->kind == DIFFERENCE_EXTRA;
+    const bool is_extra = difference->kind == DIFFERENCE_EXTRA || is_unselected;
     const bool is_hidden = is_extra && difference->name[0] == '.';
     const bool differs = !is_extra && difference->kind != DIFFERENCE_MISSING;
     const char *word = differs ? "differs" : is_hidden ? "hidden" : is_extra ? "extra" : "missing";

@@ -1,5 +1,10 @@
 #include "cli/files/filter.h"
 
+#include "runtime/base/memory.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
 bool filter_is_empty(const struct filter *filter)
 {
     return filter->include.count == 0 && filter->exclude.count == 0;
@@ -63,4 +68,40 @@ enum selection filter_guess_entry(struct filter *filter, const struct entry *ent
     return as_file == SELECTED || entry->cid->codec != CODEC_DAG_PB
                ? as_file
                : filter_select_entry(filter, entry, inherited, true);
+}
+
+static enum selection selection_above(struct filter *filter, const char *path)
+{
+    bool is_selected = filter->include.count == 0;
+    for (const char *slash = strchr(path, '/'); slash != NULL && !is_selected;
+         slash = strchr(slash + 1, '/')) {
+        char *above = view_copy_string(view_of(path, (size_t)(slash - path)));
+        is_selected = path_globs_match(&filter->include, above, true);
+        free(above);
+    }
+    return is_selected ? SELECTED : UNSELECTED;
+}
+
+bool filter_selects_local(struct filter *filter, struct safe_path *entry, const char *path,
+                          bool is_directory)
+{
+    const enum selection selection =
+        select_path(filter, path, selection_above(filter, path), is_directory);
+    struct buffer names = { 0 };
+    if (selection != UNSELECTED || strlen(path) >= PATH_MAX || !safe_path_list(entry, &names))
+        names.length = 0;
+    bool selects = selection == SELECTED;
+    NAMES_EACH (name, &names) {
+        struct stat status;
+        if (selects || name[0] == '.' ||
+            fstatat(safe_path_fd(entry), name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+            continue;
+        struct safe_path *inner = safe_path_new(entry, name, OPEN_DIRECTORY);
+        char *inner_path = memory_printf("%s/%s", path, name);
+        selects = filter_selects_local(filter, inner, inner_path, S_ISDIR(status.st_mode));
+        free(inner_path);
+        safe_path_free(inner);
+    }
+    buffer_fini(&names);
+    return selects;
 }

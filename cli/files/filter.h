@@ -4,6 +4,7 @@
 
 #include "blockstore/unixfs/reader.h"
 #include "cli/files/path_glob.h"
+#include "cli/files/safe_path.h"
 
 // All zeroes selects everything.
 struct filter {
@@ -34,3 +35,7 @@ enum selection filter_select_entry(struct filter *filter, const struct entry *en
 // The most that can come of an entry that has not been fetched, so that its type is unknown.
 enum selection filter_guess_entry(struct filter *filter, const struct entry *entry,
                                   enum selection inherited);
+// Whether a local entry, at `path` from the root, is selected or holds something that is and is not
+// hidden. No directory above it may be excluded.
+bool filter_selects_local(struct filter *filter, struct safe_path *entry, const char *path,
+                          bool is_directory);

@@ -250,3 +250,18 @@ Test(get_update, a_symlink_given_as_a_directory_is_not_replaced)
     run_ok("%s -o data/. --delete; test -L data", get);
     run_ok(SAME_TREES "tree disk");
 }
+
+Test(get_update, an_include_reaches_into_directories_that_the_dag_lacks)
+{
+    const char *root = put("tree");
+    const char *verify = sandbox_printf("blockfetch verify %s out --include '*.txt'", root);
+    for (size_t i = 0; i < COUNT_OF(methods); i++) {
+        run_ok("rm -rf out; cp -a tree out; cd out; mkdir -p old/{in,void} gone other; "
+               "touch old/{in/x.txt,keep} gone/x.txt other/y");
+        cr_assert_str_eq(run("%s | sort", verify).out, "extra out/gone\nextra out/old");
+        run_ok("blockfetch get %s -o out --include '*.txt'; test -e out/gone/x.txt", root);
+        run_ok("%s --delete --include '*.txt' %s; %s", update_to("tree"), methods[i], verify);
+        run_ok("cd out; test ! -e gone; rm old/keep other/y; rmdir old/void old other");
+        run_ok(SAME_TREES "tree out");
+    }
+}

@@ -291,13 +291,17 @@ static bool report_extra(const struct comparison *asked, const struct entry *dir
     struct stat status;
     if (!safe_path_stat(local->path, name, &status, error))
         return false;
-    if (!asked->unselected_is_extra &&
-        filter_select_name(asked->filter, directory, local->selection, name,
-                           S_ISDIR(status.st_mode)) != SELECTED)
+    const enum selection selection =
+        asked->unselected_is_extra ? SELECTED
+                                   : filter_select_name(asked->filter, directory, local->selection,
+                                                        name, S_ISDIR(status.st_mode));
+    if (selection == EXCLUDED)
         return true;
+    const enum difference_kind kind =
+        selection == SELECTED ? DIFFERENCE_EXTRA : DIFFERENCE_UNSELECTED;
     return asked->found(asked->context,
-                        &(struct difference){ DIFFERENCE_EXTRA, directory, local->path, name,
-                                              status.st_mode, "is not in the DAG" },
+                        &(struct difference){ kind, directory, local->path, name, status.st_mode,
+                                              "is not in the DAG" },
                         error);
 }
 

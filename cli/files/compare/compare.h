@@ -9,10 +9,11 @@
 enum difference_kind {
     DIFFERENCE_CONTENT,
     DIFFERENCE_TYPE,
-    DIFFERENCE_METADATA, // the mode or mtime, where the DAG has them
-    DIFFERENCE_MISSING,  // the entry is not there, and nothing in it is reported
-    DIFFERENCE_EXTRA,    // `name` is in the directory `entry`, and not in the DAG
-    DIFFERENCE_UNKNOWN,  // with keep_going: a block that would tell is missing
+    DIFFERENCE_METADATA,   // the mode or mtime, where the DAG has them
+    DIFFERENCE_MISSING,    // the entry is not there, and nothing in it is reported
+    DIFFERENCE_EXTRA,      // `name` is in the directory `entry`, and not in the DAG
+    DIFFERENCE_UNSELECTED, // an extra directory that is not selected, though something in it may be
+    DIFFERENCE_UNKNOWN,    // with keep_going: a block that would tell is missing
 };
 
 struct difference {

@@ -48,7 +48,8 @@ static bool spares(struct removal_rules *rules, struct safe_path *entry, bool is
 {
     const struct plan_rules *asked = &CONTAINER_OF(rules, struct deletion, rules)->plan->rules;
     const char *path = buffer_string(rules->path);
-    if (path_globs_match(&asked->filter->exclude, path + strlen(asked->label) + 1, is_directory) ||
+    if (!filter_selects_local(asked->filter, entry, path + strlen(asked->label) + 1,
+                              is_directory) ||
         (entry->name[0] == '.' && !asked->deletes_hidden && !is_partial_name(entry->name)))
         return true;
     const bool is_repository = is_directory && repository_is_at(safe_path_fd(entry));
@@ -232,7 +233,7 @@ bool plan_add(void *context, const struct difference *difference, struct error *
     struct plan *plan = context;
     if (!check_allowed(&plan->rules, difference, error))
         return false;
-    if (difference->kind == DIFFERENCE_EXTRA)
+    if (difference->kind == DIFFERENCE_EXTRA || difference->kind == DIFFERENCE_UNSELECTED)
         return add_extra(plan, difference, error);
     if (difference->kind == DIFFERENCE_METADATA && !plan->rules.may_update)
         return true;
