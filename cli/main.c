@@ -1,5 +1,6 @@
 #include "cli/commands/command.h"
 #include "cli/commands/help.h"
+#include "cli/commands/repeat.h"
 #include "cli/ui/output.h"
 
 #include <fcntl.h>
@@ -81,7 +82,7 @@ static bool run(struct invocation *invocation, struct error *error)
     const bool is_daemon = strcmp(invocation->command->name, "daemon") == 0;
     if (config->deadline_ms > 0 && (!is_daemon || config_origin(config, "deadline") == ORIGIN_FLAG))
         start_deadline(config->deadline_ms);
-    return invocation->command->run(invocation, error);
+    return run_outlasting_helper(invocation, error);
 }
 
 int main(int argc, char **argv)

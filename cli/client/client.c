@@ -414,6 +414,13 @@ struct client *client_open(const struct config *config, const struct observer *o
     return NULL;
 }
 
+bool client_has_lost_helper(const struct client *client)
+{
+    const struct channel *channel = &client->channel;
+    return !channel->owner.is_daemon &&
+           repository_owner(&channel->repository).instance != channel->owner.instance;
+}
+
 void client_close(struct client *client)
 {
     struct error ignored; // what is left is for the cache

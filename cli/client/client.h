@@ -18,6 +18,8 @@ MUST_CHECK struct client *client_open(const struct config *config, const struct 
                                       struct error *error);
 // If this was a helper's last client, waits for it to commit and exit.
 void client_close(struct client *client);
+// Whether the node was a helper, and has ended.
+bool client_has_lost_helper(const struct client *client);
 const struct observer *client_observer(const struct client *client);
 
 // The store, then the sources that the settings allow. Owned by the client.

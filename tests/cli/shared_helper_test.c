@@ -135,3 +135,30 @@ Test(shared_helper, each_command_has_its_own_cache_size)
     hold_helper("", "");
     run_failing(5, "cache of 1.0 MiB", "blockfetch put --no-pin file --cache-size 1MiB");
 }
+
+// As when the container of the command that started the helper ends.
+Test(shared_helper, a_get_and_a_pin_outlast_the_helper_but_a_stream_is_not_read_again)
+{
+    seed_file();
+    const pid_t holder = hold_helper("", "");
+    const char *helper =
+        run_ok("blockfetch status --json | grep -o '\"pid\":[0-9]*' | cut -d: -f2");
+    run_ok("mkfifo stream");
+    kill(peer.pid, SIGSTOP);
+    const pid_t get = start("blockfetch get %s -o out --peer %s", cid, peer.address);
+    const pid_t pin = start("blockfetch pin add %s --peer %s", cid, peer.address);
+    const pid_t put = start("blockfetch put stream");
+    const pid_t writer = start("sh -c 'exec >stream; seq 3000000; touch opened; exec sleep 600'");
+    run_until_ok("test -e opened && blockfetch status --json | grep -E '\"lookups\":[2-9]'");
+    run_ok("kill -9 %s", helper);
+    kill(peer.pid, SIGCONT);
+    const struct outcome got = finish(get, 0);
+    cr_assert_eq(got.status, 0, "%s", got.err);
+    assert_contains(got.err, "going on with a new one");
+    cr_assert_eq(finish(pin, 0).status, 0);
+    run_ok("cmp out file && blockfetch pin ls | grep %s", cid);
+    finish(writer, SIGKILL);
+    const struct outcome cut_short = finish(put, 0);
+    cr_assert_eq(cut_short.status, 1, "%s", cut_short.err);
+    finish(holder, SIGKILL);
+}
