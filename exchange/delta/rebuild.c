@@ -95,7 +95,7 @@ static int by_start(const void *a, const void *b)
 static size_t choose_ranges(const struct found_anchor *found, size_t count, int64_t body_bytes,
                             int64_t old_bytes, struct old_read *read)
 {
-    const int64_t slack = MIN(MAX_SLACK_BYTES, body_bytes / 2);
+    const int64_t slack = MIN(MAX_SLACK_BYTES, body_bytes / (int64_t)MAX(count, 2));
     for (size_t i = 0; i < count; i++) {
         const int64_t origin = found[i].position - found[i].offset;
         const int64_t start = origin + (i > 0 ? found[i - 1].offset : 0) - slack;
@@ -218,7 +218,7 @@ static void choose_query(struct rebuild *rebuild, size_t found_bytes)
     const size_t missing_bytes = range_list_bytes(&rebuild->missing);
     const size_t unused_bytes = piece_search_unused_bytes(&rebuild->search);
     const size_t was = rebuild->piece_bytes;
-    const size_t next = MAX(was / (was >= 16 * KIB ? 16 : was >= 512 ? 16 : 4), LAST_PIECE_BYTES);
+    const size_t next = MAX(was / 16, LAST_PIECE_BYTES);
     const size_t count = piece_count(&rebuild->missing, next);
     const size_t width = howmany(bit_length(unused_bytes * count) + SPARE_HASH_BITS, 8);
     const size_t likely_bytes = MIN(found_bytes + rebuild->missing.count * was, unused_bytes);

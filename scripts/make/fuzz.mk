@@ -4,7 +4,7 @@
 FUZZ_CC ?= clang
 SECONDS ?= 300
 FUZZ_SOURCES := $(filter-out %_test.c,$(wildcard tests/fuzz/*.c)) $(LIBRARY_SOURCES) \
-                $(addprefix tests/support/,dag_builder.c memory_blocks.c random.c \
+                $(addprefix tests/support/,dag_builder.c memory_blocks.c old_bytes.c random.c \
                                            virtual_runtime.c) \
                 tests/exchange/routing/signed_name.c
 

@@ -1,6 +1,7 @@
 // Bitswap: each part of the input is a message from one peer to an engine that both asks and
 // serves.
 #include "exchange/bitswap/engine.h"
+#include "exchange/delta/compression.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/virtual_runtime.h"
 
@@ -44,10 +45,17 @@ static void copy_presence(void *context, const struct cid *cid, bool has)
     message_add_presence(copy->out, cid_bytes(cid), has);
 }
 
+static void copy_extension(void *context, enum message_extension kind, struct view value)
+{
+    const struct bitswap_copy *copy = context;
+    REQUIRE(lies_within(value, copy->input));
+    message_add_extension(copy->out, kind, value);
+}
+
 static bool copy_bitswap(struct view input, struct buffer *out)
 {
     static const struct message_visitor visitor = { copy_full_wantlist, copy_entry, copy_block,
-                                                    copy_presence, NULL };
+                                                    copy_presence, copy_extension };
     return message_visit(input, &visitor, &(struct bitswap_copy){ input, out });
 }
 
@@ -168,6 +176,7 @@ static bool run_bitswap(struct view input)
     struct source *source = bitswap_peer_source(&trade.peer, "peer");
     source->observer = &trade.observer;
     bitswap_peer_connected(&trade.peer);
+    trade.peer.speaks_delta = trade.peer.unpacker.has_asked = true;
 
     struct parts parts = parts_of(input);
     bool valid = true;
@@ -193,6 +202,19 @@ static bool run_bitswap(struct view input)
     return valid;
 }
 
+static void add_packed_block(struct buffer *out, const struct cid *cid)
+{
+    static const uint8_t zeroes[300];
+    struct buffer message = { 0 };
+    struct buffer frame = { 0 };
+    struct bitswap_copy copy = { view_of(zeroes, sizeof zeroes), &message };
+    copy_block(&copy, cid_prefix_of(cid), copy.input);
+    REQUIRE(compression_pack(buffer_view(&message), view_of(NULL, 0), &frame));
+    message_add_extension(out, EXTENSION_PACKED, buffer_view(&frame));
+    buffer_fini(&message);
+    buffer_fini(&frame);
+}
+
 static void seed_bitswap(struct seeds *seeds)
 {
     for (uint8_t version = 0; version <= 1; version++) {
@@ -207,6 +229,9 @@ static void seed_bitswap(struct seeds *seeds)
         copy_entry(&copy, &(struct wantlist_entry){ .cid = copy.input, .is_cancel = version == 0 });
         copy.input = LITERAL("sample");
         copy_block(&copy, cid_prefix_of(&cid), copy.input);
+        message_add_extension(&seeds->draft, EXTENSION_COMPRESS, LITERAL("\1"));
+        message_add_extension(&seeds->draft, EXTENSION_ANSWER, LITERAL("\1\0"));
+        add_packed_block(&seeds->draft, &cid);
         seeds_add_draft(seeds);
     }
 }

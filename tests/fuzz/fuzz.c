@@ -8,25 +8,30 @@
 #include <sys/param.h>
 
 extern const struct fuzz_target cid_target, address_target, multistream_target, noise_target,
-    certificate_target, yamux_target, identify_target, bitswap_target, dht_target, mdns_target,
-    ipns_target, autoconf_target, dag_pb_target, unixfs_target, links_target, car_target,
-    control_target, gateway_target, connection_target, dht_server_target, records_target,
-    lookup_target, operations_target, tls_target, router_target, dns_target, multipart_target,
-    arguments_target, convert_target, wildcard_target, get_list_target, websocket_target;
+    certificate_target, yamux_target, identify_target, bitswap_target, delta_target, dht_target,
+    mdns_target, ipns_target, autoconf_target, dag_pb_target, unixfs_target, links_target,
+    car_target, control_target, gateway_target, connection_target, dht_server_target,
+    records_target, lookup_target, operations_target, tls_target, router_target, dns_target,
+    multipart_target, arguments_target, convert_target, wildcard_target, get_list_target,
+    websocket_target;
 
-const struct fuzz_target *const fuzz_targets[] = {
-    &cid_target,        &address_target,     &multistream_target,
-    &noise_target,      &certificate_target, &yamux_target,
-    &identify_target,   &bitswap_target,     &dht_target,
-    &mdns_target,       &ipns_target,        &autoconf_target,
-    &dag_pb_target,     &unixfs_target,      &links_target,
-    &car_target,        &control_target,     &gateway_target,
-    &connection_target, &dht_server_target,  &records_target,
-    &lookup_target,     &operations_target,  &tls_target,
-    &router_target,     &dns_target,         &multipart_target,
-    &arguments_target,  &convert_target,     &wildcard_target,
-    &get_list_target,   &websocket_target,   NULL
-};
+const struct fuzz_target *const fuzz_targets[] = { &cid_target,         &address_target,
+                                                   &multistream_target, &noise_target,
+                                                   &certificate_target, &yamux_target,
+                                                   &identify_target,    &bitswap_target,
+                                                   &delta_target,       &dht_target,
+                                                   &mdns_target,        &ipns_target,
+                                                   &autoconf_target,    &dag_pb_target,
+                                                   &unixfs_target,      &links_target,
+                                                   &car_target,         &control_target,
+                                                   &gateway_target,     &connection_target,
+                                                   &dht_server_target,  &records_target,
+                                                   &lookup_target,      &operations_target,
+                                                   &tls_target,         &router_target,
+                                                   &dns_target,         &multipart_target,
+                                                   &arguments_target,   &convert_target,
+                                                   &wildcard_target,    &get_list_target,
+                                                   &websocket_target,   NULL };
 
 void fuzz_fail(const char *file, int line, const char *condition)
 {
