@@ -7,13 +7,11 @@
 
 enum { READ_AHEAD_BYTES = 128 << 20, MIN_WINDOW_BYTES = 256 << 10 }; // of all requests, and of one
 
-static bool open_source(struct rpc *rpc, struct error *error)
+static void open_source(struct rpc *rpc)
 {
-    if (!call_open_fetcher(&rpc->call, KEEP_CACHED, rpc->task, error))
-        return false;
+    call_open_fetcher(&rpc->call, KEEP_CACHED, rpc->task);
     const size_t share = READ_AHEAD_BYTES / rpc->service->requests.count;
     rpc_source(rpc)->window_bytes = MAX(MIN(share, SOURCE_WINDOW_BYTES), MIN_WINDOW_BYTES);
-    return true;
 }
 
 struct block_source *rpc_source(const struct rpc *rpc)
@@ -41,7 +39,9 @@ static enum walk_step start_path(struct rpc *rpc, struct error *error)
 {
     path_walk_fini(&rpc->walk);
     path_walk_init(&rpc->walk, &rpc->ref, &rpc->service->steps, runtime_now_ms(rpc->core->runtime));
-    return open_source(rpc, error) ? rpc_go_to(rpc, follow_path) : WALK_FAILED;
+    (void)error;
+    open_source(rpc);
+    return rpc_go_to(rpc, follow_path);
 }
 
 static enum walk_step follow_name(struct rpc *rpc, struct error *error)

@@ -7,9 +7,7 @@
 static bool take_wants(struct call *call, const struct message *request, struct error *error)
 {
     const uint64_t keep = field_number(json_object_get(request->header, "arguments"), "keep");
-    if (!call_open_fetcher(call, keep <= KEEP_CLAIMED ? (enum keep)keep : KEEP_CACHED, &call->task,
-                           error))
-        return false;
+    call_open_fetcher(call, keep <= KEEP_CLAIMED ? (enum keep)keep : KEEP_CACHED, &call->task);
     struct block_source *source = fetcher_source(call->fetcher);
     for (struct view records = request->records; records.length > 0;) {
         struct want want;

@@ -126,11 +126,10 @@ void call_seed(struct call *call, struct old_data *seeds_or_null, bool are_relat
         fetcher_reuse(call->fetcher, seeds_or_null, AUDIENCE_PRIVATE, are_related);
 }
 
-bool call_open_fetcher(struct call *call, enum keep keep, struct task *reader, struct error *error)
+void call_open_fetcher(struct call *call, enum keep keep, struct task *reader)
 {
-    (void)error;
     if (call->fetcher != NULL && keep == call->keep)
-        return true;
+        return;
     const struct fetcher_options options = {
         .scope = &call->scope,
         .claim = keep == KEEP_CLAIMED ? call_claim(call) : NULL,
@@ -141,5 +140,4 @@ bool call_open_fetcher(struct call *call, enum keep keep, struct task *reader, s
     call->keep = keep;
     fetcher_reuse(call->fetcher, call->seeds, AUDIENCE_PRIVATE, call->are_seeds_related);
     call->seeds = NULL;
-    return true;
 }

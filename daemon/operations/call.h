@@ -60,10 +60,8 @@ void call_fini(struct call *call);
 void call_abandon(struct call *call);
 // None may be running. Takes the arguments, which may be NULL. It may end at once.
 void call_start(struct call *call, const struct operation *operation, json_t *arguments);
-// Makes call->fetcher one that keeps blocks so, if the privacy rule allows, and that wakes
-// `reader`.
-MUST_CHECK bool call_open_fetcher(struct call *call, enum keep keep, struct task *reader,
-                                  struct error *error);
+// Makes call->fetcher one that keeps blocks so, and that wakes `reader`.
+void call_open_fetcher(struct call *call, enum keep keep, struct task *reader);
 
 // For operations.
 

@@ -1,12 +1,9 @@
 """Processes, inputs and measurements for the benchmarks. Everything stays on loopback."""
 
 import contextlib
-import ctypes
 import dataclasses
-import fcntl
 import itertools
 import json
-import mmap
 import os
 import random
 import re
@@ -185,24 +182,7 @@ class Sample:
     cpu_seconds: float = 0
     peak_bytes: int = 0  # of the largest process
     serving_cpu_seconds: float = 0
-
-
-def keep_memory_warm(most_bytes):
-    """A virtual machine can hand free 2 MiB pages back to its host, which makes the next write to
-    them ten times slower. So this touches free memory, and gives it back but for 4 KiB of each such
-    page, which stays in a pipe, where it cannot be moved. Linux uses the broken pages first."""
-    huge, madv_cold = 2 * MIB, 20
-    size = min(most_bytes, os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE // 2) // huge * huge
-    with mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE) as memory:
-        address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
-        memory.madvise(mmap.MADV_HUGEPAGE)
-        for number, start in enumerate(range(0, size, huge)):
-            if number % (MIB // mmap.PAGESIZE) == 0:
-                pipe = os.pipe()[1]
-                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, MIB)
-            memory[start] = 1
-            memory.madvise(madv_cold, start + mmap.PAGESIZE, mmap.PAGESIZE)  # splits the huge page
-            ctypes.CDLL(None).vmsplice(pipe, (ctypes.c_size_t * 2)(address + start, 1), 1, 0)
+    anonymous_bytes: int = 0  # the most that was seen in the command or its helper
 
 
 def measure(command, nodes=(), repeat=1):
@@ -217,8 +197,9 @@ def measure(command, nodes=(), repeat=1):
                          stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, timeout=3600)
     if run.returncode != 0:
         raise RuntimeError(f"{command}: {run.stderr[-2000:].decode(errors='replace')}")
-    seconds, cpu, peak_kib = map(float, Path("report").read_text().split())
+    seconds, cpu, peak_kib, anonymous_kib = map(float, Path("report").read_text().split())
     used = [node.cpu_seconds() - earlier for node, earlier in zip(running, before)]
     measured = [node for node in running if isinstance(node, type(nodes[-1]))]
     peak = max([int(peak_kib) * KIB] + [node.memory() for node in measured])
-    return Sample(seconds / repeat, (cpu + sum(used)) / repeat, peak, used[0] if used else 0)
+    return Sample(seconds / repeat, (cpu + sum(used)) / repeat, peak, used[0] if used else 0,
+                  int(anonymous_kib) * KIB)

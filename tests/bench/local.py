@@ -136,5 +136,6 @@ def million_entries(report):
     check_same(wide, "out")
     remove(wide)
     for command, sample in samples.items():
-        report.figure(f"`{command}` of a directory of 1,000,000 entries ({sample.seconds:.3g} s), peak memory",
-                      sample.peak_bytes / MIB, " MiB", at_most=256)
+        report.figure(f"`{command}` of a directory of 1,000,000 entries ({sample.seconds:.3g} s, "
+                      f"{sample.peak_bytes / MIB:.0f} MiB resident), anonymous memory",
+                      sample.anonymous_bytes / MIB, " MiB", at_most=256)

@@ -14,7 +14,6 @@ import scaling
 import storing
 import swarm
 import updating
-from harness import GIB, keep_memory_warm
 from report import Report
 
 QUICK = [fetching.fetch_77_mib, fetching.fetch_1000_files, local.put_77_mib, local.small_command,
@@ -40,7 +39,6 @@ def main():
     if not os.environ.get("KUBO"):
         sys.exit("The benchmarks need Kubo: set KUBO, or put ipfs on PATH.")
 
-    keep_memory_warm(GIB if options.quick else 10 * GIB)
     report = Report(min(options.runs, 3) if options.quick else options.runs)
     for job in [ALL[name] for name in options.only] if options.only else QUICK if options.quick else FULL:
         print(job.__name__, file=sys.stderr, flush=True)

@@ -37,6 +37,8 @@ def tenfold(report):
     }
     for name, job in jobs.items():
         small, large = job(1), job(10)
-        memory = " and ".join(f"{median(side, 'peak_bytes') / MIB:.0f}" for side in (small, large))
-        report.figure(f"{name} ({spread(small)} and {spread(large)} s, peak {memory} MiB), time",
+        memory, anonymous = (" and ".join(f"{median(side, field) / MIB:.0f}" for side in (small, large))
+                             for field in ("peak_bytes", "anonymous_bytes"))
+        report.figure(f"{name} ({spread(small)} and {spread(large)} s, peak {memory} MiB, "
+                      f"anonymous {anonymous} MiB), time",
                       median(large) / median(small), "x", at_most=11)

@@ -160,6 +160,13 @@ const char *run_until_ok(const char *format, ...)
 
 void sandbox_enter(void)
 {
+    // A run in the background inherits these as ignored, and would pass that on to its commands.
+    signal(SIGINT, SIG_DFL);
+    signal(SIGQUIT, SIG_DFL);
+    // Criterion's own timeouts sometimes fail to fire when tests run side by side.
+    const double timeout = criterion_current_test->data->timeout;
+    alarm((unsigned)(timeout > 0 ? timeout : criterion_current_suite->data->timeout));
+
     const char *build = dirname(keep(realpath("/proc/self/exe", NULL)));
     const char *temporary = getenv("TMPDIR");
     sandbox =
