@@ -27,7 +27,7 @@ struct http_options {
     // Applies to every IP connected to, but for the user's own proxy. Whatever it is, a server at a
     // public address can redirect only to another.
     enum reach reach;
-    uint64_t max_body_bytes; // a longer body fails with STATUS_INVALID
+    uint64_t max_body_bytes; // a longer body, once decompressed, fails with STATUS_INVALID
     uint64_t timeout_ms;     // for all of it: DNS, connecting, redirects and the body
     // The rest may be left out, and is copied.
     const struct proxies *proxies;
@@ -40,7 +40,7 @@ struct http_options {
 struct http_response {
     unsigned status;          // 0 if none came
     const char *content_type; // in lower case and without parameters; "" if there is none
-    uint64_t content_length;  // 0 if unknown; never over max_body_bytes when `body` is called
+    uint64_t content_length;  // as sent, or 0; never over max_body_bytes when `body` is called
     uint64_t retry_after_ms;  // 0 if there is none; an hour at most
     char error_start[32];     // the first bytes of a body that is dropped
     bool reached;             // a server was connected to

@@ -1,5 +1,6 @@
 #include "exchange/http/gateway_source.h"
 
+#include "exchange/http/car_requests.h"
 #include "runtime/base/text.h"
 
 #include <stdio.h>
@@ -39,6 +40,9 @@ struct gateway_source {
     enum reach reach;
     struct proxies proxies;
     struct table requests;
+    struct car_requests cars;
+    struct list covered; // requests whose blocks a CAR brings
+    struct task handing_over;
     uint64_t received_bytes, received_ms;
     struct {
         uint64_t started_ms, bytes;
@@ -50,7 +54,8 @@ struct block_request {
     struct table_entry entry;
     struct gateway_source *gateway;
     struct cid cid;
-    struct http_request *http;
+    struct http_request *http; // NULL while it is covered
+    struct link covered;
     struct buffer body;
     uint64_t body_started_ms, moved_ms;
     struct timer cancellation;
@@ -75,13 +80,15 @@ static struct block_request *find_request(const struct gateway_source *gateway,
 static void request_free(struct block_request *request)
 {
     timer_stop(&request->cancellation);
+    list_remove(&request->covered);
     buffer_fini(&request->body);
     free(request);
 }
 
 static void abandon(struct block_request *request)
 {
-    http_cancel(request->http);
+    if (request->http != NULL)
+        http_cancel(request->http);
     table_remove(&request->gateway->requests, &request->entry);
     request_free(request);
 }
@@ -90,6 +97,7 @@ static void abandon_all(struct gateway_source *gateway)
 {
     TABLE_EACH (struct block_request, request, &gateway->requests, entry)
         abandon(request);
+    car_requests_clear(&gateway->cars);
 }
 
 static bool is_slow(const struct gateway_source *gateway)
@@ -143,6 +151,8 @@ static bool is_receiving(struct source *source)
 static bool is_receiving_block(struct source *source, const struct cid *cid)
 {
     const struct block_request *request = find_request(gateway_of(source), cid);
+    if (request != NULL && request->http == NULL)
+        return is_receiving(source);
     return request != NULL && request->body.length > 0 &&
            now_ms(request->gateway) - request->moved_ms < SILENT_BODY_MS;
 }
@@ -162,6 +172,7 @@ static void report_body(struct block_request *request, const struct http_respons
         source_report_misbehaviour(&gateway->source, "it sent a web page instead of a block");
         return;
     }
+    car_requests_note_answer(&gateway->cars, &request->cid, buffer_view(&request->body));
     // A body of undeclared length has room to spare, which the block should not keep.
     const size_t length = request->body.length;
     struct blob *blob =
@@ -184,6 +195,12 @@ static bool means_not_found(const struct http_response *response)
     return false;
 }
 
+static bool means_busy(const struct http_response *response)
+{
+    return response->status == HTTP_TOO_MANY_REQUESTS ||
+           (response->status == HTTP_UNAVAILABLE && response->retry_after_ms > 0);
+}
+
 static void report_status(const struct block_request *request, const struct http_response *response)
 {
     struct source *source = &request->gateway->source;
@@ -192,7 +209,7 @@ static void report_status(const struct block_request *request, const struct http
     char *reason = delay_ms == 0 ? memory_printf("HTTP %u", status)
                                  : memory_printf("HTTP %u, Retry-After %s", status,
                                                  text_of_duration(delay_ms).text);
-    if (status == HTTP_TOO_MANY_REQUESTS || (status == HTTP_UNAVAILABLE && delay_ms > 0))
+    if (means_busy(response))
         source_report_busy(source, &request->cid, delay_ms > 0 ? delay_ms : DEFAULT_BUSY_MS,
                            reason);
     else if (status == HTTP_REQUEST_TIMEOUT ||
@@ -236,26 +253,78 @@ static void on_done(void *context, const struct http_response *response, const s
     request_free(request);
 }
 
-static void send_request(struct block_request *request)
+static struct http_request *get(const struct gateway_source *gateway, const struct cid *cid,
+                                bool is_car, uint64_t max_bytes, const struct http_events *events,
+                                void *context)
 {
-    static const struct http_events events = { on_body, on_done };
-    const struct gateway_source *gateway = request->gateway;
     // The query as well as the header, because caches in front of gateways ignore Accept.
-    char *url =
-        memory_printf("%s/ipfs/%s?format=raw", gateway->base_url, cid_format(&request->cid).text);
+    char *url = memory_printf("%s/ipfs/%s?format=%s", gateway->base_url, cid_format(cid).text,
+                              is_car ? "car&dag-scope=all" : "raw");
     const struct http_options options = {
         .url = url,
-        .accept = "application/vnd.ipld.raw",
+        .accept = is_car ? "application/vnd.ipld.car; version=1; order=dfs; dups=n"
+                         : "application/vnd.ipld.raw",
         .reach = gateway->reach,
-        .max_body_bytes = BLOCK_MAX_BYTES,
+        .max_body_bytes = max_bytes,
         .timeout_ms = REQUEST_TIMEOUT_MS,
         .proxies = &gateway->proxies,
         .connect_ip = gateway->connect_ip,
     };
-    request->body.length = 0;
-    request->moved_ms = now_ms(gateway);
-    request->http = http_get(gateway->client, &options, &events, request);
+    struct http_request *request = http_get(gateway->client, &options, events, context);
     free(url);
+    return request;
+}
+
+static void send_request(struct block_request *request)
+{
+    static const struct http_events events = { on_body, on_done };
+    list_remove(&request->covered);
+    request->body.length = 0;
+    request->moved_ms = now_ms(request->gateway);
+    request->http = get(request->gateway, &request->cid, false, BLOCK_MAX_BYTES, &events, request);
+}
+
+static struct http_request *get_car(struct car_requests *cars, const struct cid *root,
+                                    uint64_t max_bytes, const struct http_events *events,
+                                    void *context)
+{
+    const struct gateway_source *gateway = gateway_of(cars->source);
+    return is_slow(gateway) ? NULL : get(gateway, root, true, max_bytes, events, context);
+}
+
+static void on_car_received(struct car_requests *cars, size_t bytes)
+{
+    struct gateway_source *gateway = gateway_of(cars->source);
+    gateway->received_ms = now_ms(gateway);
+    gateway->received_bytes += bytes;
+    gateway->period.bytes += bytes;
+}
+
+static void on_cars_changed(struct car_requests *cars, const struct http_response *refusal)
+{
+    struct gateway_source *gateway = gateway_of(cars->source);
+    task_wake(&gateway->handing_over);
+    if (refusal == NULL || !means_busy(refusal))
+        return;
+    LIST_EACH (struct block_request, request, &gateway->covered, covered) {
+        report_status(request, refusal);
+        abandon(request);
+    }
+}
+
+static void hand_over(struct task *task)
+{
+    struct gateway_source *gateway = CONTAINER_OF(task, struct gateway_source, handing_over);
+    LIST_EACH (struct block_request, request, &gateway->covered, covered) {
+        struct block *block = car_requests_take(&gateway->cars, &request->cid);
+        if (block != NULL) {
+            abandon(request);
+            source_report_block(&gateway->source, block);
+            block_release(block);
+        } else if (!car_requests_cover(&gateway->cars, &request->cid)) {
+            send_request(request);
+        }
+    }
 }
 
 static void end_grace(struct timer *timer)
@@ -279,7 +348,12 @@ static void ask(struct source *source, const struct cid *cid, enum source_questi
     request->cid = *cid;
     timer_init(&request->cancellation, source->runtime, end_grace);
     table_add(&gateway->requests, &request->entry, cid_bytes(&request->cid));
-    send_request(request);
+    if (car_requests_cover(&gateway->cars, cid)) {
+        list_append(&gateway->covered, &request->covered);
+        task_wake(&gateway->handing_over);
+    } else {
+        send_request(request);
+    }
 }
 
 // The connection can be sound and the answer lost, behind a proxy or a CDN.
@@ -288,7 +362,7 @@ static void remind(struct source *source, const struct cid *cid, enum source_que
     (void)question;
     struct gateway_source *gateway = gateway_of(source);
     struct block_request *request = find_request(gateway, cid);
-    if (request == NULL || (is_slow(gateway) && is_receiving(source)) ||
+    if (request == NULL || request->http == NULL || (is_slow(gateway) && is_receiving(source)) ||
         now_ms(gateway) - request->moved_ms <
             (request->body.length > 0 ? SILENT_BODY_MS : SILENT_START_MS))
         return;
@@ -302,8 +376,8 @@ static void cancel(struct source *source, const struct cid *cid)
     struct block_request *request = find_request(gateway, cid);
     if (request == NULL || timer_is_running(&request->cancellation))
         return;
-    if (source->limits.max_wants == MAX_MULTIPLEXED_REQUESTS && !is_slow(gateway) &&
-        table_count(&gateway->requests) <= MAX_MULTIPLEXED_REQUESTS)
+    if (request->http != NULL && source->limits.max_wants == MAX_MULTIPLEXED_REQUESTS &&
+        !is_slow(gateway) && table_count(&gateway->requests) <= MAX_MULTIPLEXED_REQUESTS)
         timer_start(&request->cancellation, CANCEL_GRACE_MS);
     else
         abandon(request);
@@ -313,6 +387,7 @@ static void gateway_free(struct source *source)
 {
     struct gateway_source *gateway = gateway_of(source);
     abandon_all(gateway);
+    task_cancel(&gateway->handing_over);
     table_remove(http_client_gateways(gateway->client), &gateway->entry);
     buffer_fini(&gateway->key);
     free(gateway->base_url);
@@ -330,6 +405,7 @@ struct source *http_gateway_source(struct http_client *client, struct gateway_ro
                                              .received_bytes = received_bytes,
                                              .cancel = cancel,
                                              .free = gateway_free };
+    static const struct car_events car_events = { get_car, on_car_received, on_cars_changed };
     const struct view base = http_url_base(route.url);
     struct buffer key = { 0 };
     buffer_append_byte(&key, (uint8_t)route.reach);
@@ -357,5 +433,7 @@ struct source *http_gateway_source(struct http_client *client, struct gateway_ro
                                           .max_bytes = MAX_BYTES_IN_FLIGHT };
     source_init(&gateway->source, &kind, http_client_runtime(client), name, limits);
     free(name);
+    car_requests_init(&gateway->cars, &gateway->source, &car_events);
+    task_init(&gateway->handing_over, gateway->source.runtime, hand_over);
     return &gateway->source;
 }

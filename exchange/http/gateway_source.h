@@ -1,5 +1,6 @@
 // A trustless gateway (https://specs.ipfs.tech/http-gateways/trustless-gateway/) as a source of
-// blocks: one GET for each raw block, many at once, each checked against its CID.
+// blocks: one GET for each raw block, many at once, each checked against its CID. Directories of
+// small blocks come as CARs: see car_requests.h.
 #pragma once
 
 #include "exchange/http/client.h"

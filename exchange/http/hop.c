@@ -21,6 +21,7 @@ enum {
     RECEIVE_BUFFER_BYTES = 64 << 10,
     // Of an error or a redirect. It is read so that the connection can be reused, but no further.
     DROPPED_BODY_MAX_BYTES = 64 << 10,
+    COMPRESSION_SLACK_BYTES = 64 << 10, // what does not shrink grows a little
     RETRY_AFTER_MAX_S = 60 * 60,
 };
 
@@ -187,6 +188,37 @@ static size_t receive(const char *data, size_t size, size_t count, void *context
     return !is_wanted || hop->body(hop, view_of(data, length)) ? length : 0;
 }
 
+// libcurl decodes whatever it can, also what was not offered. Brotli fills 16 MiB before it gives a
+// byte, and so does not meet our bound in time; nor does the inner of two encodings.
+static size_t check_header(const char *data, size_t size, size_t count, void *context)
+{
+    static const char name[] = "content-encoding:";
+    struct hop *hop = context;
+    const size_t length = size * count;
+    if (!text_starts_with(view_of(data, length), name))
+        return length;
+    const struct view value = text_trim(view_of(data + strlen(name), length - strlen(name)));
+    if (value.length == 0 || text_is_word(value, "identity"))
+        return length;
+    if (hop->is_compressed || !(text_is_word(value, "gzip") || text_is_word(value, "x-gzip") ||
+                                text_is_word(value, "zstd")))
+        hop->refused_encoding = "is compressed in a way that was not offered";
+    hop->is_compressed = true;
+    return hop->refused_encoding == NULL ? length : 0;
+}
+
+// Compressed data can go on for ever and give nothing.
+static int check_progress(void *context, curl_off_t total, curl_off_t received, curl_off_t to_send,
+                          curl_off_t sent)
+{
+    (void)total, (void)to_send, (void)sent;
+    struct hop *hop = context;
+    if (hop->is_compressed &&
+        (uint64_t)received > hop->options->max_body_bytes + COMPRESSION_SLACK_BYTES)
+        hop->refused_encoding = "is larger compressed than it may be in full";
+    return hop->refused_encoding != NULL;
+}
+
 // Frees the line.
 static void add_line(struct curl_slist **list, char *line)
 {
@@ -285,12 +317,20 @@ bool hop_prepare(struct hop *hop, const struct dns_answer *answer, struct error 
     libcurl.easy_setopt(easy, CURLOPT_ERRORBUFFER, hop->curl_message);
     libcurl.easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive);
     libcurl.easy_setopt(easy, CURLOPT_WRITEDATA, hop);
+    libcurl.easy_setopt(easy, CURLOPT_HEADERFUNCTION, check_header);
+    libcurl.easy_setopt(easy, CURLOPT_HEADERDATA, hop);
+    libcurl.easy_setopt(easy, CURLOPT_XFERINFOFUNCTION, check_progress);
+    libcurl.easy_setopt(easy, CURLOPT_XFERINFODATA, hop);
+    libcurl.easy_setopt(easy, CURLOPT_NOPROGRESS, 0L);
     libcurl.easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
     libcurl.easy_setopt(easy, CURLOPT_OPENSOCKETDATA, hop);
     libcurl.easy_setopt(easy, CURLOPT_PREREQDATA, hop);
     if (libcurl.easy_setopt(easy, CURLOPT_PREREQFUNCTION, check_connection) != CURLE_OK)
         return FAIL(error, STATUS_FAILED, "HTTP needs libcurl 7.80 or later");
-    return set_text(easy, CURLOPT_PROXY, hop->proxy == NULL ? "" : hop->proxy, error) &&
+    const bool has_zstd =
+        (libcurl.version_info(CURLVERSION_NOW)->features & CURL_VERSION_ZSTD) != 0;
+    return set_text(easy, CURLOPT_ACCEPT_ENCODING, has_zstd ? "zstd, gzip" : "gzip", error) &&
+           set_text(easy, CURLOPT_PROXY, hop->proxy == NULL ? "" : hop->proxy, error) &&
            set_text(easy, CURLOPT_NOPROXY, "", error) &&
            trust_roots(easy, CURLOPT_CAINFO, CURLOPT_CAPATH, error) &&
            trust_roots(easy, CURLOPT_PROXY_CAINFO, CURLOPT_PROXY_CAPATH, error);
@@ -320,6 +360,9 @@ bool hop_conclude(struct hop *hop, CURLcode code, const char **redirect, struct 
 {
     *redirect = NULL;
     read_headers(hop);
+    if (hop->refused_encoding != NULL)
+        return hop->response.status != HTTP_OK ||
+               FAIL(error, STATUS_INVALID, "the answer %s", hop->refused_encoding);
     if (is_over_bound(hop))
         return hop->response.status != HTTP_OK ||
                FAIL(error, STATUS_INVALID, "the answer is larger than %s",

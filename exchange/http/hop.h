@@ -23,6 +23,8 @@ struct hop {
     char content_type[128];
     uint64_t body_bytes;
     bool opened_socket, server_is_public;
+    bool is_compressed;
+    const char *refused_encoding; // why, or NULL
     char refused_ip[64];
     char curl_message[CURL_ERROR_SIZE];
 };

@@ -7,7 +7,7 @@
 
 // clang-format off
 #define LIBCURL_FUNCTIONS(X) \
-    X(global_init) X(free) X(slist_append) X(slist_free_all) \
+    X(global_init) X(version_info) X(free) X(slist_append) X(slist_free_all) \
     X(url) X(url_set) X(url_get) X(url_cleanup) \
     X(easy_init) X(easy_setopt) X(easy_getinfo) X(easy_strerror) X(easy_cleanup) \
     X(multi_init) X(multi_setopt) X(multi_add_handle) X(multi_remove_handle) \

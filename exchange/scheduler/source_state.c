@@ -251,6 +251,24 @@ static bool take_report(struct source_observer *observer, const struct source_re
     }
 }
 
+static bool relies_on(struct source_observer *observer, const struct cid *cid)
+{
+    const struct source_state *state = CONTAINER_OF(observer, struct source_state, observer);
+    const struct scheduler *scheduler = state->scheduler;
+    const struct shared_want *shared =
+        TABLE_FIND(&scheduler->shared_wants, cid_bytes(cid), struct shared_want, entry);
+    if (shared == NULL || state->status != STATE_UP ||
+        scheduler->download_limit.bytes_per_second > 0)
+        return false;
+    LIST_EACH (struct fetch_want, want, &shared->wants, in_shared) {
+        const struct fetch_source *source = fetch_source_find(want->fetch, state);
+        if (source != NULL && fetch_source_stands(source, STANDING_SURE) &&
+            want->fetch->standings[STANDING_SURE].count == 1)
+            return true;
+    }
+    return false;
+}
+
 struct source_state *source_state_of(struct scheduler *scheduler, struct source *source)
 {
     if (source->observer != NULL) {
@@ -260,6 +278,7 @@ struct source_state *source_state_of(struct scheduler *scheduler, struct source 
     }
     struct source_state *state = NEW(struct source_state);
     state->observer.report = take_report;
+    state->observer.relies_on = relies_on;
     state->scheduler = scheduler;
     state->source = source_retain(source);
     state->pace = pace_initial();

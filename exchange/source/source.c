@@ -157,6 +157,12 @@ void source_release(struct source *source)
     source->kind->free(source);
 }
 
+bool source_is_relied_on(struct source *source, const struct cid *cid)
+{
+    struct source_observer *observer = source->observer;
+    return observer != NULL && observer->relies_on != NULL && observer->relies_on(observer, cid);
+}
+
 static bool report(struct source *source, struct source_report news)
 {
     return source->observer != NULL && source->observer->report(source->observer, &news);

@@ -77,6 +77,7 @@ struct source_report {
 struct source_observer {
     // For SOURCE_BLOCK, returns whether the block was still wanted.
     bool (*report)(struct source_observer *observer, const struct source_report *report);
+    bool (*relies_on)(struct source_observer *observer, const struct cid *cid); // may be NULL
 };
 
 struct source {
@@ -102,6 +103,10 @@ void source_init(struct source *source, const struct source_kind *kind, struct r
 struct source *source_retain(struct source *source);
 // Data that is still being hashed does not keep the source alive: it is dropped.
 void source_release(struct source *source);
+
+// Whether the block is wanted, no other source is likely to be asked for it, and no rate limit
+// holds it back: a kind may then fetch it before it is asked to.
+bool source_is_relied_on(struct source *source, const struct cid *cid);
 
 // Reasons are copied, and follow the source's name in messages: "connection refused", "HTTP 503".
 

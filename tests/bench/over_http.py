@@ -8,7 +8,11 @@ from harness import GIB, MIB, Blockfetch, Kubo, Relay, check_same, measure, rand
 
 
 def from_a_gateway(report):
-    path = random_file(77 * MIB)
+    compare_with_bitswap(report, "77 MiB", random_file(77 * MIB), 3)
+    compare_with_bitswap(report, "3,000 small files", random_tree(3000, per_directory=60), 2)
+
+
+def compare_with_bitswap(report, job, path, goal):
     with Kubo() as kubo:
         cid = kubo.add(path)
         with Relay(kubo.start().gateway, 50) as gateway, Relay(kubo.address, 50) as bitswap:
@@ -18,8 +22,8 @@ def from_a_gateway(report):
                 check_same(path, "out")
                 return sample
 
-            report.compare("77 MiB from Kubo's gateway at 50 ms", {"no daemon": ours},
-                           kubo_ways(kubo, bitswap.address, cid, path), 3, runs=3)
+            report.compare(f"{job} from Kubo's gateway at 50 ms", {"no daemon": ours},
+                           kubo_ways(kubo, bitswap.address, cid, path), goal, runs=3)
     remove(path)
 
 

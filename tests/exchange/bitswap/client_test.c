@@ -179,7 +179,7 @@ Test(bitswap_client, a_useful_block_ends_the_excuse_for_strays)
     ask_others(source, 20000);
     say_thrice(0);
     cr_assert_null(fixture.ban_reason);
-    source->observer = &(struct source_observer){ take_as_useful_once };
+    source->observer = &(struct source_observer){ .report = take_as_useful_once };
     say_block(10);
     source->observer = NULL;
     say_thrice(0);
@@ -189,7 +189,7 @@ Test(bitswap_client, a_useful_block_ends_the_excuse_for_strays)
 
 Test(bitswap_client, a_peer_that_repeats_useful_blocks_is_not_banned_in_the_long_run)
 {
-    struct source_observer observer = { take_as_useful_once };
+    struct source_observer observer = { .report = take_as_useful_once };
     struct source *source = bitswap_peer_source(&fixture.peer, "peer");
     source->observer = &observer;
     for (size_t i = 0; i < 200; i++) {

@@ -94,6 +94,38 @@ static void assert_failed(struct result result, enum status status, const char *
     cr_assert_eq(result.error.status, status);
 }
 
+// The path is the encoding to claim, and the body is the file "body".
+static void serve_encoded(void *context, struct http_call *call)
+{
+    (void)context;
+    struct buffer body = { 0 };
+    char header[128];
+    snprintf(header, sizeof header, "Content-Encoding: %s\r\n", call->target + 1);
+    if (strstr(call->head, "Accept-Encoding: zstd, gzip") != NULL && file_load("body", MIB, &body))
+        http_reply(call, 200, header, buffer_view(&body));
+    buffer_fini(&body);
+}
+
+Test(http_client, a_compressed_body_is_bounded_before_and_after_it_is_decoded)
+{
+    const char *url = http_server_url(
+        http_fixture_serve((struct http_server_options){ .script = serve_encoded }));
+    const char *gzip = sandbox_printf("%s/GZip", url);
+    run_ok("echo hello | gzip >body");
+    assert_body(get(gzip, REACH_ANYWHERE), "hello");
+    assert_failed(get(sandbox_printf("%s/br", url), REACH_ANYWHERE), STATUS_INVALID, "not offered");
+    assert_failed(get(sandbox_printf("%s/gzip,gzip", url), REACH_ANYWHERE), STATUS_INVALID,
+                  "not offered");
+    run_ok("printf '\\x28\\xb5\\x2f\\xfd\\x20\\x05\\x29\\0\\0hello' >body");
+    assert_body(get(sandbox_printf("%s/zstd", url), REACH_ANYWHERE), "hello");
+    run_ok("head -c 20M /dev/zero | gzip >body");
+    assert_failed(get(gzip, REACH_ANYWHERE), STATUS_INVALID, "is larger than");
+    // Empty blocks, and nothing else.
+    run_ok(
+        "{ gzip </dev/null | head -c 10; printf '\\0\\0\\0\\xff\\xff%%.0s' {1..100000}; } >body");
+    assert_failed(get(gzip, REACH_ANYWHERE), STATUS_INVALID, "larger compressed");
+}
+
 // Echoes the request, unless its path asks for something else.
 static void obey(void *context, struct http_call *call)
 {

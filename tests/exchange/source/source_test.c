@@ -31,7 +31,7 @@ static void free_source(struct source *source)
 static struct source *new_source(struct runtime *runtime)
 {
     static const struct source_kind kind = { .free = free_source };
-    static struct source_observer observer = { hear };
+    static struct source_observer observer = { .report = hear };
     struct source *source = NEW(struct source);
     source_init(source, &kind, runtime, "test", (struct source_limits){ 0 });
     source->observer = &observer;
