@@ -1,3 +1,4 @@
+#include "cli/commands/get_follow.h"
 #include "cli/commands/get_list.h"
 #include "cli/commands/reference.h"
 #include "cli/commands/side_by_side.h"
@@ -46,14 +47,13 @@ static bool is_given(const struct invocation *invocation, const char *option)
 static bool check_options(const struct invocation *invocation, struct error *error)
 {
     static const char *const needs[][2] = {
-        { "delete", "update" },
-        { "hidden", "delete" },
-        { "atomic", "update" },
-        { "file-by-file", "update" },
+        { "delete", "update" },       { "hidden", "delete" }, { "atomic", "update" },
+        { "file-by-file", "update" }, { "exec", "follow" },
     };
     static const char *const clashes[][2] = {
-        { "atomic", "file-by-file" },
-        { "list", "name" },
+        { "atomic", "file-by-file" }, { "list", "name" },           { "follow", "list" },
+        { "follow", "delete" },       { "follow", "file-by-file" }, { "follow", "dry-run" },
+        { "follow", "keep-going" },   { "follow", "pin" },
     };
     for (size_t i = 0; i < COUNT_OF(needs); i++)
         if (is_given(invocation, needs[i][0]) && !is_given(invocation, needs[i][1]))
@@ -295,6 +295,18 @@ static bool get_all(struct get_command *get, struct error *error)
     return done;
 }
 
+static bool get_version(void *context, const char *ref, const char *output,
+                        const struct fingerprint_set *own_paths, struct error *error)
+{
+    struct get_command *get = context;
+    struct download_job *options = &get->options;
+    options->own_paths = own_paths;
+    options->replaces_any = options->update;
+    options->update = options->delete = options->deletes_hidden = true;
+    options->method = UPDATE_ATOMIC;
+    return get_one(get, ref, output, error);
+}
+
 static bool run_get(struct invocation *invocation, struct error *error)
 {
     const enum update_method method = option_is_on(invocation, "atomic") ? UPDATE_ATOMIC
@@ -314,6 +326,8 @@ static bool run_get(struct invocation *invocation, struct error *error)
     if (!option_size(invocation, "max-size", &get.options.max_size, error) ||
         !check_options(invocation, error))
         return false;
+    if (option_is_on(invocation, "follow"))
+        return follow_run(&(struct follow_job){ invocation, get_version, .context = &get }, error);
     return get.list_name != NULL ? get_all(&get, error)
                                  : get_one(&get, invocation->arguments.items[0],
                                            option_value(invocation, "output"), error);
@@ -333,6 +347,7 @@ const struct command command_get = {
     .examples = "blockfetch get CID -o data\n"
                 "blockfetch get ipfs://CID/models --include '*.safetensors'\n"
                 "blockfetch get NEW_CID -o data --update --delete --dry-run\n"
+                "blockfetch get /ipns/example.org -o site --follow --exec ./reload\n"
                 "blockfetch get --list cids.txt -o downloads",
     .options =
         (const struct command_option[]){
@@ -343,6 +358,8 @@ const struct command command_get = {
             { "atomic", 0, NULL, "With --update, change the whole output in one rename" },
             { "file-by-file", 0, NULL, "With --update, replace each file as it is ready" },
             { "seed", 0, "PATH", "Reuse data from this file or tree (repeatable)" },
+            { "follow", 0, NULL, "Keep OUT at a name's newest version until stopped" },
+            { "exec", 0, "COMMAND", "Run after each change, with $FOLLOW_CID, $FOLLOW_PATH" },
             { "dry-run", 'n', NULL, "List what would be written, replaced and deleted" },
             { "list", 0, "FILE|-", "Fetch a REF, or REF tab OUT, a line, side by side" },
             { "include", 0, "GLOB", "Fetch only what matches (repeatable)" },

@@ -27,7 +27,7 @@ static bool read_record(struct published_name *name, struct error *error)
                               &name->record, error);
 }
 
-static bool decode(struct view text, struct published_name *name)
+bool published_name_decode(struct view text, struct published_name *name)
 {
     struct error ignored;
     json_t *json = json_loadb((const char *)text.data, text.length, 0, NULL);
@@ -49,7 +49,7 @@ static bool load_state(const char *repo, struct published_name *name, struct err
     struct buffer text = { 0 };
     const bool loaded =
         file_load(path, MAX_FILE_BYTES, &text)
-            ? decode(buffer_view(&text), name) ||
+            ? published_name_decode(buffer_view(&text), name) ||
                   FAIL(error, STATUS_INVALID, "%s is damaged; publish again to replace it", path)
             : errno == ENOENT || FAIL_ERRNO(error, STATUS_STORAGE, "read %s", path);
     buffer_fini(&text);

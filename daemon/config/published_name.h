@@ -19,6 +19,8 @@ struct published_name {
 // The name needs finishing whether or not these succeed.
 MUST_CHECK bool published_name_load(const char *repo, const char *key, struct published_name *name,
                                     struct error *error);
+// Reads a file's text into a name that has its id and nothing else.
+MUST_CHECK bool published_name_decode(struct view text, struct published_name *name);
 void published_name_fini(struct published_name *name);
 
 struct name_update {

@@ -71,10 +71,10 @@ static void on_silence(struct timer *timer)
     end_request(CONTAINER_OF(timer, struct car_request, silence), true, NULL);
 }
 
-enum outcome { GOES_ON, IS_ENOUGH, HAS_FAILED };
+enum car_step { GOES_ON, IS_ENOUGH, HAS_FAILED };
 
 // Only what a verified block links to is looked at.
-static enum outcome take_section(struct car_request *request, const struct car_section *section)
+static enum car_step take_section(struct car_request *request, const struct car_section *section)
 {
     struct car_requests *cars = request->cars;
     struct known_block *known = known_dag_find(&cars->dag, &section->cid);
@@ -102,7 +102,7 @@ static void on_body(void *context, const struct http_response *response, struct 
     cars->events->received(cars, bytes.length);
     memcpy(car_reader_reserve(&request->reader, bytes.length), bytes.data, bytes.length);
     car_reader_commit(&request->reader, bytes.length);
-    enum outcome outcome = GOES_ON;
+    enum car_step outcome = GOES_ON;
     enum parse parse = PARSE_OK;
     struct car_section section;
     struct error ignored;

@@ -16,12 +16,12 @@ static void make_tree(void)
 
 TestSuite(gateway_car, .init = make_tree, .fini = sandbox_leave, .timeout = 240);
 
-struct traffic {
+struct gateway_traffic {
     unsigned long cars, blocks, bytes;
 };
 
 // Each fetch has a repository of its own.
-static struct traffic fetch(const char *gateway, const char *fault, const char *command)
+static struct gateway_traffic fetch(const char *gateway, const char *fault, const char *command)
 {
     static unsigned count;
     const pid_t proxy = start("python3 $SOURCE_DIR/tests/interop/faulty_gateway.py %s %s >log%u",
@@ -32,21 +32,22 @@ static struct traffic fetch(const char *gateway, const char *fault, const char *
     char *rest = (char *)run_ok("awk '{ n[$1]++; bytes += $2 } END { print n[\"car\"] + 0, "
                                 "n[\"raw\"] + 0, bytes + 0 }' log%u",
                                 count);
-    struct traffic traffic;
+    struct gateway_traffic traffic;
     traffic.cars = strtoul(rest, &rest, 10);
     traffic.blocks = strtoul(rest, &rest, 10);
     traffic.bytes = strtoul(rest, &rest, 10);
     return traffic;
 }
 
-static struct traffic get_tree(const char *gateway, const char *fault, const char *root)
+static struct gateway_traffic get_tree(const char *gateway, const char *fault, const char *root)
 {
-    const struct traffic traffic = fetch(gateway, fault, sandbox_printf("get %s -o out", root));
+    const struct gateway_traffic traffic =
+        fetch(gateway, fault, sandbox_printf("get %s -o out", root));
     run_ok(SAME_TREES "tree out && rm -r out");
     return traffic;
 }
 
-static void assert_mostly_cars(struct traffic traffic)
+static void assert_mostly_cars(struct gateway_traffic traffic)
 {
     cr_assert_gt(traffic.cars, 0);
     cr_assert_lt(traffic.cars + traffic.blocks, FILES * 2 / 3);
@@ -102,7 +103,7 @@ Test(gateway_car, nothing_needless_is_fetched)
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         cr_assert_eq(fetch(gateway, "none", commands[i]).cars, 0, "%s", commands[i]);
     run_ok("cp -r tree old && rm old/d?/f*[0-2]");
-    const struct traffic update =
+    const struct gateway_traffic update =
         fetch(gateway, "none", sandbox_printf("get %s -o old --update", root));
     cr_assert_lt(update.bytes, TREE_BYTES / 2);
     run_ok(SAME_TREES "tree old");

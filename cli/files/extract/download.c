@@ -353,6 +353,8 @@ bool download_run(struct download_job *download, struct resolved_ref *content, s
         .rules = { .may_update = download->update,
                    .may_delete = download->delete,
                    .deletes_hidden = download->deletes_hidden,
+                   .own_paths = download->own_paths,
+                   .replaces_any = download->replaces_any,
                    .filter = &download->filter,
                    .observer = client_observer(content->client),
                    .label = label,

@@ -3,6 +3,7 @@
 // point: all that a later run needs is on the disk, and it trusts none of that without hashing it.
 #pragma once
 
+#include "blockstore/ipld/fingerprint_set.h"
 #include "cli/files/filter.h"
 #include "cli/files/resolved_ref.h"
 
@@ -13,6 +14,8 @@ struct download_job {
     struct filter filter;
     const struct string_list *seeds;
     bool update, delete, deletes_hidden, keep_going, is_dry_run;
+    const struct fingerprint_set *own_paths; // these two as in plan_rules
+    bool replaces_any;
     enum update_method method;
     uint64_t max_size;
     // Told where what arrives is kept until the end, before any does. May be NULL.

@@ -44,13 +44,24 @@ struct deletion {
     struct plan *plan;
 };
 
+static bool is_own(const struct plan_rules *rules, const char *path, bool is_directory)
+{
+    if (rules->own_paths == NULL || rules->is_for_stage)
+        return true;
+    char *key = memory_printf(".%s%s", path + strlen(rules->label), is_directory ? "/" : "");
+    const bool is_listed = fingerprint_set_contains(rules->own_paths, view_of_string(key));
+    free(key);
+    return is_listed;
+}
+
 static bool spares(struct removal_rules *rules, struct safe_path *entry, bool is_directory)
 {
     const struct plan_rules *asked = &CONTAINER_OF(rules, struct deletion, rules)->plan->rules;
     const char *path = buffer_string(rules->path);
     if (!filter_selects_local(asked->filter, entry, path + strlen(asked->label) + 1,
                               is_directory) ||
-        (entry->name[0] == '.' && !asked->deletes_hidden && !is_partial_name(entry->name)))
+        (!is_partial_name(entry->name) &&
+         ((entry->name[0] == '.' && !asked->deletes_hidden) || !is_own(asked, path, is_directory))))
         return true;
     const bool is_repository = is_directory && repository_is_at(safe_path_fd(entry));
     if (is_repository && rules->is_rehearsal)
@@ -94,9 +105,10 @@ static bool refuse_deletion(const char *name, struct error *error)
 {
     if (errno != ENOTEMPTY)
         return FAIL_ERRNO(error, STATUS_STORAGE, "cannot delete %s", name);
-    return FAIL(error, STATUS_STORAGE,
-                "cannot delete the directory in its place and keep what is excluded, hidden "
-                "(without --hidden) or a repository; move that away first");
+    return FAIL(
+        error, STATUS_STORAGE,
+        "cannot delete the directory in its place and keep what is excluded, hidden "
+        "(without --hidden), your own (with --follow) or a repository; move that away first");
 }
 
 bool plan_make_way(struct plan *plan, struct safe_path *directory, struct buffer *path,
@@ -215,6 +227,13 @@ static bool add_file(struct plan *plan, const struct difference *difference, str
         fingerprint_set_add(&plan->new_trees, path_of(plan, entry));
     if (difference->kind != DIFFERENCE_MISSING)
         fingerprint_set_add(&plan->replaced, path_of(plan, entry));
+    path_of(plan, entry);
+    if (difference->kind != DIFFERENCE_MISSING && !plan->rules.replaces_any &&
+        !is_own(&plan->rules, buffer_string(&plan->path), S_ISDIR(difference->existing)))
+        return FAIL(error, STATUS_INVALID,
+                    "already exists and differs (it %s), and no earlier version wrote it; --update "
+                    "replaces it",
+                    difference->why);
     if (entry->parent == NULL) {
         plan->is_all_new = is_new;
         return true;

@@ -10,6 +10,10 @@ struct plan_rules {
     bool may_update, may_delete, deletes_hidden;
     bool is_for_stage;    // nothing in it is the user's, so nothing is spared or listed
     bool keeps_root_link; // OUT was given as `link/`, which means the directory that it leads to
+    // If not NULL, nothing else is deleted, nor replaced without `replaces_any`. Its paths start
+    // with "." in place of the label, and a directory's ends in a slash.
+    const struct fingerprint_set *own_paths;
+    bool replaces_any;
     struct filter *filter;
     const struct observer *observer;
     const char *label;
