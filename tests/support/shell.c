@@ -158,14 +158,20 @@ const char *run_until_ok(const char *format, ...)
     return run_ok("%s", command);
 }
 
+// Criterion hands a worker this data at any address.
+__attribute__((no_sanitize("alignment"))) static unsigned timeout_of_test(void)
+{
+    const double timeout = criterion_current_test->data->timeout;
+    return (unsigned)(timeout > 0 ? timeout : criterion_current_suite->data->timeout);
+}
+
 void sandbox_enter(void)
 {
     // A run in the background inherits these as ignored, and would pass that on to its commands.
     signal(SIGINT, SIG_DFL);
     signal(SIGQUIT, SIG_DFL);
     // Criterion's own timeouts sometimes fail to fire when tests run side by side.
-    const double timeout = criterion_current_test->data->timeout;
-    alarm((unsigned)(timeout > 0 ? timeout : criterion_current_suite->data->timeout));
+    alarm(timeout_of_test());
 
     const char *build = dirname(keep(realpath("/proc/self/exe", NULL)));
     const char *temporary = getenv("TMPDIR");
