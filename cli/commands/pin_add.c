@@ -207,7 +207,7 @@ static const struct command_option options[] = {
     PIN_OPTIONS,
     { "direct", 0, NULL, "Keep only the root block, not what it links to" },
     { "from", 0, "PATH", "Take the file data from these files" },
-    { "nocopy", 0, NULL, "With --from, leave it there; the files must not change" },
+    { "nocopy", 0, NULL, "With --from, leave it in them; they must not change" },
     { "max-size", 0, "SIZE", "Fail a pin that is larger" },
     { "background", 0, NULL, "Hand the work to the daemon, and print a job id" },
     { "follow", 0, NULL, "Keep the pin at a name's newest version, as a job" },

@@ -138,7 +138,7 @@ static const struct command_option options[] = {
     { "wrap", 'w', NULL, "Wrap it in a directory, so that its name is kept" },
     { "hash-only", 'n', NULL, "Print the CID and store nothing" },
     { "no-pin", 0, NULL, "Store it in the cache, from which it may be evicted" },
-    { "nocopy", 0, NULL, "Leave the data in the files, which must then not change" },
+    { "nocopy", 0, NULL, "Leave the data in the files, which must not change" },
     PIN_OPTIONS,
     { "cid-version", 0, "0|1", "The version of the CIDs; 1 implies --raw-leaves" },
     { "raw-leaves", 0, NULL, "Store file data as raw blocks" },

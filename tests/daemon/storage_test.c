@@ -95,7 +95,7 @@ Test(storage, a_file_larger_than_the_cache_is_fetched_but_cannot_be_put_there)
     write_random_file("file", 12 * MIB, 1);
     const char *cid = run_ok("%s put file", peer.cli);
     setenv("BLOCKFETCH_CACHE_SIZE", "2MiB", 1);
-    run_ok("blockfetch get %s -o out --peer %s && cmp file out", cid, peer.address);
+    run_ok("blockfetch get %s -o out --copy --peer %s && cmp file out", cid, peer.address);
     cr_assert_leq(segment_bytes(), 2 * MIB * 11 / 10);
     cr_assert_gt(status_figure(&local, "cached_bytes"), MIB);
 
