@@ -70,7 +70,8 @@ struct store_entry {
     bool is_reference; // its file may have changed, which only reading it shows
 };
 
-// DONE, MISSING or LATER. Reads the index alone.
+// DONE, MISSING or LATER. Reads the index alone. For all but the owner, a reference that could not
+// be read within the last minute is MISSING.
 enum store_result store_stat(struct store *store, struct task *task, const struct cid *cid,
                              enum audience asker, struct store_entry *entry);
 // DONE with *block, which bears the CID asked for; STARTED with *op; MISSING or LATER. A block that

@@ -144,6 +144,7 @@ enum store_result store_put_reference(struct store *store, struct task *task, co
     const struct view multihash = cid_multihash(cid);
     struct found_block found;
     const bool is_found = read_find(store, multihash, &found);
+    references_note_readable(store, cid, true);
     const bool has_copy = is_found && is_copy(&found.entry);
     if (claim != NULL && (has_copy || (is_found && claim_holds(claim, multihash, &found))))
         claim_hold(claim, multihash, &found);

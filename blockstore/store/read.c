@@ -215,7 +215,9 @@ enum store_result store_stat(struct store *store, struct task *task, const struc
     if (!store_acquire(store, task))
         return STORE_LATER;
     struct found_block found;
-    const bool is_found = find_for(store, cid, asker, &found);
+    const bool is_found = find_for(store, cid, asker, &found) &&
+                          (asker == AUDIENCE_OWNER || found.entry.place != PLACE_FILE ||
+                           !references_seem_unreadable(store, cid));
     *entry = entry_describe(&found.entry);
     store_release(store);
     return is_found ? STORE_DONE : STORE_MISSING;

@@ -8,6 +8,8 @@
 
 #include <stdlib.h>
 
+enum { UNREADABLE_MS = 60000 };
+
 struct reference_read {
     struct pool_job job;
     struct store *store;
@@ -21,6 +23,28 @@ struct reference_read {
     enum read_outcome reading;
     struct error error;
 };
+
+static uint64_t checksum_of_name(const struct cid *cid)
+{
+    return checksum_of(cid_multihash(cid), view_of("", 0));
+}
+
+bool references_seem_unreadable(struct store *store, const struct cid *cid)
+{
+    const uint64_t checksum = checksum_of_name(cid);
+    const struct unreadable_block *slot = &store->unreadable[checksum % UNREADABLE_SLOTS];
+    return slot->checksum == checksum && runtime_now_ms(store->runtime) < slot->until_ms;
+}
+
+void references_note_readable(struct store *store, const struct cid *cid, bool is_readable)
+{
+    const uint64_t checksum = checksum_of_name(cid);
+    struct unreadable_block *slot = &store->unreadable[checksum % UNREADABLE_SLOTS];
+    if (!is_readable || slot->checksum == checksum)
+        *slot = (struct unreadable_block){
+            checksum, is_readable ? 0 : runtime_now_ms(store->runtime) + UNREADABLE_MS
+        };
+}
 
 static void read_on_pool(struct pool_job *job)
 {
@@ -39,6 +63,8 @@ static void try_path(struct reference_read *read, struct view path)
 static void finish(struct reference_read *read, enum store_result result)
 {
     struct store *store = read->store;
+    if (read->op->task != NULL)
+        references_note_readable(store, &read->cid, result != STORE_MISSING);
     op_finish(read->op, result);
     store->reference_reads--;
     if (store->is_closing)

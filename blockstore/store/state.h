@@ -151,7 +151,12 @@ struct eviction {
     uint64_t evicted_blocks, removed_pins;
 };
 
-enum { EXPECTED_LEAVES = 128 };
+enum { EXPECTED_LEAVES = 128, UNREADABLE_SLOTS = 4096 };
+
+// A block none of whose references could be read lately.
+struct unreadable_block {
+    uint64_t checksum, until_ms;
+};
 
 // See reflink.h.
 struct expected_leaf {
@@ -189,6 +194,7 @@ struct store {
     uint64_t next_hold_set;
     struct blob *last_path; // consecutive references to it share the file number next_file - 1
     uint64_t next_file;
+    struct unreadable_block unreadable[UNREADABLE_SLOTS]; // by checksum; the latest wins
     bool can_reflink;
     struct expected_leaf expected[EXPECTED_LEAVES];
     size_t expected_count;
@@ -312,6 +318,12 @@ void evict_count(struct store *store, const struct block_record *entry);
 // Ends the gcs and unpins that have nothing left to wait for: all, if eviction found nothing to do.
 void evict_finish_waiting_ops(struct store *store, bool is_idle);
 void evict_stall(struct store *store, const struct error *error);
+
+// read_reference.c
+
+// So that peers are not told again and again that we have what is in a deleted file.
+bool references_seem_unreadable(struct store *store, const struct cid *cid);
+void references_note_readable(struct store *store, const struct cid *cid, bool is_readable);
 
 // reflink.c
 
