@@ -8,6 +8,7 @@ import tempfile
 import fetching
 import local
 import mounting
+import one_copy
 import over_api
 import over_http
 import scaling
@@ -21,6 +22,7 @@ QUICK = [fetching.fetch_77_mib, fetching.fetch_1000_files, local.put_77_mib, loc
 FULL = QUICK + [
     fetching.fetch_1_gib, fetching.pin_1_gib, fetching.fetch_50000_files, fetching.fetch_long_link, fetching.remote_listing,
     local.other_small_commands, local.local_1_gib, local.put_20000_files, local.million_entries,
+    one_copy.nocopy_1_gib, one_copy.serve_references,
     mounting.mount_stored_file, mounting.mount_5000_files, mounting.mount_remote_file,
     updating.updates, updating.first_copies,
     swarm.capped_seeders, swarm.many_fetchers, swarm.through_the_dht, over_http.from_a_gateway,
