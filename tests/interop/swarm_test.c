@@ -122,8 +122,8 @@ Test(swarm, a_fleet_serves_what_it_is_still_fetching)
         fleet[i] = blockfetch_start(sandbox_printf("node%zu", i), "");
     pid_t fetches[FLEET];
     for (size_t i = 0; i < FLEET; i++)
-        fetches[i] = start("%s get %s --copy --peer %s --peer %s --peer %s -o copy%zu", fleet[i].cli, cid,
-                           seeder.address, fleet[(i + 1) % FLEET].address,
+        fetches[i] = start("%s get %s --copy --peer %s --peer %s --peer %s -o copy%zu",
+                           fleet[i].cli, cid, seeder.address, fleet[(i + 1) % FLEET].address,
                            fleet[(i + 2) % FLEET].address, i);
     for (size_t i = 0; i < FLEET; i++)
         assert_fetched(fetches[i], sandbox_printf("copy%zu", i));

@@ -230,3 +230,28 @@ Test(store_reference, outputs_are_bounded_in_number_and_pins_are_not)
     cr_assert_eq(store_usage(f.store).blocks, 2);
     close_and_check_nothing_is_left();
 }
+
+static bool is_offered(void)
+{
+    const struct cid cid = sample_cid(first);
+    struct store_entry entry;
+    return store_stat(f.store, fixture_task(&f), &cid, AUDIENCE_PRIVATE, &entry) == STORE_DONE;
+}
+
+Test(store_reference, a_deleted_output_is_not_offered_again_until_it_is_back)
+{
+    fixture_open(&f);
+    add_output("out");
+    cr_assert(is_offered());
+    run_ok("mv out away");
+    cr_assert_eq(readable(), 0);
+    cr_assert_not(is_offered());
+    run_ok("mv away out");
+    cr_assert_eq(readable(), BLOCKS);
+    cr_assert(is_offered());
+    run_ok("rm out");
+    cr_assert_eq(readable(), 0);
+    add_output("other");
+    cr_assert(is_offered());
+    fixture_close(&f);
+}
