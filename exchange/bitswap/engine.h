@@ -125,7 +125,7 @@ struct packer {
 
 // See unpacker.h.
 struct unpacker {
-    bool has_started;
+    bool has_started, is_near;
     bool has_asked;       // for compression, on this connection
     bool has_failed;      // a frame was bad, so no more are read
     uint64_t plain_bytes; // that may yet come slowly before we want compression

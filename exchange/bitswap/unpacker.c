@@ -12,7 +12,8 @@
 enum {
     STRETCH_BYTES = 512 << 10,
     FAST_BYTES_PER_US = 64,
-    NEAR_ROUND_TRIP_US = 3000, // such a link may well be fast, so it is tried first
+    NEAR_FAST_BYTES_PER_US = 24, // there it is more likely the processors that hold it back
+    NEAR_ROUND_TRIP_US = 3000,   // such a link may well be fast, so it is tried first
     NEAR_PLAIN_BYTES = 768 << 10,
     MAX_PLAIN_BYTES = 16 << 20,
     MAX_UNPACKING_BYTES = 40 << 20,
@@ -30,8 +31,10 @@ void unpacker_add_wish(struct bitswap_peer *peer, struct buffer *message)
     struct unpacker *unpacker = &peer->unpacker;
     if (!peer->speaks_delta)
         return;
-    if (!unpacker->has_started && peer->engine->transport->round_trip_us(peer) < NEAR_ROUND_TRIP_US)
-        unpacker->plain_bytes += NEAR_PLAIN_BYTES;
+    if (!unpacker->has_started) {
+        unpacker->is_near = peer->engine->transport->round_trip_us(peer) < NEAR_ROUND_TRIP_US;
+        unpacker->plain_bytes += unpacker->is_near ? NEAR_PLAIN_BYTES : 0;
+    }
     unpacker->has_started = true;
     const uint8_t wants = !unpacker->has_failed && unpacker->plain_bytes == 0;
     unpacker->has_asked |= wants;
@@ -47,10 +50,11 @@ void unpacker_note_message(struct bitswap_peer *peer)
     if (bytes < STRETCH_BYTES)
         return;
     const uint64_t now_us = runtime_now_us(peer->engine->runtime);
-    if (bytes > (now_us - unpacker->stretch_began_us) * FAST_BYTES_PER_US)
+    const uint64_t fast = unpacker->is_near ? NEAR_FAST_BYTES_PER_US : FAST_BYTES_PER_US;
+    if (bytes > (now_us - unpacker->stretch_began_us) * fast)
         unpacker->plain_bytes = MIN(unpacker->plain_bytes + 3 * bytes, MAX_PLAIN_BYTES);
     else
-        unpacker->plain_bytes -= MIN(unpacker->plain_bytes, bytes);
+        unpacker->plain_bytes -= MIN(unpacker->plain_bytes, STRETCH_BYTES);
     unpacker->stretch_began_bytes = received;
     unpacker->stretch_began_us = now_us;
 }

@@ -3,7 +3,6 @@
 #include "exchange/delta/compression.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 enum {
@@ -185,7 +184,7 @@ static void take_data(struct rebuild *rebuild)
              range < missing->items + missing->count &&
              view_take(&data, range->end - range->start, &part);
              range++)
-            memcpy(rebuild->body + range->start, part.data, part.length);
+            views_gather(&part, 1, rebuild->body + range->start);
         verify(rebuild);
     }
     buffer_fini(&prefix);

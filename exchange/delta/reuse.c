@@ -17,13 +17,14 @@ enum {
     // whole size, but only 200 bytes if it comes as an outline.
     FIRST_WINDOW = 1,
     OUTLINE_WINDOW = 48,
-    MAX_OFFERED_BYTES = 12 << 20, // each takes twice its size or more while it is rebuilt
-    COLD_BYTES = 2 << 20,         // after so many in a row that are all new, wants pass freely
-    TAIL_BYTES = 8 << 10,         // of a whole leaf, searched for anchors
-    PATIENCE_MS = 10000,          // with a disk that gives nothing
+    // For the index, and the blocks that are being rebuilt, which take about twice their size.
+    MEMORY_BYTES = 56 << 20,
+    COLD_BYTES = 2 << 20, // after so many in a row that are all new, wants pass freely
+    TAIL_BYTES = 8 << 10, // of a whole leaf, searched for anchors
+    PATIENCE_MS = 10000,  // with a disk that gives nothing
     // Wants wait until this much is indexed. More is read in the background, slowly enough to cost
     // a fast link nothing.
-    UNRELATED_INDEX_BYTES = 32 << 20,
+    UNRELATED_INDEX_BYTES = 8 << 20,
     RELATED_INDEX_GIB = 4,
     RELATED_INDEX_RATIO = 100, // to what has been asked of the network
     BACKGROUND_INDEX_BYTES_PER_MS = 32 << 10,
@@ -51,7 +52,8 @@ struct reuse_want {
     struct same_size_search search;
     int64_t guessed; // the last position that was
     struct guess *guess;
-    bool is_offered, is_unplaced, is_placed;
+    bool is_offered, is_unplaced;
+    bool is_judged; // as placed, or as new
 };
 
 struct guess {
@@ -80,6 +82,7 @@ struct reuse {
     struct file_parts parts;
     struct table wants, files;
     struct list busy_files, guesses;
+    uint64_t newest_file; // of those with several leaves
     enum unixfs_type leaf_type;
     uint64_t asked_bytes, offered_bytes, new_bytes, reused_bytes;
     uint64_t rebuilt_count, false_count;
@@ -140,12 +143,18 @@ static void want_free(struct reuse_want *want)
 static void place(struct reuse_want *want, int64_t position)
 {
     struct reuse_file *file = want->file;
-    want->is_placed = want->reuse->options.is_related = true;
+    want->is_judged = want->reuse->options.is_related = true;
     want->reuse->new_bytes = 0;
     if (file->shift != NO_POSITION && want->part.offset < file->shift_offset)
         return;
     file->shift = position - (int64_t)want->part.offset;
     file->shift_offset = want->part.offset;
+}
+
+static void note_new(struct reuse_want *want)
+{
+    want->reuse->new_bytes += want->is_judged ? 0 : want->max_bytes;
+    want->is_judged = true;
 }
 
 static int64_t expected_position(const struct reuse_want *want)
@@ -156,7 +165,7 @@ static int64_t expected_position(const struct reuse_want *want)
 
 static size_t least_window(const struct reuse *reuse)
 {
-    return reuse->has_outlines ? OUTLINE_WINDOW : FIRST_WINDOW;
+    return reuse->has_outlines && reuse->options.is_related ? OUTLINE_WINDOW : FIRST_WINDOW;
 }
 
 static void note_disk_moves(struct reuse *reuse)
@@ -262,9 +271,11 @@ static bool is_cold(const struct reuse *reuse)
 
 static bool may_fetch(struct reuse *reuse, const struct reuse_file *file)
 {
+    const size_t bytes =
+        2 * reuse->offered_bytes + reuse->index.slot_count * sizeof *reuse->index.slots;
     return old_index_reach(&reuse->index, awaited_index_bytes(reuse)) &&
            (is_cold(reuse) || (file->unplaced < MAX(file->window, least_window(reuse)) &&
-                               (!reuse->has_outlines || reuse->offered_bytes < MAX_OFFERED_BYTES)));
+                               (!reuse->has_outlines || bytes < MEMORY_BYTES)));
 }
 
 static void fetch(struct reuse_want *want)
@@ -400,6 +411,11 @@ void reuse_want(struct reuse *reuse, const struct cid *cid, size_t size_hint)
         want->part.bytes = want->part.offset = 0;
     want->search.is_over =
         want->part.offset > 0 || want->part.bytes == 0 || want->part.bytes > want->part.file_bytes;
+    // If a file's first leaves are not wanted, the reader has had them from an old version.
+    if (want->part.bytes < want->part.file_bytes && want->part.file > reuse->newest_file) {
+        reuse->newest_file = want->part.file;
+        reuse->options.is_related |= want->part.offset > 0;
+    }
     want->file = file_for(reuse, want->part.file);
     want->file->want_count++;
     table_add(&reuse->wants, &want->entry, cid_bytes(&want->cid));
@@ -440,9 +456,9 @@ static void learn_from_leaf(struct reuse_want *want, const struct block *block, 
     const int64_t position = locate_tail(&reuse->index, body);
     if (position != NO_POSITION)
         place(want, position);
-    else if (!want->is_placed)
-        reuse->new_bytes += body.length;
-    want->file->window += want->is_placed ? 1 : 4;
+    else
+        note_new(want);
+    want->file->window += position != NO_POSITION ? 1 : 4;
 }
 
 void reuse_end_want(struct reuse *reuse, const struct cid *cid, const struct block *block_or_null)
@@ -476,9 +492,11 @@ struct reuse_offer reuse_find_offer(const struct table *offers, const struct cid
 void reuse_note_outline(struct reuse_want *want, int64_t position)
 {
     want->reuse->has_outlines = true;
-    want->file->window = MAX(want->file->window, OUTLINE_WINDOW) + 1;
     if (position != NO_POSITION)
         place(want, position);
+    else
+        note_new(want);
+    want->file->window = MAX(want->file->window + 2, least_window(want->reuse));
     end_unplaced(want);
 }
 

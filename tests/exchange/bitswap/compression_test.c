@@ -104,7 +104,7 @@ Test(compression, it_is_asked_for_only_of_our_own_kind_on_a_slow_link)
     receive_stretches(1, 500);
     ask(source, 2);
     assert_heard("want:2@1 |");
-    receive_stretches(16, 80);
+    receive_stretches(32, 80);
     ask(source, 3);
     assert_heard("compress:1 want:3@2 |");
     source_release(source);

@@ -72,6 +72,17 @@ Test(delta, seeds_are_used_and_left_alone_also_with_two_seeders)
     run_failing(2, "neither a file nor a directory", "blockfetch get %s --seed /dev/null", cid);
 }
 
+Test(delta, an_insertion_far_into_a_file_is_found_before_anything_else_has_matched)
+{
+    run_ok("mkdir new out");
+    write_random_file("out/data", 16 * MIB, 1);
+    run_ok("{ head -c 14000000 out/data; echo 123; tail -c +14000001 out/data; } >new/data");
+    const struct test_node seeder = blockfetch_start("seeder", "");
+    cr_assert_lt(
+        get_figure("wire_bytes", run_ok("%s put new", seeder.cli), seeder.address, "--update"),
+        8 * KIB);
+}
+
 Test(delta, unrelated_old_data_costs_under_a_hundredth)
 {
     run_ok("mkdir new");
