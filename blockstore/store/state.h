@@ -169,7 +169,7 @@ struct expected_leaf {
 struct store {
     struct runtime *runtime;
     uint64_t cache_bytes, cache_references;
-    bool is_read_only;
+    bool is_read_only, can_reflink;
     struct async_mutex mutex;
     struct task task;
     bool is_closing;
@@ -195,7 +195,6 @@ struct store {
     struct blob *last_path; // consecutive references to it share the file number next_file - 1
     uint64_t next_file;
     struct unreadable_block unreadable[UNREADABLE_SLOTS]; // by checksum; the latest wins
-    bool can_reflink;
     struct expected_leaf expected[EXPECTED_LEAVES];
     size_t expected_count;
     struct list readers; // struct pool_read
