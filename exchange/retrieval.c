@@ -65,8 +65,8 @@ static bool add_source(struct retrieval *retrieval, struct source *source, enum 
 static void add_named_peer(struct retrieval *retrieval, const struct peer_id *id,
                            const struct multiaddr *address)
 {
-    struct source *source =
-        bitswap_source(retrieval->exchange->bitswap, id, address, 1, REACH_ANYWHERE);
+    struct source *source = bitswap_source(retrieval->exchange->bitswap, id, address, 1,
+                                           REACH_ANYWHERE, &retrieval->scope->routing.proxies);
     source->is_named = true;
     add_source(retrieval, source, AUDIENCE_PRIVATE);
 }
@@ -119,10 +119,11 @@ static void add_if_inbound(struct host_observer *observer, const struct peer_inf
     if (!peer->inbound || retrieval->inbound_peers == MAX_INBOUND_PEERS ||
         !string_list_contains(&peer->protocols, "/ipfs/bitswap/1.2.0"))
         return;
-    retrieval->inbound_peers += add_source(
-        retrieval,
-        bitswap_source(retrieval->exchange->bitswap, &peer->id, NULL, 0, REACH_PUBLIC_ONLY),
-        AUDIENCE_PRIVATE);
+    retrieval->inbound_peers +=
+        add_source(retrieval,
+                   bitswap_source(retrieval->exchange->bitswap, &peer->id, NULL, 0,
+                                  REACH_PUBLIC_ONLY, &retrieval->scope->routing.proxies),
+                   AUDIENCE_PRIVATE);
 }
 
 static void add_inbound_peers(struct retrieval *retrieval)
@@ -177,7 +178,8 @@ static void add_provider(void *context, const struct provider *provider)
         retrieval->providers +=
             add_source(retrieval,
                        bitswap_source(exchange->bitswap, &provider->id, provider->addresses,
-                                      provider->address_count, provider->reach),
+                                      provider->address_count, provider->reach,
+                                      &retrieval->scope->routing.proxies),
                        audience);
     if (provider->gateway_url != NULL)
         retrieval->providers +=

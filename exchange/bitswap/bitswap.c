@@ -61,6 +61,7 @@ struct p2p_peer {
     struct bitswap_peer peer;
     struct table_entry entry;
     struct peer_id id;
+    struct proxies proxies;
     struct out_stream out_streams[OUTBOUND_COUNT];
     struct address_group groups[REACH_COUNT];
     bool is_kept;
@@ -109,6 +110,7 @@ static void p2p_peer_free(struct p2p_peer *p2p_peer)
 {
     table_remove(&bitswap_of(&p2p_peer->peer)->p2p_peers, &p2p_peer->entry);
     bitswap_peer_fini(&p2p_peer->peer);
+    proxies_fini(&p2p_peer->proxies);
     free(p2p_peer);
 }
 
@@ -232,9 +234,11 @@ static void dial(struct bitswap_peer *peer)
         const bool is_last_group =
             reach == REACH_PUBLIC_ONLY && p2p_peer->groups[REACH_ANYWHERE].count == 0;
         group->p2p_peer = p2p_peer;
-        if (group->dial == NULL && (group->count > 0 || is_last_group))
-            group->dial = host_dial(bitswap_of(peer)->host, &p2p_peer->id, group->addresses,
-                                    group->count, (enum reach)reach, on_dialled, group);
+        if (group->dial != NULL || (group->count == 0 && !is_last_group))
+            continue;
+        group->dial = host_dial(bitswap_of(peer)->host, &p2p_peer->id, group->addresses,
+                                group->count, (enum reach)reach, on_dialled, group);
+        dial_use_proxies(group->dial, &p2p_peer->proxies);
     }
 }
 
@@ -293,9 +297,11 @@ static void group_add(struct address_group *group, const struct multiaddr *addre
 
 struct source *bitswap_source(struct bitswap *bitswap, const struct peer_id *id,
                               const struct multiaddr *addresses, size_t address_count,
-                              enum reach reach)
+                              enum reach reach, const struct proxies *proxies)
 {
     struct p2p_peer *p2p_peer = p2p_peer_for(bitswap, id);
+    proxies_fini(&p2p_peer->proxies);
+    proxies_inherit(&p2p_peer->proxies, proxies);
     for (size_t i = 0; i < address_count; i++)
         group_add(&p2p_peer->groups[reach], &addresses[i]);
     if (!p2p_peer->is_kept)

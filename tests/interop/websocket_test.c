@@ -81,3 +81,24 @@ Test(websocket, tls_proves_the_name_in_the_address)
     run_failing(3, "not trusted", "SSL_CERT_FILE= %s/tls/sni/peer.test/ws/p2p/%s --repo other",
                 connect, id);
 }
+
+Test(websocket, each_command_goes_through_its_own_proxy_or_says_why_not)
+{
+    start_kubo(2 * MIB);
+    const char *port = start_tls_front();
+    const char *proxy = start_tunnel("requests", "proxy -");
+    const char *tls_proxy = start_tunnel("tls_requests", "proxy server.pem");
+    const char *fetch = fetch_from("/dns4/peer.test", port, "/wss"); // only a proxy resolves it
+    run_ok("https_proxy=http://me:a%%40b@localhost:%s %s", proxy, fetch);
+    cr_assert_str_eq(run_ok("tail -1 requests"),
+                     sandbox_printf("CONNECT peer.test:%s me:a@b", port));
+    run_ok("all_proxy=https://localhost:%s %s", tls_proxy, fetch);
+    run_ok("grep CONNECT tls_requests");
+
+    blockfetch_start("repo", "");
+    const char *connect = sandbox_printf("blockfetch connect %s", kubo.address);
+    run_failing(3, "HTTP 407", "http_proxy=stranger:x@127.0.0.1:%s %s", proxy, connect);
+    run_failing(3, "the proxy: Connection refused", "http_proxy=127.0.0.1:1 %s", connect);
+    run_failing(3, "needs an http or https proxy", "all_proxy=socks5://127.0.0.1:1 %s", connect);
+    run_ok("http_proxy=127.0.0.1:1 no_proxy=127.0.0.1 %s", connect);
+}

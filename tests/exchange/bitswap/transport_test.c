@@ -16,7 +16,7 @@ static void set_up(void)
     peer = test_host_new((struct host_options){ 0 });
     peer->handler.protocol = current[0];
     bitswap = bitswap_new(test_runtime, ours->host, NULL, AUDIENCE_PRIVATE);
-    source = bitswap_source(bitswap, &peer->id, &peer->address, 1, REACH_ANYWHERE);
+    source = bitswap_source(bitswap, &peer->id, &peer->address, 1, REACH_ANYWHERE, NULL);
     test_connect(ours, peer);
 }
 

@@ -78,7 +78,7 @@ static struct byte_pipe *connect_to_proxy(struct runtime *runtime, const char *p
     const char *port_text = NULL;
     struct view host = host_port_split(place, &port_text);
     uint64_t port = has_tls ? DEFAULT_TLS_PORT : DEFAULT_PORT;
-    if (host.length == 0 || (port_text[0] != '\0' && !text_to_count(port_text, &port, error)) ||
+    if (host.length == 0 || (port_text[0] != '\0' && !text_to_count(port_text + 1, &port, error)) ||
         port > UINT16_MAX) {
         error_set(error, STATUS_USAGE, "the proxy's URL is malformed");
         return NULL;
