@@ -104,6 +104,8 @@ int main(int argc, char **argv)
     if (!succeeded)
         output_error(&error);
     reported_status = succeeded ? STATUS_OK : (int)error.status;
+    if (succeeded)
+        invocation_stay_in_swarms(&invocation);
     invocation_fini(&invocation);
     return reported_status;
 }

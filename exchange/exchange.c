@@ -4,6 +4,7 @@
 #include "exchange/http/client.h"
 #include "exchange/kept_peers.h"
 #include "exchange/scheduler.h"
+#include "exchange/swarm/streams.h"
 #include "runtime/base/log.h"
 
 #include <stdlib.h>
@@ -91,6 +92,16 @@ struct exchange *exchange_new(struct runtime *runtime, const struct exchange_opt
     exchange->bitswap = bitswap_new(runtime, exchange->host, is_daemon ? options->store : NULL,
                                     exchange->peers_audience);
     exchange->scheduler = scheduler_new(runtime, options->download_rate);
+    const struct swarm_streams_options swarm_options = {
+        .host = exchange->host,
+        .bitswap = exchange->bitswap,
+        .store = options->store,
+        .peers_audience = exchange->peers_audience,
+        .is_daemon = is_daemon,
+        .listen = options->listen_is_default ? NULL : &options->listen,
+    };
+    exchange->swarm_streams = swarm_streams_new(runtime, &swarm_options);
+    exchange->swarms = swarm_streams_swarms(exchange->swarm_streams);
     const bool joins = is_daemon && !options->daemon_scope->offline;
     const struct routing_options routing_options = {
         .host = exchange->host,
@@ -111,6 +122,7 @@ void exchange_close(struct exchange *exchange)
 {
     kept_peers_fini(&exchange->kept_peers);
     routing_close(exchange->routing);
+    swarm_streams_close(exchange->swarm_streams);
     scheduler_free(exchange->scheduler);
     bitswap_close(exchange->bitswap);
     http_client_close(exchange->http);
@@ -133,6 +145,8 @@ void exchange_settle_scope(const struct exchange *exchange, struct fetch_scope *
 
     const struct fetch_scope *daemon = &exchange->daemon_scope;
     scope->offline |= daemon->offline;
+    if (scope->swarm == SWARM_IF_PUBLIC && !scope->exclusive)
+        scope->swarm = daemon->swarm;
     scope->routing.public_network &= daemon->routing.public_network;
     proxies_inherit(&scope->routing.proxies, &daemon->routing.proxies);
     if (scope->exclusive)
@@ -154,6 +168,7 @@ enum audience exchange_audience(const struct exchange *exchange, const struct fe
 void exchange_block_added(struct exchange *exchange, struct block *block, enum audience audience)
 {
     scheduler_supply(exchange->scheduler, block);
+    swarms_block_stored(exchange->swarms, &block->cid);
     if (audience >= exchange->peers_audience) // a second DONT_HAVE would tell that it has come
         bitswap_block_added(exchange->bitswap, block);
 }

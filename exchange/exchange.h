@@ -14,7 +14,8 @@ struct exchange_options {
     const char *dns_server;
     enum provide provide;
     bool mdns, private_mdns; // as in routing_options
-    // What every fetch may use. NULL in a helper, which never listens, serves or announces.
+    // What every fetch may use. NULL in a helper, which announces nothing, and listens and serves
+    // only in a swarm.
     const struct fetch_scope *daemon_scope;
     struct string_list listen, announce;
     bool listen_is_default; // then it is enough that the first address works
@@ -28,6 +29,8 @@ struct exchange {
     struct bitswap *bitswap;
     struct routing *routing;
     struct scheduler *scheduler;
+    struct swarm_streams *swarm_streams;
+    struct swarms *swarms;
 
     bool is_daemon, has_swarm_key;
     enum audience peers_audience; // what peers count as: the public, unless the network is private

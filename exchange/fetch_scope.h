@@ -4,12 +4,19 @@
 #include "blockstore/store/audience.h"
 #include "exchange/routing/routing.h"
 
+enum swarm_choice {
+    SWARM_IF_PUBLIC, // only for a daemon's pin whose providers it finds on the public network
+    SWARM_ALWAYS,
+    SWARM_NEVER,
+};
+
 struct fetch_scope {
     bool offline;
     bool exclusive; // only its own peers and gateways
     // Whom it fetches for. Stored blocks and sources that are not for them are passed over.
     enum audience asker;
     bool names_files; // it is a command's, so its errors may tell where blocks lie on this machine
+    enum swarm_choice swarm;
     uint64_t timeout_ms;
     struct string_list peers, gateways;
     struct routing_scope routing;

@@ -5,6 +5,7 @@
 #include "exchange/p2p/address/dnsaddr.h"
 #include "exchange/provider_locator.h"
 #include "exchange/source/source.h"
+#include "exchange/swarm/swarm.h"
 #include "runtime/base/backoff.h"
 #include "runtime/base/table.h"
 
@@ -27,6 +28,8 @@ struct retrieval {
     void *context;
     struct fetch *fetch;
     struct provider_locator *locator;
+    struct swarm *swarm;          // from the first source that can introduce others
+    enum audience swarm_audience; // that source's
 
     bool discovers;
     struct list id_searches; // for the peers that are named by /dnsaddr alone
@@ -62,13 +65,44 @@ static bool add_source(struct retrieval *retrieval, struct source *source, enum 
     return fetch_source_count(retrieval->fetch) > before;
 }
 
+// Those who join through a source get the blocks of all the others. So the named ones are trusted
+// with that if there are any, and else providers, but never both public and local ones.
+static void join_through(struct retrieval *retrieval, const struct peer_id *id,
+                         struct source *source, enum audience audience, bool is_named)
+{
+    const struct fetch_scope *scope = retrieval->scope;
+    const bool has_named = scope->peers.count + scope->gateways.count > 0;
+    if (scope->swarm == SWARM_NEVER || scope->asker != AUDIENCE_OWNER ||
+        (scope->swarm == SWARM_IF_PUBLIC && audience != AUDIENCE_PUBLIC) ||
+        (has_named && !is_named) ||
+        (retrieval->swarm != NULL && audience != retrieval->swarm_audience))
+        return;
+    const struct swarm_options options = { .root = retrieval->root,
+                                           .is_private = audience != AUDIENCE_PUBLIC,
+                                           .awaits_answers = scope->swarm == SWARM_ALWAYS,
+                                           .timeout_ms = scope->timeout_ms };
+    if (retrieval->swarm == NULL)
+        retrieval->swarm = swarm_join(retrieval->exchange->swarms, retrieval->fetch, &options);
+    retrieval->swarm_audience = audience;
+    swarm_add_source(retrieval->swarm, id, source, audience);
+}
+
+static bool add_peer(struct retrieval *retrieval, const struct peer_id *id, struct source *source,
+                     enum audience audience, bool is_named)
+{
+    const bool is_new = add_source(retrieval, source_retain(source), audience);
+    join_through(retrieval, id, source, audience, is_named);
+    source_release(source);
+    return is_new;
+}
+
 static void add_named_peer(struct retrieval *retrieval, const struct peer_id *id,
                            const struct multiaddr *address)
 {
     struct source *source = bitswap_source(retrieval->exchange->bitswap, id, address, 1,
                                            REACH_ANYWHERE, &retrieval->scope->routing.proxies);
     source->is_named = true;
-    add_source(retrieval, source, AUDIENCE_PRIVATE);
+    add_peer(retrieval, id, source, AUDIENCE_PRIVATE, true);
 }
 
 static bool add_gateway(struct retrieval *retrieval, struct gateway_route route,
@@ -176,11 +210,11 @@ static void add_provider(void *context, const struct provider *provider)
     const enum audience audience = is_public ? AUDIENCE_PUBLIC : AUDIENCE_PRIVATE;
     if (provider->address_count > 0)
         retrieval->providers +=
-            add_source(retrieval,
-                       bitswap_source(exchange->bitswap, &provider->id, provider->addresses,
-                                      provider->address_count, provider->reach,
-                                      &retrieval->scope->routing.proxies),
-                       audience);
+            add_peer(retrieval, &provider->id,
+                     bitswap_source(exchange->bitswap, &provider->id, provider->addresses,
+                                    provider->address_count, provider->reach,
+                                    &retrieval->scope->routing.proxies),
+                     audience, false);
     if (provider->gateway_url != NULL)
         retrieval->providers +=
             add_gateway(retrieval,
@@ -326,6 +360,8 @@ static void on_arrived(void *context, struct block *block, enum audience audienc
 {
     struct retrieval *retrieval = context;
     end_search_for(retrieval, &block->cid);
+    if (retrieval->swarm != NULL)
+        swarm_note_arrival(retrieval->swarm, &block->cid, audience);
     retrieval->events->arrived(retrieval->context, block, audience);
 }
 
@@ -372,7 +408,8 @@ struct retrieval *retrieval_open(struct exchange *exchange, const struct fetch_s
                    discovers || names_peers_by_dns(scope) ? &discovering : &fixed, retrieval);
     retrieval->locator = provider_locator_new(exchange, scope, &locating, retrieval);
     add_named_sources(retrieval);
-    if (exchange->is_daemon && !scope->exclusive &&
+    // What they sent would be passed on to a swarm that they know nothing of.
+    if (exchange->is_daemon && !scope->exclusive && scope->swarm != SWARM_ALWAYS &&
         scope->routing.public_network == exchange->daemon_scope.routing.public_network)
         add_inbound_peers(retrieval);
     return retrieval;
@@ -387,6 +424,8 @@ void retrieval_close(struct retrieval *retrieval)
     timer_stop(&retrieval->search_again);
     timer_stop(&retrieval->pace);
     list_remove(&retrieval->observer.link);
+    if (retrieval->swarm != NULL)
+        swarm_leave(retrieval->swarm);
     fetch_close(retrieval->fetch);
     free(retrieval);
 }

@@ -73,3 +73,40 @@ struct scheduler_stats {
 };
 
 struct scheduler_stats scheduler_stats(const struct scheduler *scheduler);
+
+// The rest is for a fetch in a swarm, whose neighbours offer it blocks.
+
+// Unlike the others, these may come inside a call, and may call nothing here.
+struct fetch_swarm_events {
+    // No source is sending the block. False to be told again later.
+    bool (*opened)(void *context, const struct cid *cid, uint32_t bytes, bool urgent);
+    // An open want has been asked of a source that did not offer it.
+    void (*asked)(void *context, const struct cid *cid);
+    void (*ended)(void *context, const struct cid *cid, bool has_arrived);
+    // Whether a neighbour is getting the block, so that we need not ask a source for it.
+    bool (*is_taken)(void *context, const struct cid *cid);
+    // fetch_reach_of may have changed.
+    void (*sources_changed)(void *context);
+};
+
+// Once; and with NULL, just before fetch_close.
+void fetch_set_swarm(struct fetch *fetch, const struct fetch_swarm_events *events, void *context);
+// While it does, blocks that a neighbour has taken wait for an offer, and the rest are asked of the
+// sources in a random order.
+void fetch_expect_offers(struct fetch *fetch, bool expects);
+// If not, that source is asked only for what it offers.
+void fetch_set_asking(struct fetch *fetch, const struct source *source, bool asks);
+// For an open want, which is then no longer open. False if that source has failed it before.
+bool fetch_take_offer(struct fetch *fetch, const struct cid *cid, const struct source *source);
+void fetch_remove_source(struct fetch *fetch, const struct source *source);
+
+enum fetch_reach {
+    FETCH_LACKS_SOURCE,
+    FETCH_AWAITS_SOURCE,
+    FETCH_REACHES_SOURCE,
+    FETCH_LOST_SOURCE,
+};
+
+enum fetch_reach fetch_reach_of(const struct fetch *fetch, const struct source *source);
+// Since its last block, while it has wants and is not paused.
+uint64_t fetch_waited_ms(const struct fetch *fetch);

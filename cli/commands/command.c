@@ -219,6 +219,14 @@ bool invocation_parse(struct invocation *invocation, char *const *words, size_t 
            refuse_argument(command, invocation->arguments.items[command->max_arguments], error);
 }
 
+void invocation_stay_in_swarms(const struct invocation *invocation)
+{
+    struct error ignored; // the command has succeeded
+    if (invocation->client != NULL && invocation->config.swarm && !invocation->config.offline)
+        json_decref(client_call(client_for_network(invocation->client), "stay_in_swarms", NULL,
+                                NULL, &ignored));
+}
+
 void invocation_fini(struct invocation *invocation)
 {
     if (invocation->client != NULL)

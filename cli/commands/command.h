@@ -53,6 +53,8 @@ extern const struct command *const commands[];
 // version was asked for without one. The invocation must be finished whether or not this succeeds.
 MUST_CHECK bool invocation_parse(struct invocation *invocation, char *const *words, size_t count,
                                  struct error *error);
+// After success: waits a few seconds, if others still take blocks from our helper.
+void invocation_stay_in_swarms(const struct invocation *invocation);
 void invocation_fini(struct invocation *invocation);
 // Whether the command's name starts with that word.
 bool command_is_in_group(const struct command *command, const char *group);

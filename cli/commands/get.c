@@ -76,6 +76,10 @@ static bool check_options(const struct invocation *invocation, struct error *err
     if (is_given(invocation, "no-store") && invocation->config.copy &&
         config_origin(&invocation->config, "copy") == ORIGIN_FLAG)
         return FAIL(error, STATUS_USAGE, "--copy does not go with --no-store");
+    if (is_given(invocation, "no-store") && invocation->config.swarm &&
+        config_origin(&invocation->config, "swarm") == ORIGIN_FLAG)
+        return FAIL(error, STATUS_USAGE,
+                    "--swarm passes blocks on from the cache, so it does not go with --no-store");
     if (!pin && (is_given(invocation, "name") || is_given(invocation, "replace")))
         return FAIL(error, STATUS_USAGE, "--name and --replace need --pin");
     if (is_stdout(invocation) &&
@@ -171,7 +175,7 @@ static bool open_content(struct resolved_ref *content, const struct get_command 
     if (client == NULL)
         return false;
     stores_data &= !(writes_files && config->is_temporary);
-    bool refers = writes_files && stores_data && !pins && !config->copy;
+    bool refers = writes_files && stores_data && !pins && !config->copy && !config->swarm;
     if (refers && !nocopy_check(client, path != NULL ? path : ".", error)) {
         if (error->status != STATUS_USAGE)
             return false;

@@ -25,7 +25,7 @@ struct config {
     uint64_t timeout_ms, deadline_ms;
     struct string_list peers, gateways, bootstrap, routers;
     bool discover;
-    bool copy;
+    bool copy, swarm;
 
     uint64_t cache_bytes;
     uint64_t upload_rate, download_rate;

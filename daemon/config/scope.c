@@ -13,6 +13,9 @@ void scope_of_config(const struct config *config, struct fetch_scope *scope)
     struct fetch_scope borrowed = {
         .offline = config->offline,
         .exclusive = names_sources && !config->discover,
+        .swarm = config->swarm                                      ? SWARM_ALWAYS
+                 : config_origin(config, "swarm") == ORIGIN_DEFAULT ? SWARM_IF_PUBLIC
+                                                                    : SWARM_NEVER,
         .timeout_ms = config->timeout_ms,
         .peers = config->peers,
         .gateways = config->gateways,
@@ -38,13 +41,17 @@ void scope_of_config(const struct config *config, struct fetch_scope *scope)
 
 json_t *scope_to_json(const struct fetch_scope *scope)
 {
-    return json_pack("{sb sb sb sI so so so so so}", "offline", scope->offline, "exclusive",
-                     scope->exclusive, "public", scope->routing.public_network, "timeout_ms",
-                     (json_int_t)scope->timeout_ms, "peer", string_list_to_json(&scope->peers),
-                     "gateway", string_list_to_json(&scope->gateways), "bootstrap",
-                     string_list_to_json(&scope->routing.bootstrap), "router",
-                     string_list_to_json(&scope->routing.routers), "proxies",
-                     proxies_to_json(&scope->routing.proxies));
+    json_t *json =
+        json_pack("{sb sb sb sI so so so so so}", "offline", scope->offline, "exclusive",
+                  scope->exclusive, "public", scope->routing.public_network, "timeout_ms",
+                  (json_int_t)scope->timeout_ms, "peer", string_list_to_json(&scope->peers),
+                  "gateway", string_list_to_json(&scope->gateways), "bootstrap",
+                  string_list_to_json(&scope->routing.bootstrap), "router",
+                  string_list_to_json(&scope->routing.routers), "proxies",
+                  proxies_to_json(&scope->routing.proxies));
+    if (scope->swarm != SWARM_IF_PUBLIC)
+        json_object_set_new(json, "swarm", json_boolean(scope->swarm == SWARM_ALWAYS));
+    return json;
 }
 
 static bool read_list(const json_t *json, const char *name, struct string_list *list,
@@ -66,6 +73,9 @@ bool scope_of_json(const json_t *json, struct fetch_scope *scope, struct error *
     *scope = (struct fetch_scope){
         .offline = field_is_true(json, "offline"),
         .exclusive = field_is_true(json, "exclusive"),
+        .swarm = json_object_get(json, "swarm") == NULL ? SWARM_IF_PUBLIC
+                 : field_is_true(json, "swarm")         ? SWARM_ALWAYS
+                                                        : SWARM_NEVER,
         .timeout_ms = MIN(field_number(json, "timeout_ms"), MAX_TIMEOUT_MS),
         .routing.public_network = field_is_true(json, "public"),
     };

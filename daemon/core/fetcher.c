@@ -485,6 +485,10 @@ struct fetcher *fetcher_open(struct core *core, const struct fetcher_options *op
         fetcher->root = *options->root;
     fetch_scope_copy(&fetcher->scope, options->scope);
     exchange_settle_scope(core->exchange, &fetcher->scope);
+    // A member passes blocks on from the store.
+    if (options->skips_file_data ||
+        (fetcher->scope.swarm == SWARM_IF_PUBLIC && (options->claim == NULL || !core->is_daemon)))
+        fetcher->scope.swarm = SWARM_NEVER;
     task_init(&fetcher->task, core->runtime, step);
     store_wait_init(&fetcher->store_wait, core, &fetcher->scope, on_store_timeout);
     return fetcher;

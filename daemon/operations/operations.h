@@ -6,7 +6,7 @@
 extern const struct operation operation_put, operation_sync;
 extern const struct operation operation_pin, operation_pin_many, operation_pins, operation_unpin;
 extern const struct operation operation_gc, operation_fsck;
-extern const struct operation operation_seed, operation_end_fetch;
+extern const struct operation operation_seed, operation_end_fetch, operation_stay_in_swarms;
 extern const struct operation operation_add_jobs, operation_jobs, operation_await_job;
 extern const struct operation operation_status, operation_peers;
 extern const struct operation operation_connect, operation_providers, operation_resolve_name;

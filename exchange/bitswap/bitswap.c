@@ -24,11 +24,17 @@ struct version_handler {
     struct bitswap *bitswap;
 };
 
+struct store_reader {
+    struct store *store;
+    enum audience asker;
+};
+
 struct bitswap {
     struct engine engine;
     struct host *host;
-    struct store *store;
-    enum audience peers_audience;
+    struct store_reader served, lent;
+    bitswap_lender *lends;
+    void *lender;
     struct host_observer observer;
     struct version_handler version_handlers[COUNT_OF(protocols)]; // the last is for delta
     struct table p2p_peers;
@@ -408,15 +414,30 @@ static void on_disconnected(struct host_observer *observer, const struct peer_id
 static enum store_result stat_stored(void *context, struct task *task, const struct cid *cid,
                                      struct store_entry *entry)
 {
-    const struct bitswap *bitswap = context;
-    return store_stat(bitswap->store, task, cid, bitswap->peers_audience, entry);
+    const struct store_reader *reader = context;
+    return store_stat(reader->store, task, cid, reader->asker, entry);
 }
 
 static enum store_result get_stored(void *context, struct task *task, const struct cid *cid,
                                     struct block **block, struct store_op **op)
 {
-    const struct bitswap *bitswap = context;
-    return store_get(bitswap->store, task, cid, bitswap->peers_audience, block, op);
+    const struct store_reader *reader = context;
+    return store_get(reader->store, task, cid, reader->asker, block, op);
+}
+
+static bool lends(const struct bitswap_peer *peer, const struct cid *cid)
+{
+    const struct bitswap *bitswap = bitswap_of(peer);
+    return bitswap->lends != NULL && bitswap->lends(bitswap->lender, &p2p_peer_of(peer)->id, cid);
+}
+
+void bitswap_lend(struct bitswap *bitswap, struct store *store, bitswap_lender *lends_or_null,
+                  void *context)
+{
+    bitswap->lent = (struct store_reader){ store, AUDIENCE_PRIVATE };
+    bitswap->engine.lent = (struct block_reader){ stat_stored, get_stored, &bitswap->lent };
+    bitswap->lends = lends_or_null;
+    bitswap->lender = context;
 }
 
 struct bitswap *bitswap_new(struct runtime *runtime, struct host *host,
@@ -430,13 +451,13 @@ struct bitswap *bitswap_new(struct runtime *runtime, struct host *host,
                                                        .ban = ban,
                                                        .release = release,
                                                        .disconnect = disconnect,
-                                                       .round_trip_us = round_trip_us };
+                                                       .round_trip_us = round_trip_us,
+                                                       .lends = lends };
     struct bitswap *bitswap = NEW(struct bitswap);
-    bitswap->store = served_or_null;
-    bitswap->peers_audience = peers_audience;
+    bitswap->served = (struct store_reader){ served_or_null, peers_audience };
     struct block_reader reader = { 0 };
     if (served_or_null != NULL)
-        reader = (struct block_reader){ stat_stored, get_stored, bitswap };
+        reader = (struct block_reader){ stat_stored, get_stored, &bitswap->served };
     engine_init(&bitswap->engine, runtime, &transport, reader);
     bitswap->host = host;
     bitswap->observer.connected = on_connected;

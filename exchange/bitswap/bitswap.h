@@ -25,6 +25,12 @@ struct source *bitswap_source(struct bitswap *bitswap, const struct peer_id *id,
 // For reuse_options.
 struct table *bitswap_offers(struct bitswap *bitswap);
 
+// Where `lends` says so, a peer gets a private block too, even from a node that serves nothing
+// else.
+typedef bool bitswap_lender(void *context, const struct peer_id *id, const struct cid *cid);
+void bitswap_lend(struct bitswap *bitswap, struct store *store, bitswap_lender *lends_or_null,
+                  void *context);
+
 // The store now holds this block: peers that are waiting for it get it.
 void bitswap_block_added(struct bitswap *bitswap, struct block *block);
 

@@ -35,6 +35,8 @@ struct engine_transport {
     void (*disconnect)(struct bitswap_peer *peer, const char *reason);
     // 0 until measured. Only a transport that sets `speaks_delta` needs it.
     uint64_t (*round_trip_us)(const struct bitswap_peer *peer);
+    // Whether this peer may have a block that others may not. May be NULL.
+    bool (*lends)(const struct bitswap_peer *peer, const struct cid *cid);
 };
 
 // The blocks that are served: store_stat and store_get, or the like.
@@ -60,6 +62,7 @@ struct engine {
     struct runtime *runtime;
     const struct engine_transport *transport;
     struct block_reader reader; // all zeroes to serve nothing
+    struct block_reader lent;   // in its place, where the transport's `lends` says so
     struct traffic traffic;
 
     struct task serving;

@@ -75,13 +75,20 @@ static void answer_unstored(struct held_want *want, const struct cid *cid,
         held_want_free(want);
 }
 
+static const struct block_reader *reader_for(const struct bitswap_peer *peer, const struct cid *cid)
+{
+    const struct engine *engine = peer->engine;
+    const bool is_lent = engine->transport->lends != NULL && engine->transport->lends(peer, cid);
+    return is_lent ? &engine->lent : &engine->reader;
+}
+
 // These two return false if the store says to come back later.
 
 static bool answer_probe(struct held_want *want, struct server_reply *reply)
 {
     struct engine *engine = want->peer->engine;
-    const struct block_reader *reader = &engine->reader;
     const struct cid cid = held_want_cid(want);
+    const struct block_reader *reader = reader_for(want->peer, &cid);
     struct store_entry entry = { 0 };
     const enum store_result result =
         reader->stat != NULL ? reader->stat(reader->context, &engine->serving, &cid, &entry)
@@ -104,8 +111,8 @@ static bool answer_probe(struct held_want *want, struct server_reply *reply)
 static bool answer_want(struct held_want *want, struct server_reply *reply)
 {
     struct engine *engine = want->peer->engine;
-    const struct block_reader *reader = &engine->reader;
     const struct cid cid = held_want_cid(want);
+    const struct block_reader *reader = reader_for(want->peer, &cid);
     struct block *block = NULL;
     struct store_op *read = NULL;
     const enum store_result result =

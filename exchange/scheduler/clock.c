@@ -83,6 +83,8 @@ static uint64_t run_clocks(struct fetch *fetch, uint64_t now_us)
         // An urgent block counts as wanted earlier than those that it has kept from being asked.
         const bool is_held = want->is_waiting && !want->is_tried;
         restart_clock(want, MAX(restart_us, is_held ? fetch->urgent_arrival_us : 0));
+        if (want->is_waiting && fetch->swarm != NULL) // blocks are offered in any order
+            restart_clock(want, fetch->arrival_us);
         if (has_moved_up_in_line(want))
             restart_clock(want, clock_us);
         const uint64_t waited_us = clock_us - want->started_us;

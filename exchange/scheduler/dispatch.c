@@ -6,7 +6,7 @@
 
 enum {
     TURN_BYTES = 256 << 10,
-    SHUFFLE_SPAN = 48,
+    SHUFFLE_SPAN = 256,
     HOLD_BACK_SLACK_US = 20000,
     PACE_LIFETIME_US = 10 * US_PER_SECOND,
 };
@@ -68,26 +68,17 @@ static bool is_too_slow(const struct fetch_source *source, uint64_t now_us)
            pace_forecast_us(pace, source->state->open_blocks.count) > others_us + margin_us;
 }
 
-// A source that lacks blocks may be fetching them too. If all such nodes asked the seeder in the
-// same order they would have nothing to give each other, so most picks are then shuffled.
-static struct fetch_want *pick_fresh(const struct fetch_source *source)
+// If a swarm's members all asked a plain source in the same order, they would have nothing to give
+// each other.
+static struct fetch_want *pick_fresh(struct fetch *fetch)
 {
-    struct fetch *fetch = source->fetch;
-    const struct fetch_source *other =
-        LIST_FIRST_OF(&fetch->standings[STANDING_DOUBTFUL], struct fetch_source, standing);
     struct link *link = fetch->fresh.head;
-    // Later blocks do not restart the clock of the first, so chance may put it off only so long.
-    const uint64_t waited_us =
-        fetch_clock_us(fetch) - CONTAINER_OF(link, struct fetch_want, fresh.link)->started_us;
-    if (other != NULL && other->has_missed && other->state->source->limits.remembers_misses &&
-        source->state->pace.latency_us < fetch->timeout_us / 16 &&
-        waited_us < fetch->timeout_us / 4) {
+    if (fetch->expects_offers &&
+        CONTAINER_OF(link, struct ranked_link, link)->rank >= ORDINARY_RANK) {
         fetch->shuffle = fetch->shuffle * 6364136223846793005U + 1442695040888963407U;
-        const uint64_t draw = fetch->shuffle >> 33;
-        if (draw % 8 != 0) {
-            for (size_t skip = draw / 8 % MIN(fetch->fresh.count, SHUFFLE_SPAN); skip > 0; skip--)
-                link = link->next;
-        }
+        for (size_t skip = (fetch->shuffle >> 33) % MIN(fetch->fresh.count, SHUFFLE_SPAN); skip > 0;
+             skip--)
+            link = link->next;
     }
     return CONTAINER_OF(link, struct fetch_want, fresh.link);
 }
@@ -99,7 +90,8 @@ static struct source_request *claim(struct fetch_source *source, struct fetch_wa
     struct source_request *request = request_find(want->shared, source->state);
     if (request != NULL && request->state == REQUEST_QUEUED)
         request_set_state(request, REQUEST_PARKED, 0);
-    if (want->shared->block != NULL || want_is_live(want))
+    if (want->shared->block != NULL || want_is_live(want) ||
+        (want->is_open && !source->only_offers && want_is_left_to_offers(want)))
         return NULL;
     want->is_tried = true;
     if (request == NULL)
@@ -123,6 +115,7 @@ static void ask_for_block(struct fetch_source *source, struct fetch_want *want)
         source->credit_bytes -= MIN(request->bytes, TURN_BYTES);
         source->fetch->has_asked = true;
         want->is_waiting = false;
+        want_note_asked(want);
     }
     if (source->credit_bytes > 0)
         list_prepend(&scheduler->ready, &source->turn);
@@ -179,7 +172,7 @@ static void ask_next(struct fetch_source *source)
     } else if (!must_wait(source, now_us)) {
         const bool takes_queued =
             queued != NULL && (fresh == NULL || queued->place.rank <= fresh->rank);
-        ask_for_block(source, takes_queued ? want_find(queued->shared, fetch) : pick_fresh(source));
+        ask_for_block(source, takes_queued ? want_find(queued->shared, fetch) : pick_fresh(fetch));
     }
 }
 

@@ -77,7 +77,7 @@ static enum source_standing earned_standing(const struct fetch_source *source)
 {
     const struct source_state *state = source->state;
     const struct fetch *fetch = source->fetch;
-    if (state->status != STATE_UP)
+    if (state->status != STATE_UP || source->only_offers)
         return STANDING_AWAY;
     // There is no point in asking the only source what it has.
     const size_t present = table_count(&fetch->sources) - fetch->standings[STANDING_AWAY].count;
@@ -129,7 +129,9 @@ void fetch_mark_changed(struct fetch *fetch)
 void fetch_review(struct fetch *fetch)
 {
     const uint64_t now_us = scheduler_now_us(fetch->scheduler);
-    fetch->has_no_usable_source = fetch->events.needs_sources == NULL || fetch->discovery_has_ended;
+    fetch->has_no_usable_source =
+        (fetch->events.needs_sources == NULL || fetch->discovery_has_ended) &&
+        !fetch->expects_offers;
     fetch->is_connecting = false;
     TABLE_EACH (struct fetch_source, source, &fetch->sources, in_fetch) {
         struct source_state *state = source->state;
@@ -149,4 +151,6 @@ void fetch_review(struct fetch *fetch)
     LIST_EACH (struct fetch_want, want, &fetch->wants, in_fetch)
         want_mark(want);
     list_remove(&fetch->changed);
+    if (fetch->swarm != NULL)
+        fetch->swarm_events->sources_changed(fetch->swarm);
 }

@@ -44,7 +44,8 @@ static enum source_question question_for(const struct source_request *request)
 static void count(struct want_survey *survey, const struct source_request *request)
 {
     const struct source_state *state = request->source->state;
-    if (request->answer == ANSWER_MISSING || state->status != STATE_UP)
+    if (request->answer == ANSWER_MISSING || state->status != STATE_UP ||
+        request->source->only_offers)
         return;
     const bool is_queued = request->state == REQUEST_QUEUED;
     const bool is_probing = request->state == REQUEST_OPEN && request->question == QUESTION_HAVE;
@@ -64,7 +65,7 @@ static void offer(struct fetch_want *want, struct source_request *request,
 static bool may_offer(const struct source_request *request, const struct fetch_source *source,
                       uint64_t now_us)
 {
-    if (source->state->status != STATE_UP)
+    if (source->state->status != STATE_UP || source->only_offers)
         return false;
     switch (request->state) {
     case REQUEST_PARKED:
@@ -159,6 +160,8 @@ bool want_plan(struct fetch_want *want)
     struct fetch *fetch = want->fetch;
     struct want_survey survey = take_survey(want);
     note_denial(want, &survey);
+    if (fetch->swarm != NULL && want_plan_offers(want, survey.is_live))
+        return true;
     if (survey.is_live) {
         // The first block shows which of the other sources are worth asking for the rest.
         // The longer it takes, the more are asked: its source may only seem to be sending it.

@@ -19,6 +19,8 @@
 
 enum { US_PER_MS = 1000, US_PER_SECOND = 1000000, REASON_BYTES = 400 };
 
+#define ORDINARY_RANK ((uint64_t)1 << 62) // an urgent want has a lower one
+
 struct scheduler {
     struct runtime *runtime;
     struct task task;
@@ -97,6 +99,7 @@ struct fetch_source {
     uint32_t open_blocks;
     uint32_t hits, misses; // in a row
     bool has_missed, was_reached, was_refused;
+    bool only_offers; // it stands as away, even while it is up
     uint64_t block_us;
 };
 
@@ -122,6 +125,10 @@ struct fetch {
     bool has_asked;
     uint64_t latency_us;       // of its blocks, smoothed; 0 before the first
     uint64_t newest_served_us; // when the most recently asked of them was asked
+
+    const struct fetch_swarm_events *swarm_events;
+    void *swarm; // their context, or NULL
+    bool expects_offers;
     uint64_t shuffle;
 
     struct timer tick;
@@ -158,7 +165,8 @@ struct fetch_want {
     bool is_waiting;        // for its turn to be asked
     enum audience audience; // of the block, once it has come
     bool is_hedged, is_denied, is_expired;
-    uint64_t wanted_us, next_discovery_us;
+    bool is_open; // to offers, as far as the swarm knows
+    uint64_t wanted_us, next_discovery_us, reopen_us;
     // On the fetch's clock.
     uint64_t started_us, denied_us;
     uint64_t restart_us; // since the last check, for this want and all after it
@@ -266,6 +274,13 @@ void want_process(struct fetch_want *want);
 // Lines up the sources to ask next. False if no known source is likely to have the block.
 bool want_plan(struct fetch_want *want);
 bool want_is_live(const struct fetch_want *want);
+
+// offered.c
+
+// Opens the want to offers if need be. True if it waits for one, and needs no other plan.
+bool want_plan_offers(struct fetch_want *want, bool is_live);
+bool want_is_left_to_offers(const struct fetch_want *want);
+void want_note_asked(struct fetch_want *want);
 
 // dispatch.c
 

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define ORDINARY_RANK ((uint64_t)1 << 62)
-
 enum {
     CONNECT_GRACE_US = US_PER_SECOND, // for named sources, before others are looked for
     REDISCOVER_US = 10 * US_PER_SECOND,
@@ -129,6 +127,8 @@ void want_free(struct fetch_want *want)
     struct fetch_want *next = OWNER_OF(want->in_fetch.next, struct fetch_want, in_fetch);
     if (next != NULL)
         next->restart_us = MAX(next->restart_us, want->restart_us);
+    if (want->fetch->swarm != NULL)
+        want->fetch->swarm_events->ended(want->fetch->swarm, &shared->cid, shared->block != NULL);
     list_remove(&want->in_fetch);
     list_remove(&want->in_shared);
     list_remove(&want->unplanned);

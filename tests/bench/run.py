@@ -6,6 +6,7 @@ import sys
 import tempfile
 
 import fetching
+import fleet
 import local
 import mounting
 import one_copy
@@ -28,7 +29,7 @@ FULL = QUICK + [
     swarm.capped_seeders, swarm.many_fetchers, swarm.through_the_dht, over_http.from_a_gateway,
     over_http.gateway_large, over_api.api_1_gib, over_api.api_20000_files, over_api.api_small_calls,
     over_api.api_million_pins, storing.churn, scaling.tenfold, storing.five_million_blocks,
-    fetching.fetch_10_gib]
+    fleet.fleet_of_16, fleet.fleet_of_48, fleet.simulated_fleets, fetching.fetch_10_gib]
 ALL = {job.__name__: job for job in FULL}
 
 

@@ -165,7 +165,7 @@ static bool run_bitswap(struct view input)
 {
     static const struct engine_transport transport = {
         NULL, write_outbound, queued_bytes, empty_outbound, received_bytes,
-        ban,  release,        NULL,         received_bytes
+        ban,  release,        NULL,         received_bytes, NULL,
     };
     struct runtime *runtime = virtual_runtime_new();
     struct trade trade = { .observer.report = on_report };

@@ -111,26 +111,6 @@ Test(swarm, the_only_seeder_is_killed_and_started_again)
     cr_assert_gt(status_figure(&again, "served_bytes"), 0);
 }
 
-Test(swarm, a_fleet_serves_what_it_is_still_fetching)
-{
-    enum { FLEET = 3, SIZE = 16 * MIB };
-    write_random_file("file", SIZE, 4);
-    const char *cid = NULL;
-    const struct test_node seeder = start_seeder("seeder", "--upload-rate 6MiB", &cid);
-    struct test_node fleet[FLEET];
-    for (size_t i = 0; i < FLEET; i++)
-        fleet[i] = blockfetch_start(sandbox_printf("node%zu", i), "");
-    pid_t fetches[FLEET];
-    for (size_t i = 0; i < FLEET; i++)
-        fetches[i] = start("%s get %s --copy --peer %s --peer %s --peer %s -o copy%zu",
-                           fleet[i].cli, cid, seeder.address, fleet[(i + 1) % FLEET].address,
-                           fleet[(i + 2) % FLEET].address, i);
-    for (size_t i = 0; i < FLEET; i++)
-        assert_fetched(fetches[i], sandbox_printf("copy%zu", i));
-    // How much is spared depends on the machine's timing, so the simulation bounds that.
-    cr_assert_lt(status_figure(&seeder, "served_bytes"), FLEET * SIZE);
-}
-
 // A busy machine can only make it slower, so the other bound is shown on the virtual clock.
 static void fetch_at_two_mib_a_second(const char *seeder_options, const char *fetch_options)
 {

@@ -26,12 +26,13 @@ static void go_on(struct sim_download *download, size_t ended)
 
 static void on_arrived(void *context, struct block *block, enum audience audience)
 {
-    (void)audience;
     struct sim_download *download = context;
     const size_t number = world_number_of(download->node->world, &block->cid);
     cr_assert(view_equal(block->data, world_block(download->node->world, number)->data));
     download->arrived++;
     download->arrived_bytes += block->data.length;
+    if (download->swarm != NULL)
+        swarm_note_arrival(download->swarm, &block->cid, audience);
     sim_store(download->node, number);
     go_on(download, number);
 }
@@ -61,10 +62,23 @@ void sim_download_start(struct sim_download *download, struct sim_node *node, si
     want_next(download);
 }
 
+void sim_download_join(struct sim_download *download, struct sim_node *node)
+{
+    const struct swarm_options options = { .root = world_block(node->world, 0)->cid,
+                                           .is_private = true,
+                                           .awaits_answers = true,
+                                           .timeout_ms = SIM_TIMEOUT_MS };
+    sim_download_start(download, node, 0, node->world->block_count);
+    download->swarm = swarm_join(node->swarms, download->fetch, &options);
+}
+
 void sim_download_add_source(struct sim_download *download, struct sim_node *source)
 {
     struct source *added = sim_source(download->node, source);
     fetch_add_source(download->fetch, added, AUDIENCE_PRIVATE);
+    const struct peer_id id = sim_id(source);
+    if (download->swarm != NULL)
+        swarm_add_source(download->swarm, &id, added, AUDIENCE_PRIVATE);
     source_release(added);
 }
 
@@ -73,6 +87,8 @@ void sim_download_stop(struct sim_download *download)
     if (download->fetch == NULL)
         return;
     download->elapsed_ms = world_now_ms(download->node->world) - download->started_ms;
+    if (download->swarm != NULL)
+        swarm_leave(download->swarm);
     fetch_close(download->fetch);
     download->fetch = NULL;
 }

@@ -9,6 +9,7 @@ enum { SIM_TIMEOUT_MS = 30000 };
 struct sim_download {
     struct sim_node *node;
     struct fetch *fetch; // NULL once it has ended
+    struct swarm *swarm; // or NULL
     size_t first, next, end;
     size_t arrived, failed;
     uint64_t wanted_bytes, arrived_bytes;
@@ -19,6 +20,8 @@ struct sim_download {
 // Of `count` blocks from number `first` on.
 void sim_download_start(struct sim_download *download, struct sim_node *node, size_t first,
                         size_t count);
+// Of every block, in a private swarm. The sources are added next.
+void sim_download_join(struct sim_download *download, struct sim_node *node);
 void sim_download_add_source(struct sim_download *download, struct sim_node *source);
 void sim_download_stop(struct sim_download *download);
 // Runs the world until it has ended. Fails the test if it never does.

@@ -78,6 +78,8 @@ static void take_messages(struct link_end *end, enum outbound outbound)
     }
     if (rest.length < end->partial[outbound].length)
         buffer_drop_front(&end->partial[outbound], end->partial[outbound].length - rest.length);
+    if (end->partial[outbound].length == 0) // a large fleet has tens of thousands of these
+        buffer_fini(&end->partial[outbound]);
 }
 
 static void on_arrival(struct timer *timer)
@@ -110,12 +112,15 @@ static void send_frame(struct link_end *end, enum outbound outbound, size_t leng
     *frame = (struct frame){ .due_ms = world_now_ms(end->node->world) + delay_ms(end),
                              .outbound = outbound,
                              .length = length };
-    memcpy(frame->bytes, end->unsent[outbound].data + end->sent[outbound], length);
+    if (length > 0)
+        memcpy(frame->bytes, end->unsent[outbound].data + end->sent[outbound], length);
     end->sent[outbound] += length;
     if (end->sent[outbound] > end->unsent[outbound].length / 2) {
         buffer_drop_front(&end->unsent[outbound], end->sent[outbound]);
         end->sent[outbound] = 0;
     }
+    if (end->unsent[outbound].length == 0)
+        buffer_fini(&end->unsent[outbound]);
     list_append(&far->incoming, &frame->link);
     if (!timer_is_running(&far->arrival))
         timer_start(&far->arrival, delay_ms(end));
@@ -192,6 +197,7 @@ static void on_disconnect(struct timer *timer)
     struct link_end *const both[] = { end, far_end(end) };
     for (size_t i = 0; i < COUNT_OF(both); i++) {
         drop_traffic(both[i]);
+        sim_break_channels(both[i]->node, both[i]->other);
         bitswap_peer_disconnected(&both[i]->peer, "connection lost");
     }
 }
@@ -272,15 +278,27 @@ static void release(struct bitswap_peer *peer)
     free(end);
 }
 
-const struct engine_transport sim_transport = { dial,           write_outbound, queued_bytes,
-                                                close_outbound, received_bytes, ban,
-                                                release,        disconnect,     NULL };
+const struct engine_transport sim_transport = {
+    dial, write_outbound, queued_bytes, close_outbound, received_bytes,
+    ban,  release,        disconnect,   NULL,           NULL
+};
 
 struct source *sim_source(struct sim_node *node, struct sim_node *other)
 {
     char name[32];
     snprintf(name, sizeof name, "node %zu", other->index);
     return bitswap_peer_source(&end_towards(node, other)->peer, name);
+}
+
+bool sim_is_connected(const struct sim_node *node, const struct sim_node *other)
+{
+    return node->ends[other->index] != NULL && node->ends[other->index]->peer.is_connected;
+}
+
+void sim_disconnect(struct sim_node *node, struct sim_node *other)
+{
+    if (sim_is_connected(node, other))
+        timer_start(&node->ends[other->index]->disconnect, 0);
 }
 
 void sim_disconnect_all(struct sim_node *node)

@@ -304,24 +304,6 @@ Test(throughput, a_peer_holds_a_thousand_of_our_wants_and_250_that_it_denied)
     world_free(world);
 }
 
-Test(throughput, a_fleet_spreads_the_load_of_its_seeder)
-{
-    enum { FLEET = 5 };
-    struct world *world = world_new(11, 160, CHUNK, CHUNK);
-    const struct sim_node *seeder = world_add_seeder(world, capped);
-    struct sim_download downloads[FLEET];
-    for (size_t i = 0; i < FLEET; i++)
-        world_add_node(world, (struct sim_options){ .delay_ms = 1, .upload_rate = 100 * MIB });
-    for (size_t i = 0; i < FLEET; i++) {
-        sim_download_all(&downloads[i], world->nodes[1 + i]);
-        virtual_runtime_advance(world->runtime, 1);
-    }
-    for (size_t i = 0; i < FLEET; i++)
-        complete(&downloads[i]);
-    cr_assert_lt(engine_stats(&seeder->engine, NULL).sent_bytes, 2 * downloads[0].arrived_bytes);
-    world_free(world);
-}
-
 Test(throughput, peers_wait_in_turn_for_the_last_of_the_room_to_queue_blocks)
 {
     enum { PEERS = 4, QUEUED_FOR_OTHERS = 56 * MIB - 1 };

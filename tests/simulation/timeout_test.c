@@ -121,25 +121,6 @@ Test(lookup_timeout, large_blocks_that_each_take_most_of_it_arrive)
     }
 }
 
-Test(lookup_timeout, shuffling_for_a_fleet_starves_no_block)
-{
-    for (uint64_t seed = 0; seed < 12; seed++) {
-        struct world *world = world_new(seed, 250, 32 * KIB, 32 * KIB);
-        world_add_seeder(world, (struct sim_options){ .upload_rate = (64 + 8 * seed) * KIB });
-        world_add_node(world, near);
-        virtual_runtime_advance(world->runtime, seed);
-        struct sim_download download;
-        start_download(&download, world);
-        for (size_t oldest = 0, waited_s = 0; download.fetch != NULL; waited_s++) {
-            for (; oldest < download.end && download.node->holds[oldest]; oldest++)
-                waited_s = 0;
-            cr_assert_lt(waited_s, 11, "seed %ju, block %zu", seed, oldest);
-            virtual_runtime_advance(world->runtime, 1000);
-        }
-        world_free(world);
-    }
-}
-
 Test(lookup_timeout, a_source_that_is_slow_does_not_keep_a_block_from_a_faster_one)
 {
     struct world *world = world_new(11, 400, 32 * KIB, 32 * KIB);

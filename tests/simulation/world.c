@@ -50,8 +50,12 @@ void world_free(struct world *world)
     }
     for (size_t i = 0; i < world->node_count; i++)
         sim_disconnect_all(world->nodes[i]);
-    for (size_t i = 0; i < world->node_count; i++)
+    virtual_runtime_advance(world->runtime, DRAIN_MS);
+    for (size_t i = 0; i < world->node_count; i++) {
+        cr_assert_eq(world->nodes[i]->channels.count, 0);
+        swarms_free(world->nodes[i]->swarms);
         scheduler_free(world->nodes[i]->scheduler);
+    }
     for (size_t i = 0; i < world->node_count; i++) {
         struct sim_node *node = world->nodes[i];
         cr_assert_eq(node->engine.want_count + table_count(&node->engine.awaited), 0);
@@ -132,6 +136,7 @@ struct sim_node *world_add_node(struct world *world, struct sim_options options)
     timer_init(&node->transmit, world->runtime, sim_transmit);
     cr_assert_lt(world->node_count, WORLD_MAX_NODES);
     world->nodes[world->node_count++] = node;
+    sim_start_swarms(node);
     return node;
 }
 
@@ -147,4 +152,6 @@ void sim_store(struct sim_node *node, size_t number)
 {
     node->holds[number] = true;
     engine_block_added(&node->engine, world_block(node->world, number));
+    if (!node->options.only_takes)
+        swarms_block_stored(node->swarms, &world_block(node->world, number)->cid);
 }

@@ -4,11 +4,12 @@
 
 #include "exchange/bitswap/engine.h"
 #include "exchange/scheduler.h"
+#include "exchange/swarm/transport.h"
 #include "runtime/async/mutex.h"
 #include "runtime/base/rate_limit.h"
 #include "tests/support/random.h"
 
-enum { WORLD_MAX_NODES = 208 };
+enum { WORLD_MAX_NODES = 1024 };
 
 struct sim_options {
     uint64_t delay_ms;      // its share of the one-way delay to another node
@@ -18,6 +19,8 @@ struct sim_options {
     bool sends_noise;       // bytes keep coming from it that never make a message
     bool is_old;            // Bitswap 1.1.0: it never says what it has or lacks
     bool is_foreign;        // not known to send one block after another
+    bool only_takes;        // in a swarm, it offers nothing
+    bool lacks_swarms;      // as Kubo does
     unsigned loss_percent;  // of the wantlists that it is sent
 };
 
@@ -27,6 +30,9 @@ struct sim_node {
     struct sim_options options;
     struct engine engine;
     struct scheduler *scheduler;
+    struct swarms *swarms;
+    struct list channels;
+    uint64_t chatter_bytes; // of its swarm messages, with their packets' headers
     struct async_mutex store_mutex;
     bool *holds;        // by block number
     size_t *served;     // likewise: how often it was read for a peer
@@ -73,3 +79,12 @@ void sim_set_down(struct sim_node *node, bool is_down);
 // As by SIGSTOP: its connections stay, and nothing moves on them.
 void sim_set_stalled(struct sim_node *node, bool is_stalled);
 void sim_disconnect_all(struct sim_node *node);
+void sim_disconnect(struct sim_node *node, struct sim_node *other);
+bool sim_is_connected(const struct sim_node *node, const struct sim_node *other);
+
+// channels.c
+
+void sim_start_swarms(struct sim_node *node);
+struct peer_id sim_id(const struct sim_node *node);
+// Their connection has been lost.
+void sim_break_channels(struct sim_node *node, const struct sim_node *other);

@@ -110,7 +110,7 @@ void fixture_set_up(void)
 {
     static const struct engine_transport transport = {
         ignore, write_outbound, queued_bytes, close_outbound, received_bytes,
-        ban,    ignore,         disconnect,   round_trip_us
+        ban,    ignore,         disconnect,   round_trip_us,  NULL,
     };
     fixture.runtime = virtual_runtime_new();
     engine_init(&fixture.engine, fixture.runtime, &transport,
