@@ -306,8 +306,10 @@ struct source *bitswap_source(struct bitswap *bitswap, const struct peer_id *id,
                               enum reach reach, const struct proxies *proxies)
 {
     struct p2p_peer *p2p_peer = p2p_peer_for(bitswap, id);
-    proxies_fini(&p2p_peer->proxies);
-    proxies_inherit(&p2p_peer->proxies, proxies);
+    if (proxies != NULL) {
+        proxies_fini(&p2p_peer->proxies);
+        proxies_inherit(&p2p_peer->proxies, proxies);
+    }
     for (size_t i = 0; i < address_count; i++)
         group_add(&p2p_peer->groups[reach], &addresses[i]);
     if (!p2p_peer->is_kept)

@@ -17,7 +17,8 @@ struct bitswap *bitswap_new(struct runtime *runtime, struct host *host,
 void bitswap_close(struct bitswap *bitswap);
 
 // The peer's one source, retained for the caller. It dials when the scheduler asks it to, using the
-// addresses given here and in earlier calls, each with its own reach, and the last call's proxies.
+// addresses given here and in earlier calls, each with its own reach, and the last proxies given.
+// These may be NULL.
 struct source *bitswap_source(struct bitswap *bitswap, const struct peer_id *id,
                               const struct multiaddr *addresses, size_t address_count,
                               enum reach reach, const struct proxies *proxies);
