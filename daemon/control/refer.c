@@ -182,11 +182,15 @@ static void step(struct call *call)
 {
     struct referral *referral = call->state;
     const struct leaf_list *list = referral->checked;
-    if (list != NULL && !referral->is_output && list->refusal.status != STATUS_OK) {
+    if (list == NULL) {
+        call_await_store(call);
+        return;
+    }
+    if (!referral->is_output && list->refusal.status != STATUS_OK) {
         call_fail(call, &list->refusal);
         return;
     }
-    if (list != NULL && !referral->has_audience)
+    if (!referral->has_audience)
         referral->has_audience = !referral->is_output || narrow_audience(call, referral);
     const bool stores = call->operation == &operation_refer;
     enum store_result result = referral->has_audience ? STORE_DONE : STORE_LATER;
