@@ -35,7 +35,8 @@ struct rpc_endpoint {
 struct rpc_service {
     struct core *core;
     struct list requests;
-    struct ttl_cache steps; // of paths
+    struct list large_uploads, waiting_uploads; // the second in the order that they came
+    struct ttl_cache steps;                     // of paths
 };
 
 struct rpc {
@@ -64,6 +65,8 @@ struct rpc {
     struct path_walk walk;
     struct block *block; // of rpc_fetch_block
     struct multipart parts;
+    uint64_t uploaded_bytes;
+    struct link upload_link;
     size_t unstored_blocks, unstored_bytes; // in the writer's open batch
     struct upload_hold *hold;               // whose claim the call is using, or NULL
 

@@ -3,16 +3,45 @@
 #include "daemon/core/upload_hold.h"
 #include "runtime/base/text.h"
 
-enum { BATCH_BYTES = 2 << 20, BATCH_BLOCKS = 1024 };
+enum {
+    BATCH_BYTES = 2 << 20,
+    BATCH_BLOCKS = 1024,
+    // A large upload takes about 20 MiB, so further ones are not read until one has ended.
+    LARGE_UPLOAD_BYTES = 256 << 10,
+    MAX_LARGE_UPLOADS = 16,
+};
 
 bool upload_open(struct rpc *rpc, struct error *error)
 {
     return multipart_init(&rpc->parts, request_header(rpc->http, "Content-Type"), error);
 }
 
+static void admit_waiting(struct rpc_service *service)
+{
+    struct rpc *next = LIST_FIRST_OF(&service->waiting_uploads, struct rpc, upload_link);
+    if (next == NULL || service->large_uploads.count == MAX_LARGE_UPLOADS)
+        return;
+    list_remove(&next->upload_link);
+    list_append(&service->large_uploads, &next->upload_link);
+    task_wake(next->task);
+}
+
+static bool must_wait(struct rpc *rpc)
+{
+    if (rpc->uploaded_bytes < LARGE_UPLOAD_BYTES || rpc->http->body.length == 0)
+        return false;
+    if (rpc->upload_link.list == NULL) {
+        list_append(&rpc->service->waiting_uploads, &rpc->upload_link);
+        admit_waiting(rpc->service);
+    }
+    return rpc->upload_link.list == &rpc->service->waiting_uploads;
+}
+
 void upload_close(struct rpc *rpc)
 {
     multipart_fini(&rpc->parts);
+    list_remove(&rpc->upload_link);
+    admit_waiting(rpc->service);
     if (rpc->hold == NULL)
         return;
     rpc->call.claim = NULL;
@@ -22,7 +51,11 @@ void upload_close(struct rpc *rpc)
 enum walk_step upload_read(struct rpc *rpc, enum multipart_event *event, struct view *data,
                            struct error *error)
 {
+    if (must_wait(rpc))
+        return WALK_WAITING;
+    const size_t offered_bytes = rpc->http->body.length;
     *event = multipart_next(&rpc->parts, &rpc->http->body, data, error);
+    rpc->uploaded_bytes += offered_bytes - rpc->http->body.length;
     if (*event == MULTIPART_MALFORMED)
         return WALK_FAILED;
     if (*event != MULTIPART_NEEDS_MORE && *event != MULTIPART_END)

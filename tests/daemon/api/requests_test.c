@@ -6,6 +6,7 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 TestSuite(api_requests, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 120);
@@ -131,6 +132,41 @@ Test(api_requests, a_hang_up_is_noticed_when_it_comes_with_the_last_bytes)
     kill(api.node.pid, SIGCONT);
     await_idle(&api.node);
     api_stop(&api);
+}
+
+// A Unix socket holds little, so most of the file has been read when this returns.
+static int start_endless_upload(void)
+{
+    const struct sockaddr_un address = { AF_UNIX, "socket" };
+    const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    cr_assert_eq(connect(fd, (const struct sockaddr *)&address, sizeof address), 0);
+    cr_assert(file_write(
+        fd, view_of_string(
+                "POST /api/v0/add HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99999999\r\n"
+                "Content-Type: multipart/form-data; boundary=b\r\n\r\n--b\r\n\r\n")));
+    static const uint8_t zeroes[MIB];
+    cr_assert(file_write(fd, view_of(zeroes, sizeof zeroes)));
+    return fd;
+}
+
+Test(api_requests, only_large_uploads_wait_while_sixteen_are_being_read)
+{
+    const struct test_node node = blockfetch_start("repo", "--api /unix$PWD/socket");
+    int uploads[16];
+    for (size_t i = 0; i < COUNT_OF(uploads); i++)
+        uploads[i] = start_endless_upload();
+    write_random_file("large", MIB, 1);
+    write_random_file("small", MIB / 8, 2);
+    const char *add = "curl -sS -m 50 --noproxy '*' --unix-socket socket http://unix/api/v0/add";
+    const pid_t waiting = start("%s -F f=@large", add);
+    const char *late = run_ok("%s?timeout=1s -F f=@large", add);
+    assert_contains(late, "context deadline exceeded");
+    run_ok("%s -f -F f=@small", add);
+    cr_assert_eq(status_figure(&node, "pins"), 1);
+    close(uploads[0]);
+    const char *answer = finish(waiting, 0).out;
+    cr_assert_str_eq(string_in(answer, "Hash"), run_ok("blockfetch put large"));
+    cr_assert_eq(finish(node.pid, SIGTERM).status, 0);
 }
 
 Test(api_requests, an_upload_streams_in_bounded_memory)
