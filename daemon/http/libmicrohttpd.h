@@ -10,7 +10,8 @@
     X(start_daemon) X(stop_daemon) X(get_daemon_info) X(run) X(get_timeout) X(add_connection)      \
     X(get_connection_info) X(lookup_connection_value) X(suspend_connection) X(resume_connection)   \
     X(create_response_from_buffer) X(create_response_from_callback) X(add_response_header)         \
-    X(set_response_options) X(queue_response) X(destroy_response) X(get_connection_values)
+    X(set_response_options) X(queue_response) X(destroy_response) X(get_connection_values)       \
+    X(set_connection_option)
 // clang-format on
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a declarator

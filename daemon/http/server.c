@@ -225,9 +225,14 @@ static ssize_t fill(void *context, uint64_t position, char *out, size_t capacity
     transaction->has_moved |= length > 0;
     if (length > 0)
         return (ssize_t)length;
-    if (transaction->stage != STAGE_READY)
-        return transaction->stage == STAGE_SENT_ALL ? MHD_CONTENT_READER_END_OF_STREAM
-                                                    : MHD_CONTENT_READER_END_WITH_ERROR;
+    if (transaction->stage == STAGE_SENT_ALL)
+        return MHD_CONTENT_READER_END_OF_STREAM;
+    if (transaction->stage != STAGE_READY) {
+        // Version 0.9.75 closes the socket only when it checks the connection's timeout. It checks
+        // just the longest idle one, and those with a timeout of their own.
+        mhd.set_connection_option(transaction->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+        return MHD_CONTENT_READER_END_WITH_ERROR;
+    }
     suspend(transaction);
     return 0;
 }

@@ -76,10 +76,12 @@ Test(api_requests, a_late_failure_cuts_a_connection_that_was_to_be_kept)
     run_ok("blockfetch --repo whole block get %s | blockfetch block put --codec dag-pb && "
            "head -c 256K file | blockfetch block put",
            cid);
+    const int idle = socket_connected_to(multiaddr_of(api.address), 0); // must not delay the cut
     const char *const commands[] = { "cat", "get", "dag/export" };
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         run_failing(18, "transfer closed", "%s",
                     api_curl(&api, "-X POST -o out", "/api/v0/%s?arg=%s", commands[i], cid));
+    close(idle);
     api_stop(&api);
 }
 
