@@ -198,6 +198,38 @@ Test(privacy, what_a_search_of_the_public_network_fetched_is_served)
     http_server_stop(router);
 }
 
+Test(privacy, public_daemons_that_pin_together_trade_unless_told_not_to)
+{
+    write_random_file("file", 2 * MIB, 1);
+    const struct test_node holder = blockfetch_start(
+        "holder", "--mdns false --upload-rate 1MiB --listen /ip4/11.0.0.1/tcp/4001");
+    const char *cid = run_ok("%s put file --chunker size-32768", holder.cli);
+    provider_record = sandbox_printf("{\"Providers\":[{\"Schema\":\"peer\",\"ID\":\"%s\","
+                                     "\"Addrs\":[\"/ip4/11.0.0.1/tcp/4001\"]}]}",
+                                     id_of_node(&holder));
+    struct http_server *router = http_server_start(
+        (struct http_server_options){ .script = be_router, .ip = "11.0.0.1", .port = 80 });
+    struct test_node daemons[3];
+    pid_t pins[COUNT_OF(daemons)];
+    for (size_t i = 0; i < COUNT_OF(daemons); i++)
+        daemons[i] = blockfetch_start(
+            sandbox_printf("daemon%zu", i),
+            "--mdns false --provide off --router http://11.0.0.1 --listen /ip4/11.0.0.1/tcp/0");
+    kill(holder.pid, SIGSTOP);
+    for (size_t i = 0; i < COUNT_OF(daemons); i++)
+        pins[i] = start("%s pin add %s %s", daemons[i].cli, cid, i == 2 ? "--swarm=false" : "");
+    for (size_t i = 0; i < COUNT_OF(daemons); i++)
+        await_figure_at_least(&daemons[i], "wants", 1);
+    kill(holder.pid, SIGCONT);
+    for (size_t i = 0; i < COUNT_OF(daemons); i++)
+        cr_assert_eq(finish(pins[i], 0).status, 0);
+    cr_assert_gt(status_figure(&daemons[0], "served_bytes") +
+                     status_figure(&daemons[1], "served_bytes"),
+                 0);
+    cr_assert_eq(status_figure(&daemons[2], "served_bytes"), 0);
+    http_server_stop(router);
+}
+
 Test(privacy, the_hold_on_an_unpinned_upload_keeps_nothing_public_past_its_pin)
 {
     const struct test_api api = api_start("repo", FOR_STRANGERS);

@@ -22,7 +22,7 @@ struct fleet {
     uint64_t started_ms, bytes;
 };
 
-struct outcome {
+struct fleet_outcome {
     double time, copies, chatter, duplicates; // over the bound; of the seeder; over the bytes
     size_t most_connections, seeder_connections;
 };
@@ -78,9 +78,9 @@ static size_t count_connections(const struct sim_node *node)
 }
 
 // Every member that is still up must get every block. Frees the fleet.
-static struct outcome finish(struct fleet *fleet, const char *title)
+static struct fleet_outcome finish(struct fleet *fleet, const char *title)
 {
-    struct outcome outcome = { 0 };
+    struct fleet_outcome outcome = { 0 };
     uint64_t ended_ms = 0;
     for (size_t i = 0; i < fleet->count; i++) {
         struct sim_download *download = &fleet->downloads[i];
@@ -115,7 +115,7 @@ Test(fleet, sixteen_take_little_longer_than_one)
 {
     struct fleet *fleet = fleet_new(1, BLOCK_BYTES);
     add_members(fleet, 16);
-    const struct outcome outcome = finish(fleet, "16 nodes");
+    const struct fleet_outcome outcome = finish(fleet, "16 nodes");
     cr_assert_lt(outcome.time, 1.3);
     cr_assert_lt(outcome.copies, 1.15);
 }
@@ -126,7 +126,7 @@ Test(fleet, a_large_one_keeps_to_few_connections)
     const char *nodes = getenv("FLEET_NODES");
     struct fleet *fleet = fleet_new(2, BLOCK_BYTES);
     add_members(fleet, nodes != NULL ? strtoul(nodes, NULL, 10) : 100);
-    const struct outcome outcome = finish(fleet, "large");
+    const struct fleet_outcome outcome = finish(fleet, "large");
     cr_assert_lt(outcome.time, 1.5);
     cr_assert_lt(outcome.copies, 1.5);
     cr_assert_lt(outcome.chatter, 0.02 * 16, "of blocks a sixteenth of the real size");
@@ -165,7 +165,7 @@ Test(fleet, small_files_spread_too)
     struct fleet *fleet = fleet_of(world_new(5, 5000, 8, 8 * KIB),
                                    (struct sim_options){ .delay_ms = 1, .upload_rate = 4 * MIB });
     add_members(fleet, 8);
-    const struct outcome outcome = finish(fleet, "small files");
+    const struct fleet_outcome outcome = finish(fleet, "small files");
     cr_assert_lt(outcome.time, 1.4);
     cr_assert_lt(outcome.copies, 1.15);
 }
@@ -216,12 +216,12 @@ Test(fleet, late_joiners_catch_up_from_the_others)
     add_members(fleet, 16);
     virtual_runtime_advance(fleet->world->runtime, 6000);
     add_members(fleet, 4);
-    const struct outcome outcome = finish(fleet, "late joiners");
+    const struct fleet_outcome outcome = finish(fleet, "late joiners");
     cr_assert_lt(outcome.time, 1.7);
     cr_assert_lt(outcome.copies, 1.7);
 }
 
-static struct outcome run_with_a_quarter(struct sim_options odd, const char *title)
+static struct fleet_outcome run_with_a_quarter(struct sim_options odd, const char *title)
 {
     struct fleet *fleet = fleet_new(9, 64 * KIB);
     odd.delay_ms = fleet->link.delay_ms;

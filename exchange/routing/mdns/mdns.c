@@ -20,7 +20,7 @@ enum {
     MIN_SEND_GAP_MS = 250,      // between two queries, and between two answers
 };
 
-struct neighbour {
+struct mdns_neighbour {
     struct link link;
     struct contact contact;
     uint64_t heard_ms;
@@ -107,7 +107,7 @@ static void send_answer(struct timer *timer)
     send_everywhere(mdns, &mdns->answer);
 }
 
-static void forget(struct neighbour *neighbour)
+static void forget(struct mdns_neighbour *neighbour)
 {
     if (neighbour->dial != NULL)
         dial_cancel(neighbour->dial);
@@ -118,25 +118,25 @@ static void forget(struct neighbour *neighbour)
 static void on_dialled(void *context, const struct error *error)
 {
     (void)error;
-    ((struct neighbour *)context)->dial = NULL;
+    ((struct mdns_neighbour *)context)->dial = NULL;
 }
 
-static struct neighbour *neighbour_of(struct mdns *mdns, const struct peer_id *id)
+static struct mdns_neighbour *neighbour_of(struct mdns *mdns, const struct peer_id *id)
 {
-    LIST_EACH (struct neighbour, neighbour, &mdns->neighbours, link) {
+    LIST_EACH (struct mdns_neighbour, neighbour, &mdns->neighbours, link) {
         if (peer_id_equal(&neighbour->contact.id, id))
             return neighbour;
     }
     if (mdns->neighbours.count == MAX_NEIGHBOURS)
-        forget(LIST_FIRST_OF(&mdns->neighbours, struct neighbour, link));
-    return NEW(struct neighbour);
+        forget(LIST_FIRST_OF(&mdns->neighbours, struct mdns_neighbour, link));
+    return NEW(struct mdns_neighbour);
 }
 
 static void hear(struct mdns *mdns, const struct contact *contact)
 {
     if (peer_id_equal(&contact->id, host_id(mdns->host)))
         return;
-    struct neighbour *neighbour = neighbour_of(mdns, &contact->id);
+    struct mdns_neighbour *neighbour = neighbour_of(mdns, &contact->id);
     neighbour->contact = *contact;
     neighbour->heard_ms = runtime_now_ms(mdns->runtime);
     list_append(&mdns->neighbours, &neighbour->link);
@@ -173,7 +173,7 @@ static void on_datagram(uv_udp_t *socket, ssize_t length, const uv_buf_t *buffer
 
 void mdns_ask(struct mdns *mdns, struct mdns_listener *listener)
 {
-    LIST_EACH (struct neighbour, neighbour, &mdns->neighbours, link) {
+    LIST_EACH (struct mdns_neighbour, neighbour, &mdns->neighbours, link) {
         if (runtime_now_ms(mdns->runtime) - neighbour->heard_ms > NEIGHBOUR_LIFETIME_MS)
             forget(neighbour);
         else
@@ -219,7 +219,7 @@ void mdns_close(struct mdns *mdns)
 {
     timer_stop(&mdns->query.timer);
     timer_stop(&mdns->answer.timer);
-    LIST_EACH (struct neighbour, neighbour, &mdns->neighbours, link)
+    LIST_EACH (struct mdns_neighbour, neighbour, &mdns->neighbours, link)
         forget(neighbour);
     uv_close((uv_handle_t *)&mdns->socket, on_closed);
 }
