@@ -107,7 +107,7 @@ void neighbour_link(struct neighbour *neighbour, const struct swarm_greeting *gr
         wants_send_all(neighbour);
     else if (!swarm->is_seeder)
         neighbour_signal(neighbour, SWARM_FINISHED);
-    swarm_wake(swarm);
+    swarm_note_news(swarm);
 }
 
 void neighbour_unlink(struct neighbour *neighbour)
@@ -134,7 +134,7 @@ void neighbour_unlink(struct neighbour *neighbour)
                                      .is_trusted = neighbour->is_trusted,
                                      .is_in_fetch = neighbour->is_in_fetch,
                                      .was_outside = true };
-    swarm_wake(swarm);
+    swarm_note_news(swarm);
 }
 
 void neighbour_drop(struct neighbour *neighbour)
@@ -159,6 +159,7 @@ static bool take_answer(struct neighbour *neighbour, const struct swarm_record *
 
 static bool take_record(struct neighbour *neighbour, const struct swarm_record *record)
 {
+    neighbour->swarm->has_news |= record->type < SWARM_WANT;
     if (record->type == SWARM_CONTACT) {
         contacts_take(neighbour, &record->contact);
         return true;

@@ -43,6 +43,7 @@ struct swarm {
 
     struct fetch *fetch; // NULL for a seeder, and once left
     bool is_starved;     // offers have dried up, so the fetch's own sources are asked
+    bool has_news;       // of its neighbours or sources, rather than of blocks alone
     uint64_t remind_ms;
 
     struct list neighbours;
@@ -135,6 +136,8 @@ static inline uint64_t swarm_now_ms(const struct swarm *swarm)
 
 struct swarm *swarm_new(struct swarms *swarms, const struct swarm_options *options, bool is_seeder);
 void swarm_wake(struct swarm *swarm);
+// The same, and its sources are reviewed.
+void swarm_note_news(struct swarm *swarm);
 size_t swarm_random_below(struct swarm *swarm, size_t bound);
 
 // neighbour.c

@@ -20,6 +20,12 @@ void swarm_wake(struct swarm *swarm)
     task_wake(&swarm->swarms->task);
 }
 
+void swarm_note_news(struct swarm *swarm)
+{
+    swarm->has_news = true;
+    swarm_wake(swarm);
+}
+
 size_t swarm_random_below(struct swarm *swarm, size_t bound)
 {
     uint64_t *state = &swarm->swarms->options.seed;
@@ -29,7 +35,7 @@ size_t swarm_random_below(struct swarm *swarm, size_t bound)
 
 static void on_tick(struct timer *timer)
 {
-    swarm_wake(CONTAINER_OF(timer, struct swarm, tick));
+    swarm_note_news(CONTAINER_OF(timer, struct swarm, tick));
     timer_start(timer, TICK_MS);
 }
 
@@ -84,7 +90,7 @@ void swarm_add_source(struct swarm *swarm, const struct peer_id *id, struct sour
     }
     neighbour->is_own_source = neighbour->is_trusted = neighbour->is_in_fetch = true;
     neighbour->audience = audience;
-    swarm_wake(swarm);
+    swarm_note_news(swarm);
 }
 
 void swarm_leave(struct swarm *swarm)
@@ -142,7 +148,9 @@ static void take_turn(struct swarm *swarm)
             neighbour_drop(neighbour);
     }
     if (swarm->fetch != NULL) {
-        sources_review(swarm);
+        if (swarm->has_news)
+            sources_review(swarm);
+        swarm->has_news = false;
     } else if (swarm->neighbours.count == 0 ||
                (is_finished && swarm->window.offers.count == 0 &&
                 swarm_now_ms(swarm) - swarm->needed_ms > LINGER_MS)) {

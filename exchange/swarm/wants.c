@@ -70,7 +70,7 @@ static bool is_taken(void *swarm, const struct cid *cid)
 
 static void on_sources_changed(void *swarm)
 {
-    swarm_wake(swarm);
+    swarm_note_news(swarm);
 }
 
 const struct fetch_swarm_events swarm_fetch_events = { on_opened, on_asked, on_ended, is_taken,

@@ -223,9 +223,8 @@ Test(privacy, public_daemons_that_pin_together_trade_unless_told_not_to)
     kill(holder.pid, SIGCONT);
     for (size_t i = 0; i < COUNT_OF(daemons); i++)
         cr_assert_eq(finish(pins[i], 0).status, 0);
-    cr_assert_gt(status_figure(&daemons[0], "served_bytes") +
-                     status_figure(&daemons[1], "served_bytes"),
-                 0);
+    cr_assert_gt(
+        status_figure(&daemons[0], "served_bytes") + status_figure(&daemons[1], "served_bytes"), 0);
     cr_assert_eq(status_figure(&daemons[2], "served_bytes"), 0);
     http_server_stop(router);
 }

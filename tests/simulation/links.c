@@ -94,7 +94,9 @@ static void on_arrival(struct timer *timer)
             return;
         }
         list_remove(&frame->link);
-        end->received_bytes += frame->length;
+        // A real old peer would not have sent those answers, which would pass for a slow block.
+        if (frame->outbound == OUTBOUND_BLOCKS || !end->other->options.is_old)
+            end->received_bytes += frame->length;
         if (frame->length == 0)
             set_in_stream(end, frame->outbound, IN_STREAM_CLOSED);
         else if (end->in_streams[frame->outbound] == IN_STREAM_CLOSED)

@@ -115,7 +115,10 @@ static void check_download(const struct scenario *scenario, size_t index, uint64
     }
     if (download->failed > 0)
         cr_assert_eq(download->first_error.status, STATUS_NOT_FOUND);
-    cr_assert_lt(download->elapsed_ms, TROUBLE_MS + 4 * SIM_TIMEOUT_MS, "seed %ju", seed);
+    cr_assert_lt(download->elapsed_ms, TROUBLE_MS + 4 * SIM_TIMEOUT_MS,
+                 "seed %ju: %ju ms, with %zu of %zu blocks failed, the first after %ju ms: %s",
+                 seed, download->elapsed_ms, download->failed, download->end - download->first,
+                 download->first_failure_ms, download->first_error.message);
 }
 
 static void run_swarm(uint64_t seed)
