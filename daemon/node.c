@@ -7,6 +7,7 @@
 #include "daemon/core/jobs.h"
 #include "daemon/core/publisher.h"
 #include "daemon/gateway/gateway.h"
+#include "exchange/p2p/nat/nat.h"
 #include "runtime/async/loop.h"
 #include "runtime/base/file.h"
 
@@ -113,6 +114,30 @@ static bool open_exchange(struct core *core, struct error *error)
     return core->exchange != NULL;
 }
 
+static void on_reachable(void *routing, bool is_reachable)
+{
+    routing_serve_public_dht(routing, is_reachable);
+}
+
+static void open_nat(struct core *core)
+{
+    const struct config *config = core->config;
+    const struct exchange *exchange = core->exchange;
+    const bool is_public = exchange->daemon_scope.routing.public_network;
+    const struct nat_options options = {
+        .is_public = is_public,
+        .maps_ports =
+            config->port_mapping == TOGGLE_AUTO ? is_public : config->port_mapping == TOGGLE_ON,
+        .relays = config->relays,
+        .serves_relay = config->relay_service,
+        .relay_allowed = config->relay_allowed,
+    };
+    core->nat =
+        nat_open(exchange->host, &options, config->dht_server == TOGGLE_AUTO ? on_reachable : NULL,
+                 exchange->routing);
+    routing_serve_public_dht(exchange->routing, config->dht_server == TOGGLE_ON);
+}
+
 static bool open_gateway(struct node *node, struct error *error)
 {
     struct core *core = &node->core;
@@ -154,6 +179,8 @@ static void node_close(struct node *node)
         publisher_close(core->publisher);
     if (core->jobs != NULL)
         jobs_close(core->jobs);
+    if (core->nat != NULL)
+        nat_close(core->nat);
     if (core->exchange != NULL)
         exchange_close(core->exchange);
     if (core->store != NULL)
@@ -214,6 +241,8 @@ struct node *node_open(const struct config *config, const struct repository *rep
         node_close(node);
         return NULL;
     }
+    if (is_daemon && !config->offline)
+        open_nat(core);
     core->publisher = publisher_open(core);
     repository_declare_ready(repository, is_daemon);
     return node;

@@ -47,20 +47,27 @@ static void print_network(const json_t *status)
     const json_t *addresses = json_object_get(status, "addresses");
     output_result(NULL, "network     %s, %s%" PRIu64 " peer%s", field_text(status, "network"),
                   field_is_true(status, "swarm_key") ? "with a swarm key, " : "", COUNTED("peers"));
+    if (field_text(status, "reachable")[0] != '\0')
+        output_result(NULL, "reachable   %s", field_text(status, "reachable_how"));
     for (size_t i = 0; i < json_array_size(addresses); i++)
         output_result(NULL, "address     %s", json_string_value(json_array_get(addresses, i)));
     if (strcmp(field_text(status, "network"), "public") == 0 && COUNT("public_addresses") == 0)
         output_result(NULL, "            no public address, so nothing is announced to the public "
                             "DHT (see --announce)");
+    if (field_is_true(status, "relay_service"))
+        output_result(NULL, "relay       for %" PRIu64 " peer%s, %" PRIu64 " circuit%s, %s carried",
+                      COUNTED("relay_reservations"), COUNTED("relay_circuits"),
+                      SIZE("relayed_bytes"));
     if (field_text(status, "gateway")[0] != '\0')
         output_result(NULL, "gateway     %s", field_text(status, "gateway"));
     if (field_text(status, "api")[0] != '\0')
         output_result(NULL, "api         %s", field_text(status, "api"));
     output_result(NULL,
                   "dht         %" PRIu64 " public and %" PRIu64 " LAN peers, %" PRIu64
-                  " announced, %" PRIu64 " waiting",
+                  " announced, %" PRIu64 " waiting%s",
                   COUNT("public_dht_peers"), COUNT("lan_dht_peers"), COUNT("announced"),
-                  COUNT("announcements_waiting"));
+                  COUNT("announcements_waiting"),
+                  field_is_true(status, "dht_server") ? "; serving the public one" : "");
     output_result(NULL,
                   "fetched     %s at %s/s, %s duplicate, %" PRIu64 " wants, %" PRIu64 " timeouts",
                   SIZE("fetched_bytes"), SIZE("receive_rate"), SIZE("duplicate_bytes"),

@@ -34,6 +34,9 @@ struct config {
     char *dns_server;
 
     struct string_list listen, announce;
+    struct string_list relays, relay_allowed;
+    bool relay_service;
+    enum toggle port_mapping, dht_server;
     enum provide provide;
     enum toggle mdns;
     char *http;

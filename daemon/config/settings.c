@@ -3,6 +3,7 @@
 
 #include "exchange/exchange.h"
 #include "exchange/http/gateway_source.h"
+#include "exchange/p2p/address/circuit_address.h"
 #include "exchange/p2p/transport/transport.h"
 #include "runtime/base/text.h"
 #include "runtime/net/host_port.h"
@@ -16,6 +17,24 @@ static bool check_peer(const char *value, struct error *error)
 {
     struct peer_address peer;
     return peer_address_parse(value, &peer, error);
+}
+
+static bool check_relay(const char *value, struct error *error)
+{
+    struct peer_address peer;
+    return peer_address_parse(value, &peer, error) &&
+           ((peer.id.length > 0 && !multiaddr_is_relayed(&peer.address)) ||
+            FAIL(error, STATUS_USAGE, "%s is not the relay's own address, ending in /p2p/ID",
+                 value));
+}
+
+static bool check_peer_id(const char *value, struct error *error)
+{
+    struct peer_id id;
+    if (peer_id_parse(view_of_string(value), &id, error))
+        return true;
+    error->status = STATUS_USAGE;
+    return false;
 }
 
 static bool check_multiaddr(const char *value, struct error *error)
@@ -126,6 +145,16 @@ const struct setting settings[] = {
       "Accept peers here instead of TCP 4101; repeatable" },
     { "announce", SETTING_LIST, SCOPE_DAEMON, AT(announce), "MULTIADDR", NULL, check_multiaddr,
       "An address at which others reach us; repeatable" },
+    { "relay", SETTING_LIST, SCOPE_DAEMON, AT(relays), "MULTIADDR", NULL, check_relay,
+      "Be reachable through this relay; repeatable" },
+    { "relay-service", SETTING_SWITCH, SCOPE_DAEMON, AT(relay_service), NULL, NULL, NULL,
+      "Be a relay for peers behind NAT" },
+    { "relay-allow", SETTING_LIST, SCOPE_DAEMON, AT(relay_allowed), "PEER_ID", NULL, check_peer_id,
+      "Relay without limits for this peer; repeatable" },
+    { "port-mapping", SETTING_CHOICE, SCOPE_DAEMON, AT(port_mapping), "auto|true|false", "auto", NULL,
+      "Map ports on the router; auto: if public" },
+    { "dht-server", SETTING_CHOICE, SCOPE_DAEMON, AT(dht_server), "auto|true|false", "auto", NULL,
+      "Serve the public DHT; auto: once reachable" },
     { "provide", SETTING_CHOICE, SCOPE_DAEMON, AT(provide), "roots|all|off", "roots", NULL,
       "Announce pinned roots, all blocks or nothing" },
     { "mdns", SETTING_CHOICE, SCOPE_NODE, AT(mdns), "auto|true|false", "auto", NULL,

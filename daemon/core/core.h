@@ -14,6 +14,7 @@ struct core {
     struct runtime *runtime;
     struct store *store;
     struct exchange *exchange;
+    struct nat *nat; // NULL unless this is a daemon that is not offline
     struct jobs *jobs;
     struct publisher *publisher;
     struct list upload_holds;

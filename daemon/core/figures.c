@@ -1,6 +1,7 @@
 #include "daemon/core/figures.h"
 
 #include "exchange/bitswap/bitswap.h"
+#include "exchange/p2p/nat/nat.h"
 #include "exchange/scheduler.h"
 
 #include <unistd.h>
@@ -21,6 +22,8 @@ void figures_each(const struct core *core,
     const struct scheduler_stats fetching = scheduler_stats(exchange->scheduler);
     const struct bitswap_stats bitswap = bitswap_stats(exchange->bitswap, NULL);
     const struct routing_stats routing = routing_stats(exchange->routing);
+    const struct nat_status nat =
+        core->nat != NULL ? nat_status(core->nat) : (struct nat_status){ 0 };
     const struct runtime_stats *runtime = &core->runtime->stats;
     // clang-format off
     const struct figure figures[] = {
@@ -54,6 +57,10 @@ void figures_each(const struct core *core,
         { "announced", routing.announced, "announcements_total", "Announcements made." },
         { "announcements_waiting", routing.announcements_waiting, "announcements_waiting", "Announcements still to be made." },
         { "provider_records", routing.records_held, "dht_provider_records", "Provider records held for others." },
+        { "relays", nat.relays, "relays", "Relays through which the daemon can be reached." },
+        { "relay_reservations", nat.service.reservations, "relay_reservations", "Peers that can be reached through this relay." },
+        { "relay_circuits", nat.service.circuits, "relay_circuits", "Connections that this relay carries." },
+        { "relayed_bytes", nat.service.relayed_bytes, "relayed_bytes_total", "Bytes that this relay has carried." },
         { "acquires", runtime->acquires, "store_acquires_total", "Acquires of the store's mutex." },
         { "budget_yields", runtime->budget_yields, "budget_yields_total", "Turns that a task gave up with its budget spent." },
         { "loop_lag_us", runtime->loop_lag_us, "loop_lag_seconds", "How late the last timer fired." },

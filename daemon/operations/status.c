@@ -2,6 +2,7 @@
 #include "daemon/core/figures.h"
 #include "daemon/operations/operations.h"
 #include "exchange/bitswap/bitswap.h"
+#include "exchange/p2p/nat/nat.h"
 #include "runtime/base/json_fields.h"
 #include "runtime/base/text.h"
 
@@ -21,6 +22,14 @@ static void report_status(struct call *call)
     if (core->is_daemon)
         json_object_set_new(status, "id",
                             json_string(peer_id_format(host_id(exchange->host)).text));
+    if (core->nat != NULL) {
+        const struct nat_status nat = nat_status(core->nat);
+        json_object_set_new(status, "reachable", json_string(nat.reachable));
+        json_object_set_new(status, "reachable_how", text_to_json(view_of_string(nat.explanation)));
+        json_object_set_new(status, "dht_server",
+                            json_boolean(routing_stats(exchange->routing).serves_public_dht));
+        json_object_set_new(status, "relay_service", json_boolean(core->config->relay_service));
+    }
     if (core->gateway_url != NULL)
         json_object_set_new(status, "gateway", json_string(core->gateway_url));
     if (core->api_address != NULL)

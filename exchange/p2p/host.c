@@ -2,6 +2,7 @@
 #include "exchange/p2p/host/listen.h"
 #include "exchange/p2p/host/send_scheduler.h"
 #include "exchange/p2p/mux/pipe_muxer.h"
+#include "exchange/p2p/protocols/hole_punch.h"
 #include "exchange/p2p/protocols/identify.h"
 #include "exchange/p2p/protocols/ping.h"
 
@@ -41,6 +42,7 @@ struct host *host_new(struct runtime *runtime, const struct host_options *option
     send_scheduler_init(host);
     identify_init(host);
     ping_init(host);
+    hole_punch_init(host);
     return host;
 }
 
@@ -51,6 +53,8 @@ void host_close(struct host *host)
     send_scheduler_lift_limit(host);
     LIST_EACH (struct connection, connection, &host->inbound_handshakes, link)
         connection_fail(connection, "shutting down");
+    LIST_EACH (struct connection, connection, &host->outbound_handshakes, link)
+        connection_fail(connection, "shutting down");
     LIST_EACH (struct connection, connection, &host->connections, link)
         connection_drain(connection);
     task_wake(&host->close_task);
@@ -59,6 +63,11 @@ void host_close(struct host *host)
 const struct peer_id *host_id(const struct host *host)
 {
     return &host->identity.id;
+}
+
+struct runtime *host_runtime(const struct host *host)
+{
+    return host->runtime;
 }
 
 struct dns *host_dns(const struct host *host)
@@ -74,5 +83,11 @@ const struct list *host_handlers(const struct host *host)
 void host_handle(struct host *host, struct protocol_handler *handler)
 {
     list_append(&host->handlers, &handler->link);
+    host_push_soon(host);
+}
+
+void host_unhandle(struct host *host, struct protocol_handler *handler)
+{
+    list_remove(&handler->link);
     host_push_soon(host);
 }

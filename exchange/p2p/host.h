@@ -1,5 +1,6 @@
 // A libp2p host: secured, multiplexed connections, and streams that speak one protocol each.
-// It answers identify, identify push and ping by itself.
+// It answers identify, identify push and ping by itself, dials through relays, and punches holes.
+// A peer whose only connection is through a relay with limits counts as not connected.
 //
 // No callback runs inside a call to this interface, and any callback may call any of it.
 #pragma once
@@ -33,14 +34,28 @@ struct host *host_new(struct runtime *runtime, const struct host_options *option
 void host_close(struct host *host);
 
 const struct peer_id *host_id(const struct host *host);
+struct runtime *host_runtime(const struct host *host);
 struct dns *host_dns(const struct host *host);
 MUST_CHECK bool host_listen(struct host *host, const struct multiaddr *address,
                             struct error *error);
 // An address at which others reach us, such as a forwarded port.
 void host_add_announced_address(struct host *host, const struct multiaddr *address);
-// The announced addresses, then those listened on, with real ports and a wildcard spelled out for
-// each interface. Without /p2p/ID.
+
+// One that holds for a while, such as a relay's.
+struct own_address {
+    struct link link;
+    struct multiaddr address;
+};
+
+// Both may be repeated.
+void host_advertise(struct host *host, struct own_address *own);
+void host_withdraw(struct host *host, struct own_address *own);
+// The announced addresses, the advertised ones, then those listened on. Without a final /p2p/ID.
 size_t host_addresses(const struct host *host, struct multiaddr *out, size_t capacity);
+// With real ports, and a wildcard spelled out for each interface.
+size_t host_listened_addresses(const struct host *host, struct multiaddr *out, size_t capacity);
+// The public addresses at which peers say that they see our listening ports, the most seen first.
+size_t host_observed_addresses(const struct host *host, struct multiaddr *out, size_t capacity);
 
 // Called once, unless cancelled; `error` is NULL when connected, and otherwise says why for each
 // address, with STATUS_NOT_FOUND.
@@ -71,7 +86,7 @@ void host_ban(struct host *host, const struct peer_id *id, uint64_t duration_ms,
 struct peer_info {
     struct peer_id id;
     struct multiaddr address;
-    bool inbound;
+    bool inbound, is_relayed;
     enum security security;
     uint64_t round_trip_us; // 0 until measured
     uint64_t bytes_received;
@@ -95,6 +110,7 @@ struct host_observer {
     void (*identified)(struct host_observer *observer, const struct peer_info *peer);
     void (*disconnected)(struct host_observer *observer, const struct peer_id *id,
                          const struct error *why);
+    void (*own_change)(struct host_observer *observer); // of our addresses or protocols
 };
 
 void host_observe(struct host *host, struct host_observer *observer);
@@ -127,10 +143,13 @@ struct protocol_handler {
     // Calls stream_attach or stream_release.
     void (*accept)(struct protocol_handler *handler, struct stream *stream);
     uint32_t max_streams_per_peer;
+    bool allows_limited; // for the host's own protocols
 };
 
 // Accepts the protocol and lists it in identify.
 void host_handle(struct host *host, struct protocol_handler *handler);
+// As list_remove, and tells the peers.
+void host_unhandle(struct host *host, struct protocol_handler *handler);
 const struct list *host_handlers(const struct host *host);
 void stream_attach(struct stream *stream, const struct stream_events *events, void *context);
 
@@ -141,6 +160,10 @@ struct stream *stream_open(struct host *host, const struct peer_id *id,
                            const char *const *protocols, const struct stream_events *events,
                            void *context);
 const struct peer_id *stream_peer(const struct stream *stream);
+// Of the stream's connection, which came inbound if the peer dialled one of our listeners.
+const struct multiaddr *stream_remote(const struct stream *stream);
+bool stream_is_relayed(const struct stream *stream);
+bool stream_came_inbound(const struct stream *stream);
 // Of an accepted or opened stream.
 const char *stream_protocol(const struct stream *stream);
 

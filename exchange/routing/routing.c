@@ -111,6 +111,25 @@ static size_t own_addresses(void *host, struct multiaddr *out, size_t capacity)
     return host_addresses(host, out, capacity);
 }
 
+static void on_own_change(struct host_observer *observer)
+{
+    const struct routing *routing = CONTAINER_OF(observer, struct routing, observer);
+    for (size_t kind = 0; kind < DHT_KINDS; kind++)
+        if (routing->announcers[kind] != NULL)
+            announcer_wake(routing->announcers[kind]);
+}
+
+void routing_serve_public_dht(struct routing *routing, bool is_on)
+{
+    if (is_on && routing->public_server == NULL && routing->daemon_scope.public_network) {
+        routing->public_server =
+            dht_server_new(&routing->own.dhts[DHT_PUBLIC], &routing->options, false);
+    } else if (!is_on && routing->public_server != NULL) {
+        dht_server_free(routing->public_server);
+        routing->public_server = NULL;
+    }
+}
+
 static void start_daemon(struct routing *routing)
 {
     const struct routing_options *options = &routing->options;
@@ -122,6 +141,8 @@ static void start_daemon(struct routing *routing)
     }
     if (options->mdns)
         routing_mdns(routing);
+    routing->observer.own_change = on_own_change;
+    host_observe(options->host, &routing->observer);
     routing->server = dht_server_new(&routing->own.dhts[DHT_LAN], options, is_public);
     for (size_t kind = 0; kind < DHT_KINDS; kind++) {
         struct dht *dht = &routing->own.dhts[kind];
@@ -166,6 +187,8 @@ void routing_close(struct routing *routing)
         if (routing->announcers[kind] != NULL)
             announcer_free(routing->announcers[kind]);
     }
+    list_remove(&routing->observer.link);
+    routing_serve_public_dht(routing, false);
     if (routing->server != NULL)
         dht_server_free(routing->server);
     if (routing->mdns != NULL)
@@ -206,6 +229,9 @@ struct routing_stats routing_stats(const struct routing *routing)
         .lan_peers = (uint32_t)routing->own.dhts[DHT_LAN].table.proven_count,
         .records_held = routing->server != NULL ? dht_server_record_count(routing->server) : 0,
     };
+    stats.serves_public_dht = routing->public_server != NULL;
+    if (stats.serves_public_dht)
+        stats.records_held += dht_server_record_count(routing->public_server);
     struct multiaddr addresses[PEER_RECORD_MAX_ADDRESSES];
     const size_t count = host_addresses(routing->options.host, addresses, COUNT_OF(addresses));
     for (size_t i = 0; i < count; i++)

@@ -123,7 +123,11 @@ void routing_cancel(struct routing_search *search);
 // A pin was made: announces it now. Announcing again later is routing's own business.
 void routing_pinned(struct routing *routing, const struct cid *root, enum audience audience);
 
+// Does nothing unless this is a public daemon.
+void routing_serve_public_dht(struct routing *routing, bool is_on);
+
 struct routing_stats {
+    bool serves_public_dht;
     uint32_t public_peers, lan_peers; // in the routing tables
     uint32_t public_addresses;        // of ours; with none, nothing is announced to the public DHT
     uint64_t announced, announcements_waiting;

@@ -31,7 +31,8 @@ struct routing {
     uint64_t autoconf_due_ms; // it is not asked for before then
 
     // A daemon's alone.
-    struct dht_server *server;
+    struct dht_server *server, *public_server; // the second may be NULL
+    struct host_observer observer;
     struct refresher refreshers[DHT_KINDS];
     struct announcer *announcers[DHT_KINDS];
     struct timer rejoin;

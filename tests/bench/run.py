@@ -5,6 +5,7 @@ import os
 import sys
 import tempfile
 
+import behind_nat
 import fetching
 import fleet
 import local
@@ -26,6 +27,7 @@ FULL = QUICK + [
     one_copy.nocopy_1_gib, one_copy.serve_references,
     mounting.mount_stored_file, mounting.mount_5000_files, mounting.mount_remote_file,
     updating.updates, updating.first_copies,
+    behind_nat.first_byte_behind_nat,
     swarm.capped_seeders, swarm.many_fetchers, swarm.through_the_dht, over_http.from_a_gateway,
     over_http.gateway_large, over_api.api_1_gib, over_api.api_20000_files, over_api.api_small_calls,
     over_api.api_million_pins, storing.churn, scaling.tenfold, storing.five_million_blocks,

@@ -175,7 +175,7 @@ static void check_description(const struct fuzz_case *state, struct view receive
     struct description description;
     REQUIRE(view_take_prefixed(&received, &message) && received.length == 0);
     REQUIRE(description_decode(message, &description));
-    REQUIRE(description.protocols.count == COUNT_OF(protocols) - 1);
+    REQUIRE(description.protocols.count == COUNT_OF(protocols)); // those, and hole punching
     REQUIRE(description.address_count == (state->is_remote ? 0 : 1));
     REQUIRE(description.has_addresses == !state->is_remote);
     string_list_fini(&description.protocols);
@@ -294,7 +294,7 @@ static bool run_connection(struct view input)
     host_fixture_run(&state.fixture, STREAM_TIMEOUT_MS + 1);
     const struct peer *peer = peer_find(host, &example_identity(1)->id);
     REQUIRE((peer != NULL) == state.is_connected);
-    REQUIRE(peer == NULL || peer_newest_connection(peer)->streams.count == state.echoes.count);
+    REQUIRE(peer == NULL || peer_best_connection(peer)->streams.count == state.echoes.count);
     const bool valid = peer != NULL && peer->info.identified;
     for (size_t i = 0; i < FAR_STREAMS; i++)
         check_transcript(&state, state.peer.streams[i]);

@@ -23,7 +23,7 @@ enum step {
 };
 
 enum { PEERS = 3, PUBLIC_PEER = 2, PLACES = 4, LONGEST_IDLE_MS = 60000, CROWD = 30 };
-enum { LOCAL_ONLY = 1, IS_CROWDED = 2, HAS_STORE = 4, PROVIDES_ALL = 8 };
+enum { LOCAL_ONLY = 1, IS_CROWDED = 2, HAS_STORE = 4, PROVIDES_ALL = 8, IS_PUBLIC = 16 };
 
 static const char *const addresses[PEERS] = { "/ip4/10.0.0.1/tcp/4001", "/ip6/::1/tcp/4001",
                                               "/ip4/11.0.0.1/tcp/4001" };
@@ -68,7 +68,20 @@ static void check_provider(const struct fuzz_case *state, struct view key,
     REQUIRE((state->flags & PROVIDES_ALL) && view_equal(key, cid_multihash(&stored)));
 }
 
+static enum dht_kind kind_of(const struct fuzz_case *state)
+{
+    return state->flags & IS_PUBLIC ? DHT_PUBLIC : DHT_LAN;
+}
+
+static bool is_turned_away(const struct fuzz_case *state, const struct asker *asker)
+{
+    return asker == &state->askers[PUBLIC_PEER]
+               ? (state->flags & (LOCAL_ONLY | IS_PUBLIC)) == LOCAL_ONLY
+               : state->flags & IS_PUBLIC;
+}
+
 // Nobody is listed twice, and the public peer sends nobody to a local address or a name.
+// The public DHT lists no local address at all.
 static void check_listed(const struct fuzz_case *state, const struct view *records, size_t index,
                          struct peer_record *record)
 {
@@ -78,15 +91,16 @@ static void check_listed(const struct fuzz_case *state, const struct view *recor
         REQUIRE(peer_record_decode(records[i], &earlier) &&
                 !peer_id_equal(&earlier.id, &record->id));
     }
-    if (!peer_id_equal(&record->id, state->askers[PUBLIC_PEER].id))
+    const bool is_public = kind_of(state) == DHT_PUBLIC;
+    if (!is_public && !peer_id_equal(&record->id, state->askers[PUBLIC_PEER].id))
         return;
-    REQUIRE(!(state->flags & LOCAL_ONLY));
+    REQUIRE(!is_turned_away(state, &state->askers[PUBLIC_PEER]));
     for (size_t i = 0; i < record->address_count; i++) {
         struct multiaddr address;
         struct sockaddr_storage socket;
         struct error error;
         REQUIRE(multiaddr_decode(record->addresses[i], &address, &error));
-        REQUIRE(multiaddr_to_socket(&address, &socket) && !address_is_local(&address));
+        REQUIRE((is_public || multiaddr_ip(&address, &socket)) && !address_is_local(&address));
     }
 }
 
@@ -112,7 +126,7 @@ static void check_reply(struct fuzz_case *state, const struct asker *asker,
     struct peer_record record;
     REQUIRE(dht_message_decode(request_bytes, &request) && dht_message_decode(reply_bytes, &reply));
     REQUIRE(reply.type == request.type && view_equal(reply.key, request.key));
-    REQUIRE(asker != &state->askers[PUBLIC_PEER] || !(state->flags & LOCAL_ONLY));
+    REQUIRE(!is_turned_away(state, asker));
     for (size_t i = 0; i < reply.closer_count; i++) {
         check_listed(state, reply.closer, i, &record);
         REQUIRE(!peer_id_equal(&record.id, asker->id));
@@ -139,8 +153,7 @@ static void read_replies(struct fuzz_case *state, struct asker *asker, size_t pl
         REQUIRE(view_take_prefixed(&requests, &request));
         check_reply(state, asker, request, reply);
     }
-    const bool is_turned_away = asker == &state->askers[PUBLIC_PEER] && (state->flags & LOCAL_ONLY);
-    REQUIRE(requests.length == 0 || stream->yamux.session == NULL || is_turned_away);
+    REQUIRE(requests.length == 0 || stream->yamux.session == NULL || is_turned_away(state, asker));
     asker->requests[place].length = 0;
     asker->read_bytes[place] = MAX(asker->read_bytes[place], stream->received.length);
 }
@@ -156,11 +169,12 @@ static void run_and_check(struct fuzz_case *state, uint64_t duration_ms)
     state->stored_sequence = state->acknowledged_sequence;
 }
 
-static void send_request(struct asker *asker, size_t place, struct view bytes)
+static void send_request(const struct fuzz_case *state, struct asker *asker, size_t place,
+                         struct view bytes)
 {
     struct far_stream *stream = asker->peer.streams[place];
     if (!far_stream_is_writable(stream) || !stream->is_ours) {
-        stream = far_stream_open(&asker->peer, place, dht_protocol(DHT_LAN));
+        stream = far_stream_open(&asker->peer, place, dht_protocol(kind_of(state)));
         asker->read_bytes[place] = stream->sent.length; // the acceptance is as long
         asker->requests[place].length = 0;
     }
@@ -179,12 +193,12 @@ static void take_step(struct fuzz_case *state, struct view bytes)
     struct asker *asker = &state->askers[where % PEERS];
     const size_t place = where / PEERS % PLACES;
     if (step == STEP_REQUEST) {
-        send_request(asker, place, bytes);
+        send_request(state, asker, place, bytes);
     } else if (step == STEP_PUT_NAME) {
         struct buffer request = { 0 };
         const uint8_t sequence = take_byte(&bytes);
         append_name_message(&request, DHT_PUT_VALUE, sequence, bytes);
-        send_request(asker, place, buffer_view(&request));
+        send_request(state, asker, place, buffer_view(&request));
         buffer_fini(&request);
     } else if (step == STEP_DESCRIBE) {
         struct far_stream *push = far_stream_open(&asker->peer, PLACES, "/ipfs/id/push/1.0.0");
@@ -236,7 +250,7 @@ static bool run_dht_server(struct view input)
         options.provide = state.flags & PROVIDES_ALL ? PROVIDE_ALL : PROVIDE_ROOTS;
     }
     struct dht dht;
-    dht_init(&dht, state.fixture.runtime, NULL, DHT_LAN, host_id(options.host));
+    dht_init(&dht, state.fixture.runtime, NULL, kind_of(&state), host_id(options.host));
     for (uint32_t i = 0; i < CROWD && (state.flags & IS_CROWDED); i++) {
         const struct contact contact = invented_contact(i);
         dht_add_peer(&dht, &contact);
@@ -287,6 +301,10 @@ static void seed_dht_server(struct seeds *seeds)
         seeds_add_draft(seeds);
         buffer_fini(&record);
     }
+    buffer_append_byte(out, IS_PUBLIC | IS_CROWDED);
+    append_request(out, PUBLIC_PEER,
+                   &(struct dht_message){ DHT_FIND_NODE, .key = buffer_view(&name) });
+    seeds_add_draft(seeds);
     buffer_fini(&name);
 }
 

@@ -1,12 +1,12 @@
 #include "exchange/p2p/host/admission.h"
 
-#include "exchange/p2p/address/multiaddr_component.h"
+#include "exchange/p2p/address/circuit_address.h"
 #include "exchange/p2p/host/peer.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { REASON_BYTES = 96, IP4_BYTES = 4, IP6_NETWORK_BYTES = 8 };
+enum { REASON_BYTES = 96 };
 
 // An entry of either table.
 struct peer_entry {
@@ -66,10 +66,11 @@ bool admission_is_kept(const struct host *host, const struct peer_id *id)
 
 void host_disconnect(struct host *host, const struct peer_id *id, const char *reason)
 {
-    const struct peer *peer = peer_find(host, id);
-    if (peer != NULL)
-        LIST_EACH (struct connection, connection, &peer->connections, in_peer)
-            connection_fail(connection, "%s", reason);
+    const struct peer *peers[] = { peer_find(host, id), peer_find_limited(host, id) };
+    for (size_t i = 0; i < COUNT_OF(peers); i++)
+        if (peers[i] != NULL)
+            LIST_EACH (struct connection, connection, &peers[i]->connections, in_peer)
+                connection_fail(connection, "%s", reason);
 }
 
 void host_ban(struct host *host, const struct peer_id *id, uint64_t duration_ms, const char *reason)
@@ -97,18 +98,11 @@ bool admission_allows_id(struct host *host, const struct peer_id *id, struct err
     return true;
 }
 
-// An IPv4 address, or the /64 that one IPv6 machine commands.
-static struct view origin_of(const struct multiaddr *address)
-{
-    const size_t ip_bytes = address->bytes[0] == CODE_IP4 ? IP4_BYTES : IP6_NETWORK_BYTES;
-    return view_of(address->bytes, 1 + ip_bytes);
-}
-
 static size_t count_from(const struct list *connections, const struct multiaddr *remote)
 {
     size_t count = 0;
     LIST_EACH (struct connection, connection, connections, link)
-        count += view_equal(origin_of(&connection->remote), origin_of(remote));
+        count += multiaddr_has_same_origin(&connection->remote, remote);
     return count;
 }
 
@@ -124,6 +118,19 @@ bool admission_allows_handshake(struct host *host, const struct multiaddr *remot
     if (handshakes->count >= MAX_INBOUND_HANDSHAKES)
         connection_fail(LIST_FIRST_OF(handshakes, struct connection, link), "too many handshakes");
     return true;
+}
+
+const struct expected_peer *admission_take_expected(struct host *host,
+                                                    const struct multiaddr *remote)
+{
+    LIST_EACH (struct expected_peer, expected, &host->expected, link) {
+        if (multiaddr_has_same_ip(expected->address, remote) &&
+            transport_rank(expected->address) == transport_rank(remote)) {
+            list_remove(&expected->link);
+            return expected;
+        }
+    }
+    return NULL;
 }
 
 static bool is_trimmable(const struct connection *connection, uint64_t min_idle_ms)

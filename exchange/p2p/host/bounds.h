@@ -35,5 +35,6 @@ enum {
     KEPT_PATH_WATCH_MS = 30000, // a fetch may wait longer for its source
     TRIM_GRACE_MS = 10000,
     TRIM_IDLE_MS = 60000,
+    REPLACED_GRACE_MS = 500,
     LINGER_MS = 250,
 };

@@ -105,6 +105,8 @@ static void take_down(struct connection *connection)
     struct host *host = connection->host;
     if (connection->watcher != NULL)
         connection->watcher->lost(connection->watcher, &connection->failure);
+    if (connection->punch != NULL)
+        connection->punch->lost(connection->punch, &connection->failure);
     if (connection->peer != NULL)
         peer_remove_connection(connection);
     streams_free_closed(connection);
@@ -172,13 +174,23 @@ static void keep_alive(struct connection *connection)
 static void on_timer(struct timer *timer)
 {
     struct connection *connection = CONTAINER_OF(timer, struct connection, timer);
-    if (connection->state == CONNECTION_OPEN)
+    if (connection->is_replaced)
+        connection_fail(connection, "a direct connection has taken its place");
+    else if (connection->state == CONNECTION_OPEN)
         keep_alive(connection);
     else if (connection->state == CONNECTION_DRAINING)
         connection_fail(connection, "shutting down");
     else
         connection_fail(connection, "%s timed out",
                         connection->muxer->is_connected ? "the handshake" : "connecting");
+}
+
+void connection_replace(struct connection *connection)
+{
+    if (connection->state != CONNECTION_OPEN || connection->is_replaced)
+        return;
+    connection->is_replaced = true;
+    timer_start(&connection->timer, REPLACED_GRACE_MS);
 }
 
 void connection_drain(struct connection *connection)

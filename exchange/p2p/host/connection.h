@@ -31,9 +31,18 @@ struct connection {
     bool is_dialer;
     bool was_turned_away; // the peer took the connection, and ended it without a word
 
+    bool is_from_listening_port;
+
+    // Through a relay. One with a limit carries only what leads to a direct connection.
+    bool is_relayed, is_limited, is_replaced;
+    enum reach relay_reach;           // that the relay was dialled with
+    struct connection_watcher *punch; // the hole punch that it serves, or NULL
+    unsigned punch_rounds;
+
     // Once open.
     struct peer_id peer_id;
     enum security security;
+    struct multiaddr observed; // where the peer sees us; empty unless that is of use
     struct peer *peer;
     struct link in_peer;
     uint64_t used_ms;
@@ -62,6 +71,8 @@ void connection_mark_used(struct connection *connection);
 void connection_ping(struct connection *connection);
 // Closes once what is queued has left, or after LINGER_MS.
 void connection_drain(struct connection *connection);
+// Closes a relayed one soon, once the peer too has the direct one that takes its place.
+void connection_replace(struct connection *connection);
 // The first reason counts.
 PRINTF_LIKE(2) void connection_fail(struct connection *connection, const char *format, ...);
 

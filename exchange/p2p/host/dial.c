@@ -2,6 +2,7 @@
 // resolve to further attempts. The next starts when the last has failed or has had a head start.
 #include "exchange/p2p/host/dial.h"
 
+#include "exchange/p2p/address/circuit_address.h"
 #include "exchange/p2p/address/dnsaddr.h"
 #include "exchange/p2p/host/admission.h"
 #include "exchange/p2p/host/connection.h"
@@ -13,6 +14,11 @@
 static const char busy_reason[] =
     "it closes connections unanswered: either it limits those from one address (a daemon here "
     "would need only one), or it is not a libp2p peer, or its swarm key differs";
+
+static const char unpunched_reason[] =
+    "the relay carries no content, and no hole could be punched through the NATs; forward a port "
+    "on "
+    "either side, or use a relay of your own (daemon --relay-service)";
 
 struct peer_dial {
     struct host *host;
@@ -197,12 +203,24 @@ static void on_retry(struct timer *timer)
     start_attempt(CONTAINER_OF(timer, struct attempt, retry));
 }
 
+// It is through a relay with limits, and waits for hole punching to bring a direct connection.
+static bool is_punching(const struct attempt *attempt)
+{
+    return attempt->connection != NULL && attempt->connection->is_limited &&
+           attempt->connection->peer != NULL;
+}
+
 // Strangers are not pressed: whoever found them has others to try.
 static void on_connection_lost(struct connection_watcher *watcher, const struct error *why)
 {
     struct attempt *attempt = CONTAINER_OF(watcher, struct attempt, watcher);
     struct runtime *runtime = attempt->peer_dial->host->runtime;
     const bool is_busy = attempt->connection->was_turned_away;
+    if (is_punching(attempt)) {
+        attempt->connection = NULL;
+        end_attempt(attempt, unpunched_reason);
+        return;
+    }
     attempt->connection = NULL;
     if (is_busy && attempt->retry_until_ms == 0) {
         attempt->retry_until_ms = runtime_now_ms(runtime) + BUSY_PEER_TIMEOUT_MS;
@@ -221,7 +239,7 @@ bool dial_found_peer_busy(const struct error *error)
     return strstr(error->message, busy_reason) != NULL;
 }
 
-// `ip` is NULL for a name that is left to a proxy.
+// `ip` is NULL for a name that is left to a proxy, and for a relay's address.
 static void connect_to(struct attempt *attempt, const struct sockaddr *ip)
 {
     struct peer_dial *peer_dial = attempt->peer_dial;
@@ -231,8 +249,8 @@ static void connect_to(struct attempt *attempt, const struct sockaddr *ip)
         end_attempt(attempt, "not a public address, and it came from a public source");
         return;
     }
-    const struct dial_target target = { &peer_dial->id, &attempt->address, &attempt->named,
-                                        proxy_of(attempt) };
+    const struct dial_target target = { &peer_dial->id,    &attempt->address, &attempt->named,
+                                        proxy_of(attempt), attempt->reach,    DIAL_ORDINARY };
     struct error error;
     attempt->connection =
         transport_for_dialling(&attempt->address)->dial(peer_dial->host, &target, &error);
@@ -255,6 +273,8 @@ static void start_attempt(struct attempt *attempt)
     list_append(&attempt->peer_dial->running, &attempt->link);
     if (!multiaddr_endpoint(&attempt->address, &endpoint)) {
         end_attempt(attempt, "it names no host");
+    } else if (multiaddr_is_relayed(&attempt->address)) {
+        connect_to(attempt, NULL); // the dial to the relay resolves and judges its address
     } else if (endpoint.kind == ENDPOINT_IP) {
         connect_to(attempt, (const struct sockaddr *)&endpoint.socket);
     } else if (endpoint.kind == ENDPOINT_DNS && endpoint_autotls_ip(&endpoint, &spelled)) {
@@ -319,6 +339,15 @@ static void end_peer_dial(struct peer_dial *peer_dial, const struct error *error
         end_dial(LIST_POP(&dials, struct dial, link), error);
 }
 
+// A second circuit would only start a second punch for the same ports.
+static bool may_start(const struct peer_dial *peer_dial, const struct attempt *next)
+{
+    LIST_EACH (struct attempt, attempt, &peer_dial->running, link)
+        if (is_punching(attempt) && multiaddr_is_relayed(&next->address))
+            return false;
+    return peer_dial->host->outbound_handshakes.count < MAX_OUTBOUND_HANDSHAKES;
+}
+
 static void advance(struct task *task)
 {
     struct peer_dial *peer_dial = CONTAINER_OF(task, struct peer_dial, task);
@@ -335,8 +364,9 @@ static void advance(struct task *task)
         end_peer_dial(peer_dial, &error);
     } else if (peer_dial->waiting.count > 0 && !timer_is_running(&peer_dial->stagger)) {
         timer_start(&peer_dial->stagger, DIAL_STAGGER_MS);
-        if (host->outbound_handshakes.count < MAX_OUTBOUND_HANDSHAKES)
-            start_attempt(LIST_FIRST_OF(&peer_dial->waiting, struct attempt, link));
+        struct attempt *next = LIST_FIRST_OF(&peer_dial->waiting, struct attempt, link);
+        if (may_start(peer_dial, next))
+            start_attempt(next);
     }
 }
 
@@ -351,7 +381,8 @@ static void on_deadline(struct timer *timer)
     struct peer_dial *peer_dial = dial->peer_dial;
     const size_t lasting_length = peer_dial->failures.length;
     LIST_EACH (struct attempt, attempt, &peer_dial->running, link)
-        note_failure(peer_dial, &attempt->address, "timed out");
+        note_failure(peer_dial, &attempt->address,
+                     is_punching(attempt) ? unpunched_reason : "timed out");
     LIST_EACH (struct attempt, attempt, &peer_dial->waiting, link)
         note_failure(peer_dial, &attempt->address, "timed out behind other dials");
     struct error error;

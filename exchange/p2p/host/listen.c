@@ -1,22 +1,28 @@
 #include "exchange/p2p/host/listen.h"
 
+#include "exchange/p2p/address/circuit_address.h"
+
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 enum {
     MAX_OWN_ADDRESSES = 64,
     ADDRESS_CACHE_MS = 10000, // any peer can ask for them, and listing interfaces is slow
 };
 
+struct address_set {
+    struct multiaddr *items;
+    size_t count, capacity;
+};
+
 struct listening {
-    struct list listeners;
-    struct multiaddr addresses[MAX_OWN_ADDRESSES];
-    size_t announced_count, count;
-    uint64_t fresh_until_ms;
+    struct list listeners, unlisted, advertised;
+    struct multiaddr announced[MAX_OWN_ADDRESSES], listened[MAX_OWN_ADDRESSES];
+    size_t announced_count, listened_count;
+    uint64_t fresh_until_ms; // of `listened`
 };
 
 struct listening *listening_new(void)
@@ -26,10 +32,17 @@ struct listening *listening_new(void)
 
 void listening_stop(struct listening *listening)
 {
+    while (listening->unlisted.head != NULL)
+        list_append(&listening->listeners, listening->unlisted.head);
     LIST_EACH (struct transport_listener, listener, &listening->listeners, link) {
         list_remove(&listener->link);
         listener->close(listener);
     }
+}
+
+void listening_add_unlisted(struct listening *listening, struct transport_listener *listener)
+{
+    list_append(&listening->unlisted, &listener->link);
 }
 
 static void addresses_changed(struct host *host)
@@ -55,13 +68,13 @@ bool host_listen(struct host *host, const struct multiaddr *address, struct erro
     return true;
 }
 
-static void add_address(struct listening *listening, struct multiaddr address)
+static void add_address(struct address_set *set, const struct multiaddr *address)
 {
-    for (size_t i = 0; i < listening->count; i++)
-        if (view_equal(multiaddr_bytes(&listening->addresses[i]), multiaddr_bytes(&address)))
+    for (size_t i = 0; i < set->count; i++)
+        if (multiaddr_equal(&set->items[i], address))
             return;
-    if (listening->count < MAX_OWN_ADDRESSES)
-        listening->addresses[listening->count++] = address;
+    if (set->count < set->capacity)
+        set->items[set->count++] = *address;
 }
 
 void host_add_announced_address(struct host *host, const struct multiaddr *address)
@@ -70,13 +83,27 @@ void host_add_announced_address(struct host *host, const struct multiaddr *addre
     struct multiaddr bare = *address;
     struct peer_id ignored;
     multiaddr_take_peer(&bare, &ignored);
-    listening->count = listening->announced_count;
-    add_address(listening, bare);
-    listening->announced_count = listening->count;
+    struct address_set set = { listening->announced, listening->announced_count,
+                               MAX_OWN_ADDRESSES };
+    add_address(&set, &bare);
+    listening->announced_count = set.count;
     addresses_changed(host);
 }
 
-static void add_interfaces(struct listening *listening, struct multiaddr address, int family)
+void host_advertise(struct host *host, struct own_address *own)
+{
+    list_append(&host->listening->advertised, &own->link);
+    addresses_changed(host);
+}
+
+void host_withdraw(struct host *host, struct own_address *own)
+{
+    if (own->link.list != NULL)
+        addresses_changed(host);
+    list_remove(&own->link);
+}
+
+static void add_interfaces(struct address_set *set, struct multiaddr address, int family)
 {
     struct ifaddrs *interfaces = NULL;
     if (getifaddrs(&interfaces) != 0)
@@ -85,35 +112,46 @@ static void add_interfaces(struct listening *listening, struct multiaddr address
         const struct sockaddr *own = each->ifa_addr;
         if (own != NULL && own->sa_family == family && (each->ifa_flags & IFF_UP) &&
             ip_scope_of(own) != IP_LINK_LOCAL && multiaddr_set_ip(&address, own))
-            add_address(listening, address);
+            add_address(set, &address);
     }
     freeifaddrs(interfaces);
 }
 
-static bool is_wildcard(const struct sockaddr_storage *address)
-{
-    if (address->ss_family == AF_INET)
-        return ((const struct sockaddr_in *)address)->sin_addr.s_addr == INADDR_ANY;
-    return IN6_IS_ADDR_UNSPECIFIED(&((const struct sockaddr_in6 *)address)->sin6_addr);
-}
-
-size_t host_addresses(const struct host *host, struct multiaddr *out, size_t capacity)
+static void add_listened(const struct host *host, struct address_set *out)
 {
     struct listening *listening = host->listening;
     const uint64_t now_ms = runtime_now_ms(host->runtime);
     if (now_ms >= listening->fresh_until_ms) {
-        listening->fresh_until_ms = now_ms + ADDRESS_CACHE_MS;
-        listening->count = listening->announced_count;
+        struct address_set set = { listening->listened, 0, MAX_OWN_ADDRESSES };
         LIST_EACH (struct transport_listener, listener, &listening->listeners, link) {
             struct sockaddr_storage ip;
-            if (multiaddr_ip(&listener->address, &ip) && is_wildcard(&ip))
-                add_interfaces(listening, listener->address, ip.ss_family);
+            if (multiaddr_ip(&listener->address, &ip) && socket_address_is_wildcard(&ip))
+                add_interfaces(&set, listener->address, ip.ss_family);
             else
-                add_address(listening, listener->address);
+                add_address(&set, &listener->address);
         }
+        listening->listened_count = set.count;
+        listening->fresh_until_ms = now_ms + ADDRESS_CACHE_MS;
     }
-    const size_t count = MIN(listening->count, capacity);
-    for (size_t i = 0; i < count; i++)
-        out[i] = listening->addresses[i];
-    return count;
+    for (size_t i = 0; i < listening->listened_count; i++)
+        add_address(out, &listening->listened[i]);
+}
+
+size_t host_listened_addresses(const struct host *host, struct multiaddr *out, size_t capacity)
+{
+    struct address_set set = { out, 0, capacity };
+    add_listened(host, &set);
+    return set.count;
+}
+
+size_t host_addresses(const struct host *host, struct multiaddr *out, size_t capacity)
+{
+    const struct listening *listening = host->listening;
+    struct address_set set = { out, 0, capacity };
+    for (size_t i = 0; i < listening->announced_count; i++)
+        add_address(&set, &listening->announced[i]);
+    LIST_EACH (struct own_address, own, &listening->advertised, link)
+        add_address(&set, &own->address);
+    add_listened(host, &set);
+    return set.count;
 }

@@ -6,11 +6,22 @@
 
 #include <stdlib.h>
 
-enum peer_event { PEER_CONNECTED, PEER_IDENTIFIED, PEER_DISCONNECTED };
+enum peer_event { PEER_CONNECTED, PEER_IDENTIFIED, PEER_DISCONNECTED, OWN_CHANGE };
 
 struct peer *peer_find(const struct host *host, const struct peer_id *id)
 {
     return TABLE_FIND(&host->peers, peer_id_bytes(id), struct peer, entry);
+}
+
+struct peer *peer_find_limited(const struct host *host, const struct peer_id *id)
+{
+    return TABLE_FIND(&host->limited_peers, peer_id_bytes(id), struct peer, entry);
+}
+
+bool peer_has_direct_connection(const struct host *host, const struct peer_id *id)
+{
+    const struct peer *peer = peer_find(host, id);
+    return peer != NULL && !peer->info.is_relayed;
 }
 
 const struct peer_info *host_peer(const struct host *host, const struct peer_id *id)
@@ -26,9 +37,13 @@ const struct peer_info *host_next_peer(const struct host *host, const struct pee
     return entry != NULL ? &CONTAINER_OF(entry, struct peer, entry)->info : NULL;
 }
 
-struct connection *peer_newest_connection(const struct peer *peer)
+struct connection *peer_best_connection(const struct peer *peer)
 {
-    return CONTAINER_OF(list_last(&peer->connections), struct connection, in_peer);
+    struct connection *best = LIST_FIRST_OF(&peer->connections, struct connection, in_peer);
+    LIST_EACH (struct connection, connection, &peer->connections, in_peer)
+        if (best->is_relayed || !connection->is_relayed)
+            best = connection;
+    return best;
 }
 
 void host_observe(struct host *host, struct host_observer *observer)
@@ -40,6 +55,8 @@ void host_observe(struct host *host, struct host_observer *observer)
 static void report(struct host *host, enum peer_event event, const struct peer *peer,
                    const struct error *why)
 {
+    if (peer != NULL && peer->is_limited)
+        return;
     struct list waiting = { 0 };
     while (host->observers.head != NULL)
         list_append(&waiting, host->observers.head);
@@ -52,6 +69,8 @@ static void report(struct host *host, enum peer_event event, const struct peer *
             observer->identified(observer, &peer->info);
         else if (event == PEER_DISCONNECTED && observer->disconnected != NULL)
             observer->disconnected(observer, &peer->info.id, why);
+        else if (event == OWN_CHANGE && observer->own_change != NULL)
+            observer->own_change(observer);
     }
 }
 
@@ -61,27 +80,48 @@ void peer_report_identified(struct host *host, struct peer *peer)
     report(host, PEER_IDENTIFIED, peer, NULL);
 }
 
-static void describe_newest_connection(struct peer *peer)
+void peers_report_own_change(struct host *host)
 {
-    const struct connection *connection = peer_newest_connection(peer);
+    report(host, OWN_CHANGE, NULL, NULL);
+}
+
+static void describe_best_connection(struct peer *peer)
+{
+    const struct connection *connection = peer_best_connection(peer);
     peer->info.address = connection->remote;
     peer->info.inbound = !connection->is_dialer;
+    peer->info.is_relayed = connection->is_relayed;
     peer->info.security = connection->security;
+}
+
+static struct table *table_of(const struct connection *connection)
+{
+    return connection->is_limited ? &connection->host->limited_peers : &connection->host->peers;
+}
+
+static void replace_relayed_connections(const struct peer *peer_or_null)
+{
+    if (peer_or_null != NULL)
+        LIST_EACH (struct connection, connection, &peer_or_null->connections, in_peer)
+            if (connection->is_relayed)
+                connection_replace(connection);
 }
 
 void peer_add_connection(struct connection *connection)
 {
     struct host *host = connection->host;
-    struct peer *peer = peer_find(host, &connection->peer_id);
+    struct peer *peer =
+        TABLE_FIND(table_of(connection), peer_id_bytes(&connection->peer_id), struct peer, entry);
     const bool is_new = peer == NULL;
     if (is_new) {
         peer = NEW(struct peer);
         peer->info = (struct peer_info){ .id = connection->peer_id, .agent = "" };
-        table_add(&host->peers, &peer->entry, peer_id_bytes(&peer->info.id));
+        peer->is_limited = connection->is_limited;
+        table_add(table_of(connection), &peer->entry, peer_id_bytes(&peer->info.id));
     }
     connection->peer = peer;
     list_append(&peer->connections, &connection->in_peer);
-    describe_newest_connection(peer);
+    describe_best_connection(peer);
     size_t younger = peer->connections.count;
     LIST_EACH (struct connection, each, &peer->connections, in_peer) {
         if (--younger >= MAX_CONNECTIONS_PER_PEER)
@@ -93,6 +133,10 @@ void peer_add_connection(struct connection *connection)
             each->muxer->methods->watch_path(each->muxer, PATH_WATCH_MS);
     }
 
+    if (!connection->is_relayed) {
+        replace_relayed_connections(peer);
+        replace_relayed_connections(peer_find_limited(host, &peer->info.id));
+    }
     host->identify_peer(connection);
     dials_notice_peer(host, &peer->info.id);
     if (is_new) {
@@ -110,9 +154,9 @@ void peer_remove_connection(struct connection *connection)
     list_remove(&connection->in_peer);
     const bool was_last = peer->connections.count == 0;
     if (was_last)
-        table_remove(&host->peers, &peer->entry);
+        table_remove(table_of(connection), &peer->entry);
     else
-        describe_newest_connection(peer);
+        describe_best_connection(peer);
     streams_close_all(connection);
     if (!was_last)
         return;

@@ -137,7 +137,8 @@ static const char *find_handler(void *context, struct view protocol)
 {
     struct stream *stream = context;
     LIST_EACH (struct protocol_handler, handler, &stream->connection->host->handlers, link) {
-        if (view_equal(protocol, view_of_string(handler->protocol))) {
+        if (view_equal(protocol, view_of_string(handler->protocol)) &&
+            (handler->allows_limited || !stream->connection->is_limited)) {
             stream->handler = handler;
             return handler->protocol;
         }
@@ -345,8 +346,8 @@ struct stream *stream_open(struct host *host, const struct peer_id *id,
     const struct peer *peer = peer_find(host, id);
     if (peer == NULL)
         return NULL;
-    connection_watch_path(peer_newest_connection(peer));
-    return stream_open_on(peer_newest_connection(peer), protocols, events, context);
+    connection_watch_path(peer_best_connection(peer));
+    return stream_open_on(peer_best_connection(peer), protocols, events, context);
 }
 
 struct connection *stream_connection(const struct stream *stream)
@@ -357,6 +358,21 @@ struct connection *stream_connection(const struct stream *stream)
 const struct peer_id *stream_peer(const struct stream *stream)
 {
     return &stream->connection->peer_id;
+}
+
+const struct multiaddr *stream_remote(const struct stream *stream)
+{
+    return &stream->connection->remote;
+}
+
+bool stream_is_relayed(const struct stream *stream)
+{
+    return stream->connection->is_relayed;
+}
+
+bool stream_came_inbound(const struct stream *stream)
+{
+    return !stream->connection->is_dialer && !stream->connection->is_relayed;
 }
 
 const char *stream_protocol(const struct stream *stream)

@@ -1,7 +1,9 @@
 #include "exchange/p2p/protocols/identify.h"
 
+#include "exchange/p2p/host/observed.h"
 #include "exchange/p2p/host/peer.h"
 #include "exchange/p2p/host/stream.h"
+#include "exchange/p2p/protocols/hole_punch.h"
 #include "exchange/p2p/protocols/identify.pb.h"
 #include "runtime/base/protobuf.h"
 
@@ -26,11 +28,12 @@ static bool put_field(pb_ostream_t *out, const pb_field_t *field, struct view va
     return pb_encode_tag_for_field(out, field) && pb_encode_string(out, value.data, value.length);
 }
 
-// A peer learns no address that is more private than its own.
+// A peer learns no address that is more private than its own. One behind a relay may be anywhere.
 static bool may_tell(const struct connection *connection, const struct multiaddr *address)
 {
     const enum ip_scope ours = multiaddr_scope(address);
-    const enum ip_scope theirs = multiaddr_scope(&connection->remote);
+    const enum ip_scope theirs =
+        connection->is_relayed ? IP_PUBLIC : multiaddr_scope(&connection->remote);
     return ours == IP_PUBLIC || theirs == IP_LOOPBACK ||
            (theirs != IP_PUBLIC && ours != IP_LOOPBACK);
 }
@@ -62,7 +65,8 @@ static bool encode_field(pb_ostream_t *out, const pb_field_t *field, void *const
                 return false;
         return true;
     case identify_message_observed_addr_tag:
-        return put_field(out, field, multiaddr_bytes(&connection->remote));
+        return connection->is_relayed ||
+               put_field(out, field, multiaddr_bytes(&connection->remote));
     case identify_message_protocol_version_tag:
         return put_field(out, field, view_of_string("ipfs/0.1.0"));
     default:
@@ -113,6 +117,7 @@ bool description_decode(struct view bytes, struct description *description)
     const pb_callback_t field = { .funcs.decode = decode_field, .arg = description };
     identify_message message = { .listen_addrs = field,
                                  .protocols = field,
+                                 .observed_addr = protobuf_into(&description->observed),
                                  .agent_version = field };
     if (protobuf_decode(bytes, identify_message_fields, &message))
         return true;
@@ -164,12 +169,15 @@ static void on_part(void *context, struct stream *stream, struct blob *part)
 static void on_last_part(void *context, struct stream *stream)
 {
     const struct buffer *parts = context;
-    const struct connection *connection = stream_connection(stream);
+    struct connection *connection = stream_connection(stream);
     struct description description;
     stream_finish(stream);
     if (!description_decode(buffer_view(parts), &description))
         return;
     apply_description(connection->peer, &description);
+    observed_note(connection, description.observed);
+    if (connection->is_relayed)
+        hole_punch_consider(connection);
     peer_report_identified(connection->host, connection->peer);
 }
 
@@ -202,10 +210,11 @@ static void accept_push(struct protocol_handler *handler, struct stream *stream)
 static void push_to_all(struct task *task)
 {
     static const struct stream_events unheeded = { 0 };
-    const struct host *host = CONTAINER_OF(task, struct host, push_task);
+    struct host *host = CONTAINER_OF(task, struct host, push_task);
     TABLE_EACH (struct peer, peer, &host->peers, entry)
         describe_ourselves(
-            stream_open_on(peer_newest_connection(peer), push_protocol, &unheeded, NULL));
+            stream_open_on(peer_best_connection(peer), push_protocol, &unheeded, NULL));
+    peers_report_own_change(host);
 }
 
 void identify_init(struct host *host)
@@ -214,9 +223,11 @@ void identify_init(struct host *host)
     task_init(&host->push_task, host->runtime, push_to_all);
     host->identify = (struct protocol_handler){ .protocol = identify_protocol[0],
                                                 .accept = accept_question,
+                                                .allows_limited = true,
                                                 .max_streams_per_peer = MAX_STREAMS_PER_PEER };
     host->identify_push = (struct protocol_handler){ .protocol = push_protocol[0],
                                                      .accept = accept_push,
+                                                     .allows_limited = true,
                                                      .max_streams_per_peer = MAX_STREAMS_PER_PEER };
     host_handle(host, &host->identify);
     host_handle(host, &host->identify_push);

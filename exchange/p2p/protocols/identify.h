@@ -6,14 +6,14 @@
 
 // What a peer says of itself.
 struct description {
-    struct view agent;
+    struct view agent, observed;
     struct string_list protocols;
     struct multiaddr addresses[PEER_MAX_ADDRESSES];
     size_t address_count;
     bool has_addresses;
 };
 
-// The agent borrows from `bytes`. On success the caller owns the protocols.
+// The views borrow from `bytes`. On success the caller owns the protocols.
 MUST_CHECK bool description_decode(struct view bytes, struct description *description);
 
 void identify_init(struct host *host);

@@ -42,6 +42,7 @@ void ping_init(struct host *host)
 {
     host->ping = (struct protocol_handler){ .protocol = "/ipfs/ping/1.0.0",
                                             .accept = accept_pings,
+                                            .allows_limited = true,
                                             .max_streams_per_peer = MAX_STREAMS_PER_PEER };
     host_handle(host, &host->ping);
 }

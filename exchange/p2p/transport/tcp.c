@@ -1,6 +1,8 @@
 #include "exchange/p2p/transport/tcp.h"
 
 #include "exchange/p2p/host/admission.h"
+#include "exchange/p2p/host/listen.h"
+#include "exchange/p2p/transport/tcp_port.h"
 #include "runtime/net/acceptor.h"
 
 #include <errno.h>
@@ -170,15 +172,11 @@ struct byte_pipe *tcp_pipe_new(struct runtime *runtime, int fd, bool is_connecti
 struct byte_pipe *tcp_pipe_connect(struct runtime *runtime, const struct sockaddr_storage *remote,
                                    struct error *error)
 {
-    const struct sockaddr *to = (const struct sockaddr *)remote;
-    const int fd = socket(remote->ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || (connect(fd, to, socket_address_length(remote)) != 0 && errno != EINPROGRESS)) {
-        error_set(error, STATUS_NOT_FOUND, "%s", strerror(errno));
-        if (fd >= 0)
-            close(fd);
-        return NULL;
-    }
-    return tcp_pipe_new(runtime, fd, true);
+    const int fd = tcp_connect_from_any_port(remote);
+    if (fd >= 0)
+        return tcp_pipe_new(runtime, fd, true);
+    error_set(error, STATUS_NOT_FOUND, "%s", strerror(errno));
+    return NULL;
 }
 
 static struct connection *dial(struct host *host, const struct dial_target *target,
@@ -187,15 +185,29 @@ static struct connection *dial(struct host *host, const struct dial_target *targ
     struct sockaddr_storage remote;
     if (!multiaddr_to_socket(target->address, &remote))
         abort();
-    struct byte_pipe *pipe = tcp_pipe_connect(host->runtime, &remote, error);
     const struct multiaddr address = multiaddr_of_socket((const struct sockaddr *)&remote);
-    return pipe != NULL ? connection_over_pipe(host, pipe, &address, target->id) : NULL;
+    const int fd =
+        multiaddr_scope(&address) == IP_PUBLIC ? tcp_connect_from_shared_port(host, &remote) : -1;
+    if (fd < 0 && target->role != DIAL_ORDINARY) {
+        error_set(error, STATUS_NOT_FOUND, "%s", strerror(errno));
+        return NULL;
+    }
+    // The pair of ports may be taken, by a connection that has only just ended.
+    struct byte_pipe *pipe = fd >= 0 ? tcp_pipe_new(host->runtime, fd, true)
+                                     : tcp_pipe_connect(host->runtime, &remote, error);
+    if (pipe == NULL)
+        return NULL;
+    struct connection *connection = connection_over_pipe(
+        host, pipe, &address, target->role == DIAL_PUNCH_AS_SERVER ? NULL : target->id);
+    connection->is_from_listening_port = fd >= 0;
+    return connection;
 }
 
 struct tcp_listener {
     struct transport_listener base;
     struct host *host;
     struct acceptor acceptor;
+    bool is_for_punches; // it takes only what is expected
     struct byte_pipe *(*wrap)(struct byte_pipe *accepted);
 };
 
@@ -205,13 +217,17 @@ static void on_accepted(struct acceptor *acceptor, int fd, const struct sockaddr
     struct host *host = listener->host;
     const struct multiaddr address =
         multiaddr_at_socket(&listener->base.address, (const struct sockaddr *)remote);
-    if (!admission_allows_handshake(host, &address)) {
+    const struct expected_peer *expected = admission_take_expected(host, &address);
+    if (expected == NULL &&
+        (listener->is_for_punches || !admission_allows_handshake(host, &address))) {
         close(fd);
         return;
     }
     struct byte_pipe *pipe = tcp_pipe_new(host->runtime, fd, false);
-    connection_over_pipe(host, listener->wrap != NULL ? listener->wrap(pipe) : pipe, &address,
-                         NULL);
+    struct connection *connection =
+        connection_over_pipe(host, listener->wrap != NULL ? listener->wrap(pipe) : pipe, &address,
+                             expected != NULL ? expected->dialled : NULL);
+    connection->is_from_listening_port = true;
 }
 
 static void on_starved(struct acceptor *acceptor)
@@ -240,6 +256,8 @@ struct transport_listener *tcp_listen(struct host *host, const struct multiaddr 
     struct tcp_listener *listener = NEW(struct tcp_listener);
     listener->base.address = multiaddr_at_socket(address, (const struct sockaddr *)&local.socket);
     listener->wrap = wrap;
+    if (wrap == NULL)
+        tcp_port_offer(host, fd, &local.socket);
     listener->base.close = close_listener;
     listener->host = host;
     acceptor_init(&listener->acceptor, host->runtime, fd, &events);
@@ -252,6 +270,27 @@ static struct transport_listener *listen_at(struct host *host, const struct mult
     return tcp_listen(host, address, NULL, error);
 }
 
-const struct transport tcp_transport = { .can_dial = multiaddr_is_tcp,
-                                         .dial = dial,
-                                         .listen = listen_at };
+// A host that only dials has a shared port, but so far no listener on it.
+static void prepare_punch(struct host *host, const struct multiaddr *address)
+{
+    struct sockaddr_storage ip;
+    const struct shared_port *port =
+        multiaddr_ip(address, &ip) ? host_shared_port(host, ip.ss_family) : NULL;
+    if (port == NULL || port->is_listened_on || port->local.ss_family == AF_UNSPEC)
+        return;
+    const struct multiaddr local = multiaddr_of_socket((const struct sockaddr *)&port->local);
+    struct error ignored;
+    struct transport_listener *listener = listen_at(host, &local, &ignored);
+    if (listener == NULL)
+        return;
+    CONTAINER_OF(listener, struct tcp_listener, base)->is_for_punches = true;
+    listening_add_unlisted(host->listening, listener);
+}
+
+const struct transport tcp_transport = {
+    .can_dial = multiaddr_is_tcp,
+    .dial = dial,
+    .listen = listen_at,
+    .can_punch = true,
+    .prepare_punch = prepare_punch,
+};

@@ -1,5 +1,6 @@
 #include "exchange/p2p/transport/transport.h"
 
+#include "exchange/p2p/transport/circuit.h"
 #include "exchange/p2p/transport/tcp.h"
 #include "exchange/p2p/transport/websocket/websocket.h"
 
@@ -8,6 +9,7 @@ static const struct transport *const transports[] = {
     &tcp_transport,
     &websocket_transport,
     &secure_websocket_transport,
+    &circuit_transport,
 };
 
 size_t transport_rank(const struct multiaddr *address)

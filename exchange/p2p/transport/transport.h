@@ -13,11 +13,17 @@ struct host;
 struct proxies;
 struct connection;
 
+// In a hole punch both sides dial, from their listening ports, and one takes the server's part in
+// the handshake. That one's `dial` may return NULL and let the listener take what comes.
+enum dial_role { DIAL_ORDINARY, DIAL_PUNCH_AS_CLIENT, DIAL_PUNCH_AS_SERVER };
+
 struct dial_target {
     const struct peer_id *id;
     const struct multiaddr *address; // starts with an IP that we may reach
     const struct multiaddr *named;   // the same before DNS, for whoever needs the name
     const char *proxy; // the transport's choice; if set, `address` may still start with a name
+    enum reach reach;
+    enum dial_role role;
 };
 
 // The start of the transport's own listener.
@@ -38,6 +44,9 @@ struct transport {
                                          struct error *error);
     // The URL of the proxy for that address, or NULL. Is NULL if the transport never takes one.
     const char *(*choose_proxy)(const struct proxies *proxies, const struct multiaddr *named);
+    bool can_punch;
+    // Makes sure that something listens where a punch with that address would arrive. May be NULL.
+    void (*prepare_punch)(struct host *host, const struct multiaddr *address);
 };
 
 // NULL if there is none.

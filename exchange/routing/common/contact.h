@@ -34,6 +34,12 @@ void contact_encode(const struct contact *contact, struct buffer *out);
 // Whether it starts with an IP address or a name that has no meaning on the public internet.
 bool address_is_local(const struct multiaddr *address);
 
+// One behind a relay may be anywhere, wherever the relay is.
+static inline bool peer_is_local(const struct peer_info *peer)
+{
+    return !peer->is_relayed && address_is_local(&peer->address);
+}
+
 // How far we follow what a source tells us. Only one that is itself local, and that we were allowed
 // to reach there, may point at other local addresses.
 static inline enum reach reach_granted_by(enum reach source_reach, bool source_is_local)

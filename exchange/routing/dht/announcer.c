@@ -225,6 +225,11 @@ void announcer_add(struct announcer *announcer, const struct cid *root)
     task_wake(&announcer->task);
 }
 
+void announcer_wake(struct announcer *announcer)
+{
+    task_wake(&announcer->task);
+}
+
 void announcer_add_stats(const struct announcer *announcer, struct routing_stats *stats)
 {
     stats->announced += announcer->announced;

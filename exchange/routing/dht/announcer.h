@@ -19,4 +19,6 @@ struct announcer_options {
 struct announcer *announcer_new(const struct announcer_options *options);
 void announcer_free(struct announcer *announcer);
 void announcer_add(struct announcer *announcer, const struct cid *root);
+// Our addresses may have changed.
+void announcer_wake(struct announcer *announcer);
 void announcer_add_stats(const struct announcer *announcer, struct routing_stats *stats);

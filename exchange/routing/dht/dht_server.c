@@ -8,6 +8,7 @@
 
 enum {
     MAX_PROVIDER_BYTES = 32 * MIB, // some 110,000 records
+    MAX_RECORD_ADDRESS_BYTES = 1024,
     MAX_REQUEST_BYTES = 16 * KIB,
     MAX_UNREAD_REPLY_BYTES = 256 * KIB, // over it the stream is reset
     MAX_STREAMS_PER_PEER = 64,
@@ -44,26 +45,35 @@ static uint64_t now_ms(const struct dht_server *server)
     return runtime_now_ms(server->dht->runtime);
 }
 
+static bool is_public(const struct dht_server *server)
+{
+    return server->dht->kind == DHT_PUBLIC;
+}
+
 static enum reach reach_of(const struct peer_info *peer)
 {
-    return reach_granted_by(REACH_ANYWHERE, address_is_local(&peer->address));
+    return reach_granted_by(REACH_ANYWHERE, peer_is_local(peer));
 }
 
 static bool admits(const struct dht_server *server, const struct peer_info *peer)
 {
-    return peer != NULL && (!server->local_only || address_is_local(&peer->address));
+    return peer != NULL &&
+           (is_public(server) ? !peer_is_local(peer) : !server->local_only || peer_is_local(peer));
 }
 
 // A local asker trusts what we say, so a name from a public peer, which could lead anywhere, stays
 // with us.
-static void pass_on(const struct contact *contact, struct buffer *out)
+static void pass_on(const struct dht_server *server, const struct contact *contact,
+                    struct buffer *out)
 {
     struct multiaddr addresses[PEER_MAX_ADDRESSES];
     const size_t count = contact_addresses(contact, addresses);
     struct peer_record record = { .id = contact->id };
     for (size_t i = 0; i < count; i++) {
         struct sockaddr_storage socket;
-        if (contact->reach == REACH_ANYWHERE || multiaddr_ip(&addresses[i], &socket))
+        if (is_public(server)
+                ? !address_is_local(&addresses[i])
+                : contact->reach == REACH_ANYWHERE || multiaddr_ip(&addresses[i], &socket))
             record.addresses[record.address_count++] = multiaddr_bytes(&addresses[i]);
     }
     peer_record_encode(&record, out);
@@ -109,7 +119,7 @@ static void add_closer_peers(const struct request_stream *inbound, struct dht_me
         connected = host_peer(server->host, &sought);
     if (admits(server, connected)) {
         const struct contact contact = contact_of_peer(connected, reach_of(connected));
-        pass_on(&contact, &storage[reply->closer_count++]);
+        pass_on(server, &contact, &storage[reply->closer_count++]);
     }
 
     struct closest closest = { .target = dht_point_of(reply->key),
@@ -119,7 +129,7 @@ static void add_closer_peers(const struct request_stream *inbound, struct dht_me
         const struct contact *contact = closest.items[i].item;
         if (!peer_id_equal(&contact->id, asker) &&
             !(connected != NULL && peer_id_equal(&contact->id, &sought)))
-            pass_on(contact, &storage[reply->closer_count++]);
+            pass_on(server, contact, &storage[reply->closer_count++]);
     }
     for (size_t i = 0; i < reply->closer_count; i++)
         reply->closer[i] = buffer_view(&storage[i]);
@@ -196,6 +206,24 @@ static void answer_get_providers(struct task *task)
         stream_finish(inbound->stream);
 }
 
+// Others may have transports that we lack. False if no address is left.
+static bool encode_public_provider(const struct peer_record *record, struct buffer *out)
+{
+    struct peer_record kept = { .id = record->id };
+    size_t bytes = 0;
+    for (size_t i = 0; i < record->address_count; i++) {
+        struct multiaddr address;
+        struct error ignored;
+        if (multiaddr_decode(record->addresses[i], &address, &ignored) &&
+            !address_is_local(&address) && bytes + address.length <= MAX_RECORD_ADDRESS_BYTES) {
+            kept.addresses[kept.address_count++] = record->addresses[i];
+            bytes += address.length;
+        }
+    }
+    peer_record_encode(&kept, out);
+    return kept.address_count > 0;
+}
+
 // A peer may announce itself alone.
 static void add_provider(struct request_stream *inbound, const struct dht_message *request)
 {
@@ -208,9 +236,11 @@ static void add_provider(struct request_stream *inbound, const struct dht_messag
             continue;
         const struct contact contact = contact_of_record(&record, reach_of(peer));
         struct buffer encoded = { 0 };
-        pass_on(&contact, &encoded);
-        record_store_put(&server->providers, request->key, &peer->id, buffer_view(&encoded),
-                         now_ms(server));
+        if (!is_public(server))
+            pass_on(server, &contact, &encoded);
+        if (!is_public(server) || encode_public_provider(&record, &encoded))
+            record_store_put(&server->providers, request->key, &peer->id, buffer_view(&encoded),
+                             now_ms(server));
         buffer_fini(&encoded);
         return;
     }
@@ -304,7 +334,7 @@ static void on_identified(struct host_observer *observer, const struct peer_info
 {
     struct dht_server *server = CONTAINER_OF(observer, struct dht_server, observer);
     const struct contact contact = contact_of_peer(peer, reach_of(peer));
-    if (admits(server, peer) && contact.length > 0 &&
+    if (admits(server, peer) && !peer->is_relayed && contact.length > 0 &&
         string_list_contains(&peer->protocols, server->handler.protocol))
         dht_add_peer(server->dht, &contact);
 }
@@ -318,23 +348,26 @@ struct dht_server *dht_server_new(struct dht *dht, const struct routing_options 
         .host = options->host,
         .store = options->store,
         .provide = options->provide,
-        .audience = options->audience,
+        .audience = dht->kind == DHT_PUBLIC ? AUDIENCE_PUBLIC : options->audience,
         .local_only = local_only,
         .handler = { .protocol = dht_protocol(dht->kind),
                      .accept = accept_stream,
                      .max_streams_per_peer = MAX_STREAMS_PER_PEER },
         .observer.identified = on_identified,
         .providers.max_bytes = MAX_PROVIDER_BYTES,
-        .names = name_server_new(dht->runtime, options->host, local_only),
+        .names = dht->kind == DHT_PUBLIC ? name_server_new_unlisted(dht->runtime)
+                                         : name_server_new(dht->runtime, options->host, local_only),
     };
     host_handle(server->host, &server->handler);
     host_observe(server->host, &server->observer);
+    for (const struct peer_info *peer = NULL; (peer = host_next_peer(server->host, peer)) != NULL;)
+        on_identified(&server->observer, peer);
     return server;
 }
 
 void dht_server_free(struct dht_server *server)
 {
-    list_remove(&server->handler.link);
+    host_unhandle(server->host, &server->handler);
     list_remove(&server->observer.link);
     LIST_EACH (struct request_stream, inbound, &server->streams, link)
         request_stream_reset(inbound);

@@ -1,4 +1,4 @@
-// Serves the LAN DHT: closer peers, provider records and IPNS records. It also fills that DHT's
+// Serves a DHT: closer peers, provider records and IPNS records. It also fills that DHT's
 // table with the servers among connected peers.
 #pragma once
 
@@ -8,7 +8,8 @@
 
 struct dht_server;
 
-// With `local_only`, peers at public addresses are turned away.
+// With `local_only`, peers at public addresses are turned away. The public DHT turns away the
+// others, passes on no local address, and answers about public content alone.
 struct dht_server *dht_server_new(struct dht *dht, const struct routing_options *options,
                                   bool local_only);
 void dht_server_free(struct dht_server *server);

@@ -92,7 +92,7 @@ static void on_connected(void *context, const struct error *error)
         return;
     }
     const struct peer_info *peer = host_peer(transport->host, &call->peer);
-    call->is_local = peer != NULL && address_is_local(&peer->address);
+    call->is_local = peer != NULL && peer_is_local(peer);
     if (call->is_local || !transport->local_only)
         call->stream =
             stream_open(transport->host, &call->peer, protocols[transport->kind], &events, call);

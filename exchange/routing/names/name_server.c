@@ -133,8 +133,7 @@ static void accept_stream(struct protocol_handler *handler, struct stream *strea
     if (server->subscribers.count == MAX_SUBSCRIBERS)
         reset(LIST_FIRST_OF(&server->subscribers, struct subscriber, link));
     const struct peer_info *peer = host_peer(server->host, stream_peer(stream));
-    const bool is_admitted =
-        !server->local_only || (peer != NULL && address_is_local(&peer->address));
+    const bool is_admitted = !server->local_only || (peer != NULL && peer_is_local(peer));
     struct subscriber *subscriber = NEW(struct subscriber);
     *subscriber = (struct subscriber){ .server = server,
                                        .stream = stream,
@@ -143,18 +142,24 @@ static void accept_stream(struct protocol_handler *handler, struct stream *strea
     stream_attach(stream, &events, subscriber);
 }
 
-struct name_server *name_server_new(struct runtime *runtime, struct host *host, bool local_only)
+struct name_server *name_server_new_unlisted(struct runtime *runtime)
 {
     struct name_server *server = NEW(struct name_server);
     *server = (struct name_server){
         .runtime = runtime,
-        .host = host,
-        .local_only = local_only,
         .handler = { .protocol = NAMES_PROTOCOL,
                      .accept = accept_stream,
                      .max_streams_per_peer = MAX_STREAMS_PER_PEER },
         .stores = { [RECORD_OWN].max_bytes = SIZE_MAX, [RECORD_HELD].max_bytes = MAX_HELD_BYTES },
     };
+    return server;
+}
+
+struct name_server *name_server_new(struct runtime *runtime, struct host *host, bool local_only)
+{
+    struct name_server *server = name_server_new_unlisted(runtime);
+    server->host = host;
+    server->local_only = local_only;
     host_handle(host, &server->handler);
     return server;
 }

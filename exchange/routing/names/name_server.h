@@ -12,6 +12,8 @@ enum record_origin { RECORD_OWN, RECORD_HELD };
 
 // With `local_only`, peers at public addresses get our own records alone.
 struct name_server *name_server_new(struct runtime *runtime, struct host *host, bool local_only);
+// One that only holds records, for the public DHT.
+struct name_server *name_server_new_unlisted(struct runtime *runtime);
 void name_server_free(struct name_server *server);
 
 // Keeps it for 48 hours at most. False if it is invalid, or older than one that is here.

@@ -1,0 +1,131 @@
+// Relays between hosts on loopback. tests/interop/nat_test.c has real NATs and Kubo.
+#include "exchange/p2p/address/circuit_address.h"
+#include "exchange/p2p/host/connection.h"
+#include "exchange/p2p/nat/relay_client.h"
+#include "exchange/p2p/nat/relay_service.h"
+#include "exchange/p2p/transport/circuit_message.h"
+#include "tests/exchange/p2p/test_hosts.h"
+
+static struct test_host *relay, *target, *source;
+static struct relay_service *service;
+static struct relay_client *client;
+
+static void tear_down(void)
+{
+    if (client != NULL)
+        relay_client_free(client);
+    if (service != NULL)
+        relay_service_free(service);
+    hosts_leave();
+}
+
+TestSuite(relay, .init = hosts_enter_on_stopped_clock, .fini = tear_down, .timeout = 120);
+
+// On a public network, so that loopback addresses are not punched to.
+static void reserve(bool is_limited)
+{
+    relay = test_host_new((struct host_options){ 0 });
+    target = test_host_new((struct host_options){ 0 });
+    source = test_host_new((struct host_options){ 0 });
+    service = relay_service_new(relay->host, NULL, 0, !is_limited);
+    client = relay_client_new(target->host, false);
+    relay_client_add(client, &relay->id, &relay->address);
+    AWAIT(relay_client_summary(client).limited + relay_client_summary(client).unlimited == 1);
+}
+
+static struct multiaddr circuit(void)
+{
+    struct multiaddr address;
+    cr_assert(circuit_address_join(&relay->address, &relay->id, &address));
+    return address;
+}
+
+static const char *dial_through_relay(enum reach reach)
+{
+    const struct multiaddr address = circuit();
+    return test_dial(source, &target->id, multiaddr_format(&address).text, reach);
+}
+
+// The status of the relay's reply.
+static uint32_t ask_relay(struct test_host *from, struct circuit_message request)
+{
+    static const char *const hop[] = { HOP_PROTOCOL, NULL };
+    struct recorder *recorder = test_open(from, &relay->id, hop);
+    struct buffer encoded = { 0 };
+    circuit_message_encode(CIRCUIT_HOP, &request, &encoded);
+    stream_write(recorder->stream, buffer_view(&encoded));
+    buffer_fini(&encoded);
+    AWAIT(recorder->messages > 0);
+    struct circuit_message reply;
+    cr_assert(circuit_message_decode(CIRCUIT_HOP, buffer_view(&recorder->received), &reply));
+    return reply.status;
+}
+
+static void note_outcome(void *outcome, const struct error *error)
+{
+    error_set(outcome, STATUS_FAILED, "%s", error != NULL ? error->message : "connected");
+}
+
+Test(relay, a_limited_circuit_is_shown_to_nobody_and_its_dial_says_what_would_work)
+{
+    reserve(true);
+    const struct multiaddr address = circuit();
+    struct error outcome = { 0 };
+    host_dial(source->host, &target->id, &address, 1, REACH_ANYWHERE, note_outcome, &outcome);
+    AWAIT(target->host->punch_count == 1);
+    cr_assert_null(host_peer(source->host, &target->id));
+    cr_assert_null(host_peer(target->host, &source->id));
+    cr_assert_eq(target->connects, 1);
+    while (outcome.status == STATUS_OK)
+        hosts_pass_time(1000);
+    assert_contains(outcome.message, "no hole could be punched");
+}
+
+Test(relay, an_unlimited_circuit_carries_streams_and_tells_no_local_address)
+{
+    reserve(false);
+    assert_contains(dial_through_relay(REACH_PUBLIC_ONLY), "not a public address");
+    cr_assert_str_empty(dial_through_relay(REACH_ANYWHERE));
+    struct recorder *sender = test_open(source, &target->id, NULL);
+    struct blob *sent = test_send_random(sender, 2 * MIB, 1);
+    const struct recorder *receiver = test_accepted(target, 0);
+    AWAIT(receiver->messages == 1);
+    cr_assert(view_equal(buffer_view(&receiver->received), blob_view(sent)));
+    blob_release(sent);
+    const struct peer_info *peer = host_peer(target->host, &source->id);
+    cr_assert(peer->is_relayed && peer->identified);
+    cr_assert_eq(peer->listen_address_count, 0);
+}
+
+Test(relay, it_holds_little_for_a_target_that_does_not_read)
+{
+    reserve(false);
+    cr_assert_str_empty(dial_through_relay(REACH_ANYWHERE));
+    struct recorder *sender = test_open(source, &target->id, NULL);
+    AWAIT(sender->opened);
+    test_stop_reading(target);
+    for (uint64_t i = 0; i < 8; i++)
+        blob_release(test_send_random(sender, 4 * MIB, i));
+    for (size_t i = 0; i < 100; i++)
+        hosts_turn();
+    cr_assert_lt(relay_service_stats(service).relayed_bytes, 16 * MIB);
+}
+
+Test(relay, circuits_are_bounded_in_number_and_time_and_lead_only_to_reservations)
+{
+    reserve(true);
+    test_connect(source, relay);
+    const struct circuit_message connect = { CIRCUIT_CONNECT, .peer = target->id };
+    cr_assert_eq(ask_relay(target, (struct circuit_message){ CIRCUIT_CONNECT, .peer = source->id }),
+                 CIRCUIT_NO_RESERVATION);
+    for (size_t i = 0; i < RELAY_MAX_CIRCUITS_PER_PEER; i++)
+        cr_assert_eq(ask_relay(source, connect), CIRCUIT_OK);
+    cr_assert_eq(ask_relay(source, connect), CIRCUIT_OVER_LIMIT);
+
+    cr_assert_eq(ask_relay(source, (struct circuit_message){ .type = CIRCUIT_RESERVE }),
+                 CIRCUIT_OK);
+    cr_assert_eq(relay_service_stats(service).reservations, 2);
+    hosts_pass_time((uint64_t)RELAY_RESERVATION_S * 1000 + 1000);
+    cr_assert_eq(relay_service_stats(service).circuits, 0);
+    cr_assert_eq(relay_service_stats(service).reservations, 1); // the one that was renewed
+}

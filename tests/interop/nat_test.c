@@ -1,0 +1,284 @@
+// Hosts behind real NATs, on an internet of namespaces (tests/support/nat_lab.py) that leads
+// nowhere else. The first host is at 11.1.0.2, the second at 11.2.0.2, and so on.
+#include "tests/support/network_namespace.h"
+#include "tests/support/nodes.h"
+#include "tests/support/skip.h"
+
+#include <signal.h>
+#include <stdlib.h>
+
+TestSuite(nat, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 240);
+
+#define PRIVATE_LISTEN "--listen /ip4/0.0.0.0/tcp/4101"
+#define PUBLIC "--network public --mdns false"
+
+static void build_lab(const char *hosts)
+{
+    if (run("PATH=$PATH:/usr/sbin; type nft ip").status != 0)
+        skip_test("nftables or iproute2 is missing");
+    network_namespace_enter();
+    network_namespace_assert_alone();
+    run_ok("echo nameserver 127.0.0.1 >resolv.conf");
+    network_namespace_use_resolv_conf("resolv.conf");
+    static const char *const proxies[] = { "https_proxy", "HTTPS_PROXY", "http_proxy",
+                                           "HTTP_PROXY",  "all_proxy",   "ALL_PROXY" };
+    for (size_t i = 0; i < COUNT_OF(proxies); i++)
+        unsetenv(proxies[i]);
+    start("$SOURCE_DIR/tests/support/nat_lab.py %s >lab.log 2>&1", hosts);
+    run_until_ok("cat lab.log >&2; grep -q ready lab.log");
+    write_random_file("file", 3 * MIB, 1);
+}
+
+static const char *cli_on(const char *host)
+{
+    return sandbox_printf("ip netns exec %s blockfetch --repo %s", host, host);
+}
+
+// Its address is where the host is to the internet.
+static struct test_node daemon_on(const char *host, int number, const char *options)
+{
+    struct test_node node = { .repo = host, .cli = cli_on(host) };
+    node.pid = start("%s daemon --log-level debug %s 2>%s.log", node.cli, options, host);
+    run_ok("%s status --wait || { cat %s.log >&2; false; }", node.cli, host);
+    node.address =
+        run_ok("echo /ip4/11.%d.0.2/tcp/4101/p2p/$(%s id | sed -n 1p)", number, node.cli);
+    return node;
+}
+
+// `believes` is "public", "private", or NULL to let it find out. It joins by `swarm connect`, since
+// it may dial a bootstrap peer before it listens, and then learns no address from it. By default
+// it would not ask a public peer for blocks just because it is connected.
+static struct test_node kubo_on(const char *host, int number, const char *believes,
+                                const struct test_node *relay_or_null)
+{
+    struct test_node node = kubo_init("KUBO", host);
+    node.cli = sandbox_printf("ip netns exec %s %s", host, node.cli);
+    run_ok("python3 - %s/config '%s' %s <<'END'\n"
+           "import json, sys\n"
+           "config = json.load(open(sys.argv[1]))\n"
+           "config['Addresses']['Swarm'] = ['/ip4/0.0.0.0/tcp/4001']\n"
+           "config['Routing']['Type'] = 'dht'\n"
+           "config['Swarm']['RelayClient']['StaticRelays'] = sys.argv[3:]\n"
+           "config['Internal']['Libp2pForceReachability'] = sys.argv[2] or None\n"
+           "config['Internal']['Bitswap'] = {'BroadcastControl': {'Enable': False}}\n"
+           "json.dump(config, open(sys.argv[1], 'w'))\n"
+           "END",
+           host, believes != NULL ? believes : "",
+           relay_or_null != NULL ? relay_or_null->address : "");
+    kubo_start(&node);
+    node.address = sandbox_printf("/ip4/11.%d.0.2/tcp/4001/p2p/%s", number, id_of_node(&node));
+    if (relay_or_null != NULL) {
+        run_until_ok("%s swarm connect %s", node.cli, relay_or_null->address);
+        run_until_ok("%s id | grep /libp2p/dcutr", node.cli);
+    }
+    return node;
+}
+
+static const char *through(const struct test_node *relay, const struct test_node *node)
+{
+    return sandbox_printf("%s/p2p-circuit/p2p/%s", relay->address, id_of_node(node));
+}
+
+static const char *add_behind_relay(const struct test_node *kubo)
+{
+    run_until_ok("%s id | grep p2p-circuit", kubo->cli);
+    return run_ok("%s add -Q file", kubo->cli);
+}
+
+static const char *put_behind_relay(const struct test_node *daemon)
+{
+    await_figure_at_least(daemon, "relays", 1);
+    return run_ok("%s put file", daemon->cli);
+}
+
+static void get_on(const char *host, const char *cid, const char *options)
+{
+    run_ok("%s get %s -o %s.out %s; cmp file %s.out", cli_on(host), cid, host, options, host);
+}
+
+static void await_status(const struct test_node *node, const char *words)
+{
+    run_until_ok("%s status | tee /dev/stderr | grep -F '%s'", node->cli, words);
+}
+
+static void stop_cleanly(const struct test_node *node)
+{
+    cr_assert_eq(finish(node->pid, SIGTERM).status, 0, "%s", run_ok("cat %s.log", node->repo));
+}
+
+Test(nat, a_one_off_get_punches_through_to_kubo_over_slow_links)
+{
+    build_lab("--delay 25 relay=public holder=home a=home b=public");
+    const struct test_node relay = kubo_on("relay", 1, "public", NULL);
+    const struct test_node holder = kubo_on("holder", 2, "private", &relay);
+    const char *cid = add_behind_relay(&holder);
+    get_on("a", cid, sandbox_printf("--peer %s", through(&relay, &holder)));
+    get_on("b", cid, sandbox_printf("--peer %s", through(&relay, &holder)));
+}
+
+Test(nat, kubo_punches_through_to_a_daemon_over_slow_links)
+{
+    build_lab("--delay 25 relay=public holder=home reader=home");
+    const struct test_node relay = kubo_on("relay", 1, "public", NULL);
+    const struct test_node holder =
+        daemon_on("holder", 2, sandbox_printf(PRIVATE_LISTEN " --relay %s", relay.address));
+    const char *cid = put_behind_relay(&holder);
+    await_status(&holder, "through 1 relay, by peers that can punch a hole");
+    cr_assert_str_eq(run_ok("%s id | sed -n 2p", holder.cli), through(&relay, &holder));
+    const struct test_node reader = kubo_on("reader", 3, "private", &relay);
+    run_ok("%s swarm connect %s", reader.cli, through(&relay, &holder));
+    run_ok("%s --timeout 60s cat %s | cmp - file", reader.cli, cid);
+    run_ok("%s peers | grep -F /ip4/11.3.0.2/tcp/4001", holder.cli);
+    stop_cleanly(&holder);
+}
+
+Test(nat, two_kubos_meet_through_our_relay_and_a_symmetric_nat_is_no_bar_to_an_open_one)
+{
+    build_lab("relay=public holder=home reader=home hidden=symmetric a=open");
+    const struct test_node relay = daemon_on("relay", 1, PUBLIC " --relay-service");
+    const struct test_node holder = kubo_on("holder", 2, "private", &relay);
+    const struct test_node reader = kubo_on("reader", 3, "private", &relay);
+    const char *cid = add_behind_relay(&holder);
+    run_ok("%s swarm connect %s", reader.cli, through(&relay, &holder));
+    run_ok("%s --timeout 60s cat %s | cmp - file", reader.cli, cid);
+    cr_assert_lt(status_figure(&relay, "relayed_bytes"), 128 * KIB);
+
+    const struct test_node hidden = kubo_on("hidden", 4, "private", &relay);
+    get_on("a", add_behind_relay(&hidden), sandbox_printf("--peer %s", through(&relay, &hidden)));
+    stop_cleanly(&relay);
+}
+
+Test(nat, between_symmetric_nats_a_relay_carries_content_only_for_allowed_peers)
+{
+    build_lab("relay=public allowed=symmetric other=symmetric a=symmetric reader=symmetric");
+    const struct test_node relay =
+        daemon_on("relay", 1,
+                  sandbox_printf(PRIVATE_LISTEN " --relay-service --relay-allow %s",
+                                 run_ok("%s id | sed -n 1p", cli_on("allowed"))));
+    const char *options = sandbox_printf("--relay %s", relay.address);
+    const struct test_node allowed = daemon_on("allowed", 2, options);
+    const struct test_node other = daemon_on("other", 3, options);
+    const char *cid = put_behind_relay(&other);
+    const pid_t refused =
+        start("%s get %s --timeout 16s --peer %s", cli_on("a"), cid, through(&relay, &other));
+
+    put_behind_relay(&allowed);
+    await_status(&allowed, "through 1 relay, by every peer");
+    const struct test_node reader = kubo_on("reader", 5, "private", NULL);
+    run_ok("%s swarm connect %s", reader.cli, through(&relay, &allowed));
+    run_ok("%s --timeout 60s cat %s | cmp - file", reader.cli, cid);
+
+    const struct outcome outcome = finish(refused, 0);
+    cr_assert_eq(outcome.status, 3, "%s", outcome.err);
+    assert_contains(outcome.err, "no hole could be punched");
+    assert_contains(outcome.err, "--relay-service");
+    cr_assert_eq(status_figure(&other, "served_bytes"), 0);
+    get_on("a", cid, sandbox_printf("--peer %s", through(&relay, &allowed)));
+    cr_assert_geq(status_figure(&relay, "relayed_bytes"), 6 * MIB);
+    stop_cleanly(&allowed);
+    await_figure(&relay, "relay_reservations", 1);
+    run_failing(3, "the peer has no reservation there",
+                "ip netns exec a blockfetch get %s --peer %s", cid, through(&relay, &allowed));
+    stop_cleanly(&relay);
+}
+
+Test(nat, a_transfer_moves_from_the_relay_to_the_punched_connection)
+{
+    build_lab("--delay 10 relay=public holder=home a=home");
+    const struct test_node relay =
+        daemon_on("relay", 1, PRIVATE_LISTEN " --relay-service --upload-rate 50KiB");
+    const struct test_node holder =
+        daemon_on("holder", 2, sandbox_printf("--relay %s", relay.address));
+    get_on("a", put_behind_relay(&holder), sandbox_printf("--peer %s", through(&relay, &holder)));
+    cr_assert_lt(status_figure(&relay, "relayed_bytes"), 2 * MIB);
+
+    stop_cleanly(&relay);
+    await_status(&holder, sandbox_printf("; relay %s: ", id_of_node(&relay)));
+    daemon_on("relay", 1, PRIVATE_LISTEN " --relay-service");
+    await_figure(&holder, "relays", 1);
+}
+
+Test(nat, with_nothing_named_a_daemon_at_home_finds_a_relay_and_is_found)
+{
+    build_lab("kubo=public holder=home a=home open=open");
+    const struct test_node kubo = kubo_on("kubo", 1, "public", NULL);
+    const char *options = sandbox_printf(PUBLIC " --bootstrap %s", kubo.address);
+    const char *cid = run_ok("%s put --network public file", cli_on("holder"));
+    const struct test_node holder = daemon_on("holder", 2, options);
+    await_figure_at_least(&holder, "announced", 1);
+    await_status(&holder, "through 1 relay");
+    get_on("a", cid, options);
+    run_ok("%s status --json | grep -E '\"dht_server\": ?false'", holder.cli);
+
+    const struct test_node open = daemon_on("open", 4, options);
+    await_status(&open, "yes, at /ip4/11.4.0.2/tcp/4101");
+    await_status(&open, "serving the public one");
+    await_figure(&open, "relays", 0);
+    stop_cleanly(&holder);
+    stop_cleanly(&open);
+}
+
+Test(nat, kubo_learns_from_us_whether_it_is_reachable_and_uses_our_dht)
+{
+    build_lab("server=public kubo=public a=home hidden=home");
+    const char *public_cid = run_ok("echo open >1; %s put --network public 1", cli_on("server"));
+    const char *private_cid = run_ok("echo secret >2; %s put 2", cli_on("server"));
+    const struct test_node server = daemon_on("server", 1, PUBLIC " --dht-server true");
+    const char *options = sandbox_printf(PUBLIC " --bootstrap %s", server.address);
+    const struct test_node hidden = daemon_on("hidden", 4, options);
+    const struct test_node kubo = kubo_on("kubo", 2, NULL, NULL);
+    run_ok("%s swarm connect %s", kubo.cli, server.address);
+    run_until_ok("%s id | grep -F '\"/ipfs/kad/1.0.0'", kubo.cli); // by version 1
+
+    run_until_ok("%s routing findprovs -n1 %s | grep %s", kubo.cli, public_cid,
+                 id_of_node(&server));
+    cr_assert_str_empty(run_ok("%s routing findprovs %s", kubo.cli, private_cid));
+    const char *cid = run_ok("%s add -Q file", kubo.cli);
+    run_until_ok("%s routing provide %s", kubo.cli, cid);
+    await_figure_at_least(&server, "provider_records", 1);
+    get_on("a", cid, options);
+    await_status(&hidden, "no: peers cannot connect");
+    stop_cleanly(&server);
+}
+
+#define MAPPINGS                                                                                   \
+    "ip netns exec holder-router /usr/sbin/nft list chain inet filter prerouting_miniupnpd"
+
+static void map_a_port_by(const char *protocol, const char *switches)
+{
+    if (run("test -x /usr/sbin/miniupnpd").status != 0)
+        skip_test("miniupnpd is missing");
+    build_lab("server=public holder=home a=symmetric");
+    run_ok("printf '%%s\\n' ext_ifname=wan listening_ip=lan secure_mode=yes %s "
+           "uuid=00000000-0000-4000-8000-000000000001 >router.conf",
+           switches);
+    start("ip netns exec holder-router /usr/sbin/miniupnpd -d -f router.conf -P router.pid "
+          ">router.log 2>&1");
+    run_until_ok("cat router.log >&2; grep -iE 'listening' router.log");
+    const struct test_node server = daemon_on("server", 1, PUBLIC);
+    const char *cid = run_ok("%s put --network public file", cli_on("holder"));
+
+    run_ok("cp router.log before.log");
+    const struct test_node silent = daemon_on("holder", 2, PRIVATE_LISTEN);
+    stop_cleanly(&silent); // which would wait for a router that it had asked
+    run_ok("diff before.log router.log | { ! grep -F 192.168.2.2; }");
+
+    const struct test_node holder =
+        daemon_on("holder", 2, sandbox_printf(PUBLIC " --bootstrap %s", server.address));
+    await_status(&holder, sandbox_printf("(the router forwards it, by %s)", protocol));
+    run_ok("grep -F 192.168.2.2 router.log");
+    assert_contains(run_ok(MAPPINGS), "192.168.2.2");
+    get_on("a", cid, sandbox_printf("--peer $(%s id | sed -n 2p)", holder.cli));
+    stop_cleanly(&holder);
+    cr_assert_null(strstr(run_ok(MAPPINGS), "192.168.2.2"));
+}
+
+Test(nat, a_port_is_mapped_by_nat_pmp_until_the_daemon_stops)
+{
+    map_a_port_by("NAT-PMP", "enable_natpmp=yes enable_upnp=no");
+}
+
+Test(nat, a_port_is_mapped_by_upnp_until_the_daemon_stops)
+{
+    map_a_port_by("UPnP", "enable_natpmp=no enable_upnp=yes");
+}
