@@ -159,7 +159,7 @@ static const struct command_option options[] = {
 const struct command command_fsck = {
     .name = "fsck",
     .arguments = "[NAME|REF]",
-    .summary = "Check every block, the index and the pins, or one pin",
+    .summary = "Check the whole repository, or one pin",
     .details = "Names the pins that lack blocks, and the files of pins by reference that have\n"
                "changed. Exits 4 if it finds faults or, with --repair, if any remain, and 5 if\n"
                "the index is damaged. Other commands go on meanwhile.",

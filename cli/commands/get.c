@@ -363,7 +363,7 @@ const struct command command_get = {
             { "file-by-file", 0, NULL, "With --update, replace each file as it is ready" },
             { "seed", 0, "PATH", "Reuse data from this file or tree (repeatable)" },
             { "follow", 0, NULL, "Keep OUT at a name's newest version until stopped" },
-            { "exec", 0, "COMMAND", "Run after each change, with $FOLLOW_CID, $FOLLOW_PATH" },
+            { "exec", 0, "COMMAND", "Run on each change, with $FOLLOW_CID, $FOLLOW_PATH" },
             { "dry-run", 'n', NULL, "List what would be written, replaced and deleted" },
             { "list", 0, "FILE|-", "Fetch a REF, or REF tab OUT, a line, side by side" },
             { "include", 0, "GLOB", "Fetch only what matches (repeatable)" },

@@ -75,7 +75,7 @@ Test(allocation, failing_during_get)
 {
     const char *root = make_tree();
     sweep(sandbox_printf("get %s -o copy --peer %s", root, start_seeder()), SAME_TREES "tree copy",
-          23);
+          13);
 }
 
 Test(allocation, failing_during_pin_add)

@@ -98,9 +98,6 @@ static int open_env(struct index *index, uint64_t file_bytes)
     mdb_env_set_mapsize(index->env, map_bytes_for(file_bytes));
     result =
         mdb_env_open(index->env, options->path, OPEN_FLAGS | flags_of_mode[options->mode], 0600);
-    // LMDB maps as much as the file's header claims.
-    if (result == EINVAL || (result == ENOMEM && has_address_space(map_bytes_for(file_bytes))))
-        return MDB_INVALID;
     if (result != 0)
         return result;
     index->used_bytes = measure(index);
@@ -136,7 +133,17 @@ static int open_file(struct index *index)
         return errno;
     else if (file.st_size == 0)
         return MDB_INVALID;
-    const int result = open_env(index, (uint64_t)file.st_size);
+    int result = open_env(index, (uint64_t)file.st_size);
+    if (result == ENOMEM) {
+        mdb_env_close(index->env);
+        index->env = NULL;
+        result = open_env(index, (uint64_t)file.st_size);
+    }
+    // LMDB maps as much as the file's header claims, so that fails each time if the header is
+    // wrong.
+    if (result == EINVAL ||
+        (result == ENOMEM && has_address_space(map_bytes_for((uint64_t)file.st_size))))
+        return MDB_INVALID;
     // A healthy file may lack a few last pages, which a transaction took and freed unwritten.
     if (result == 0 && file.st_size > 0 &&
         index->used_bytes > (uint64_t)file.st_size + MIN(index->used_bytes / 4, RESERVE_MAX_BYTES))
