@@ -316,13 +316,15 @@ void autonat_client_set_mapped(struct autonat_client *client, const struct multi
                                size_t count)
 {
     client->mapped_count = MIN(count, MAX_MAPPED);
-    for (size_t i = 0; i < client->mapped_count; i++) {
+    for (size_t i = 0; i < client->mapped_count; i++)
         client->mapped[i] = addresses[i];
-        // It may have been tried as an observed address, before the router let anyone in.
-        LIST_EACH (struct candidate, candidate, &client->candidates, link)
-            if (candidate->verdict != REACHABILITY_CONFIRMED &&
-                multiaddr_equal(&candidate->own.address, &addresses[i]))
-                candidate_free(candidate);
+    // One may have been tried as an observed address, before the router let anyone in.
+    LIST_EACH (struct candidate, candidate, &client->candidates, link) {
+        bool is_mapped = false;
+        for (size_t i = 0; i < count; i++)
+            is_mapped |= multiaddr_equal(&candidate->own.address, &addresses[i]);
+        if (is_mapped && candidate->verdict != REACHABILITY_CONFIRMED)
+            candidate_free(candidate);
     }
     review_within(client, 0);
 }
