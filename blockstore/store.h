@@ -180,7 +180,8 @@ enum store_result store_next_block(struct store *store, struct task *task, enum 
                                    struct store_cursor *cursor, struct cid *cid, bool *is_pinned);
 // As a raw CID: a block that a pin or claim holds, and that was dropped as damaged.
 enum store_result store_next_lost_block(struct store *store, struct task *task,
-                                        struct store_cursor *cursor, struct cid *cid);
+                                        struct store_cursor *cursor, struct cid *cid,
+                                        enum audience *audience);
 
 struct store_report {
     uint64_t blocks, bytes; // freed by gc, or checked by fsck

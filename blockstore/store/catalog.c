@@ -144,7 +144,8 @@ enum store_result store_next_block(struct store *store, struct task *task, enum 
 }
 
 enum store_result store_next_lost_block(struct store *store, struct task *task,
-                                        struct store_cursor *cursor, struct cid *cid)
+                                        struct store_cursor *cursor, struct cid *cid,
+                                        enum audience *audience)
 {
     if (!store_acquire(store, task))
         return STORE_LATER;
@@ -153,6 +154,9 @@ enum store_result store_next_lost_block(struct store *store, struct task *task,
     bool is_found = false;
     while (!is_found && txn_next(store->snapshot, INDEX_LOST, &key, &value))
         is_found = raw_cid_decode(key_view(&key), cid);
+    struct block_record entry = { 0 };
+    txn_load(store->snapshot, INDEX_BLOCKS, key, &entry, sizeof entry);
+    *audience = entry_audience(&entry);
     cursor_set(cursor, key_view(&key));
     return release_with(store, is_found);
 }

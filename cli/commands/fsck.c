@@ -1,9 +1,11 @@
 #include "cli/client/helper.h"
 #include "cli/commands/pins/selection.h"
 #include "cli/ui/output.h"
+#include "daemon/config/scope.h"
 #include "runtime/base/json_fields.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static void print_findings(const json_t *report, bool repairs)
 {
@@ -24,6 +26,9 @@ static void print_findings(const json_t *report, bool repairs)
                       field_number(report, "fetched_blocks"));
     if (json_object_get(report, "fetch_error") != NULL)
         output_result(NULL, "could not fetch: %s", field_text(report, "fetch_error"));
+    if (field_is_true(report, "skipped_private"))
+        output_result(NULL, "did not search the public network for blocks of private pins: name a "
+                            "--peer or --gateway, or give --network private");
     for (size_t i = 0; i < json_array_size(pins); i++)
         pin_print("incomplete", json_array_get(pins, i));
 }
@@ -59,14 +64,23 @@ static json_t *check(struct client *client, json_t *arguments, struct error *err
 }
 
 // For a command with a node of its own, for which the repair could fetch nothing.
-static bool complete_pins(struct client *client, json_t *arguments, json_t *report,
-                          struct error *error)
+static bool complete_pins(struct client *client, const struct config *config, json_t *arguments,
+                          json_t *report, struct error *error)
 {
     const json_t *pins = json_object_get(report, "incomplete_pins");
     if (json_array_size(pins) == 0)
         return true;
     json_object_del(report, "fetch_error");
+    struct fetch_scope scope;
+    scope_of_config(config, &scope);
+    const bool searches_publicly = scope.routing.public_network && !scope.exclusive;
+    fetch_scope_fini(&scope);
     for (size_t i = 0; i < json_array_size(pins); i++) {
+        if (searches_publicly &&
+            strcmp(field_text(json_array_get(pins, i), "audience"), "private") == 0) {
+            json_object_set_new(report, "skipped_private", json_true());
+            continue;
+        }
         struct pin_request request = { .direct = field_is_true(json_array_get(pins, i), "direct") };
         if (!cid_parse(view_of_string(field_text(json_array_get(pins, i), "cid")), &request.root,
                        error) ||
@@ -109,7 +123,7 @@ static json_t *make_report(struct invocation *invocation, bool repairs, struct e
                          ? check(client, arguments, error)
                          : NULL;
     if (report != NULL && repairs && client_for_network(client) != client &&
-        !complete_pins(client, arguments, report, error)) {
+        !complete_pins(client, &invocation->config, arguments, report, error)) {
         json_decref(report);
         report = NULL;
     }

@@ -129,6 +129,22 @@ static void fini(struct call *call)
         free_list(referral->checked);
 }
 
+// Lowers `audience` to that of the block, if it is stored.
+static enum store_result narrow_to_stored(struct call *call, const struct cid *cid,
+                                          enum audience *audience)
+{
+    struct store_entry entry;
+    for (enum audience asker = AUDIENCE_OWNER; asker <= *audience; asker++) {
+        const enum store_result result =
+            store_stat(call->core->store, &call->task, cid, asker, &entry);
+        if (result == STORE_MISSING && asker > AUDIENCE_OWNER)
+            *audience = asker - 1;
+        else if (result != STORE_DONE)
+            return result;
+    }
+    return STORE_DONE;
+}
+
 // An output is for whom its fetch was, but that files match a CID never makes them more open than
 // that root. False if the store says to come back later.
 static bool narrow_audience(struct call *call, struct referral *referral)
@@ -137,19 +153,11 @@ static bool narrow_audience(struct call *call, struct referral *referral)
         referral->audience = MIN(referral->audience, AUDIENCE_PRIVATE);
     else
         referral->audience = MIN(referral->audience, fetcher_least_audience(call->fetcher));
-    for (int asker = (int)referral->audience; asker >= AUDIENCE_OWNER; asker--) {
-        struct store_entry entry;
-        const enum store_result result = store_stat(call->core->store, &call->task, &referral->root,
-                                                    (enum audience)asker, &entry);
-        if (result == STORE_DONE)
-            referral->audience = (enum audience)asker;
-        if (result != STORE_MISSING)
-            return result == STORE_DONE;
-    }
+    const enum store_result result = narrow_to_stored(call, &referral->root, &referral->audience);
     // A root that is file data was not stored when it arrived.
-    if (!field_is_true(call->arguments, "root_arrived"))
+    if (result == STORE_MISSING && !field_is_true(call->arguments, "root_arrived"))
         referral->audience = MIN(referral->audience, AUDIENCE_PRIVATE);
-    return true;
+    return result != STORE_LATER;
 }
 
 static enum store_result store_leaf(struct call *call, const struct leaf_record *record,
@@ -157,7 +165,11 @@ static enum store_result store_leaf(struct call *call, const struct leaf_record 
 {
     const struct referral *referral = call->state;
     struct store_claim *claim = referral->is_output ? NULL : call_claim(call);
-    const enum audience own = referral->is_output ? referral->audience : call->writer.audience;
+    // A public root may link to a private block, which was then read from the store.
+    enum audience audience = referral->audience;
+    if (referral->is_output && narrow_to_stored(call, &record->cid, &audience) == STORE_LATER)
+        return STORE_LATER;
+    const enum audience own = referral->is_output ? audience : call->writer.audience;
     struct block *copy = record->length == 0 ? block_new(&record->cid, record->head, NULL) : NULL;
     const struct leaf_in_file range = { referral->path, record->offset, record->length,
                                         record->head, record->tail };
@@ -172,7 +184,7 @@ static enum store_result store_leaf(struct call *call, const struct leaf_record 
             : store_put_reference(store, &call->task, &record->cid, &range, claim, own, error);
     block_release(copy);
     if (result == STORE_DONE)
-        exchange_reference_added(call->core->exchange, &record->cid, referral->audience);
+        exchange_reference_added(call->core->exchange, &record->cid, audience);
     if (result == STORE_DONE && claim != NULL)
         dag_completeness_add_leaf(&call->writer.stored, &record->cid);
     return result;

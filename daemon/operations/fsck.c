@@ -86,6 +86,13 @@ static bool check_all(struct call *call, struct store_check *check)
     return result == STORE_DONE;
 }
 
+// A search would tell strangers the hash, which is all that it takes to ask for a block.
+static bool may_seek(const struct call *call, enum audience audience)
+{
+    return call->scope.exclusive || call->scope.offline ||
+           audience >= exchange_audience(call->core->exchange, &call->scope);
+}
+
 static bool fetch_lost(struct call *call, struct store_check *check)
 {
     struct block_source *source = fetcher_source(check->fetcher);
@@ -99,13 +106,16 @@ static bool fetch_lost(struct call *call, struct store_check *check)
     }
     while (!check->has_asked_all && fetcher_want_count(check->fetcher) < MAX_WANTS) {
         struct want want = { 0 };
-        const enum store_result result =
-            store_next_lost_block(call->core->store, &call->task, &check->cursor, &want.cid);
+        enum audience audience = AUDIENCE_OWNER;
+        const enum store_result result = store_next_lost_block(
+            call->core->store, &call->task, &check->cursor, &want.cid, &audience);
         if (result == STORE_LATER)
             return false;
         check->has_asked_all = result != STORE_DONE;
-        if (result == STORE_DONE)
+        if (result == STORE_DONE && may_seek(call, audience))
             source->want(source, &want);
+        else if (result == STORE_DONE)
+            json_object_set_new(check->result, "skipped_private", json_true());
     }
     if (fetcher_want_count(check->fetcher) > 0 && check->misses_in_a_row < MAX_MISSES_IN_A_ROW)
         return false;

@@ -1,5 +1,6 @@
 // What a daemon gives to whom. Public daemons run in a network namespace with only a loopback
 // interface, on which 11.0.0.1 stands for a public address.
+#include "runtime/base/file.h"
 #include "tests/daemon/api/fixture.h"
 #include "tests/support/http_server.h"
 #include "tests/support/network_namespace.h"
@@ -237,4 +238,43 @@ Test(privacy, the_hold_on_an_unpinned_upload_keeps_nothing_public_past_its_pin)
     api_post(&api, 200, "", "pin/add?arg=%s", cid);
     api_post(&api, 200, "", "pin/rm?arg=%s", cid);
     assert_serves(&api.node, cid, false);
+}
+
+Test(privacy, getting_a_public_directory_publishes_no_private_block_below_it)
+{
+    const struct test_node daemon = blockfetch_start("daemon", FOR_STRANGERS);
+    // With so much around its data, a leaf is kept as a copy rather than as a reference.
+    run_ok("printf '\\x0a\\x5e\\x08\\x02\\x12\\x06secret\\x18\\x06\\x7a\\x50%%080d' 0 >leaf");
+    run_ok("hash=$(sha256sum leaf | cut -c-64 | sed 's/../\\\\x&/g'); "
+           "printf \"\\x12\\x27\\x0a\\x22\\x12\\x20$hash\\x12\\x01f\\x0a\\x02\\x08\\x01\" >dir");
+    const char *leaf = run_ok("%s block put --codec dag-pb --network private leaf", daemon.cli);
+    const char *dir = run_ok("%s block put --codec dag-pb dir", daemon.cli);
+    cr_assert_str_eq(run_ok("%s get %s -o out >/dev/null; cat out/f", daemon.cli, dir), "secret");
+    assert_serves(&daemon, put_text(&daemon, "", "awaits a commit"), true);
+    assert_serves(&daemon, leaf, false);
+}
+
+static void note_search(void *context, struct http_call *call)
+{
+    if (strstr(call->target, "/providers/") != NULL)
+        cr_expect(file_replace(context, view_of_string(call->target)));
+    http_reply(call, 404, "", view_of_string(""));
+}
+
+Test(privacy, a_repair_searches_the_public_network_for_public_pins_alone)
+{
+    struct http_server *router = http_server_start((struct http_server_options){
+        .script = note_search, .context = (char *)"searched", .ip = "11.0.0.1", .port = 80 });
+    const struct test_node holder = blockfetch_start("holder", "--network private");
+    const char *repair = "blockfetch fsck --repair --router http://11.0.0.1";
+    const char *damage = "truncate -s 0 repo/store/segments/00000000";
+    run_ok("seq 2000 >file; %s put file; blockfetch put --network private file; %s", holder.cli,
+           damage);
+    assert_contains(run_failing(4, "still incomplete", "%s", repair).out, "did not search");
+    run_ok("test ! -e searched");
+    run_ok("blockfetch fsck --repair --peer %s; blockfetch put file; %s", holder.address, damage);
+    const pid_t repairing = start("%s", repair);
+    run_until_ok("test -e searched");
+    finish(repairing, SIGTERM);
+    http_server_stop(router);
 }
