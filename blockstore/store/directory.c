@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 enum { FORMAT_FILE_MAX_BYTES = 256 };
@@ -161,6 +162,18 @@ static bool prepare(struct store_files *files, const struct store_paths *paths, 
             (access(files->new_index, F_OK) != 0 || move(files->new_index, files->index, error)));
 }
 
+// On a full disk nothing can be removed without an index, so the damaged one gives up its space.
+static void make_room_for_index(struct store_files *files)
+{
+    struct stat index;
+    struct statvfs disk;
+    unlink(files->draft_index);
+    if (stat(files->index, &index) == 0 && statvfs(files->directory, &disk) == 0 &&
+        (uint64_t)disk.f_bavail * disk.f_frsize < 2 * (uint64_t)index.st_size &&
+        index_can_replay(files->journal, &files->disk))
+        unlink(files->index);
+}
+
 static bool rebuild(struct store_files *files, const struct store_paths *paths, struct error *error)
 {
     uint64_t version = 0;
@@ -176,6 +189,7 @@ static bool rebuild(struct store_files *files, const struct store_paths *paths, 
                     "repository from a backup",
                     files->index);
     unlink(files->new_index);
+    make_room_for_index(files);
     return build_index(files, fill_from_journal, files->draft_index, NULL, error) &&
            move(files->draft_index, files->index, error);
 }

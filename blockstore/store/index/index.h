@@ -46,6 +46,8 @@ bool index_is_behind_journal(const struct index *index);
 // Whether it has no journal; the next commit writes one.
 bool index_lacks_journal(const struct index *index);
 
+// Reads all of a journal.
+bool index_can_replay(const char *journal_path, struct disk *disk);
 // Fills a draft from a journal.
 MUST_CHECK bool index_replay(struct index *draft, const char *journal_path, struct error *error);
 // Syncs a draft, and writes it a journal if it has a path for one.

@@ -135,6 +135,14 @@ bool journal_append(struct journal *journal, struct view records)
     return true;
 }
 
+bool journal_sync_rest(struct journal *journal)
+{
+    struct stat file;
+    return fstat(journal->fd, &file) == 0 &&
+           ((uint64_t)file.st_size == journal->end ||
+            (disk_allows(journal->disk, DISK_WRITE_JOURNAL, 0, 0) && fdatasync(journal->fd) == 0));
+}
+
 bool journal_cut(struct journal *journal)
 {
     struct stat file;

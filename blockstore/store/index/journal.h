@@ -29,6 +29,8 @@ bool journal_is_damaged_at_end(const struct journal *journal);
 
 // Durable on return, unless the journal is a draft.
 MUST_CHECK bool journal_append(struct journal *journal, struct view records);
+// Syncs what follows `end`, if anything does.
+MUST_CHECK bool journal_sync_rest(struct journal *journal);
 // Durably removes what follows `end`.
 MUST_CHECK bool journal_cut(struct journal *journal);
 

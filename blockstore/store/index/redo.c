@@ -88,11 +88,35 @@ bool redo_catch_up(struct index *index, struct error *error)
         redo_remove_journal(index, ENOENT);
         return true;
     }
+    // A process that was killed may have written a frame and not synced it. Once that is applied,
+    // the space of what it removes is given back, so a power cut must no longer undo it.
+    if (!is_read_only && !journal_sync_rest(journal))
+        return FAIL_ERRNO(error, STATUS_STORAGE, "write %s", index->options.journal_path);
     if (!apply_frames(index, journal, error))
         return false;
     index->journal_bytes = journal->end;
     return is_read_only || journal_cut(journal) ||
            FAIL_ERRNO(error, STATUS_STORAGE, "write %s", index->options.journal_path);
+}
+
+// Moves to the end of the last whole frame. False if that is not all that was committed.
+static bool read_to_end(struct journal *journal)
+{
+    struct buffer records = { 0 };
+    journal_rewind(journal);
+    while (journal_read(journal, &records) && records.length > 0) {
+    }
+    buffer_fini(&records);
+    return !journal_is_damaged_at_end(journal);
+}
+
+bool index_can_replay(const char *journal_path, struct disk *disk)
+{
+    struct journal journal = { .disk = disk };
+    const bool is_whole =
+        journal_open(&journal, journal_path, true) && journal.fd >= 0 && read_to_end(&journal);
+    journal_close(&journal);
+    return is_whole;
 }
 
 bool index_replay(struct index *draft, const char *journal_path, struct error *error)
@@ -233,12 +257,7 @@ static bool search_again(struct txn *txn, enum index_table table, struct view ke
 static bool is_journal_intact(struct journal journal)
 {
     const uint64_t end = journal.end;
-    struct buffer records = { 0 };
-    journal_rewind(&journal);
-    while (journal.end < end && journal_read(&journal, &records) && records.length > 0) {
-    }
-    buffer_fini(&records);
-    return journal.end == end;
+    return read_to_end(&journal) && journal.end == end;
 }
 
 bool index_verify(struct index *index, bool repair)

@@ -246,3 +246,23 @@ Test(store_failure, a_full_disk_fails_writes_but_not_reads_unpin_or_gc)
     fixture_close(&f);
     umount("repo");
 }
+
+Test(store_failure, on_a_full_disk_a_damaged_index_gives_way_only_to_a_whole_journal)
+{
+    const struct sample first = { 0, 200 };
+    mount_small_disk();
+    fixture_open(&f);
+    cr_assert_eq(fixture_pin_run(&f, first, 1, "earlier"), STORE_DONE);
+    cr_assert_eq(fixture_pin_run(&f, first, 1000, "kept"), STORE_DONE);
+    fixture_close(&f);
+    run_ok("cp repo/store/journal repo/store/index .");
+    fill_disk();
+    run_ok("printf xx | dd of=repo/store/journal bs=1 seek=48 conv=notrunc");
+    cr_assert_not(store_rebuild_index(&(struct store_paths){ "repo", "repo", false }, &f.error));
+    run_ok("cmp index repo/store/index; dd if=journal of=repo/store/journal conv=notrunc");
+    fixture_rebuild(&f);
+    fixture_open(&f);
+    cr_assert_eq(fixture_count_readable(&f, first, 1000), 1000);
+    cr_assert_eq(fixture_unpin(&f, "kept"), STORE_DONE);
+    fixture_close(&f);
+}

@@ -116,3 +116,24 @@ Test(store_journal, a_read_only_store_is_read_whole_and_left_as_it_is)
         run_ok("diff -r repo/store saved");
     }
 }
+
+static int fail_journal(struct fault_hooks *hooks, enum disk_call call, uint64_t at,
+                        uint64_t length)
+{
+    (void)hooks, (void)at, (void)length;
+    return call == DISK_WRITE_JOURNAL ? EIO : 0;
+}
+
+Test(store_journal, a_frame_is_applied_only_once_it_is_known_to_be_on_the_disk)
+{
+    struct disk disk = { .hooks = &(struct fault_hooks){ fail_journal } };
+    const struct damage_report damage = { (char *)"damaged", "damaged\n" };
+    const struct index_options options = { INDEX_WRITABLE, INDEX, JOURNAL, &disk, &damage };
+    make_store();
+    struct index *index = index_open(&options, &f.error);
+    cr_assert_not_null(index, "with nothing to apply, a start syncs nothing");
+    index_close(index);
+    run_ok("cp old-index " INDEX);
+    cr_assert_null(index_open(&options, &f.error));
+    run_ok("cmp old-index " INDEX);
+}
