@@ -8,6 +8,7 @@
 #include "daemon/core/publisher.h"
 #include "daemon/gateway/gateway.h"
 #include "exchange/p2p/nat/nat.h"
+#include "exchange/p2p/transport/quic/quic.h"
 #include "runtime/async/loop.h"
 #include "runtime/base/file.h"
 
@@ -58,7 +59,22 @@ static bool load_swarm_key(const struct repository *repository, uint8_t key[stat
     return valid;
 }
 
-static void choose_listen_addresses(const struct config *config, struct exchange_options *options)
+static const char *why_no_quic(const struct config *config, bool has_swarm_key)
+{
+    if (has_swarm_key)
+        return "QUIC is off, as a swarm.key cannot protect it";
+    if (config->quic == TOGGLE_OFF)
+        return "QUIC is off, by --quic false";
+    if (config->quic == TOGGLE_AUTO && config->security == OFFER_NOISE)
+        return "QUIC is off, as it is TLS and --security is noise";
+    if (config->quic == TOGGLE_AUTO && !quic_library_is_trusted())
+        return "QUIC is off, as a peer could crash this version of ngtcp2 (--quic true turns it "
+               "on)";
+    return NULL;
+}
+
+static void choose_listen_addresses(const struct config *config, bool has_quic,
+                                    struct exchange_options *options)
 {
     string_list_merge(&options->listen, &config->listen);
     options->listen_is_default = config->listen.count == 0;
@@ -69,6 +85,10 @@ static void choose_listen_addresses(const struct config *config, struct exchange
     } else {
         string_list_add(&options->listen, view_of_string("/ip4/0.0.0.0/tcp/4101"));
         string_list_add(&options->listen, view_of_string("/ip6/::/tcp/4101"));
+    }
+    if (config->network != NETWORK_PRIVATE && has_quic) {
+        string_list_add(&options->listen, view_of_string("/ip4/0.0.0.0/udp/4101/quic-v1"));
+        string_list_add(&options->listen, view_of_string("/ip6/::/udp/4101/quic-v1"));
     }
 }
 
@@ -106,7 +126,9 @@ static bool open_exchange(struct core *core, struct error *error)
         .daemon_scope = core->is_daemon ? &core->scope : NULL,
         .announce = config->announce,
     };
-    choose_listen_addresses(config, &options);
+    const char *no_quic = why_no_quic(config, has_swarm_key);
+    quic_switch(no_quic);
+    choose_listen_addresses(config, no_quic == NULL, &options);
     core->exchange = exchange_new(core->runtime, &options, error);
     string_list_fini(&options.listen);
     identity_wipe(&identity);

@@ -39,7 +39,8 @@ bool peer_address_parse(const char *text, struct peer_address *peer, struct erro
         return FAIL(error, STATUS_USAGE, "%s has no address in front, such as /ip4/IP/tcp/PORT",
                     text);
     const char *transport = multiaddr_missing_transport(&peer->address);
-    return transport == NULL ||
+    return transport == NULL || transport_why_off(&peer->address) != NULL || // the node decides
+
            FAIL(error, STATUS_USAGE,
                 "%s needs %s, which blockfetch lacks: use the peer's TCP address", text, transport);
 }

@@ -31,6 +31,7 @@ struct config {
     uint64_t upload_rate, download_rate;
     uint64_t max_connections;
     enum security_choice security;
+    enum toggle quic;
     char *dns_server;
 
     struct string_list listen, announce;

@@ -48,7 +48,7 @@ static bool check_listen(const char *value, struct error *error)
     struct multiaddr address;
     if (!multiaddr_parse(view_of_string(value), &address, error))
         return false;
-    return transport_for_listening(&address) != NULL ||
+    return transport_for_listening(&address) != NULL || transport_why_off(&address) != NULL ||
            FAIL(error, STATUS_USAGE, "cannot listen on %s: use " LISTEN_FORMS, value);
 }
 
@@ -138,6 +138,8 @@ const struct setting settings[] = {
       "Most connections to peers" },
     { "security", SETTING_CHOICE, SCOPE_NODE, AT(security), "both|tls|noise", "both", NULL,
       "Encryption to offer; TLS is preferred" },
+    { "quic", SETTING_CHOICE, SCOPE_NODE, AT(quic), "auto|true|false", "auto", NULL,
+      "Use QUIC; auto: with ngtcp2 1.11 or later" },
     { "dns-server", SETTING_TEXT, SCOPE_NODE, AT(dns_server), "IP[:PORT]", NULL, check_dns_server,
       "Ask this DNS server instead of the system's" },
 

@@ -107,8 +107,8 @@ class Blockfetch(Node):
         super().__init__()
         self.cli = f"{BUILD}/blockfetch --network private --repo {self.repo} {options}"
 
-    def start(self, options=""):
-        self.spawn(f"{self.cli} daemon --listen /ip4/127.0.0.1/tcp/0 --log-level warn {options}")
+    def start(self, options="", listen="/ip4/127.0.0.1/tcp/0"):
+        self.spawn(f"{self.cli} daemon --listen {listen} --log-level warn {options}")
         status = json.loads(sh(f"{self.cli} status --wait --json"))
         self.address, self.gateway = status["addresses"][0], status.get("gateway")
         return self
@@ -138,7 +138,7 @@ class Kubo(Node):
         wait_until(lambda: "Daemon is ready" in log.read_text())
         self.ready_at = time.monotonic()
         addresses = json.loads(sh(f"{self.cli} id"))["Addresses"]
-        self.address = next(a for a in addresses if re.match(r"/ip4/127.*/tcp/\d+/p2p", a))
+        self.address = next(a for a in addresses if re.match(r"/ip4/127.*/(tcp/\d+|ws|quic-v1)/p2p", a))
         self.gateway = re.search(r"http://[\d.:]+", Path(self.repo, "gateway").read_text())[0]
         return self
 

@@ -16,12 +16,14 @@ import over_http
 import scaling
 import storing
 import swarm
+import transports
 import updating
 from report import Report
 
 QUICK = [fetching.fetch_77_mib, fetching.fetch_1000_files, local.put_77_mib, local.small_command,
          over_http.gateway_small]
 FULL = QUICK + [
+    transports.over_websocket, transports.over_quic,
     fetching.fetch_1_gib, fetching.pin_1_gib, fetching.fetch_50000_files, fetching.fetch_long_link, fetching.remote_listing,
     local.other_small_commands, local.local_1_gib, local.put_20000_files, local.million_entries,
     one_copy.nocopy_1_gib, one_copy.serve_references,

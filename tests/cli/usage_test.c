@@ -34,8 +34,8 @@ Test(usage, mistakes_exit_2_and_name_the_cause)
     run_failing(2, "does not go with --update", "blockfetch get " EMPTY_FILE " -o - --update");
     run_failing(2, "is not a CID", "blockfetch cat Qmshort");
     run_failing(2, "--peer", "blockfetch cat " EMPTY_FILE " --peer 127.0.0.1:4001");
-    run_failing(2, "quic-v1",
-                "blockfetch connect /ip4/127.0.0.1/udp/1/quic-v1/p2p/$(blockfetch id)");
+    run_failing(2, "webrtc-direct",
+                "blockfetch connect /ip4/127.0.0.1/udp/1/webrtc-direct/p2p/$(blockfetch id)");
     run_failing(2, "\\x1b[2J", "blockfetch $'\\e[2J'");
     run_failing(2, "\"status\":2}", "blockfetch nonsense --json");
 }

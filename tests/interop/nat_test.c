@@ -12,6 +12,13 @@ TestSuite(nat, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 240);
 #define PRIVATE_LISTEN "--listen /ip4/0.0.0.0/tcp/4101"
 #define PUBLIC "--network public --mdns false"
 
+static bool is_over_quic;
+
+static const char *port_text(int port)
+{
+    return sandbox_printf(is_over_quic ? "udp/%d/quic-v1" : "tcp/%d", port);
+}
+
 static void build_lab(const char *hosts)
 {
     if (run("PATH=$PATH:/usr/sbin; type nft ip").status != 0)
@@ -56,7 +63,7 @@ static struct test_node kubo_on(const char *host, int number, const char *believ
     run_ok("python3 - %s/config '%s' %s <<'END'\n"
            "import json, sys\n"
            "config = json.load(open(sys.argv[1]))\n"
-           "config['Addresses']['Swarm'] = ['/ip4/0.0.0.0/tcp/4001']\n"
+           "config['Addresses']['Swarm'] = ['/ip4/0.0.0.0/%s']\n"
            "config['Routing']['Type'] = 'dht'\n"
            "config['Swarm']['RelayClient']['StaticRelays'] = sys.argv[3:]\n"
            "config['Internal']['Libp2pForceReachability'] = sys.argv[2] or None\n"
@@ -64,9 +71,10 @@ static struct test_node kubo_on(const char *host, int number, const char *believ
            "json.dump(config, open(sys.argv[1], 'w'))\n"
            "END",
            host, believes != NULL ? believes : "",
-           relay_or_null != NULL ? relay_or_null->address : "");
+           relay_or_null != NULL ? relay_or_null->address : "", port_text(4001));
     kubo_start(&node);
-    node.address = sandbox_printf("/ip4/11.%d.0.2/tcp/4001/p2p/%s", number, id_of_node(&node));
+    node.address =
+        sandbox_printf("/ip4/11.%d.0.2/%s/p2p/%s", number, port_text(4001), id_of_node(&node));
     if (relay_or_null != NULL) {
         run_until_ok("%s swarm connect %s", node.cli, relay_or_null->address);
         run_until_ok("%s id | grep /libp2p/dcutr", node.cli);
@@ -129,6 +137,26 @@ Test(nat, kubo_punches_through_to_a_daemon_over_slow_links)
     run_ok("%s swarm connect %s", reader.cli, through(&relay, &holder));
     run_ok("%s --timeout 60s cat %s | cmp - file", reader.cli, cid);
     run_ok("%s peers | grep -F /ip4/11.3.0.2/tcp/4001", holder.cli);
+    stop_cleanly(&holder);
+}
+
+Test(nat, holes_are_punched_over_quic_in_both_roles)
+{
+    is_over_quic = true;
+    build_lab("--delay 25 relay=public kubo=home a=home holder=home");
+    const struct test_node relay = kubo_on("relay", 1, "public", NULL);
+    const struct test_node kubo = kubo_on("kubo", 2, "private", &relay);
+    get_on("a", add_behind_relay(&kubo),
+           sandbox_printf("--quic true --peer %s", through(&relay, &kubo)));
+
+    const struct test_node holder =
+        daemon_on("holder", 4,
+                  sandbox_printf("--quic true --listen /ip4/0.0.0.0/%s --relay %s", port_text(4101),
+                                 relay.address));
+    write_random_file("file", MIB, 2);
+    const char *cid = put_behind_relay(&holder);
+    run_ok("%s swarm connect %s", kubo.cli, through(&relay, &holder));
+    run_ok("%s --timeout 60s cat %s | cmp - file", kubo.cli, cid);
     stop_cleanly(&holder);
 }
 

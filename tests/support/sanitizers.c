@@ -5,11 +5,12 @@
 
 // Criterion ignores a test's exit status after teardown, so a leak must abort to be noticed.
 // The cap on memory is for the test's own process: both sides of a protocol, and their data. ASan
-// must not open a file to check it, for some tests count on which descriptors are free.
+// must not open a file to check it, for some tests count on which descriptors are free. Its
+// guess at the thread-local storage of a library loaded later, such as GnuTLS, can crash it.
 const char *__asan_default_options(void)
 {
     return "abort_on_error=1:detect_leaks=1:hard_rss_limit_mb=512:can_use_proc_maps_statm=0:"
-           "quarantine_size_mb=64";
+           "quarantine_size_mb=64:intercept_tls_get_addr=0";
 }
 
 // The runner, which runs no test itself, leaks inside Criterion when timeouts differ.

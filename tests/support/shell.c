@@ -185,7 +185,9 @@ void sandbox_enter(void)
     // Reports go to files, because a helper process has no stderr.
     const char *reports = sandbox_printf("log_path=%s/reports/report:print_stacktrace=1", sandbox);
     setenv("ASAN_OPTIONS",
-           sandbox_printf("%s:quarantine_size_mb=16:hard_rss_limit_mb=256", reports), 1);
+           sandbox_printf("%s:intercept_tls_get_addr=0:quarantine_size_mb=16:hard_rss_limit_mb=256",
+                          reports),
+           1);
     setenv("UBSAN_OPTIONS", reports, 1);
     setenv("TSAN_OPTIONS", sandbox_printf("%s:atexit_sleep_ms=0", reports), 1);
     const char *program = getenv("PROGRAM_DIR");

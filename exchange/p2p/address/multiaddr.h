@@ -67,6 +67,9 @@ struct endpoint {
 // False unless it starts with /ip4, /ip6, /dns, /dns4, /dns6 or /dnsaddr.
 MUST_CHECK bool multiaddr_endpoint(const struct multiaddr *address, struct endpoint *endpoint);
 
+// HOST/udp/PORT/quic-v1. The endpoint gets that port.
+MUST_CHECK bool multiaddr_quic(const struct multiaddr *address, struct endpoint *endpoint);
+
 struct websocket_address {
     struct endpoint endpoint;
     bool has_tls;

@@ -192,6 +192,18 @@ struct multiaddr multiaddr_at_socket(const struct multiaddr *address, const stru
     return result;
 }
 
+bool multiaddr_quic(const struct multiaddr *address, struct endpoint *endpoint)
+{
+    struct view rest = multiaddr_bytes(address), port, nothing;
+    bool has_tcp = false;
+    if (!take_endpoint(&rest, endpoint, &has_tcp) || has_tcp ||
+        endpoint->kind == ENDPOINT_DNSADDR || !take_protocol(&rest, CODE_UDP, &port))
+        return false;
+    endpoint->port = port_of(port);
+    ((struct sockaddr_in *)&endpoint->socket)->sin_port = htons(endpoint->port); // IPv6 too
+    return take_protocol(&rest, CODE_QUIC_V1, &nothing) && is_end_or_peer(rest);
+}
+
 bool multiaddr_websocket(const struct multiaddr *address, struct websocket_address *parts)
 {
     struct view rest = multiaddr_bytes(address), nothing;

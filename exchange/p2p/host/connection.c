@@ -55,7 +55,7 @@ void connection_end_pass(struct connection *connection)
     streams_report_progress(connection);
     streams_free_closed(connection);
     if (connection->state == CONNECTION_DRAINING && !streams_have_queued_bytes(connection) &&
-        !output_of(connection).is_blocked)
+        !output_of(connection).is_blocked && !output_of(connection).is_unacknowledged)
         connection_fail(connection, "shutting down");
     connection_wake(connection);
 }

@@ -123,7 +123,9 @@ static bool add_attempt(struct peer_dial *peer_dial, struct multiaddr address,
         .depth = depth,
     };
     const char *missing = multiaddr_missing_transport(&address);
-    if (missing != NULL) {
+    if (transport_why_off(&address) != NULL) {
+        note_failure(peer_dial, &address, transport_why_off(&address));
+    } else if (missing != NULL) {
         char *reason = memory_printf("the transport %s is not supported", missing);
         note_failure(peer_dial, &address, reason);
         free(reason);

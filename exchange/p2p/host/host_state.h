@@ -25,6 +25,7 @@ struct host {
     uint32_t max_connections;
 
     struct listening *listening;
+    struct list quic_ports; // the transport's
     struct shared_port shared_ports[2];
     struct table dials;
     struct table peers, limited_peers;

@@ -55,6 +55,8 @@ bool host_listen(struct host *host, const struct multiaddr *address, struct erro
 {
     const struct transport *transport = transport_for_listening(address);
     const struct multiaddr_text name = multiaddr_format(address);
+    if (transport_why_off(address) != NULL)
+        return FAIL(error, STATUS_USAGE, "listen on %s: %s", name.text, transport_why_off(address));
     if (transport == NULL)
         return FAIL(error, STATUS_USAGE, "listen on %s: expected " LISTEN_FORMS, name.text);
     struct multiaddr bare = *address;

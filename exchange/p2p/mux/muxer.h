@@ -41,6 +41,7 @@ struct muxer_stream {
 struct muxer_output {
     bool is_blocked;           // the link has not taken the last batch
     bool has_urgent, has_bulk; // for `send`
+    bool is_unacknowledged;    // closing now could lose what was sent
 };
 
 struct muxer_methods {

@@ -65,3 +65,16 @@ void send_queue_drop(struct send_queue *queue, size_t length)
         free(chunk);
     }
 }
+
+struct view send_queue_move_front(struct send_queue *from, struct send_queue *to, size_t max_length)
+{
+    const struct view run = send_queue_front(from, max_length);
+    struct blob *owner = CONTAINER_OF(from->chunks.head, struct chunk, link)->owner;
+    if (owner != NULL)
+        send_queue_share(to, run, owner);
+    else
+        send_queue_copy(to, run);
+    send_queue_drop(from, run.length);
+    const struct view last = CONTAINER_OF(list_last(&to->chunks), struct chunk, link)->unsent;
+    return view_of(last.data + last.length - run.length, run.length);
+}

@@ -16,3 +16,6 @@ void send_queue_share(struct send_queue *queue, struct view bytes, struct blob *
 // The first run of adjacent bytes, at most `max_length` of them. The queue must not be empty.
 struct view send_queue_front(const struct send_queue *queue, size_t max_length);
 void send_queue_drop(struct send_queue *queue, size_t length);
+// Moves that run to the end of another queue, where it stays in place until it is dropped.
+struct view send_queue_move_front(struct send_queue *from, struct send_queue *to,
+                                  size_t max_length);

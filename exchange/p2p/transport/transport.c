@@ -1,14 +1,14 @@
 #include "exchange/p2p/transport/transport.h"
 
+#include "exchange/p2p/address/circuit_address.h"
 #include "exchange/p2p/transport/circuit.h"
+#include "exchange/p2p/transport/quic/quic.h"
 #include "exchange/p2p/transport/tcp.h"
 #include "exchange/p2p/transport/websocket/websocket.h"
 
 // The most preferred first.
 static const struct transport *const transports[] = {
-    &tcp_transport,
-    &websocket_transport,
-    &secure_websocket_transport,
+    &tcp_transport,     &quic_transport, &websocket_transport, &secure_websocket_transport,
     &circuit_transport,
 };
 
@@ -23,10 +23,25 @@ size_t transport_rank(const struct multiaddr *address)
     return rank;
 }
 
+static const char *why_off(size_t rank)
+{
+    return rank < COUNT_OF(transports) && transports[rank]->why_off != NULL
+               ? transports[rank]->why_off()
+               : NULL;
+}
+
 const struct transport *transport_for_dialling(const struct multiaddr *address)
 {
     const size_t rank = transport_rank(address);
-    return rank < COUNT_OF(transports) ? transports[rank] : NULL;
+    return rank < COUNT_OF(transports) && why_off(rank) == NULL ? transports[rank] : NULL;
+}
+
+const char *transport_why_off(const struct multiaddr *address)
+{
+    struct multiaddr bare = *address, relay;
+    struct peer_id ignored;
+    multiaddr_take_peer(&bare, &ignored);
+    return why_off(transport_rank(circuit_address_split(&bare, &relay, &ignored) ? &relay : &bare));
 }
 
 const struct transport *transport_for_listening(const struct multiaddr *address)

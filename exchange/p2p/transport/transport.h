@@ -7,7 +7,7 @@
 #include "runtime/base/list.h"
 
 // What transport_for_listening takes, for messages.
-#define LISTEN_FORMS "/ip4/IP or /ip6/IP, then /tcp/PORT or /tcp/PORT/ws"
+#define LISTEN_FORMS "/ip4/IP or /ip6/IP, then /tcp/PORT, /tcp/PORT/ws or /udp/PORT/quic-v1"
 
 struct host;
 struct proxies;
@@ -44,12 +44,13 @@ struct transport {
                                          struct error *error);
     // The URL of the proxy for that address, or NULL. Is NULL if the transport never takes one.
     const char *(*choose_proxy)(const struct proxies *proxies, const struct multiaddr *named);
+    const char *(*why_off)(void); // gives NULL while it is on; is NULL if it always is
     bool can_punch;
     // Makes sure that something listens where a punch with that address would arrive. May be NULL.
     void (*prepare_punch)(struct host *host, const struct multiaddr *address);
 };
 
-// NULL if there is none.
+// NULL if there is none, or it is off.
 const struct transport *transport_for_dialling(const struct multiaddr *address);
 const struct transport *transport_for_listening(const struct multiaddr *address);
 // A peer's addresses are tried in the order of this, lowest first.
@@ -57,3 +58,5 @@ size_t transport_rank(const struct multiaddr *address);
 
 // NULL if we can dial it, or it is a /dnsaddr; else what we lack, such as "quic-v1".
 const char *multiaddr_missing_transport(const struct multiaddr *address);
+// NULL unless we have its transport, or its relay's, but turned off.
+const char *transport_why_off(const struct multiaddr *address);

@@ -63,13 +63,13 @@ Test(dial, says_why_for_each_address)
 {
     struct test_host *dialer = new_host(), *peer = new_host();
     const struct multiaddr closed = mute_port(false);
-    const char *why =
-        test_dial(dialer, &peer->id,
-                  sandbox_printf("%s /ip4/127.0.0.1/udp/1/quic-v1 %s/p2p/%s", text_of(&closed),
-                                 text_of(&peer->address), peer_id_format(&dialer->id).text),
-                  REACH_ANYWHERE);
+    const char *why = test_dial(dialer, &peer->id,
+                                sandbox_printf("%s /ip4/127.0.0.1/udp/1/webrtc-direct %s/p2p/%s",
+                                               text_of(&closed), text_of(&peer->address),
+                                               peer_id_format(&dialer->id).text),
+                                REACH_ANYWHERE);
     assert_contains(why, sandbox_printf("%s: Connection refused", text_of(&closed)));
-    assert_contains(why, "the transport quic-v1 is not supported");
+    assert_contains(why, "the transport webrtc-direct is not supported");
     assert_contains(why, "names another peer");
     assert_contains(test_dial(dialer, &peer->id, "", REACH_ANYWHERE), "no address");
     assert_contains(test_dial_host(dialer, dialer), "our own");
