@@ -132,7 +132,7 @@ void exchange_close(struct exchange *exchange)
     free(exchange);
 }
 
-void exchange_settle_scope(const struct exchange *exchange, struct fetch_scope *scope)
+void exchange_complete_scope(const struct exchange *exchange, struct fetch_scope *scope)
 {
     // A name tells as much as a CID, so --peer and --gateway keep it from everyone else too.
     scope->routing.only_named = scope->exclusive;

@@ -48,7 +48,7 @@ void exchange_close(struct exchange *exchange);
 void exchange_keep_peer(struct exchange *exchange, const char *address);
 // Completes a request's scope with what the daemon offers, and narrows it to what the node allows.
 // The scope then points into itself, and must stay where it is.
-void exchange_settle_scope(const struct exchange *exchange, struct fetch_scope *scope);
+void exchange_complete_scope(const struct exchange *exchange, struct fetch_scope *scope);
 // Who may have what a request with that scope puts or pins.
 enum audience exchange_audience(const struct exchange *exchange, const struct fetch_scope *scope);
 // The store now holds this block: whoever is waiting for it, here or at a peer, gets it if

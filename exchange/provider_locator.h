@@ -11,7 +11,7 @@ struct provider_locator_events {
     void (*found)(void *context, const struct provider *provider);
 };
 
-// The scope is settled, and borrowed.
+// The scope is completed, and borrowed.
 struct provider_locator *provider_locator_new(struct exchange *exchange,
                                               const struct fetch_scope *scope,
                                               const struct provider_locator_events *events,

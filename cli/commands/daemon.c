@@ -19,12 +19,12 @@ static bool take_repository(const struct repository *repository, struct error *e
                     repository->path);
     if (!repository_try_reserve(repository))
         return FAIL(error, STATUS_USAGE, "a daemon is already running on %s", repository->path);
-    struct poll_wait patience = { .slice_us = OWN_SLICE_US, .limit_ms = SAY_WAITING_AFTER_MS };
+    struct poll_wait wait = { .slice_us = OWN_SLICE_US, .limit_ms = SAY_WAITING_AFTER_MS };
     while (!repository_try_own(repository)) {
-        if (poll_wait_sleep(&patience))
+        if (poll_wait_sleep(&wait))
             continue;
         log_warn("waiting for the commands that are using %s to finish", repository->path);
-        patience.limit_ms = UINT64_MAX;
+        wait.limit_ms = UINT64_MAX;
     }
     return true;
 }

@@ -484,7 +484,7 @@ struct fetcher *fetcher_open(struct core *core, const struct fetcher_options *op
     if (fetcher->has_root)
         fetcher->root = *options->root;
     fetch_scope_copy(&fetcher->scope, options->scope);
-    exchange_settle_scope(core->exchange, &fetcher->scope);
+    exchange_complete_scope(core->exchange, &fetcher->scope);
     // A member passes blocks on from the store.
     if (options->skips_file_data ||
         (fetcher->scope.swarm == SWARM_IF_PUBLIC && (options->claim == NULL || !core->is_daemon)))

@@ -18,7 +18,7 @@ struct name_follower {
 
     struct task *task; // NULL until it has started
     struct ref ref;
-    struct fetch_scope scope, settled;
+    struct fetch_scope scope, complete_scope;
     struct name_watch *watch;
     struct error setback; // yet to be reported, if its status is set
 
@@ -83,7 +83,7 @@ void name_follower_free(struct name_follower *follower)
     drop_next(follower);
     name_watch_end(follower->watch);
     fetch_scope_fini(&follower->scope);
-    fetch_scope_fini(&follower->settled);
+    fetch_scope_fini(&follower->complete_scope);
     ref_fini(&follower->ref);
     json_decref(follower->records);
     free(follower->text);
@@ -121,18 +121,19 @@ static bool start(struct name_follower *follower, struct core *core, const json_
         return false;
     if (follower->ref.name == NULL)
         return FAIL(error, STATUS_USAGE, "only a name under /ipns/ can be followed");
-    fetch_scope_copy(&follower->settled, &follower->scope);
-    exchange_settle_scope(core->exchange, &follower->settled);
-    if (follower->settled.offline) // until a daemon is online again
+    fetch_scope_copy(&follower->complete_scope, &follower->scope);
+    exchange_complete_scope(core->exchange, &follower->complete_scope);
+    if (follower->complete_scope.offline) // until a daemon is online again
         return true;
     struct buffer records = { 0 };
     if (follower->records == NULL ||
         text_from_base64(json_string_value(follower->records), &records))
-        follower->watch = name_watch_start(
-            core->exchange->routing,
-            &(struct name_watch_options){ &follower->settled.routing, follower->ref.name,
-                                          buffer_view(&records), follower->settled.timeout_ms },
-            &events, follower, error);
+        follower->watch =
+            name_watch_start(core->exchange->routing,
+                             &(struct name_watch_options){
+                                 &follower->complete_scope.routing, follower->ref.name,
+                                 buffer_view(&records), follower->complete_scope.timeout_ms },
+                             &events, follower, error);
     else
         error_set(error, STATUS_INVALID, "the records kept of the name are damaged");
     buffer_fini(&records);

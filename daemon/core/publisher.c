@@ -34,7 +34,7 @@ struct publication {
     struct publisher *publisher;
     char *key;
     struct published_name name;
-    struct fetch_scope scope; // the name's, settled
+    struct fetch_scope scope; // the name's, completed
     struct version running;   // a renewal if it has no value
     struct version next;      // if it has a value
     bool is_checked, is_served, key_is_new;
@@ -120,7 +120,7 @@ static bool adopt(struct publication *publication, struct published_name *name, 
     // A public daemon's own peers and gateways must not hear of a private name.
     scope->exclusive |=
         !scope->routing.public_network && exchange->daemon_scope.routing.public_network;
-    exchange_settle_scope(exchange, scope);
+    exchange_complete_scope(exchange, scope);
     publication->is_served =
         routing_serve_record(exchange->routing, &scope->routing, &publication->name.id,
                              buffer_view(&publication->name.bytes));

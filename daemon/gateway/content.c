@@ -497,7 +497,7 @@ bool content_service_init(struct content_service *service, struct core *core, bo
     if (service->media_types == NULL)
         return false;
     fetch_scope_copy(&service->scope, &core->scope);
-    exchange_settle_scope(core->exchange, &service->scope);
+    exchange_complete_scope(core->exchange, &service->scope);
     const enum audience strangers = core->exchange->peers_audience;
     service->scope.asker = is_loopback ? AUDIENCE_PRIVATE : strangers;
     service->guards_private_content = is_loopback && strangers == AUDIENCE_PUBLIC;

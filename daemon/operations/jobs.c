@@ -33,7 +33,7 @@ json_t *call_lasting_scope(const struct call *call)
 {
     struct fetch_scope allowed;
     fetch_scope_copy(&allowed, &call->scope);
-    exchange_settle_scope(call->core->exchange, &allowed);
+    exchange_complete_scope(call->core->exchange, &allowed);
     struct fetch_scope borrowed = call->scope;
     borrowed.offline = allowed.offline;
     borrowed.routing.public_network = allowed.routing.public_network;

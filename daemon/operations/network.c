@@ -24,7 +24,7 @@ bool operation_network_scope(const struct call *call, struct fetch_scope *scope,
                              struct error *error)
 {
     fetch_scope_copy(scope, &call->scope);
-    exchange_settle_scope(call->core->exchange, scope);
+    exchange_complete_scope(call->core->exchange, scope);
     return !scope->offline ||
            FAIL(error, STATUS_NOT_FOUND, "that needs the network, which --offline rules out");
 }

@@ -20,6 +20,6 @@ extern const struct operation operation_publish_name, operation_watch_name;
 
 const struct operation *operation_find(const char *name);
 
-// Makes a settled copy of the call's scope, which needs finishing, and fails if that is offline.
+// Makes a completed copy of the call's scope, which needs finishing, and fails if that is offline.
 MUST_CHECK bool operation_network_scope(const struct call *call, struct fetch_scope *scope,
                                         struct error *error);

@@ -19,9 +19,9 @@ enum {
     OUTLINE_WINDOW = 48,
     // For the index, and the blocks that are being rebuilt, which take about twice their size.
     MEMORY_BYTES = 56 << 20,
-    COLD_BYTES = 2 << 20, // after so many in a row that are all new, wants pass freely
-    TAIL_BYTES = 8 << 10, // of a whole leaf, searched for anchors
-    PATIENCE_MS = 10000,  // with a disk that gives nothing
+    COLD_BYTES = 2 << 20,    // after so many in a row that are all new, wants pass freely
+    TAIL_BYTES = 8 << 10,    // of a whole leaf, searched for anchors
+    DISK_TIMEOUT_MS = 10000, // with a disk that gives nothing
     // Wants wait until this much is indexed. More is read in the background, slowly enough to cost
     // a fast link nothing.
     UNRELATED_INDEX_BYTES = 8 << 20,
@@ -72,7 +72,7 @@ struct reuse {
     struct reuse_events events;
     void *context;
     struct task task;
-    struct timer patience;
+    struct timer disk_timeout;
     enum { REUSE_UNSTARTED, REUSE_LISTING, REUSE_READY } stage;
     bool is_disk_stuck, has_outlines;
     uint64_t started_ms, seen_index_bytes;
@@ -171,7 +171,7 @@ static size_t least_window(const struct reuse *reuse)
 static void note_disk_moves(struct reuse *reuse)
 {
     reuse->is_disk_stuck = false;
-    timer_stop(&reuse->patience);
+    timer_stop(&reuse->disk_timeout);
     task_wake(&reuse->task);
 }
 
@@ -337,13 +337,13 @@ static void step(struct task *task)
                             (now_ms - reuse->started_ms) * BACKGROUND_INDEX_BYTES_PER_MS);
     const bool awaits_disk =
         reuse->stage == REUSE_LISTING || reuse->guesses.count + reuse->index.jobs.count > 0;
-    if (awaits_disk && !reuse->is_disk_stuck && !timer_is_running(&reuse->patience))
-        timer_start(&reuse->patience, PATIENCE_MS);
+    if (awaits_disk && !reuse->is_disk_stuck && !timer_is_running(&reuse->disk_timeout))
+        timer_start(&reuse->disk_timeout, DISK_TIMEOUT_MS);
 }
 
-static void lose_patience(struct timer *timer)
+static void on_disk_timeout(struct timer *timer)
 {
-    struct reuse *reuse = CONTAINER_OF(timer, struct reuse, patience);
+    struct reuse *reuse = CONTAINER_OF(timer, struct reuse, disk_timeout);
     reuse->is_disk_stuck = true;
     task_wake(&reuse->task);
 }
@@ -356,7 +356,7 @@ struct reuse *reuse_new(const struct reuse_options *options, const struct reuse_
         .options = *options, .events = *events, .context = context, .leaf_type = UNIXFS_FILE
     };
     task_init(&reuse->task, options->old->runtime, step);
-    timer_init(&reuse->patience, options->old->runtime, lose_patience);
+    timer_init(&reuse->disk_timeout, options->old->runtime, on_disk_timeout);
     options->old->user = &reuse->task;
     return reuse;
 }
@@ -374,7 +374,7 @@ void reuse_free(struct reuse *reuse)
     same_size_fini(&reuse->sizes);
     file_parts_fini(&reuse->parts);
     old_data_close(reuse->options.old);
-    timer_stop(&reuse->patience);
+    timer_stop(&reuse->disk_timeout);
     task_cancel(&reuse->task);
     free(reuse);
 }

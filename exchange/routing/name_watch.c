@@ -284,7 +284,7 @@ static void step(struct task *task)
 }
 
 // An expired record still tells which ones are older.
-static bool recall(struct name_watch *watch, struct view records, struct error *error)
+static bool load_records(struct name_watch *watch, struct view records, struct error *error)
 {
     struct view text, bytes;
     while (records.length > 0) {
@@ -317,7 +317,7 @@ struct name_watch *name_watch_start(struct routing *routing,
     task_wake(&watch->task);
     if (find_or_add(watch, name_in_path(watch->path), error) == NULL)
         error_set(error, STATUS_USAGE, "%s is neither an IPNS name nor a domain", watch->path);
-    else if (recall(watch, options->records, error))
+    else if (load_records(watch, options->records, error))
         return watch;
     else
         error_prefix(error, "the records kept of %s", watch->path);

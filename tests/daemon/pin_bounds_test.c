@@ -4,7 +4,7 @@
 #include "daemon/control/session.h"
 #include "daemon/core/jobs.h"
 #include "exchange/scheduler.h"
-#include "tests/daemon/rig.h"
+#include "tests/daemon/fixture.h"
 
 TestSuite(pin_bounds, .init = node_rig_enter, .fini = node_rig_leave, .timeout = 60);
 

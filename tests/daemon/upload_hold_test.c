@@ -1,5 +1,5 @@
 #include "daemon/core/upload_hold.h"
-#include "tests/daemon/rig.h"
+#include "tests/daemon/fixture.h"
 
 TestSuite(upload_hold, .init = node_rig_enter, .fini = node_rig_leave, .timeout = 60);
 

@@ -2,7 +2,7 @@
 // allows is in docs/reference/gateway.md.
 #include "blockstore/ipld/cid.h"
 #include "runtime/base/memory.h"
-#include "tests/daemon/gateway/rig.h"
+#include "tests/daemon/gateway/fixture.h"
 #include "tests/support/fixtures.h"
 
 #include <stdio.h>

@@ -20,7 +20,7 @@ struct local {
     struct safe_path *directory; // the nearest above it that is there
     struct stat status;          // all zeroes if it is absent
     enum selection selection;
-    bool settled; // nothing more is to be compared or reported
+    bool is_decided; // nothing more is to be compared or reported
     uint64_t matched_bytes;
     struct fingerprint_set names; // in the DAG's directory
 };
@@ -38,7 +38,7 @@ static bool report(const struct comparer *comparer, const struct entry *entry,
                    enum difference_kind kind, const char *why, struct error *error)
 {
     struct local *local = entry->context;
-    local->settled = kind != DIFFERENCE_METADATA;
+    local->is_decided = kind != DIFFERENCE_METADATA;
     // What has matched of a file that differs is counted when the file is written.
     comparer->settings.content->done_bytes -= local->matched_bytes;
     local->matched_bytes = 0;
@@ -194,7 +194,7 @@ static enum walk_choice choose_leaf(void *context, struct entry *file, const str
 {
     struct comparer *comparer = context;
     struct local *local = file->context;
-    if (local->settled)
+    if (local->is_decided)
         return CHOOSE_SKIP;
     const bool is_foreseen =
         !leaf_keeper_needs_data(comparer->settings.content->keeper) &&
@@ -247,11 +247,11 @@ static bool compare_entry(struct comparer *comparer, const struct read_item *ite
         local->selection =
             filter_select_entry(comparer->settings.filter, entry,
                                 ((struct local *)entry->parent->context)->selection, is_directory);
-        local->settled = local->selection == EXCLUDED;
-        if (!local->settled)
+        local->is_decided = local->selection == EXCLUDED;
+        if (!local->is_decided)
             fingerprint_set_add(&((struct local *)entry->parent->context)->names, entry->name);
     }
-    if (local->settled || entry->type == ENTRY_UNKNOWN)
+    if (local->is_decided || entry->type == ENTRY_UNKNOWN)
         return true;
     if (local->status.st_mode == 0)
         return local->selection != SELECTED ||
@@ -325,7 +325,7 @@ static bool visit(void *context, struct reader *reader, const struct read_item *
     struct comparer *comparer = context;
     const struct local *local = item->entry->context;
     bool going_on = true;
-    if (local->settled)
+    if (local->is_decided)
         return true;
     if (item->event == READ_LEAVE)
         return !S_ISDIR(local->status.st_mode) || find_extras(comparer, item->entry, error);
@@ -335,7 +335,7 @@ static bool visit(void *context, struct reader *reader, const struct read_item *
         going_on = compare_entry(comparer, item, error);
     else if (item->event == READ_DATA)
         going_on = compare_data(comparer, item, error);
-    if (local->settled)
+    if (local->is_decided)
         reader_prune(reader, item->entry);
     return going_on;
 }

@@ -1,7 +1,7 @@
 // What happens past each bound on a gateway's connections.
 #include "daemon/gateway/gateway.h"
 #include "runtime/base/file.h"
-#include "tests/daemon/rig.h"
+#include "tests/daemon/fixture.h"
 #include "tests/support/network_namespace.h"
 #include "tests/support/samples.h"
 #include "tests/support/sockets.h"

@@ -1,7 +1,7 @@
 // What the gateway serves, and to whom. The comparison with Kubo is in tests/interop.
 #include "daemon/gateway/pages.h"
 #include "runtime/base/file.h"
-#include "tests/daemon/gateway/rig.h"
+#include "tests/daemon/gateway/fixture.h"
 #include "tests/exchange/routing/signed_name.h"
 #include "tests/support/dag_builder.h"
 #include "tests/support/dns_server.h"

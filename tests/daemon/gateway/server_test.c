@@ -1,7 +1,7 @@
 // Connections: content that does not come, and clients that leave, stall or idle.
 #include "daemon/gateway/content.h"
 #include "runtime/base/file.h"
-#include "tests/daemon/gateway/rig.h"
+#include "tests/daemon/gateway/fixture.h"
 #include "tests/support/samples.h"
 #include "tests/support/sockets.h"
 

@@ -1,7 +1,7 @@
 // Sites on origins of their own: subdomains, DNSLink hosts, and their _redirects files.
 #include "blockstore/ipld/cid.h"
 #include "exchange/routing/names/ipns_record.h"
-#include "tests/daemon/gateway/rig.h"
+#include "tests/daemon/gateway/fixture.h"
 #include "tests/support/dns_server.h"
 
 TestSuite(gateway_sites, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 120);

@@ -1,4 +1,4 @@
-#include "tests/daemon/rig.h"
+#include "tests/daemon/fixture.h"
 
 #include "daemon/config/scope.h"
 #include "daemon/core/jobs.h"

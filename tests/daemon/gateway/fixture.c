@@ -1,4 +1,4 @@
-#include "tests/daemon/gateway/rig.h"
+#include "tests/daemon/gateway/fixture.h"
 
 #include "runtime/base/file.h"
 
