@@ -19,13 +19,10 @@ enum { MAX_SETTINGS = 48, MAX_LIST_VALUES = 4096 };
 // Text that is not set is NULL.
 struct config {
     char *repo; // NULL if none is named and HOME has no room for one
-    bool json;
     enum network_setting network;
-    bool offline;
+    bool json, offline, discover, copy, swarm;
     uint64_t timeout_ms, deadline_ms;
     struct string_list peers, gateways, bootstrap, routers;
-    bool discover;
-    bool copy, swarm;
 
     uint64_t cache_bytes;
     uint64_t upload_rate, download_rate;
