@@ -254,8 +254,9 @@ static void on_seeds_found(void *context, const struct multiaddr *address,
     task_wake(&lookup->task);
 }
 
-struct dht_lookup *dht_lookup_start(struct dht *dht, enum dht_message_type type, struct view key,
-                                    const struct dht_lookup_events *events, void *context)
+static struct dht_lookup *start(struct dht *dht, enum dht_message_type type, struct view key,
+                                const struct dht_lookup_events *events, void *context,
+                                bool asks_default_seeds)
 {
     struct buffer request = { 0 };
     dht_message_encode(&(struct dht_message){ .type = type, .key = key }, &request);
@@ -269,11 +270,24 @@ struct dht_lookup *dht_lookup_start(struct dht *dht, enum dht_message_type type,
     task_wake(&lookup->task);
 
     for (size_t i = 0; dht->table.proven_count < DHT_BUCKET_SIZE && i < dht->seed_count; i++) {
-        if (is_new(lookup, &dht->seeds[i].id))
+        if (is_new(lookup, &dht->seeds[i].id) &&
+            (asks_default_seeds || dht->seeds[i].reach == REACH_ANYWHERE))
             ask(add_candidate(lookup, &dht->seeds[i]));
     }
     for (size_t i = 0; dht->table.proven_count < DHT_BUCKET_SIZE && i < dht->seed_name_count; i++)
         dnsaddr_find_peers(&lookup->seed_searches, dht->dns, &dht->seed_names[i], on_seeds_found,
                            lookup);
     return lookup;
+}
+
+struct dht_lookup *dht_lookup_start(struct dht *dht, enum dht_message_type type, struct view key,
+                                    const struct dht_lookup_events *events, void *context)
+{
+    return start(dht, type, key, events, context, true);
+}
+
+struct dht_lookup *dht_lookup_recipients(struct dht *dht, struct view key,
+                                         const struct dht_lookup_events *events, void *context)
+{
+    return start(dht, DHT_FIND_NODE, key, events, context, dht->table.proven_count == 0);
 }

@@ -30,5 +30,9 @@ struct dht_lookup_events {
 // No event is raised inside this call.
 struct dht_lookup *dht_lookup_start(struct dht *dht, enum dht_message_type type, struct view key,
                                     const struct dht_lookup_events *events, void *context);
+// For an announcement, which is made again as the table grows. Once any peer is known it leaves
+// the default bootstrap peers to the refresher: in a small network each dead one would be awaited.
+struct dht_lookup *dht_lookup_recipients(struct dht *dht, struct view key,
+                                         const struct dht_lookup_events *events, void *context);
 // Accepts NULL.
 void dht_lookup_cancel(struct dht_lookup *lookup);

@@ -162,6 +162,21 @@ Test(dht_simulation, in_a_small_network_every_node_gets_every_key)
     cr_assert_leq(network->queries, 8 * 5);
 }
 
+Test(dht_simulation, a_dead_default_bootstrap_peer_is_not_awaited_by_a_node_that_has_joined)
+{
+    network = simulation_new(runtime, (struct simulation_options){ 4, 0, 1, .seed = 3 });
+    struct dht dht;
+    struct tally tally = { 0 };
+    simulation_join(network, &dht, DHT_PUBLIC, REACH_PUBLIC_ONLY);
+    dht_add_peer(&dht, &dht.seeds[0]);
+    dht.seeds[0].id.bytes[dht.seeds[0].id.length - 1] ^= 1; // no node has that id
+    start_announcing(&dht, &tally);
+    run_to_end();
+    cr_assert_eq(tally.announced, 1);
+    cr_assert_eq(network->calls, 2 * 4); // a query and a delivery for each that lives
+    dht_fini(&dht);
+}
+
 Test(dht_simulation, keys_that_reach_nobody_count_as_failed)
 {
     network = simulation_new(runtime, (struct simulation_options){ 1, 0, 50, .seed = 4 });
