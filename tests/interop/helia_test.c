@@ -51,9 +51,29 @@ Test(helia, files_pass_both_ways_over_websocket)
 {
     const char *peer = install_peer();
     write_random_file("file", 3 * MIB, 1);
-    start("env LISTEN_SUFFIX=/ws %s serve file >served", peer);
+    start("env LISTEN=/ip4/127.0.0.1/tcp/0/ws %s serve file >served", peer);
     run_ok("blockfetch cat $(head -1 served) --no-store --peer %s | cmp - file",
            run_until_ok("grep /ws/p2p/ served"));
     const struct test_node daemon = blockfetch_start("repo", "--listen /ip4/127.0.0.1/tcp/0/ws");
     run_ok("%s get %s $(blockfetch put file) copy && cmp file copy", peer, daemon.address);
+}
+
+// Helia is given no hole punching, so every byte crosses the relay.
+Test(helia, it_is_reached_through_our_relay_and_reaches_us_through_its_own)
+{
+    const char *peer = install_peer();
+    write_random_file("file", MIB, 1);
+    const struct test_node relay = blockfetch_start("relay", "--relay-service");
+    start("env LISTEN=%s/p2p-circuit %s serve file >served", relay.address, peer);
+    start("env RELAYS=1 %s serve file >relaying", peer);
+    run_ok("blockfetch cat $(head -1 served) --no-store --peer %s | cmp - file",
+           run_until_ok("grep /p2p-circuit/ served"));
+    cr_assert_geq(status_figure(&relay, "relayed_bytes"), MIB);
+
+    const struct test_node daemon =
+        blockfetch_start("repo", sandbox_printf("--relay %s", run_until_ok("grep /p2p/ relaying")));
+    write_random_file("second", MIB, 2);
+    run_ok("%s get %s $(blockfetch put second) copy && cmp second copy", peer,
+           run_until_ok("blockfetch id | grep /p2p-circuit/"));
+    cr_assert_geq(status_figure(&daemon, "served_bytes"), MIB);
 }

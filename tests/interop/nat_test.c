@@ -12,12 +12,10 @@ TestSuite(nat, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 240);
 #define PRIVATE_LISTEN "--listen /ip4/0.0.0.0/tcp/4101"
 #define PUBLIC "--network public --mdns false"
 
-static bool is_over_quic;
+#define TCP "/ip4/0.0.0.0/tcp/4001"
+#define QUIC "/ip4/0.0.0.0/udp/4001/quic-v1"
 
-static const char *port_text(int port)
-{
-    return sandbox_printf(is_over_quic ? "udp/%d/quic-v1" : "tcp/%d", port);
-}
+static const char *kubo_listens = TCP; // a node's `address` is at the first of these
 
 static void build_lab(const char *hosts)
 {
@@ -63,7 +61,7 @@ static struct test_node kubo_on(const char *host, int number, const char *believ
     run_ok("python3 - %s/config '%s' %s <<'END'\n"
            "import json, sys\n"
            "config = json.load(open(sys.argv[1]))\n"
-           "config['Addresses']['Swarm'] = ['/ip4/0.0.0.0/%s']\n"
+           "config['Addresses']['Swarm'] = '%s'.split()\n"
            "config['Routing']['Type'] = 'dht'\n"
            "config['Swarm']['RelayClient']['StaticRelays'] = sys.argv[3:]\n"
            "config['Internal']['Libp2pForceReachability'] = sys.argv[2] or None\n"
@@ -71,10 +69,11 @@ static struct test_node kubo_on(const char *host, int number, const char *believ
            "json.dump(config, open(sys.argv[1], 'w'))\n"
            "END",
            host, believes != NULL ? believes : "",
-           relay_or_null != NULL ? relay_or_null->address : "", port_text(4001));
+           relay_or_null != NULL ? relay_or_null->address : "", kubo_listens);
     kubo_start(&node);
     node.address =
-        sandbox_printf("/ip4/11.%d.0.2/%s/p2p/%s", number, port_text(4001), id_of_node(&node));
+        run_ok("sed 's| .*||; s|0.0.0.0|11.%d.0.2|; s|::|2a11:%d::2|; s|$|/p2p/%s|' <<<'%s'",
+               number, number, id_of_node(&node), kubo_listens);
     if (relay_or_null != NULL) {
         run_until_ok("%s swarm connect %s", node.cli, relay_or_null->address);
         run_until_ok("%s id | grep /libp2p/dcutr", node.cli);
@@ -142,22 +141,92 @@ Test(nat, kubo_punches_through_to_a_daemon_over_slow_links)
 
 Test(nat, holes_are_punched_over_quic_in_both_roles)
 {
-    is_over_quic = true;
+    kubo_listens = QUIC;
     build_lab("--delay 25 relay=public kubo=home a=home holder=home");
     const struct test_node relay = kubo_on("relay", 1, "public", NULL);
     const struct test_node kubo = kubo_on("kubo", 2, "private", &relay);
     get_on("a", add_behind_relay(&kubo),
            sandbox_printf("--quic true --peer %s", through(&relay, &kubo)));
 
-    const struct test_node holder =
-        daemon_on("holder", 4,
-                  sandbox_printf("--quic true --listen /ip4/0.0.0.0/%s --relay %s", port_text(4101),
-                                 relay.address));
+    const struct test_node holder = daemon_on(
+        "holder", 4, sandbox_printf("--quic true --listen " QUIC " --relay %s", relay.address));
     write_random_file("file", MIB, 2);
     const char *cid = put_behind_relay(&holder);
     run_ok("%s swarm connect %s", kubo.cli, through(&relay, &holder));
     run_ok("%s --timeout 60s cat %s | cmp - file", kubo.cli, cid);
     stop_cleanly(&holder);
+}
+
+// As by default, it listens on both and comes to the relay by QUIC.
+Test(nat, holes_are_punched_over_tcp_with_a_kubo_that_offers_only_quic)
+{
+    kubo_listens = QUIC " " TCP;
+    build_lab("--delay 10 relay=public kubo=home a=home holder=home");
+    struct test_node relay = kubo_on("relay", 1, "public", NULL);
+    const struct test_node kubo = kubo_on("kubo", 2, "private", &relay);
+    relay.address = sandbox_printf("/ip4/11.1.0.2/tcp/4001/p2p/%s", id_of_node(&relay));
+    get_on("a", add_behind_relay(&kubo),
+           sandbox_printf("--quic false --peer %s", through(&relay, &kubo)));
+
+    const struct test_node holder =
+        daemon_on("holder", 4, sandbox_printf("--quic true --relay %s", relay.address));
+    await_figure(&holder, "relays", 1);
+    run_ok("%s swarm connect %s", kubo.cli, through(&relay, &holder));
+    run_until_ok("%s peers | grep -F /ip4/11.2.0.2/tcp/4001", holder.cli);
+}
+
+Test(nat, holes_are_punched_through_ipv6_firewalls_in_both_roles)
+{
+    kubo_listens = "/ip6/::/tcp/4001";
+    build_lab("--ipv6 --delay 10 relay=public kubo=home a=home holder=home");
+    const struct test_node relay = kubo_on("relay", 1, "public", NULL);
+    const struct test_node kubo = kubo_on("kubo", 2, "private", &relay);
+    get_on("a", add_behind_relay(&kubo), sandbox_printf("--peer %s", through(&relay, &kubo)));
+
+    const struct test_node holder =
+        daemon_on("holder", 4, sandbox_printf("--relay %s", relay.address));
+    await_figure(&holder, "relays", 1);
+    run_ok("%s swarm connect %s", kubo.cli, through(&relay, &holder));
+    run_until_ok("%s peers | grep -F /ip6/2a11:2:1::2/tcp/4001", holder.cli);
+}
+
+Test(nat, a_daemon_that_is_open_over_ipv6_alone_keeps_a_relay_for_ipv4)
+{
+    build_lab("--ipv6 relay=public holder=open6");
+    const struct test_node relay = daemon_on("relay", 1, PUBLIC " --relay-service");
+    const struct test_node holder = daemon_on("holder", 2, PUBLIC);
+    run_ok("%s connect /ip6/2a11:1::2/tcp/4101/p2p/%s", holder.cli, id_of_node(&relay));
+    await_status(&holder, "yes, at /ip6/2a11:2:1::2/tcp/4101, and through 1 relay");
+    assert_contains(run_ok("%s id", holder.cli), through(&relay, &holder));
+}
+
+Test(nat, a_confirmed_address_is_given_up_after_a_move)
+{
+    build_lab("server=public holder=open");
+    const struct test_node holder = daemon_on("holder", 2, PUBLIC);
+    const struct test_node server = daemon_on("server", 1, PUBLIC);
+    run_ok("%s connect %s", holder.cli, server.address);
+    await_status(&holder, "yes, at /ip4/11.2.0.2/tcp/4101");
+    stop_cleanly(&server);
+    run_ok("ip -n holder-router -batch - <<<$'address flush dev wan\\n"
+           "address add 11.2.0.3/24 dev wan\\nroute add default via 11.2.0.1'");
+    daemon_on("server", 1, PUBLIC " --listen /ip4/0.0.0.0/tcp/4102");
+    run_ok("%s connect /ip4/11.1.0.2/tcp/4102/p2p/%s", holder.cli, id_of_node(&server));
+    await_status(&holder, "yes, at /ip4/11.2.0.3/tcp/4101");
+    cr_assert_null(strstr(run_ok("%s id", holder.cli), "11.2.0.2"));
+}
+
+Test(nat, an_address_is_not_tested_from_its_own_site)
+{
+    build_lab("server=public holder=public");
+    const struct test_node holder = daemon_on("holder", 2, PUBLIC);
+    const char *neighbour = "ip netns exec holder blockfetch --repo neighbour";
+    start("%s daemon " PUBLIC " --listen /ip4/0.0.0.0/tcp/4102", neighbour);
+    run_ok("%s status --wait; %s connect %s", neighbour, neighbour, holder.address);
+    const struct test_node server = daemon_on("server", 1, PUBLIC);
+    await_status(&holder, "not known yet");
+    run_ok("%s connect %s", holder.cli, server.address);
+    await_status(&holder, "yes, at /ip4/11.2.0.2/tcp/4101");
 }
 
 Test(nat, two_kubos_meet_through_our_relay_and_a_symmetric_nat_is_no_bar_to_an_open_one)
@@ -187,8 +256,9 @@ Test(nat, between_symmetric_nats_a_relay_carries_content_only_for_allowed_peers)
     const struct test_node allowed = daemon_on("allowed", 2, options);
     const struct test_node other = daemon_on("other", 3, options);
     const char *cid = put_behind_relay(&other);
-    const pid_t refused =
-        start("%s get %s --timeout 16s --peer %s", cli_on("a"), cid, through(&relay, &other));
+    const pid_t refused = start("%s connect %s", cli_on("a"), through(&relay, &other));
+    const pid_t starved =
+        start("%s get %s --timeout 4s --peer %s", cli_on("a"), cid, through(&relay, &other));
 
     put_behind_relay(&allowed);
     await_status(&allowed, "through 1 relay, by every peer");
@@ -200,6 +270,7 @@ Test(nat, between_symmetric_nats_a_relay_carries_content_only_for_allowed_peers)
     cr_assert_eq(outcome.status, 3, "%s", outcome.err);
     assert_contains(outcome.err, "no hole could be punched");
     assert_contains(outcome.err, "--relay-service");
+    cr_assert_eq(finish(starved, 0).status, 3);
     cr_assert_eq(status_figure(&other, "served_bytes"), 0);
     get_on("a", cid, sandbox_printf("--peer %s", through(&relay, &allowed)));
     cr_assert_geq(status_figure(&relay, "relayed_bytes"), 6 * MIB);

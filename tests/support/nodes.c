@@ -32,7 +32,8 @@ void kubo_start(struct test_node *node)
     node->pid = start("%s daemon >%s.log 2>&1", node->cli, node->repo);
     run_until_ok("grep -q 'Daemon is ready' %s.log && test -s %s/api", node->repo, node->repo);
     node->address = run_until_ok(
-        "%s id -f '<addrs>' | grep -m1 -E '^/ip4/127.*/(tcp/[0-9]*|ws|quic-v1)/p2p/'", node->cli);
+        "%s id -f '<addrs>' | grep -m1 -E '^/(ip4/127.*|ip6/::1)/(tcp/[0-9]*|ws|quic-v1)/p2p/'",
+        node->cli);
 }
 
 const char *kubo_gateway(const struct test_node *node)

@@ -23,12 +23,14 @@ void autonat_client_free(struct autonat_client *client);
 // Replaces the addresses that a router has mapped for us.
 void autonat_client_set_mapped(struct autonat_client *client, const struct multiaddr *addresses,
                                size_t count);
-// If confirmed, `address` is set to one that works.
+// Whether it is TCP over IPv4. Many peers lack IPv6, or any other transport.
+bool autonat_suits_everyone(const struct multiaddr *address);
+// If confirmed, `address` is set to one that works, and if possible suits everyone.
 enum reachability autonat_client_verdict(const struct autonat_client *client,
                                          const struct multiaddr **address);
 
 // The service answers both versions: only the first tells Kubo whether it is public. It dials
-// nothing but the public IP that the request came from.
+// nothing but the public IP that the request came from, and never that of our own site.
 struct autonat_service;
 
 enum { AUTONAT_REQUESTS_PER_MINUTE = 60, AUTONAT_REQUESTS_PER_IP = 12 };

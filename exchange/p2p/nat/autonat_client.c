@@ -48,6 +48,7 @@ struct candidate {
     struct peer_call call;
     uint64_t nonce;
     bool was_dialled, has_sent_data;
+    bool was_observed; // at its IP, whatever the port
 };
 
 // A dial-back stream whose message has yet to come.
@@ -152,14 +153,15 @@ static bool is_server(const struct peer_info *peer)
            string_list_contains(&peer->protocols, DIAL_REQUEST_PROTOCOL);
 }
 
-// At random, among those of the address's IP version. NULL if there is none.
+// At random, among those of the address's IP version. One at our own site would not have to pass
+// the router. NULL if there is none.
 static const struct peer_info *pick_server(const struct host *host, const struct multiaddr *address)
 {
     const struct peer_info *picked = NULL;
     uint32_t seen = 0;
     for (const struct peer_info *peer = NULL; (peer = host_next_peer(host, peer)) != NULL;)
         if (peer->address.bytes[0] == address->bytes[0] && is_server(peer) &&
-            randombytes_uniform(++seen) == 0)
+            !multiaddr_has_same_origin(&peer->address, address) && randombytes_uniform(++seen) == 0)
             picked = peer;
     return picked;
 }
@@ -201,8 +203,24 @@ static void add_candidate(struct autonat_client *client, const struct multiaddr 
     list_append(&client->candidates, &candidate->link);
 }
 
+// Whether peers, who once saw us at its IP, now see us only at others. No test might tell: a server
+// may refuse to dial an IP that is not the asker's.
+static bool has_moved(struct candidate *candidate, const struct multiaddr *observed, size_t count)
+{
+    bool is_elsewhere = false;
+    for (size_t i = 0; i < count; i++) {
+        if (multiaddr_has_same_ip(&observed[i], &candidate->own.address)) {
+            candidate->was_observed = true;
+            return false;
+        }
+        is_elsewhere |= observed[i].bytes[0] == candidate->own.address.bytes[0];
+    }
+    return is_elsewhere && candidate->was_observed;
+}
+
 // A candidate is dropped only once it is due, so that addresses which come and go cannot make us
-// ask without end. A confirmed one is among the host's own, and so stays until it is refuted.
+// ask without end. A confirmed one is among the host's own, and so stays until it is refuted or we
+// have moved.
 static void review(struct timer *timer)
 {
     struct autonat_client *client = CONTAINER_OF(timer, struct autonat_client, review);
@@ -210,7 +228,9 @@ static void review(struct timer *timer)
     size_t count = 0;
     for (; count < client->mapped_count; count++)
         addresses[count] = client->mapped[count];
-    count += host_observed_addresses(client->host, addresses + count, MAX_OBSERVED);
+    struct multiaddr *observed = addresses + count;
+    const size_t observed_count = host_observed_addresses(client->host, observed, MAX_OBSERVED);
+    count += observed_count;
     count += host_addresses(client->host, addresses + count, COUNT_OF(addresses) - count);
     for (size_t i = 0; i < count; i++)
         add_candidate(client, &addresses[i]);
@@ -220,12 +240,17 @@ static void review(struct timer *timer)
         size_t i = 0;
         while (i < count && !multiaddr_equal(&addresses[i], &candidate->own.address))
             i++;
-        if (candidate->due_ms > now_ms(client))
-            review_within(client, MIN(candidate->due_ms - now_ms(client), REVIEW_INTERVAL_MS));
-        else if (i < count)
-            ask(candidate);
-        else
+        if (has_moved(candidate, observed, observed_count) &&
+            candidate->verdict == REACHABILITY_CONFIRMED) {
             candidate_free(candidate);
+            review_within(client, REVIEW_SOON_MS);
+        } else if (candidate->due_ms > now_ms(client)) {
+            review_within(client, MIN(candidate->due_ms - now_ms(client), REVIEW_INTERVAL_MS));
+        } else if (i < count) {
+            ask(candidate);
+        } else {
+            candidate_free(candidate);
+        }
     }
     task_wake(client->changed);
 }
@@ -329,12 +354,19 @@ void autonat_client_set_mapped(struct autonat_client *client, const struct multi
     review_within(client, 0);
 }
 
+bool autonat_suits_everyone(const struct multiaddr *address)
+{
+    struct sockaddr_storage socket;
+    return multiaddr_to_socket(address, &socket) && socket.ss_family == AF_INET;
+}
+
 enum reachability autonat_client_verdict(const struct autonat_client *client,
                                          const struct multiaddr **address)
 {
     enum reachability best = REACHABILITY_UNKNOWN;
     LIST_EACH (struct candidate, candidate, &client->candidates, link) {
-        if (candidate->verdict > best)
+        if (candidate->verdict > best ||
+            (candidate->verdict == best && autonat_suits_everyone(&candidate->own.address)))
             *address = &candidate->own.address;
         best = MAX(best, candidate->verdict);
     }

@@ -156,6 +156,18 @@ static bool take_turn(struct autonat_service *service, const struct multiaddr *f
     return true;
 }
 
+// A dial there would reach this machine or its neighbours from inside the firewall.
+static bool is_our_site(const struct host *host, const struct multiaddr *from)
+{
+    struct multiaddr own[2 * PEER_MAX_ADDRESSES];
+    size_t count = host_observed_addresses(host, own, PEER_MAX_ADDRESSES);
+    count += host_addresses(host, own + count, COUNT_OF(own) - count);
+    for (size_t i = 0; i < count; i++)
+        if (!multiaddr_is_relayed(&own[i]) && multiaddr_has_same_origin(&own[i], from))
+            return true;
+    return false;
+}
+
 static void dial_back(struct dial_check *check)
 {
     const struct host *host = check->handler->service->host;
@@ -179,7 +191,8 @@ static void on_request(void *context, struct stream *stream, struct blob *bytes)
         !autonat_request_decode(check->handler->version, blob_view(bytes), stream_peer(stream),
                                 stream_remote(stream), &check->request))
         check_free(check);
-    else if (check->request.address_count == 0)
+    else if (check->request.address_count == 0 ||
+             is_our_site(check->handler->service->host, stream_remote(stream)))
         respond(check, OUTCOME_REFUSED);
     else if (!take_turn(check->handler->service, stream_remote(stream)))
         respond(check, OUTCOME_BUSY);

@@ -30,10 +30,10 @@ static void follow_verdict(struct task *task)
     const struct multiaddr *address = NULL;
     const bool is_reachable =
         autonat_client_verdict(nat->autonat_client, &address) == REACHABILITY_CONFIRMED;
+    relay_client_find_relays(nat->relay_client, !is_reachable || !autonat_suits_everyone(address));
     if (is_reachable == nat->is_reachable)
         return;
     nat->is_reachable = is_reachable;
-    relay_client_find_relays(nat->relay_client, !is_reachable);
     if (nat->reachable != NULL)
         nat->reachable(nat->context, is_reachable);
 }
@@ -134,6 +134,8 @@ static const char *explain(const struct nat *nat, const struct relay_summary *re
         buffer_printf(out, "yes, at %s", multiaddr_format(address).text);
         if (mapped_by != NULL)
             buffer_printf(out, " (the router forwards it, by %s)", mapped_by);
+        if (count > 0)
+            buffer_printf(out, ", and through %zu relay%s", count, count == 1 ? "" : "s");
         return "directly";
     }
     if (count > 0) {

@@ -23,6 +23,7 @@ enum {
     SHORTEST_RENEWAL_S = 10,
     LONGEST_RENEWAL_S = 20 * 60,
     MAX_STOP_STREAMS = 128,
+    MAX_ROUTES = 3, // through one relay
 };
 
 struct relay_client {
@@ -49,7 +50,7 @@ struct reservation {
     struct timer timer; // to renew, or to try again
     uint32_t failures;  // in a row
     char *failure;
-    struct own_address named_route, public_route;
+    struct own_address routes[MAX_ROUTES];
 };
 
 // A stop stream whose message has yet to come.
@@ -72,8 +73,8 @@ static void let_go(struct reservation *reservation)
 {
     reservation->is_held = false;
     peer_call_end(&reservation->call);
-    host_withdraw(reservation->client->host, &reservation->named_route);
-    host_withdraw(reservation->client->host, &reservation->public_route);
+    for (size_t i = 0; i < MAX_ROUTES; i++)
+        host_withdraw(reservation->client->host, &reservation->routes[i]);
 }
 
 static void reservation_free(struct reservation *reservation)
@@ -109,30 +110,44 @@ static void on_failed(struct peer_call *call, const char *why)
                 backoff_delay(FIRST_RETRY_MS, reservation->failures++, LONGEST_RETRY_MS));
 }
 
-static void advertise(struct reservation *reservation, struct own_address *route,
-                      const struct multiaddr *relay)
+// Whether every peer that can dial `other` can dial `address`.
+static bool is_as_good(const struct multiaddr *address, const struct multiaddr *other)
 {
-    if (circuit_address_join(relay, &reservation->relay, &route->address))
-        host_advertise(reservation->client->host, route);
+    return multiaddr_scope(address) == IP_PUBLIC && address->bytes[0] == other->bytes[0] &&
+           (multiaddr_is_tcp(address) || transport_rank(address) == transport_rank(other));
 }
 
-// A relay that we reach on a local network may have another address for everyone else.
+// Returns the new count.
+static size_t add_route(struct multiaddr routes[static MAX_ROUTES], size_t count,
+                        struct view listed, bool is_tcp)
+{
+    struct multiaddr address;
+    struct peer_id id;
+    struct error ignored;
+    if (count == MAX_ROUTES || !multiaddr_decode(listed, &address, &ignored))
+        return count;
+    multiaddr_take_peer(&address, &id);
+    if (!multiaddr_is_public_ip(&address) || multiaddr_is_tcp(&address) != is_tcp ||
+        multiaddr_missing_transport(&address) != NULL)
+        return count;
+    for (size_t i = 0; i < count; i++)
+        if (is_as_good(&routes[i], &address))
+            return count;
+    routes[count] = address;
+    return count + 1;
+}
+
+// Others may lack the way that we came: our local network, our IP version or our transport.
 static void advertise_routes(struct reservation *reservation, const struct circuit_message *reply)
 {
-    advertise(reservation, &reservation->named_route, &reservation->address);
-    if (multiaddr_scope(&reservation->address) == IP_PUBLIC)
-        return;
-    for (size_t i = 0; i < reply->address_count; i++) {
-        struct multiaddr address;
-        struct peer_id id;
-        struct error ignored;
-        if (multiaddr_decode(reply->addresses[i], &address, &ignored) &&
-            multiaddr_take_peer(&address, &id) && multiaddr_is_public_ip(&address) &&
-            multiaddr_missing_transport(&address) == NULL) {
-            advertise(reservation, &reservation->public_route, &address);
-            return;
-        }
-    }
+    struct multiaddr routes[MAX_ROUTES] = { reservation->address };
+    size_t count = 1;
+    for (size_t pass = 0; pass < 2; pass++) // TCP first
+        for (size_t i = 0; i < reply->address_count; i++)
+            count = add_route(routes, count, reply->addresses[i], pass == 0);
+    for (size_t i = 0; i < count; i++)
+        if (circuit_address_join(&routes[i], &reservation->relay, &reservation->routes[i].address))
+            host_advertise(reservation->client->host, &reservation->routes[i]);
 }
 
 static void on_replied(struct peer_call *call, struct view message)
@@ -223,6 +238,8 @@ static void search(struct timer *timer)
 
 void relay_client_find_relays(struct relay_client *client, bool is_on)
 {
+    if (is_on == client->finds_relays)
+        return;
     client->finds_relays = is_on;
     timer_start(&client->search, 0);
     LIST_EACH (struct reservation, reservation, &client->reservations, link)

@@ -1,6 +1,7 @@
 #include "exchange/p2p/nat/relay_service.h"
 
 #include "exchange/p2p/address/circuit_address.h"
+#include "exchange/p2p/host/host_state.h"
 #include "exchange/p2p/host/peer_call.h"
 #include "exchange/p2p/transport/circuit_message.h"
 
@@ -11,6 +12,7 @@
 
 enum {
     REQUEST_TIMEOUT_MS = 10000,
+    MAX_LISTED_ADDRESSES = 8, // so that a reservation fits in a message
     // A circuit holds at most a window each way. Only a few get the large one.
     MAX_WIDE_CIRCUITS = 8,
 };
@@ -164,11 +166,15 @@ static void reserve(struct circuit *request)
     granted.expire = (uint64_t)time(NULL) + RELAY_RESERVATION_S;
     struct multiaddr own[PEER_MAX_ADDRESSES];
     const size_t count = host_addresses(service->host, own, COUNT_OF(own));
-    for (size_t i = 0; i < count && granted.address_count < RESERVATION_MAX_ADDRESSES; i++)
+    for (size_t i = 0; i < count && granted.address_count < MAX_LISTED_ADDRESSES; i++)
         if (multiaddr_scope(&own[i]) == IP_PUBLIC && !multiaddr_is_relayed(&own[i]) &&
             multiaddr_add_peer(&own[i], host_id(service->host)))
             granted.addresses[granted.address_count++] = multiaddr_bytes(&own[i]);
+    struct buffer voucher = { 0 };
+    circuit_voucher_encode(&service->host->identity, &slot->id, granted.expire, &voucher);
+    granted.voucher = buffer_view(&voucher);
     reply(request, &granted);
+    buffer_fini(&voucher);
     circuit_free(request, stream_release);
 }
 

@@ -86,8 +86,9 @@ static void punch_free(struct hole_punch *punch)
     free(punch);
 }
 
-static void add_target(struct hole_punch *punch, struct multiaddr address)
+static void add_target(struct hole_punch *punch, const struct multiaddr *offered)
 {
+    struct multiaddr address = *offered;
     struct peer_id ignored;
     multiaddr_take_peer(&address, &ignored);
     for (size_t i = 0; i < punch->target_count; i++)
@@ -95,6 +96,33 @@ static void add_target(struct hole_punch *punch, struct multiaddr address)
             return;
     if (punch->target_count < MAX_ADDRESSES && may_use(punch->circuit, &address))
         punch->targets[punch->target_count++] = (struct punch_target){ .address = address };
+}
+
+// Kubo offers only the transports on which it has been observed, and it prefers QUIC. It still
+// dials every address that we offer, from a TCP port that by default has its UDP port's number.
+static void guess_tcp_target(struct hole_punch *punch, const struct multiaddr *offered)
+{
+    struct endpoint quic;
+    if (!multiaddr_quic(offered, &quic) || quic.kind != ENDPOINT_IP)
+        return;
+    for (size_t i = 0; i < punch->target_count; i++)
+        if (multiaddr_is_tcp(&punch->targets[i].address) &&
+            multiaddr_has_same_ip(&punch->targets[i].address, offered))
+            return;
+    const struct multiaddr guess = multiaddr_of_socket((const struct sockaddr *)&quic.socket);
+    add_target(punch, &guess);
+}
+
+static void for_each_offered(struct hole_punch *punch, const struct protobuf_views *addresses,
+                             void (*take)(struct hole_punch *punch,
+                                          const struct multiaddr *offered))
+{
+    for (size_t i = 0; i < addresses->count; i++) {
+        struct multiaddr address;
+        struct error ignored;
+        if (multiaddr_decode(addresses->out[i], &address, &ignored))
+            take(punch, &address);
+    }
 }
 
 // The peer's packets may come before we have dialled, and from another port.
@@ -174,12 +202,8 @@ static void release_stream(struct hole_punch *punch)
 
 static void on_connect(struct hole_punch *punch, const struct protobuf_views *addresses)
 {
-    for (size_t i = 0; i < addresses->count; i++) {
-        struct multiaddr address;
-        struct error ignored;
-        if (multiaddr_decode(addresses->out[i], &address, &ignored))
-            add_target(punch, address);
-    }
+    for_each_offered(punch, addresses, add_target);
+    for_each_offered(punch, addresses, guess_tcp_target);
     expect_targets(punch);
     if (punch->circuit->is_dialer) {
         send_message(punch, PUNCH_CONNECT);
@@ -287,7 +311,7 @@ void hole_punch_consider(struct connection *circuit)
     if (punch == NULL)
         return;
     for (size_t i = 0; i < peer->listen_address_count; i++)
-        add_target(punch, peer->listen_addresses[i]);
+        add_target(punch, &peer->listen_addresses[i]);
     dial_targets(punch, DIAL_ORDINARY, punch->target_count > 0 ? PLAIN_DIAL_MS : 0);
 }
 

@@ -18,7 +18,8 @@ static bool decode_reservation(struct view bytes, struct circuit_message *messag
 {
     struct protobuf_views addresses = { .out = message->addresses,
                                         .capacity = RESERVATION_MAX_ADDRESSES };
-    wire_reservation reservation = { .addresses = protobuf_each_into(&addresses) };
+    wire_reservation reservation = { .addresses = protobuf_each_into(&addresses),
+                                     .voucher = protobuf_into(&message->voucher) };
     const bool is_valid = protobuf_decode(bytes, wire_reservation_fields, &reservation);
     message->expire = reservation.expire;
     message->address_count = addresses.count;
@@ -64,10 +65,10 @@ void circuit_message_encode(enum circuit_protocol protocol, const struct circuit
     protobuf_encode(wire_circuit_peer_fields, &(wire_circuit_peer){ protobuf_from(&id) }, 0, &peer);
     struct protobuf_views addresses = { .in = message->addresses, .count = message->address_count };
     if (message->expire != 0)
-        protobuf_encode(
-            wire_reservation_fields,
-            &(wire_reservation){ true, message->expire, protobuf_each_from(&addresses) }, 0,
-            &reservation);
+        protobuf_encode(wire_reservation_fields,
+                        &(wire_reservation){ true, message->expire, protobuf_each_from(&addresses),
+                                             protobuf_from(&message->voucher) },
+                        0, &reservation);
 
     const struct view peer_view = buffer_view(&peer), reservation_view = buffer_view(&reservation);
     const wire_hop hop = {
@@ -90,6 +91,31 @@ void circuit_message_encode(enum circuit_protocol protocol, const struct circuit
         protobuf_encode(wire_stop_fields, &stop, PB_ENCODE_DELIMITED, out);
     buffer_fini(&peer);
     buffer_fini(&reservation);
+}
+
+void circuit_voucher_encode(const struct identity *relay, const struct peer_id *peer,
+                            uint64_t expire, struct buffer *out)
+{
+    const struct view relay_id = peer_id_bytes(&relay->id), peer_id = peer_id_bytes(peer);
+    struct buffer voucher = { 0 }, signed_bytes = { 0 };
+    protobuf_encode(
+        wire_voucher_fields,
+        &(wire_voucher){ protobuf_from(&relay_id), protobuf_from(&peer_id), true, expire }, 0,
+        &voucher);
+    const struct view type = view_of_string("\x03\x02"), payload = buffer_view(&voucher);
+    buffer_append_prefixed(&signed_bytes, view_of_string("libp2p-relay-rsvp"));
+    buffer_append_prefixed(&signed_bytes, type);
+    buffer_append_prefixed(&signed_bytes, payload);
+    uint8_t signature_bytes[ED25519_SIGNATURE_BYTES];
+    identity_sign(relay, buffer_view(&signed_bytes), signature_bytes);
+    const struct view key = view_of(relay->public_key, sizeof relay->public_key);
+    const struct view signature = view_of(signature_bytes, sizeof signature_bytes);
+    protobuf_encode(wire_envelope_fields,
+                    &(wire_envelope){ protobuf_from(&key), protobuf_from(&type),
+                                      protobuf_from(&payload), protobuf_from(&signature) },
+                    0, out);
+    buffer_fini(&voucher);
+    buffer_fini(&signed_bytes);
 }
 
 const char *circuit_reply_decode(enum circuit_protocol protocol, struct view bytes,

@@ -6,7 +6,7 @@
 #define HOP_PROTOCOL "/libp2p/circuit/relay/0.2.0/hop"
 #define STOP_PROTOCOL "/libp2p/circuit/relay/0.2.0/stop"
 
-enum { CIRCUIT_MAX_MESSAGE_BYTES = 4096, RESERVATION_MAX_ADDRESSES = 8 };
+enum { CIRCUIT_MAX_MESSAGE_BYTES = 4096, RESERVATION_MAX_ADDRESSES = 16 };
 
 enum circuit_protocol { CIRCUIT_HOP, CIRCUIT_STOP };
 enum circuit_type { CIRCUIT_RESERVE, CIRCUIT_CONNECT, CIRCUIT_STATUS }; // as hop numbers them
@@ -34,6 +34,7 @@ struct circuit_message {
     uint64_t expire; // of a reservation, in Unix seconds; 0 if there is none
     struct view addresses[RESERVATION_MAX_ADDRESSES]; // of the relay
     size_t address_count;
+    struct view voucher; // advisory: we show ours to nobody, and so do not check it
 };
 
 // The addresses borrow from `bytes`.
@@ -42,6 +43,9 @@ MUST_CHECK bool circuit_message_decode(enum circuit_protocol protocol, struct vi
 // Appends it with its length prefix.
 void circuit_message_encode(enum circuit_protocol protocol, const struct circuit_message *message,
                             struct buffer *out);
+// Appends the relay's signed word that it holds a reservation for the peer.
+void circuit_voucher_encode(const struct identity *relay, const struct peer_id *peer,
+                            uint64_t expire, struct buffer *out);
 // Decodes a STATUS. Returns NULL if it says OK, and otherwise why not.
 const char *circuit_reply_decode(enum circuit_protocol protocol, struct view bytes,
                                  struct circuit_message *reply);

@@ -201,7 +201,7 @@ static void worker_step(struct task *task)
     } else if (worker->next < worker->end) {
         worker->centre = announcement->keys[worker->next].point;
         worker->lookup = dht_lookup_recipients(announcement->dht,
-                                          key_at(announcement, worker->next), &events, worker);
+                                               key_at(announcement, worker->next), &events, worker);
     } else if (announcement_keys_left(announcement) == 0) {
         announcement_callback *done = announcement->done;
         void *context = announcement->context;

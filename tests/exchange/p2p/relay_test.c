@@ -46,8 +46,7 @@ static const char *dial_through_relay(enum reach reach)
     return test_dial(source, &target->id, multiaddr_format(&address).text, reach);
 }
 
-// The status of the relay's reply.
-static uint32_t ask_relay(struct test_host *from, struct circuit_message request)
+static struct circuit_message reply_to(struct test_host *from, struct circuit_message request)
 {
     static const char *const hop[] = { HOP_PROTOCOL, NULL };
     struct recorder *recorder = test_open(from, &relay->id, hop);
@@ -58,7 +57,12 @@ static uint32_t ask_relay(struct test_host *from, struct circuit_message request
     AWAIT(recorder->messages > 0);
     struct circuit_message reply;
     cr_assert(circuit_message_decode(CIRCUIT_HOP, buffer_view(&recorder->received), &reply));
-    return reply.status;
+    return reply;
+}
+
+static uint32_t ask_relay(struct test_host *from, struct circuit_message request)
+{
+    return reply_to(from, request).status;
 }
 
 static void note_outcome(void *outcome, const struct error *error)
@@ -95,6 +99,17 @@ Test(relay, an_unlimited_circuit_carries_streams_and_tells_no_local_address)
     const struct peer_info *peer = host_peer(target->host, &source->id);
     cr_assert(peer->is_relayed && peer->identified);
     cr_assert_eq(peer->listen_address_count, 0);
+}
+
+// Kubo refuses a reservation whose voucher is wrong, which the nat suite would show.
+Test(relay, a_reservation_has_a_voucher_for_that_peer)
+{
+    reserve(true);
+    test_connect(source, relay);
+    const struct view voucher =
+        reply_to(source, (struct circuit_message){ .type = CIRCUIT_RESERVE }).voucher;
+    cr_assert_gt(voucher.length, ED25519_SIGNATURE_BYTES);
+    cr_assert_not_null(memmem(voucher.data, voucher.length, source->id.bytes, source->id.length));
 }
 
 Test(relay, it_holds_little_for_a_target_that_does_not_read)

@@ -1,10 +1,11 @@
 // bitswap_peer.mjs serve PATH: adds a file or tree, prints its CID and our address, and serves it.
 // bitswap_peer.mjs get ADDRESS CID OUT: fetches a file or tree from that peer, and prints its seconds.
-// The node has Bitswap over TCP and WebSocket on loopback and nothing else: no bootstrap list, router
-// or gateway. $LISTEN_SUFFIX follows its TCP port.
+// The node has Bitswap over TCP, WebSocket and relays, on loopback, and nothing else: no bootstrap
+// list, router or gateway. It listens at $LISTEN, and with $RELAYS set it is a relay without limits.
 import { withBitswap } from '@helia/bitswap'
 import { withLibp2pLight } from '@helia/libp2p'
 import { globSource, unixfs } from '@helia/unixfs'
+import { circuitRelayServer, circuitRelayTransport } from '@libp2p/circuit-relay-v2'
 import { identify } from '@libp2p/identify'
 import { noise } from '@libp2p/noise'
 import { ping } from '@libp2p/ping'
@@ -19,11 +20,15 @@ import { join } from 'node:path'
 import { pipeline } from 'node:stream/promises'
 
 const helia = withBitswap(withLibp2pLight(createHeliaLight(), {
-    addresses: { listen: [`/ip4/127.0.0.1/tcp/0${process.env.LISTEN_SUFFIX ?? ''}`] },
-    transports: [tcp(), webSockets()],
+    addresses: { listen: [process.env.LISTEN ?? '/ip4/127.0.0.1/tcp/0'] },
+    transports: [tcp(), webSockets(), circuitRelayTransport()],
     connectionEncrypters: [noise()],
     streamMuxers: [yamux()],
-    services: { identify: identify(), ping: ping() }
+    services: {
+        identify: identify(),
+        ping: ping(),
+        ...process.env.RELAYS && { relay: circuitRelayServer({ reservations: { applyDefaultLimit: false } }) }
+    }
 }))
 await helia.start()
 const files = unixfs(helia)
