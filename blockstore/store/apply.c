@@ -3,15 +3,20 @@
 void apply_review_segment(struct index_update *update, uint64_t segment)
 {
     const uint64_t no_length = 0;
-    txn_put(update->txn, INDEX_FREED, key_of_number(segment * SEGMENT_BYTES),
-            view_of(&no_length, sizeof no_length));
+    const struct index_key key = key_of_number(segment * SEGMENT_BYTES);
+    if (!txn_has(update->txn, INDEX_FREED, key))
+        txn_put(update->txn, INDEX_FREED, key, view_of(&no_length, sizeof no_length));
 }
 
-void apply_begin(struct index_update *update, uint64_t tail)
+void apply_forget_freed(struct index_update *update)
 {
     struct view value;
     for (struct index_key key = { 0 }; txn_next(update->txn, INDEX_FREED, &key, &value);)
         txn_delete(update->txn, INDEX_FREED, key);
+}
+
+void apply_begin(struct index_update *update, uint64_t tail)
+{
     // A segment that was emptied while it was the last can go now that it is not.
     for (uint64_t at = update->totals.tail / SEGMENT_BYTES; at < tail / SEGMENT_BYTES; at++)
         apply_review_segment(update, at);

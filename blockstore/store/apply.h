@@ -16,9 +16,11 @@ struct index_update {
 
 // Pins, records and the transaction as a whole (apply.c).
 
+// Comes first, if what earlier commits freed has been given back.
+void apply_forget_freed(struct index_update *update);
 // `tail` is where the segment writes of this transaction end.
 void apply_begin(struct index_update *update, uint64_t tail);
-// Has the segment removed after this commit, if it is empty. Comes before any change to a block.
+// Has the segment removed after this commit, if it is empty.
 void apply_review_segment(struct index_update *update, uint64_t segment);
 void apply_change(struct index_update *update, struct change *change);
 void apply_end(struct index_update *update);

@@ -34,6 +34,8 @@ static bool apply_changes(struct store *store, uint64_t added_bytes)
                                    commit->release_limit };
     if (added_bytes > 0)
         txn_reserve(update.txn, added_bytes);
+    if (commit->forgets_freed)
+        apply_forget_freed(&update);
     apply_begin(&update, commit->tail);
     unindexed_pages_store(&update, buffer_view(&commit->unindexed));
     LIST_EACH (struct change, change, &commit->changes, link)
@@ -207,6 +209,7 @@ void commit_step(struct store *store)
     timer_stop(&store->queue.linger);
     commit->job = (struct pool_job){ commit_on_pool, finish_commit };
     commit->is_running = true;
+    commit->forgets_freed = !store->reclaim.is_postponed;
     commit->release_limit = store->eviction.step;
     commit->totals.next_hold_set = store->next_hold_set;
     commit->totals.next_file = store->next_file;

@@ -135,6 +135,15 @@ static bool has_victim_before(const struct store *store, enum index_table table,
     return next_victim(store, table, &key, &entry, &multihash) && entry.lru_key < horizon;
 }
 
+bool evict_gc_goes_on(const struct store *store)
+{
+    LIST_EACH (struct store_op, op, &store->eviction.waiting_ops, link) {
+        if (op->task == NULL || !has_victim_before(store, INDEX_CACHE, op->gc_horizon))
+            return false;
+    }
+    return store->eviction.gc_count > 0 && is_allowed(store) && !store->is_closing;
+}
+
 // A gc also takes the blocks of every claim that had been closed when it began.
 static bool is_gc_done(const struct store *store, struct store_op *op)
 {

@@ -23,7 +23,7 @@ enum index_table {
     INDEX_PINS,       // root as CIDv1, name -> struct pin_record
     INDEX_NAMES,      // name -> key in INDEX_PINS
     INDEX_SEGMENTS,   // segment -> bytes in use
-    INDEX_FREED,      // location -> length, for what the last commit freed
+    INDEX_FREED,      // location -> length, for what may not have been given back yet
     INDEX_RECORDS,    // enum store_table, key -> value
     INDEX_REFERENCES, // multihash, hold set -> struct reference_record
     INDEX_FILES,      // number -> how many references it has, then its path

@@ -1,8 +1,10 @@
-// Gives space back to the file system: what the last commit freed, and after a crash or a failed
-// commit, whatever was written but not indexed. The index lists the freed ranges until the next
-// commit, which waits for this, so a crash in between loses none of them.
+// Gives space back to the file system: what commits freed, and after a crash or a failed commit,
+// whatever was written but not indexed. The index lists the freed ranges until the first commit
+// after this, so a crash in between loses none of them.
 #include "blockstore/store/state.h"
 #include "blockstore/store/unindexed_pages.h"
+
+enum { MAX_POSTPONED_BLOCKS = 1 << 16 };
 
 struct free_range {
     uint64_t location;
@@ -93,12 +95,26 @@ static void list_uncommitted_ranges(struct store *store, struct buffer *ranges)
                                                SEGMENT_BYTES });
 }
 
+// A gc evicts in an order that has nothing to do with the disk's. The ranges of many commits join,
+// mostly into whole segments.
+static bool should_postpone(const struct store *store)
+{
+    return store->log.state == LOG_WRITABLE && store->eviction.step == EVICT_STEP &&
+           store->uncommitted.unreclaimed_cache.blocks < MAX_POSTPONED_BLOCKS &&
+           !writer_is_blocked(store) && evict_gc_goes_on(store);
+}
+
 void reclaim_step(struct store *store)
 {
     struct reclaim *reclaim = &store->reclaim;
     if (reclaim->state != RECLAIM_WANTED ||
         (store->log.state != LOG_WRITABLE && store->writer.changes.count > 0))
         return;
+    reclaim->is_postponed = should_postpone(store);
+    if (reclaim->is_postponed) {
+        reclaim->state = RECLAIM_IDLE;
+        return;
+    }
     reclaim->ranges.length = 0;
     list_freed_ranges(store, &reclaim->ranges);
     if (store->log.state == LOG_MUST_REWIND)

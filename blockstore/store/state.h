@@ -93,7 +93,7 @@ struct commit {
     uint64_t dead_claims[COMMIT_MAX_DEAD_CLAIMS];
     size_t dead_claim_count;
     size_t release_limit;
-    bool has_succeeded;
+    bool forgets_freed, has_succeeded;
     struct store_totals totals; // before it, then after it
     struct error failure;
 };
@@ -101,6 +101,7 @@ struct commit {
 struct reclaim {
     struct pool_job job;
     enum { RECLAIM_IDLE, RECLAIM_WANTED, RECLAIM_RUNNING } state;
+    bool is_postponed; // until after the next commit
     struct buffer ranges;
 };
 
@@ -313,6 +314,8 @@ void commit_order_take_changes(struct store *store);
 // Adds a step of eviction and of releasing dead claims to the commit that is about to start.
 void evict_plan(struct store *store);
 bool evict_is_due(const struct store *store);
+// Whether only gcs are waiting, and each has more blocks to evict.
+bool evict_gc_goes_on(const struct store *store);
 void evict_count(struct store *store, const struct block_record *entry);
 // Ends the gcs and unpins that have nothing left to wait for: all, if eviction found nothing to do.
 void evict_finish_waiting_ops(struct store *store, bool is_idle);

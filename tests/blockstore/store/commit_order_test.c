@@ -156,3 +156,15 @@ Test(store_commit_order, cached_blocks_are_freed_in_long_ranges)
     cr_assert_lt(frees, BLOCKS / 100);
     fixture_close(&f);
 }
+
+Test(store_commit_order, a_removed_pin_is_freed_in_long_ranges_too)
+{
+    f.options.hooks = &(struct fault_hooks){ count_frees };
+    fixture_open(&f);
+    cr_assert_eq(fixture_pin_run(&f, first, BLOCKS, "old"), STORE_DONE);
+    cr_assert_eq(fixture_unpin(&f, "old"), STORE_DONE);
+    cr_assert_eq(fixture_gc(&f), STORE_DONE);
+    cr_assert_eq(fixture_segment_bytes(&f), 0);
+    cr_assert_lt(frees, BLOCKS / 100);
+    fixture_close(&f);
+}
