@@ -17,7 +17,7 @@ static bool is_possible(struct cid_prefix prefix)
                CID_MAX_BYTES;
 }
 
-static struct cid assemble(struct cid_prefix prefix, const uint8_t *digest)
+struct cid cid_of_digest(struct cid_prefix prefix, const uint8_t *digest)
 {
     struct cid cid = { .codec = prefix.codec, .hash = prefix.hash, .version = prefix.version };
     size_t at = 0;
@@ -53,7 +53,7 @@ bool cid_take(struct view *input, struct cid *cid, struct error *error)
     if (!is_possible(prefix))
         return FAIL(error, STATUS_INVALID, "malformed CID: a digest of %zu bytes", digest.length);
 
-    *cid = assemble(prefix, digest.data);
+    *cid = cid_of_digest(prefix, digest.data);
     if (cid->length != input->length - rest.length)
         return FAIL(error, STATUS_INVALID, "malformed CID: a number in it is padded");
     *input = rest;
@@ -111,7 +111,7 @@ bool cid_compute(struct cid_prefix prefix, struct view data, struct cid *cid, st
     uint8_t digest[HASH_MAX_DIGEST_BYTES];
     if (prefix.hash != HASH_IDENTITY)
         hash_compute(prefix.hash, data, digest);
-    *cid = assemble(prefix, prefix.hash == HASH_IDENTITY ? data.data : digest);
+    *cid = cid_of_digest(prefix, prefix.hash == HASH_IDENTITY ? data.data : digest);
     return true;
 }
 
@@ -119,13 +119,14 @@ struct cid cid_of_sha2_256(uint8_t version, uint64_t codec, struct view data)
 {
     uint8_t digest[HASH_MAX_DIGEST_BYTES];
     hash_compute(HASH_SHA2_256, data, digest);
-    return assemble((struct cid_prefix){ version, codec, HASH_SHA2_256, SHA2_256_BYTES }, digest);
+    return cid_of_digest((struct cid_prefix){ version, codec, HASH_SHA2_256, SHA2_256_BYTES },
+                         digest);
 }
 
 struct cid cid_with_codec(const struct cid *cid, uint64_t codec)
 {
     const struct view digest = cid_digest(cid);
-    return assemble((struct cid_prefix){ 1, codec, cid->hash, digest.length }, digest.data);
+    return cid_of_digest((struct cid_prefix){ 1, codec, cid->hash, digest.length }, digest.data);
 }
 
 bool cid_check(const struct cid *cid, struct error *error)

@@ -35,6 +35,8 @@ MUST_CHECK bool cid_parse(struct view text, struct cid *cid, struct error *error
 // Hashes `data`. Fails for a prefix that no acceptable CID has.
 MUST_CHECK bool cid_compute(struct cid_prefix prefix, struct view data, struct cid *cid,
                             struct error *error);
+// For a prefix that cid_compute accepts.
+struct cid cid_of_digest(struct cid_prefix prefix, const uint8_t *digest);
 struct cid cid_of_sha2_256(uint8_t version, uint64_t codec, struct view data);
 // The same multihash as a version 1 CID.
 struct cid cid_with_codec(const struct cid *cid, uint64_t codec);

@@ -1,39 +1,61 @@
 #include "blockstore/store/rehash.h"
 
+#include "blockstore/ipld/cid_group.h"
 #include "blockstore/store/user_file.h"
 #include "runtime/base/parallel_for.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
 
-static enum read_outcome read_block(struct store *store, const struct rehashed_block *block,
-                                    uint8_t *out, struct error *error)
+// A reference is hashed as it is read, and a copy afterwards.
+static void read_block(struct store *store, struct rehashed_block *block, uint8_t *out)
 {
     const struct block_record *entry = &block->entry;
-    if (entry->place == PLACE_FILE)
-        return user_file_read(block->path, &block->reference, &block->cid, entry->size, out, error);
-    const enum read_outcome reading =
-        segments_read(&store->segments, cid_multihash(&block->cid), entry, out, error);
-    if (reading != READING_INTACT || cid_matches(&block->cid, view_of(out, entry->size)))
-        return reading;
-    error_set(error, STATUS_STORAGE, "it does not match its hash");
-    return READING_DAMAGED;
+    struct error error;
+    block->reading =
+        entry->place == PLACE_FILE
+            ? user_file_read(block->path, &block->reference, &block->cid, entry->size, out, &error)
+            : segments_read(&store->segments, cid_multihash(&block->cid), entry, out, &error);
+    if (block->reading != READING_INTACT)
+        block->cause = memory_copy_string(error.message);
+    store->files.disk.steps++;
+}
+
+static void rehash_group(struct store *store, struct rehashed_block *blocks, size_t count,
+                         struct buffer *memory)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        bytes += blocks[i].entry.size;
+    uint8_t *out = buffer_reserve(memory, bytes);
+    struct cid_request requests[CID_GROUP_MAX];
+    struct rehashed_block *copies[CID_GROUP_MAX];
+    size_t copy_count = 0;
+    for (struct rehashed_block *block = blocks; block < blocks + count; block++) {
+        read_block(store, block, out);
+        if (block->reading != READING_INTACT || !is_copy(&block->entry))
+            continue;
+        requests[copy_count] = cid_request_for(&block->cid, view_of(out, block->entry.size));
+        copies[copy_count++] = block;
+        out += block->entry.size;
+    }
+    cid_compute_group(requests, copy_count);
+    for (size_t i = 0; i < copy_count; i++) {
+        if (!cid_equal(&requests[i].cid, &copies[i]->cid)) {
+            copies[i]->reading = READING_DAMAGED;
+            copies[i]->cause = memory_copy_string("it does not match its hash");
+        }
+    }
 }
 
 static void rehash_on_pool(struct pool_job *job)
 {
     struct rehash *rehash = CONTAINER_OF(job, struct rehash_job, job)->rehash;
-    struct buffer data = { 0 };
-    for (size_t i; (i = rehash->next++) < rehash->count;) {
-        struct rehashed_block *block = &rehash->blocks[i];
-        struct error error;
-        block->reading =
-            read_block(rehash->store, block, buffer_reserve(&data, block->entry.size), &error);
-        if (block->reading != READING_INTACT)
-            block->cause = memory_copy_string(error.message);
-        rehash->store->files.disk.steps++;
-    }
-    buffer_fini(&data);
+    struct buffer memory = { 0 };
+    for (size_t i; (i = atomic_fetch_add(&rehash->next, rehash->group_size)) < rehash->count;)
+        rehash_group(rehash->store, &rehash->blocks[i], MIN(rehash->group_size, rehash->count - i),
+                     &memory);
+    buffer_fini(&memory);
 }
 
 static void finish_job(struct pool_job *job)
@@ -48,8 +70,13 @@ static void finish_job(struct pool_job *job)
 void rehash_start(struct rehash *rehash)
 {
     bool has_copies = false;
-    for (size_t i = 0; i < rehash->count; i++)
+    size_t bytes = 0;
+    for (size_t i = 0; i < rehash->count; i++) {
         has_copies |= is_copy(&rehash->blocks[i].entry);
+        bytes += rehash->blocks[i].entry.size;
+    }
+    rehash->group_size =
+        has_copies ? cid_group_size(rehash->blocks[0].cid.hash, bytes / rehash->count) : 1;
     if (has_copies)
         pool_read_begin(rehash->store, &rehash->reader);
     rehash->next = 0;

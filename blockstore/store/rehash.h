@@ -24,7 +24,7 @@ struct rehash {
         struct pool_job job;
         struct rehash *rehash;
     } jobs[REHASH_MAX_JOBS];
-    size_t running_jobs;
+    size_t running_jobs, group_size;
     atomic_size_t next;
     struct pool_read reader;
 };

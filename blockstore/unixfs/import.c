@@ -1,18 +1,11 @@
 #include "blockstore/unixfs/import.h"
 
-#include <stdlib.h>
-
-struct imported import_hash(const struct import_profile *profile, uint64_t codec, struct view block,
-                            uint64_t child_bytes)
+struct cid_prefix import_prefix(const struct import_profile *profile, uint64_t codec)
 {
     struct cid_prefix prefix = profile->prefix;
     prefix.codec = codec;
     prefix.version |= codec != CODEC_DAG_PB;
-    struct imported imported = { .dag_bytes = block.length + child_bytes };
-    struct error error;
-    if (!cid_compute(prefix, block, &imported.cid, &error))
-        abort(); // import_profile_choose has checked the prefix
-    return imported;
+    return prefix;
 }
 
 bool import_emit(struct importer *importer, const struct cid *cid, struct view block,
@@ -28,8 +21,10 @@ bool import_node(struct importer *importer, struct buffer *block, const struct u
     unixfs_append(block, node);
     const struct view bytes = buffer_view(block);
     block->length = 0;
-    *result = import_hash(&importer->profile, CODEC_DAG_PB, bytes, child_bytes);
-    return import_emit(importer, &result->cid, bytes, error);
+    result->dag_bytes = bytes.length + child_bytes;
+    return cid_compute(import_prefix(&importer->profile, CODEC_DAG_PB), bytes, &result->cid,
+                       error) &&
+           import_emit(importer, &result->cid, bytes, error);
 }
 
 bool import_symlink(struct importer *importer, struct view target, struct unixfs_metadata metadata,

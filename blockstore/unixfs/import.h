@@ -19,14 +19,13 @@ struct importer {
     uint64_t block_count;
 };
 
-// Hashes a block, on any thread. `child_bytes` is the sum of its links' sizes.
-struct imported import_hash(const struct import_profile *profile, uint64_t codec, struct view block,
-                            uint64_t child_bytes);
-// Hands it to the sink.
+struct cid_prefix import_prefix(const struct import_profile *profile, uint64_t codec);
+// Hands a block to the sink.
 MUST_CHECK bool import_emit(struct importer *importer, const struct cid *cid, struct view block,
                             struct error *error);
 
-// Completes the links in `block` with `node`, imports that, and empties `block`.
+// Completes the links in `block` with `node`, imports that, and empties `block`. `child_bytes` is
+// the sum of the links' sizes.
 MUST_CHECK bool import_node(struct importer *importer, struct buffer *block,
                             const struct unixfs_node *node, uint64_t child_bytes,
                             struct imported *result, struct error *error);

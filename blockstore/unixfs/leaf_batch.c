@@ -1,12 +1,13 @@
 #include "blockstore/unixfs/leaf_batch.h"
 
+#include "blockstore/ipld/cid_group.h"
 #include "runtime/base/memory.h"
 
 #include <string.h>
 #include <sys/param.h>
 
 // A batch takes a second leaf whatever the size, or it could not tell whether its first is a root.
-enum { FULL_BYTES = 2 << 20, MIN_LEAVES = 2, GAP_BYTES = 2 * UNIXFS_ENVELOPE_BYTES };
+enum { FULL_BYTES = CID_GROUP_BYTES, MIN_LEAVES = 2, GAP_BYTES = 2 * UNIXFS_ENVELOPE_BYTES };
 
 void leaf_batch_fini(struct leaf_batch *batch)
 {
@@ -89,9 +90,8 @@ bool leaf_batch_holds_root(const struct leaf_batch *batch)
     return !batch->profile->trickle && batch->count == 1 && batch->leaves[0].offset == 0;
 }
 
-void leaf_batch_hash(struct leaf_batch *batch, size_t index)
+static struct cid_request wrap(const struct leaf_batch *batch, struct file_leaf *leaf)
 {
-    struct file_leaf *leaf = &batch->leaves[index];
     struct unixfs_node node = { .type = batch->profile->trickle ? UNIXFS_RAW : UNIXFS_FILE,
                                 .data = view_of(leaf->data.data, leaf->data.length),
                                 .has_file_size = true,
@@ -100,5 +100,27 @@ void leaf_batch_hash(struct leaf_batch *batch, size_t index)
         node.metadata = batch->metadata;
     const bool is_raw = batch->profile->raw_leaves;
     leaf->block = is_raw ? node.data : unixfs_wrap_in_place(&node, leaf->data.data);
-    leaf->imported = import_hash(batch->profile, is_raw ? CODEC_RAW : CODEC_DAG_PB, leaf->block, 0);
+    return (struct cid_request){ .prefix = import_prefix(batch->profile,
+                                                         is_raw ? CODEC_RAW : CODEC_DAG_PB),
+                                 .data = leaf->block };
+}
+
+size_t leaf_batch_group_count(const struct leaf_batch *batch)
+{
+    const bool is_one_group =
+        batch->count > CID_GROUP_MAX / 2 &&
+        cid_group_size(batch->profile->prefix.hash, batch->bytes / batch->count) > 1;
+    return is_one_group ? 1 : batch->count;
+}
+
+void leaf_batch_hash(struct leaf_batch *batch, size_t group)
+{
+    const size_t count = leaf_batch_group_count(batch) == 1 ? batch->count : 1;
+    struct file_leaf *leaves = &batch->leaves[group];
+    struct cid_request requests[LEAF_BATCH_MAX_LEAVES];
+    for (size_t i = 0; i < count; i++)
+        requests[i] = wrap(batch, &leaves[i]);
+    cid_compute_group(requests, count); // import_profile_choose has checked the prefix
+    for (size_t i = 0; i < count; i++)
+        leaves[i].imported = (struct imported){ requests[i].cid, leaves[i].block.length };
 }

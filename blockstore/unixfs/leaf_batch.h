@@ -43,7 +43,8 @@ struct span leaf_batch_room(const struct leaf_batch *batch);
 // Takes the `length` bytes that were written there. `is_end` says that the file has no more.
 void leaf_batch_fill(struct leaf_batch *batch, size_t length, bool is_end);
 
-// Any thread may hash a leaf, beside others that hash other leaves.
-void leaf_batch_hash(struct leaf_batch *batch, size_t index);
+// The leaves are hashed in groups, each on any thread.
+size_t leaf_batch_group_count(const struct leaf_batch *batch);
+void leaf_batch_hash(struct leaf_batch *batch, size_t group);
 // Whether the file is one leaf, which is then its root and holds its metadata.
 bool leaf_batch_holds_root(const struct leaf_batch *batch);

@@ -1,5 +1,6 @@
 #include "daemon/core/block_writer.h"
 
+#include "blockstore/ipld/cid_group.h"
 #include "runtime/async/owned_job.h"
 
 #include <stdlib.h>
@@ -32,11 +33,17 @@ struct slice {
 static void check_slice(struct pool_job *job)
 {
     struct slice *slice = CONTAINER_OF(job, struct slice, job.pool);
+    struct cid_request *requests = memory_zeroed(slice->count, sizeof *requests);
+    for (size_t i = 0; i < slice->count; i++)
+        requests[i] = cid_request_for(&slice->blocks[i]->cid, slice->blocks[i]->data);
+    cid_compute_group(requests, slice->count);
     for (size_t i = 0; i < slice->count; i++) {
         struct block *block = slice->blocks[i];
-        slice->is_valid = slice->is_valid && block_verify(&block->cid, block->data, &slice->error);
+        if (slice->is_valid && !cid_equal(&requests[i].cid, &block->cid))
+            slice->is_valid = block_verify(&block->cid, block->data, &slice->error); // says why
         block_release(block);
     }
+    free(requests);
 }
 
 static void on_checked(struct pool_job *job)
@@ -113,7 +120,10 @@ bool block_writer_submit(struct block_writer *writer, bool is_trusted, struct ta
     batch->task = task;
     list_append(&writer->batches, &batch->link);
     for (size_t first = 0, end = 0; !is_trusted && first < batch->count; first = end) {
-        for (size_t bytes = 0; end < batch->count && bytes < SLICE_BYTES; end++)
+        const struct block *block = batch->blocks[first];
+        const size_t group_end = first + cid_group_size(block->cid.hash, block->data.length);
+        for (size_t bytes = 0; end < batch->count && (bytes < SLICE_BYTES || end < group_end);
+             end++)
             bytes += batch->blocks[end]->data.length;
         start_check(batch, first, end);
     }

@@ -7,7 +7,7 @@
 #include <sys/param.h>
 
 enum {
-    MAX_HASHING = 4,
+    MAX_HASHING = 3,
     INLINE_BYTES = 64 << 10, // take less time to hash than to hand to the pool and back
     SHARED_BYTES = 1 << 20,  // a batch this large is not copied: its blocks keep its memory
 };
@@ -30,7 +30,7 @@ static void free_job(struct hash_job *job)
 static void hash(struct pool_job *pool)
 {
     struct hash_job *job = CONTAINER_OF(pool, struct hash_job, job.pool);
-    for (size_t i = 0; i < job->batch.count; i++)
+    for (size_t i = 0; i < leaf_batch_group_count(&job->batch); i++)
         leaf_batch_hash(&job->batch, i);
 }
 

@@ -251,6 +251,11 @@ static bool take_report(struct source_observer *observer, const struct source_re
     }
 }
 
+static uint64_t awaited_bytes(struct source_observer *observer)
+{
+    return CONTAINER_OF(observer, struct source_state, observer)->open_bytes;
+}
+
 static bool relies_on(struct source_observer *observer, const struct cid *cid)
 {
     const struct source_state *state = CONTAINER_OF(observer, struct source_state, observer);
@@ -279,6 +284,7 @@ struct source_state *source_state_of(struct scheduler *scheduler, struct source 
     struct source_state *state = NEW(struct source_state);
     state->observer.report = take_report;
     state->observer.relies_on = relies_on;
+    state->observer.awaited_bytes = awaited_bytes;
     state->scheduler = scheduler;
     state->source = source_retain(source);
     state->pace = pace_initial();

@@ -1,5 +1,6 @@
 #include "exchange/source/source.h"
 
+#include "blockstore/ipld/cid_group.h"
 #include "runtime/async/owned_job.h"
 
 #include <stdio.h>
@@ -9,6 +10,7 @@
 // and a batch that stays smaller than that is hashed on the loop. While a batch is being hashed the
 // next one fills, so a fast source wakes threads less often.
 enum { BATCH_BYTES = 1 << 20, BATCH_BLOCKS = 256, INLINE_BYTES = 16 << 10 };
+enum { GATHER_MS = 12 };
 
 struct hash_check {
     struct cid cid; // the one expected, if `is_named`
@@ -35,14 +37,18 @@ static void hash_batch(struct pool_job *job)
 {
     size_t count = 0;
     struct hash_check *checks = checks_of(CONTAINER_OF(job, struct check_batch, job.pool), &count);
-    for (struct hash_check *check = checks; check < checks + count; check++) {
-        struct cid actual;
-        struct error refusal;
-        if (check->data.length <= BLOCK_MAX_BYTES &&
-            cid_compute(check->prefix, check->data, &actual, &refusal) &&
-            (!check->is_named || cid_equal(&actual, &check->cid)))
-            check->block = block_new(&actual, check->data, check->backing);
+    struct cid_request *requests = memory_zeroed(count, sizeof *requests);
+    for (size_t i = 0; i < count; i++)
+        requests[i] = (struct cid_request){ .prefix = checks[i].prefix, .data = checks[i].data };
+    cid_compute_group(requests, count);
+    for (size_t i = 0; i < count; i++) {
+        struct hash_check *check = &checks[i];
+        const struct cid *actual = &requests[i].cid;
+        if (check->data.length <= BLOCK_MAX_BYTES && actual->length > 0 &&
+            (!check->is_named || cid_equal(actual, &check->cid)))
+            check->block = block_new(actual, check->data, check->backing);
     }
+    free(requests);
 }
 
 static void report_check(struct source *source, const struct hash_check *check)
@@ -83,7 +89,7 @@ static void flush(struct task *task)
 {
     struct source *source = CONTAINER_OF(task, struct source, flush);
     struct check_batch *batch = source->open_batch;
-    if (source->batches.count > 0)
+    if (source->batches.count > 0 || timer_is_running(&source->gathering))
         return;
     source->open_batch = NULL;
     if (batch != NULL && batch->bytes > INLINE_BYTES) {
@@ -94,20 +100,39 @@ static void flush(struct task *task)
     }
 }
 
+static void stop_gathering(struct timer *timer)
+{
+    task_wake(&CONTAINER_OF(timer, struct source, gathering)->flush);
+}
+
+static bool expects_group(struct source *source, const struct hash_check *first)
+{
+    struct source_observer *observer = source->observer;
+    return cid_group_size(first->prefix.hash, first->data.length) > 1 && observer != NULL &&
+           observer->awaited_bytes != NULL &&
+           observer->awaited_bytes(observer) >=
+               source->unchecked_bytes + CID_GROUP_MAX * first->data.length;
+}
+
 static void add_check(struct source *source, const struct hash_check *check)
 {
     struct check_batch *batch = source->open_batch;
     if (batch == NULL) {
         batch = source->open_batch = NEW(struct check_batch);
         batch->job = (struct owned_job){ .pool = { hash_batch, finish_batch }, .owner = source };
+        if (expects_group(source, check))
+            timer_start(&source->gathering, GATHER_MS);
     }
     buffer_append(&batch->checks, view_of(check, sizeof *check));
     batch->bytes += check->data.length + sizeof *check;
     source->unchecked_bytes += check->data.length + sizeof *check;
-    if (batch->bytes < BATCH_BYTES && batch->checks.length < BATCH_BLOCKS * sizeof *check) {
+    const size_t count = batch->checks.length / sizeof *check;
+    if (timer_is_running(&source->gathering) ? count < CID_GROUP_MAX
+                                             : batch->bytes < BATCH_BYTES && count < BATCH_BLOCKS) {
         task_wake(&source->flush);
         return;
     }
+    timer_stop(&source->gathering);
     source->open_batch = NULL;
     owned_job_start(&batch->job, source->runtime, &source->batches);
 }
@@ -136,6 +161,7 @@ void source_init(struct source *source, const struct source_kind *kind, struct r
         (struct source){ .kind = kind, .runtime = runtime, .limits = limits, .references = 1 };
     snprintf(source->name, sizeof source->name, "%s", name);
     task_init(&source->flush, runtime, flush);
+    timer_init(&source->gathering, runtime, stop_gathering);
 }
 
 struct source *source_retain(struct source *source)
@@ -154,6 +180,7 @@ void source_release(struct source *source)
         finish_batch(&source->open_batch->job.pool);
     }
     task_cancel(&source->flush);
+    timer_stop(&source->gathering);
     source->kind->free(source);
 }
 

@@ -78,6 +78,8 @@ struct source_observer {
     // For SOURCE_BLOCK, returns whether the block was still wanted.
     bool (*report)(struct source_observer *observer, const struct source_report *report);
     bool (*relies_on)(struct source_observer *observer, const struct cid *cid); // may be NULL
+    // About how much was asked of the source and is not reported yet. May be NULL.
+    uint64_t (*awaited_bytes)(struct source_observer *observer);
 };
 
 struct source {
@@ -90,6 +92,7 @@ struct source {
     struct list batches;              // of data that is being hashed
     struct check_batch *open_batch;   // the one that is still being filled
     struct task flush;
+    struct timer gathering; // runs while the open batch waits to fill the lanes of the hash
     size_t unchecked_bytes;
     // By how much the blocks that it is about to report were shorter on the wire. The kind adds to
     // it, and the scheduler takes from it.

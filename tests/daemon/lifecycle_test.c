@@ -166,7 +166,9 @@ Test(lifecycle, the_wants_of_a_silent_command_are_dropped_and_come_back_with_it)
     const struct test_node other = blockfetch_start("other", "");
     blockfetch_start("repo", "");
     // It repeats its request on waking, and nanomsg leaks an unread reply when a second one comes.
-    const pid_t cat = start("env ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 blockfetch cat " ABSENT " --peer %s", other.address);
+    const pid_t cat =
+        start("env ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 blockfetch cat " ABSENT " --peer %s",
+              other.address);
     run_until_ok("blockfetch status --json | grep '\"wants\":1,'");
     kill(cat, SIGSTOP);
     run_until_ok("blockfetch status --json | grep '\"wants\":0,'");

@@ -1,6 +1,7 @@
 #include "cli/files/compare/hash_ahead.h"
 
 #include "blockstore/ipld/block.h"
+#include "blockstore/ipld/cid_group.h"
 
 #include <sys/param.h>
 
@@ -18,14 +19,28 @@ void hash_ahead_forget(struct hash_ahead *ahead, const struct safe_path *file)
         ahead->file = NULL;
 }
 
-static void name_part(void *context, size_t part)
+static void name_group(void *context, size_t group)
 {
     struct hash_ahead *ahead = context;
-    struct leaf_matcher matcher = { .last_envelope = ahead->envelope };
-    if (!leaf_hash_part(&matcher, ahead->fd, ahead->first_offset + part * ahead->part_bytes,
-                        ahead->part_bytes, ahead->prefix, &ahead->cids[part]))
-        ahead->cids[part].length = 0;
-    leaf_matcher_fini(&matcher);
+    const size_t first = group * ahead->group_size;
+    const size_t count = ahead->group_size;
+    struct cid_request requests[CID_GROUP_MAX];
+    struct leaf_matcher matchers[CID_GROUP_MAX] = { 0 };
+    size_t read = 0;
+    for (; read < count; read++) {
+        matchers[read].last_envelope = ahead->envelope;
+        if (!leaf_read_part(&matchers[read], ahead->fd,
+                            ahead->first_offset + (first + read) * ahead->part_bytes,
+                            ahead->part_bytes, ahead->prefix.codec))
+            break;
+        requests[read] =
+            (struct cid_request){ .prefix = ahead->prefix, .data = matchers[read].block };
+    }
+    cid_compute_group(requests, read);
+    for (size_t i = 0; i < count; i++) {
+        ahead->cids[first + i] = i < read ? requests[i].cid : (struct cid){ 0 };
+        leaf_matcher_fini(&matchers[i]);
+    }
 }
 
 bool hash_ahead_matches(struct hash_ahead *ahead, const struct leaf_matcher *matcher,
@@ -46,7 +61,9 @@ bool hash_ahead_matches(struct hash_ahead *ahead, const struct leaf_matcher *mat
         ahead->envelope = matcher->last_envelope;
         ahead->first_offset = offset;
         ahead->count = MIN(ahead->run_parts, AHEAD_MAX_PARTS);
-        parallel_for_start(&ahead->threads, name_part, ahead, ahead->count, ahead->count * size);
+        ahead->group_size = ahead->count == AHEAD_MAX_PARTS ? cid_group_size(cid->hash, size) : 1;
+        parallel_for_start(&ahead->threads, name_group, ahead, ahead->count / ahead->group_size,
+                           ahead->count * size);
         parallel_for_finish(&ahead->threads);
     }
     return cid_equal(&ahead->cids[(offset - ahead->first_offset) / size], cid);

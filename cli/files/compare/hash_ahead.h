@@ -18,7 +18,7 @@ struct hash_ahead {
     size_t envelope;
 
     uint64_t first_offset;
-    size_t count;
+    size_t count, group_size;
     struct cid cids[AHEAD_MAX_PARTS]; // empty where a part could not be read whole
 };
 

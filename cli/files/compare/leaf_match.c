@@ -109,19 +109,18 @@ void leaf_frame_part(struct leaf_matcher *matcher, const struct cid *cid, uint64
                          : matcher->data;
 }
 
-bool leaf_hash_part(struct leaf_matcher *matcher, int fd, uint64_t offset, uint64_t size,
-                    struct cid_prefix prefix, struct cid *cid)
+bool leaf_read_part(struct leaf_matcher *matcher, int fd, uint64_t offset, uint64_t size,
+                    uint64_t codec)
 {
-    struct error refusal;
     uint8_t *data = room_for(matcher, size);
     if (!file_read_at(fd, data, size, offset, &matcher->data.length) ||
         matcher->data.length != size)
         return false;
-    if (prefix.codec != CODEC_DAG_PB)
-        return prefix.codec == CODEC_RAW && cid_compute(prefix, matcher->data, cid, &refusal);
-    return cid_compute(
-        prefix, wrap(matcher, &part_status, &envelopes[matcher->last_envelope % PART_ENVELOPES]),
-        cid, &refusal);
+    matcher->block =
+        codec == CODEC_DAG_PB
+            ? wrap(matcher, &part_status, &envelopes[matcher->last_envelope % PART_ENVELOPES])
+            : matcher->data;
+    return codec == CODEC_DAG_PB || codec == CODEC_RAW;
 }
 
 bool leaf_matches_entry(struct leaf_matcher *matcher, const struct cid *cid,

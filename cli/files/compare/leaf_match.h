@@ -27,9 +27,9 @@ bool leaf_matches_part(struct leaf_matcher *matcher, const struct cid *cid, uint
 // Sets `block` for a part that another matcher has hashed, but leaves its data unread.
 void leaf_frame_part(struct leaf_matcher *matcher, const struct cid *cid, uint64_t size,
                      size_t envelope);
-// Reads a part and hashes it in the envelope that matched last. Any thread may call it.
-MUST_CHECK bool leaf_hash_part(struct leaf_matcher *matcher, int fd, uint64_t offset, uint64_t size,
-                               struct cid_prefix prefix, struct cid *cid);
+// Reads a whole part, and sets `block` to it in the envelope that matched last. On any thread.
+MUST_CHECK bool leaf_read_part(struct leaf_matcher *matcher, int fd, uint64_t offset, uint64_t size,
+                               uint64_t codec);
 // Whether it is the whole of a file, symlink or empty directory, with or without its mode and
 // mtime.
 bool leaf_matches_entry(struct leaf_matcher *matcher, const struct cid *cid,

@@ -25,9 +25,9 @@ static bool read_batch(struct leaf_batch *batch, struct local_file *file, struct
     return true;
 }
 
-static void hash_leaf(void *batch, size_t index)
+static void hash_group(void *batch, size_t group)
 {
-    leaf_batch_hash(batch, index);
+    leaf_batch_hash(batch, group);
 }
 
 static bool refer_to(const struct file_import *import, const struct file_leaf *leaf,
@@ -88,7 +88,7 @@ static bool import_batches(struct file_import *import, struct file_builder *buil
     for (size_t turn = 0;; turn++) {
         struct leaf_batch *batch = &import->batches[turn % 2];
         struct leaf_batch *other = &import->batches[(turn + 1) % 2];
-        parallel_for_start(&import->threads, hash_leaf, batch, batch->count,
+        parallel_for_start(&import->threads, hash_group, batch, leaf_batch_group_count(batch),
                            batch->count > 1 ? batch->bytes : 0);
         bool went_on = turn == 0 || store_batch(import, builder, other, error);
         if (went_on && !batch->is_last) {

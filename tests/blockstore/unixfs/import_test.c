@@ -63,9 +63,10 @@ static bool import_input(struct input *input, struct imported *root)
             const size_t length = read_input(input, room.data, MIN(room.length, piece_bytes));
             leaf_batch_fill(&batch, length, input->left == 0);
         }
+        for (size_t i = 0; i < leaf_batch_group_count(&batch); i++)
+            leaf_batch_hash(&batch, i);
         for (size_t i = 0; imported && i < batch.count; i++) {
             const struct file_leaf *leaf = &batch.leaves[i];
-            leaf_batch_hash(&batch, i);
             cr_assert_eq(leaf->offset, offset);
             offset += leaf->data.length;
             imported = import_emit(&importer, &leaf->imported.cid, leaf->block, &error);
