@@ -25,10 +25,10 @@ struct client {
     struct channel channel;
     const struct observer *observer;
     struct own_node *own_node; // or NULL
-    bool awaits_fetch;         // what the channel is awaiting: a fetch, else a put
 
     struct block_source source;
     enum keep keep;
+    bool awaits_fetch; // what the channel is awaiting: a fetch, else a put
     struct buffer wants; // not yet sent
     struct list batches; // of deliveries not yet taken
     size_t want_count;   // whose deliveries have not been taken
