@@ -28,7 +28,7 @@ struct client {
 
     struct block_source source;
     enum keep keep;
-    bool awaits_fetch; // what the channel is awaiting: a fetch, else a put
+    bool awaits_fetch;   // what the channel is awaiting: a fetch, else a put
     struct buffer wants; // not yet sent
     struct list batches; // of deliveries not yet taken
     size_t want_count;   // whose deliveries have not been taken

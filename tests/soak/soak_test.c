@@ -18,7 +18,9 @@ TestSuite(soak, .init = hosts_enter, .fini = hosts_leave, .timeout = 7 * 24 * 36
 
 enum { CACHE_BYTES = 16 * MIB, ACT_EVERY_MS = 250, PERIODS = 10, MAX_MEMORY_BYTES = 160 * MIB };
 
-static const char *const roles[] = { "get", "gateway", "pin", "put" };
+static const char *const roles[] = { "get",      "gateway",    "pin",        "put",
+                                     "api",      "mounted",    "references", "swarm",
+                                     "follower", "transports", "flapping" };
 
 // The least is what a leak would raise; the most is what the bounds must hold.
 struct extremes {
@@ -132,8 +134,13 @@ Test(soak, mixed_work_among_faulty_peers_stays_right_and_leaves_nothing_behind)
     const uint64_t duration_ms = minutes != NULL ? strtoull(minutes, NULL, 10) * 60000 : 5000;
     alarm((unsigned)(duration_ms / 1000 + 240));
     give_content_to_kubos();
-    const struct test_node daemon =
-        blockfetch_start("repo", sandbox_printf("--cache-size %d --http 127.0.0.1:0", CACHE_BYTES));
+    const struct test_node daemon = blockfetch_start(
+        "repo",
+        sandbox_printf(
+            "--cache-size %d --http 127.0.0.1:0 --api /unix$PWD/api --relay-service --quic true "
+            "--listen /ip4/127.0.0.1/tcp/0 --listen /ip4/127.0.0.1/tcp/0/ws "
+            "--listen /ip4/127.0.0.1/udp/0/quic-v1",
+            CACHE_BYTES));
     write_random_file("held", 8 * MIB, 100);
     run_ok("blockfetch put held --raw-leaves --chunker size-1048576");
     const uint64_t idle_descriptors = descriptors_of(daemon.pid);
