@@ -108,7 +108,7 @@ def fetch_job(report, job, path, targets, modern=False, round_trip_ms=0, runs=No
 
 
 def fetch_77_mib(report):
-    fetch_job(report, "77 MiB", random_file(77 * MIB), (4, 2), extras=("noise", "serving", "floor", "helia"))
+    fetch_job(report, "77 MiB", random_file(77 * MIB), (5, 3), extras=("noise", "serving", "floor", "helia"))
 
 
 def fetch_1_gib(report):

@@ -15,6 +15,7 @@ from pathlib import Path
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 BUILD = Path(__file__).resolve().parents[2] / "build"
 _serial = itertools.count()
+is_cold = False
 
 
 def fresh(prefix):
@@ -185,10 +186,20 @@ class Sample:
     anonymous_bytes: int = 0  # the most that was seen in the command or its helper
 
 
+def leave_page_cache():
+    """Of the files' data, that is; directories and inodes stay."""
+    for path in Path().rglob("*"):
+        if path.is_file() and not path.is_symlink():
+            with path.open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def measure(command, nodes=(), repeat=1):
     """Times a shell command. The first of `nodes` serves; memory counts for the last one's kind."""
     running = [node for node in nodes if node.process]
     os.sync()  # so that no earlier run's write-back lands in this one
+    if is_cold:
+        leave_page_cache()
     for node in running:
         node.forget_peak()
     before = [node.cpu_seconds() for node in running]

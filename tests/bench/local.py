@@ -31,7 +31,7 @@ def compare_put(report, job, path, target, runs=3):
 def compare_upkeep(report, name, path):
     for job, ours, kubo in (("`fsck`", "fsck", "repo verify"),
                             ("`pin rm` and `gc`", "pin rm {cid}; {cli} gc", "pin rm {cid}; {cli} repo gc")):
-        compare_command(report, f"{job} of {name}", ("{cli} " + ours, "{cli} " + kubo), None, path)
+        compare_command(report, f"{job} of {name}", ("{cli} " + ours, "{cli} " + kubo), 2, path)
 
 
 def local_file(report, size, name):
@@ -59,7 +59,7 @@ def local_file(report, size, name):
 
 def put_77_mib(report):
     path = random_file(77 * MIB)
-    compare_put(report, "77 MiB", path, None)
+    compare_put(report, "77 MiB", path, 2)
     remove(path)
 
 

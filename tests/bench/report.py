@@ -3,7 +3,8 @@
 import statistics
 import sys
 
-from harness import MIB
+import chart
+from harness import BUILD, MIB
 
 
 def median(samples, field="seconds"):
@@ -23,7 +24,8 @@ def verdict(is_met):
 class Report:
     def __init__(self, runs):
         self.runs = runs
-        self.rows, self.figures = [], []
+        self.rival_rows, self.rows, self.figures = [], [], []
+        self.charted = {}
 
     def alternate(self, contenders, runs=None):
         samples = {name: [] for name in contenders}
@@ -49,6 +51,15 @@ class Report:
                  *(spread(other) if other else "" for other in (helia, floor))]
         self.add(self.rows, cells)
 
+    def add_rivals(self, job, samples):
+        """`samples` are by tool, ours first."""
+        ours, *rivals = samples
+        rivals.sort(key=lambda tool: median(samples[tool]))
+        self.charted[job] = {tool: median(samples[tool]) for tool in (ours, *rivals)}
+        best, *others = (f"{tool}: {spread(samples[tool])}" for tool in rivals)
+        ratio = median(samples[rivals[0]]) / median(samples[ours])
+        self.add(self.rival_rows, [job, spread(samples[ours]), best, f"**{ratio:.1f}x**", "; ".join(others)])
+
     def figure(self, name, value, unit, at_most=None, at_least=None):
         target = ""
         if at_most is not None:
@@ -64,11 +75,14 @@ class Report:
         print("  " + " | ".join(cells), file=sys.stderr, flush=True)
 
     def print(self):
-        headings = (["Job", "blockfetch, s", "Kubo's best, s", "Ratio", "Target",
+        headings = (["Job", "blockfetch, s", "The best other, s", "Ratio", "The rest, s"],
+                    ["Job", "blockfetch, s", "Kubo's best, s", "Ratio", "Target",
                      "CPU s, ours / Kubo", "Peak MiB, ours / Kubo", "Helia, s", "Floor, s"],
                     ["Figure", "Measured", "Target"])
-        for heading, rows in zip(headings, (self.rows, self.figures)):
+        for heading, rows in zip(headings, (self.rival_rows, self.rows, self.figures)):
             if rows:
                 print()
                 for cells in [heading, ["---"] * len(heading), *rows]:
                     print("| " + " | ".join(cells) + " |")
+        if self.charted:
+            (BUILD / "bench/chart.svg").write_text(chart.draw(self.charted))

@@ -4,15 +4,18 @@ import argparse
 import os
 import sys
 import tempfile
+import traceback
 
 import behind_nat
 import fetching
 import fleet
+import harness
 import local
 import mounting
 import one_copy
 import over_api
 import over_http
+import rivals
 import scaling
 import storing
 import swarm
@@ -23,6 +26,7 @@ from report import Report
 QUICK = [fetching.fetch_77_mib, fetching.fetch_1000_files, local.put_77_mib, local.small_command,
          over_http.gateway_small]
 FULL = QUICK + [
+    rivals.rivals_first_copy, rivals.rivals_update, rivals.rivals_loopback,
     transports.over_websocket, transports.over_quic,
     fetching.fetch_1_gib, fetching.pin_1_gib, fetching.fetch_50000_files, fetching.fetch_long_link, fetching.remote_listing,
     local.other_small_commands, local.local_1_gib, local.put_20000_files, local.million_entries,
@@ -42,18 +46,27 @@ def main():
     parser.add_argument("--quick", action="store_true", help="the short jobs only")
     parser.add_argument("--only", nargs="+", choices=ALL, metavar="JOB", help=", ".join(ALL))
     parser.add_argument("--runs", type=int, default=5, help="the most runs of each contender")
+    parser.add_argument("--cold", action="store_true", help="start each timed command with its files out of the page cache")
     options = parser.parse_args()
     if not os.environ.get("KUBO"):
         sys.exit("The benchmarks need Kubo: set KUBO, or put ipfs on PATH.")
 
+    harness.is_cold = options.cold
+    failed = []
     report = Report(min(options.runs, 3) if options.quick else options.runs)
     for job in [ALL[name] for name in options.only] if options.only else QUICK if options.quick else FULL:
         print(job.__name__, file=sys.stderr, flush=True)
         with tempfile.TemporaryDirectory(prefix="blockfetch-bench-") as directory:
             os.chdir(directory)
-            job(report)
+            try:
+                job(report)
+            except Exception:  # the other jobs' figures are still worth having
+                traceback.print_exc()
+                failed.append(job.__name__)
             os.chdir("/")
     report.print()
+    if failed:
+        sys.exit("These jobs failed: " + " ".join(failed))
 
 
 main()
