@@ -68,6 +68,7 @@ struct store_entry {
     uint32_t size;
     bool is_dag_pb_leaf;
     bool is_reference; // its file may have changed, which only reading it shows
+    bool is_withheld;  // set by store_claim_add alone
 };
 
 // DONE, MISSING or LATER. Reads the index alone. For all but the owner, a reference that could not
@@ -102,9 +103,11 @@ uint64_t store_claim_bytes(const struct store_claim *claim);
 // Whether all of it could stay as cache, where blocks also count for the disk pages that they fill.
 bool store_claim_fits_cache(const struct store_claim *claim, uint64_t cache_bytes);
 // Adds a stored block. DONE, MISSING or LATER; adding it twice is harmless. Another's reference is
-// no safe thing to hold: it is MISSING with entry->is_reference, and can be read and then put.
+// no safe thing to hold: it is MISSING with entry->is_reference, and can be read and then put. One
+// that is not for `asker` is MISSING with entry->is_withheld.
 enum store_result store_claim_add(struct store_claim *claim, struct task *task,
-                                  const struct cid *cid, struct store_entry *entry);
+                                  const struct cid *cid, enum audience asker,
+                                  struct store_entry *entry);
 
 // Retains the block, which is readable at once and durable after store_sync. Without a claim it is
 // cache, and a write that fails is only logged. With one, the failure sticks to the claim: this

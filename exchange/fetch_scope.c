@@ -7,6 +7,7 @@ void fetch_scope_copy(struct fetch_scope *copy, const struct fetch_scope *scope)
         .exclusive = scope->exclusive,
         .asker = scope->asker,
         .names_files = scope->names_files,
+        .is_by_name = scope->is_by_name,
         .swarm = scope->swarm,
         .timeout_ms = scope->timeout_ms,
         .routing.public_network = scope->routing.public_network,

@@ -16,6 +16,7 @@ struct fetch_scope {
     // Whom it fetches for. Stored blocks and sources that are not for them are passed over.
     enum audience asker;
     bool names_files; // it is a command's, so its errors may tell where blocks lie on this machine
+    bool is_by_name;  // its root was chosen by whoever holds a name
     enum swarm_choice swarm;
     uint64_t timeout_ms;
     struct string_list peers, gateways;

@@ -2,6 +2,7 @@
 #include "blockstore/store/state.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 static struct store_claim *open_as(struct store *store, uint64_t hold_set, enum audience audience)
 {
@@ -112,8 +113,18 @@ void claim_hold(struct store_claim *claim, struct view multihash, const struct f
     change_submit(store, change);
 }
 
+// A hold that is not yet committed counts too.
+static enum audience audience_of(const struct store *store, const struct found_block *found)
+{
+    const uint64_t hold_set = found->pending != NULL ? found->pending->last_hold_set : 0;
+    const struct store_claim *holder = TABLE_FIND(
+        &store->claims, view_of(&hold_set, sizeof hold_set), struct store_claim, in_claims);
+    return MAX(entry_audience(&found->entry), holder != NULL ? holder->audience : AUDIENCE_OWNER);
+}
+
 enum store_result store_claim_add(struct store_claim *claim, struct task *task,
-                                  const struct cid *cid, struct store_entry *entry)
+                                  const struct cid *cid, enum audience asker,
+                                  struct store_entry *entry)
 {
     struct store *store = claim->store;
     if (claim->is_pinned)
@@ -122,12 +133,14 @@ enum store_result store_claim_add(struct store_claim *claim, struct task *task,
         return STORE_LATER;
     struct found_block found;
     const bool is_stored = read_find(store, cid_multihash(cid), &found);
+    const bool is_visible = is_stored && audience_of(store, &found) >= asker;
     const bool is_found =
-        is_stored && (is_copy(&found.entry) || claim_holds(claim, cid_multihash(cid), &found));
+        is_visible && (is_copy(&found.entry) || claim_holds(claim, cid_multihash(cid), &found));
     if (is_found)
         claim_hold(claim, cid_multihash(cid), &found);
     if (entry != NULL)
-        *entry = is_stored ? entry_describe(&found.entry) : (struct store_entry){ 0 };
+        *entry = is_visible ? entry_describe(&found.entry)
+                            : (struct store_entry){ .is_withheld = is_stored };
     store_release(store);
     return is_found ? STORE_DONE : STORE_MISSING;
 }

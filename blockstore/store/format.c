@@ -123,7 +123,9 @@ bool entry_matches(const struct block_record *entry, struct view multihash, stru
 
 struct store_entry entry_describe(const struct block_record *entry)
 {
-    return (struct store_entry){ entry->size, entry->is_dag_pb_leaf, entry->place == PLACE_FILE };
+    return (struct store_entry){ .size = entry->size,
+                                 .is_dag_pb_leaf = entry->is_dag_pb_leaf,
+                                 .is_reference = entry->place == PLACE_FILE };
 }
 
 enum audience entry_audience(const struct block_record *entry)

@@ -51,6 +51,8 @@ json_t *scope_to_json(const struct fetch_scope *scope)
                   proxies_to_json(&scope->routing.proxies));
     if (scope->swarm != SWARM_IF_PUBLIC)
         json_object_set_new(json, "swarm", json_boolean(scope->swarm == SWARM_ALWAYS));
+    if (scope->is_by_name)
+        json_object_set_new(json, "by_name", json_true());
     return json;
 }
 
@@ -73,6 +75,7 @@ bool scope_of_json(const json_t *json, struct fetch_scope *scope, struct error *
     *scope = (struct fetch_scope){
         .offline = field_is_true(json, "offline"),
         .exclusive = field_is_true(json, "exclusive"),
+        .is_by_name = field_is_true(json, "by_name"),
         .swarm = json_object_get(json, "swarm") == NULL ? SWARM_IF_PUBLIC
                  : field_is_true(json, "swarm")         ? SWARM_ALWAYS
                                                         : SWARM_NEVER,

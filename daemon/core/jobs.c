@@ -164,8 +164,10 @@ static bool make_pinner(struct job *job, struct error *error)
     options.scope = &scope;
     options.claim = job->claim;
     options.ticket = &job->ticket;
-    if (scope_of_json(job->scope, &scope, error))
+    if (scope_of_json(job->scope, &scope, error)) {
+        scope.is_by_name |= job->follower != NULL;
         job->pinner = pinner_new(job->jobs->core, &options, &job->task);
+    }
     fetch_scope_fini(&scope);
     return job->pinner != NULL;
 }
@@ -206,6 +208,11 @@ static void work(struct job *job)
     const enum pinner_state state = job->pinner != NULL || make_pinner(job, &error)
                                         ? pinner_step(job->pinner, &error)
                                         : PINNER_FAILED;
+    if (job->pinner != NULL && job->follower == NULL && !job->options.publishes_private &&
+        pinner_progress(job->pinner).publishes_private) {
+        job->options.publishes_private = true;
+        note_change(job);
+    }
     if (state == PINNER_DONE && job->follower != NULL) {
         await_version(job, NULL);
         job->total_bytes = job->bytes;

@@ -23,6 +23,7 @@ struct pinner {
     struct store_wait wait;
     struct error *timeout; // of `wait`, once it has passed
     uint64_t timeout_ms;
+    enum publishing_rule publishing;
     enum stage stage;
     struct pinner_progress progress;
 };
@@ -67,6 +68,17 @@ static void on_store_timeout(struct store_wait *wait, const struct error *error)
     task_wake(pinner->task);
 }
 
+// Where a path or a name leads is its author's choice, not the user's.
+static enum publishing_rule publishing_of(const struct pinner_options *options)
+{
+    if (options->publishes_private || (options->scope->offline && !options->stays_offline))
+        return PUBLISH_ALWAYS;
+    return options->scope->is_by_name ||
+                   (options->has_origin && !cid_equal(&options->origin, &options->pin.root))
+               ? PUBLISH_NEVER
+               : PUBLISH_IF_ROOT_IS_PRIVATE;
+}
+
 struct pinner *pinner_new(struct core *core, const struct pinner_options *options,
                           struct task *task)
 {
@@ -77,7 +89,11 @@ struct pinner *pinner_new(struct core *core, const struct pinner_options *option
     if (options->claim == NULL)
         pinner->options.claim = pinner->own_claim =
             store_claim_open(core->store, exchange_audience(core->exchange, options->scope));
-    const struct fetcher_options fetcher_options = { .scope = options->scope,
+    struct fetch_scope scope = *options->scope;
+    scope.offline |= options->stays_offline;
+    pinner->publishing = publishing_of(options);
+    const struct fetcher_options fetcher_options = { .scope = &scope,
+                                                     .publishing = pinner->publishing,
                                                      .claim = pinner->options.claim,
                                                      .root = options->has_origin ? &options->origin
                                                                                  : NULL };
@@ -114,7 +130,9 @@ static bool check_name(struct pinner *pinner, struct error *error)
                     pin->name, cid_format(&holder.root).text);
     if (result == STORE_LATER)
         return true;
-    if (is_taken && !holder.is_direct)
+    if (is_taken && !holder.is_direct &&
+        (pinner->publishing != PUBLISH_NEVER ||
+         holder.audience >= store_claim_audience(pinner->options.claim)))
         fetcher_reuse(pinner->fetcher, old_pin_new(pinner->core, &holder.root, pinner->timeout_ms),
                       holder.audience, true);
     const bool starts_with_root = pin->is_direct || pinner->options.ticket != NULL;
@@ -235,6 +253,7 @@ struct pinner_progress pinner_progress(const struct pinner *pinner)
 {
     struct pinner_progress progress = pinner->progress;
     progress.sources = fetcher_active_sources(pinner->fetcher);
+    progress.publishes_private = fetcher_publishes_private(pinner->fetcher);
     return progress;
 }
 

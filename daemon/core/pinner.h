@@ -13,6 +13,8 @@ struct pinner_options {
     const struct fetch_scope *scope; // copied
     struct store_claim *claim;       // becomes the pin; NULL for one of the pinner's own
     struct pin_ticket *ticket;       // if it takes its turn in a queue
+    bool publishes_private;          // as an earlier attempt found, before it made the root public
+    bool stays_offline;              // whatever the scope allows, as for what was imported
     bool is_claim_whole;             // it is known to hold the DAG, which then needs no walk
 };
 
@@ -38,6 +40,7 @@ struct pinner_progress {
     uint64_t blocks, bytes;
     uint64_t total_bytes; // as the root claims; 0 if it does not say
     uint32_t sources;
+    bool publishes_private;
 };
 
 struct pinner_progress pinner_progress(const struct pinner *pinner);

@@ -133,6 +133,7 @@ void call_open_fetcher(struct call *call, enum keep keep, struct task *reader)
     const struct fetcher_options options = {
         .scope = &call->scope,
         .claim = keep == KEEP_CLAIMED ? call_claim(call) : NULL,
+        .publishing = call->scope.is_by_name ? PUBLISH_NEVER : PUBLISH_IF_ROOT_IS_PRIVATE,
         .skips_file_data = keep == KEEP_NOTHING,
     };
     fetcher_close(call->fetcher);

@@ -173,6 +173,7 @@ static bool start_resolve(struct call *call, const json_t *arguments, struct err
     struct network_query *query = call->state;
     if (!complete_scope(call, error))
         return false;
+    call->scope.is_by_name = true;
     query->search = routing_resolve_name(call->core->exchange->routing, &query->scope.routing,
                                          field_text(arguments, "name"), query->scope.timeout_ms,
                                          on_resolved, query);

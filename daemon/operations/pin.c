@@ -16,9 +16,8 @@ static bool start(struct call *call, const json_t *arguments, struct error *erro
     if (!block_writer_check_stored(&call->writer, error) ||
         !pinner_options_of_json(arguments, &options, error))
         return false;
-    struct fetch_scope scope = call->scope;
-    scope.offline |= field_is_true(arguments, "offline");
-    options.scope = &scope;
+    options.scope = &call->scope;
+    options.stays_offline = field_is_true(arguments, "offline");
     // Only a walk finds the depth, but `put` has its own limit, and few inner blocks cannot be
     // deep.
     const bool is_only_root = field_is_true(arguments, "only_root");
@@ -58,6 +57,10 @@ static void fini(struct call *call)
     pinner_free(pinning->pinner);
     if (pinning->spends_claim)
         call_drop_claim(call);
+    if (call->keep == KEEP_CLAIMED) { // what it may publish depends on the root
+        fetcher_close(call->fetcher);
+        call->fetcher = NULL;
+    }
 }
 
 const struct operation operation_pin = { "pin", sizeof(struct pinning), start, step, fini };

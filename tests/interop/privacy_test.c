@@ -254,6 +254,49 @@ Test(privacy, getting_a_public_directory_publishes_no_private_block_below_it)
     assert_serves(&daemon, leaf, false);
 }
 
+static const char *put_link(const struct test_node *node, const char *cid)
+{
+    return run_ok("printf '{\"f\":{\"/\":\"%s\"}}' | %s block put --codec dag-json -", cid,
+                  node->cli);
+}
+
+Test(privacy, a_stranger_s_link_publishes_no_private_block)
+{
+    const struct test_node author = blockfetch_start("author", "--network private");
+    const struct test_node daemon = blockfetch_start("daemon", FOR_STRANGERS);
+    const char *secret = put_text(&daemon, "--network private", "secret");
+    const char *link = put_link(&author, secret);
+    const char *cli = sandbox_printf("%s --peer %s --timeout 500ms", daemon.cli, author.address);
+    run_ok("%s block get %s >link", author.cli, link);
+    run_ok("%s block put --codec dag-json link", daemon.cli);
+    run_failing(3, "is not public", "%s pin add %s", cli, link);
+    run_failing(3, "is not public", "%s pin add %s/f", cli, link);
+    // `name publish` wants to see the block, which its node then withdraws.
+    put_text(&author, "--name seen", "secret");
+    const char *name = run_ok("%s name publish seen; %s pin rm seen >&2", author.cli, author.cli);
+    run_failing(3, "is not public", "%s pin add %s", cli, name);
+    run_failing(3, "is not public", "%s get --pin %s -o out", cli, name);
+    assert_serves(&daemon, secret, false);
+
+    run_ok("%s pin add --offline %s", daemon.cli, link);
+    assert_serves(&daemon, secret, true);
+}
+
+Test(privacy, a_followed_name_publishes_a_private_block_only_once_a_source_has_sent_it)
+{
+    const struct test_node author = blockfetch_start("author", "--network private");
+    const struct test_node daemon = blockfetch_start("daemon", FOR_STRANGERS);
+    const char *secret = put_text(&daemon, "--network private", "secret");
+    const char *name = run_ok("%s name publish %s", author.cli, put_link(&author, secret));
+    run_ok("%s pin add --follow %s --name followed --peer %s", daemon.cli, name, author.address);
+    await_figure_at_least(&daemon, "wants", 1);
+    put_text(&daemon, "--network private --name again", "secret");
+    assert_serves(&daemon, secret, false);
+    put_text(&author, "", "secret");
+    run_until_ok("%s pin ls | grep followed", daemon.cli);
+    assert_serves(&daemon, secret, true);
+}
+
 static void note_search(void *context, struct http_call *call)
 {
     if (strstr(call->target, "/providers/") != NULL)

@@ -96,10 +96,10 @@ static void burst(void)
         const bool only_claims = claim != NULL && random_chance(&model.random, 30);
         enum store_result result;
         FIXTURE_CALL(&f, result,
-                     only_claims
-                         ? store_claim_add(claim, fixture_task(&f), &blocks[block]->cid, NULL)
-                         : store_put(f.store, fixture_task(&f), blocks[block], claim,
-                                     AUDIENCE_PRIVATE, &f.error));
+                     only_claims ? store_claim_add(claim, fixture_task(&f), &blocks[block]->cid,
+                                                   AUDIENCE_OWNER, NULL)
+                                 : store_put(f.store, fixture_task(&f), blocks[block], claim,
+                                             AUDIENCE_PRIVATE, &f.error));
         if (has_succeeded(result) && claim != NULL)
             model.claimed[slot].has[block] = true;
         else if (result == STORE_FAILED)

@@ -135,7 +135,8 @@ enum store_result fixture_claim(struct fixture *fixture, struct sample sample,
     const struct cid cid = sample_cid(sample);
     struct store_entry entry;
     enum store_result result;
-    FIXTURE_CALL(fixture, result, store_claim_add(claim, fixture_task(fixture), &cid, &entry));
+    FIXTURE_CALL(fixture, result,
+                 store_claim_add(claim, fixture_task(fixture), &cid, AUDIENCE_OWNER, &entry));
     return result;
 }
 
