@@ -229,6 +229,40 @@ Test(nat, an_address_is_not_tested_from_its_own_site)
     await_status(&holder, "yes, at /ip4/11.2.0.2/tcp/4101");
 }
 
+// The relay is public, and so has limits: whoever connects has punched a hole.
+static void punch_between_our_own(const char *transport)
+{
+    build_lab("--delay 10 relay=public hidden=symmetric cone=restricted public=public open=open "
+              "restricted=restricted symmetric=symmetric");
+    const char *listen = sandbox_printf("--quic true --listen /ip4/0.0.0.0/%s", transport);
+    struct test_node relay =
+        daemon_on("relay", 1, sandbox_printf(PUBLIC " --relay-service %s", listen));
+    relay.address = sandbox_printf("/ip4/11.1.0.2/%s/p2p/%s", transport, id_of_node(&relay));
+    const char *options = sandbox_printf("%s --relay %s", listen, relay.address);
+    const struct test_node hidden = daemon_on("hidden", 2, options);
+    const struct test_node cone = daemon_on("cone", 3, options);
+    await_figure(&relay, "relay_reservations", 2);
+    static const char *const diallers[] = { "symmetric", "public", "open", "restricted" };
+    pid_t dials[COUNT_OF(diallers)];
+    for (size_t i = 0; i < COUNT_OF(diallers); i++)
+        dials[i] = start("%s --quic true connect %s", cli_on(diallers[i]),
+                         through(&relay, i == 0 ? &cone : &hidden));
+    for (size_t i = 0; i < COUNT_OF(diallers); i++) {
+        const struct outcome outcome = finish(dials[i], 0);
+        cr_assert_eq(outcome.status, 0, "%s: %s", diallers[i], outcome.err);
+    }
+}
+
+Test(nat, a_symmetric_nat_and_a_cone_are_punched_either_way_over_tcp)
+{
+    punch_between_our_own("tcp/4101");
+}
+
+Test(nat, a_symmetric_nat_and_a_cone_are_punched_either_way_over_quic)
+{
+    punch_between_our_own("udp/4101/quic-v1");
+}
+
 Test(nat, two_kubos_meet_through_our_relay_and_a_symmetric_nat_is_no_bar_to_an_open_one)
 {
     build_lab("relay=public holder=home reader=home hidden=symmetric a=open");

@@ -132,9 +132,10 @@ static void expect_targets(struct hole_punch *punch)
     for (size_t i = 0; i < punch->target_count; i++) {
         struct punch_target *target = &punch->targets[i];
         const struct transport *transport = transport_for_dialling(&target->address);
-        if (multiaddr_scope(&target->address) != IP_PUBLIC || transport->prepare_punch == NULL)
+        if (multiaddr_scope(&target->address) != IP_PUBLIC)
             continue;
-        transport->prepare_punch(circuit->host, &target->address);
+        if (transport->prepare_punch != NULL)
+            transport->prepare_punch(circuit->host, &target->address);
         target->expected =
             (struct expected_peer){ .address = &target->address,
                                     .dialled = circuit->is_dialer ? &circuit->peer_id : NULL };
@@ -224,7 +225,8 @@ static void on_message(void *context, struct stream *stream, struct blob *bytes)
     struct view views[2 * PEER_MAX_ADDRESSES];
     struct protobuf_views addresses = { .out = views, .capacity = COUNT_OF(views) };
     wire_hole_punch message = { .addresses = protobuf_each_into(&addresses) };
-    if (!protobuf_decode(blob_view(bytes), wire_hole_punch_fields, &message) ||
+    if (punch->circuit->host->closing ||
+        !protobuf_decode(blob_view(bytes), wire_hole_punch_fields, &message) ||
         message.type != (punch->state == AWAITING_CONNECT ? PUNCH_CONNECT : PUNCH_SYNC)) {
         punch_free(punch);
     } else if (punch->state == AWAITING_CONNECT) {
@@ -262,7 +264,8 @@ static void on_timer(struct timer *timer)
 {
     struct hole_punch *punch = CONTAINER_OF(timer, struct hole_punch, timer);
     struct connection *circuit = punch->circuit;
-    const bool is_done = peer_has_direct_connection(circuit->host, &circuit->peer_id);
+    const bool is_done =
+        circuit->host->closing || peer_has_direct_connection(circuit->host, &circuit->peer_id);
     if (!is_done && punch->state == AWAITING_HALF_TRIP) {
         dial_targets(punch, DIAL_PUNCH_AS_SERVER, ROUND_MS);
     } else if (is_done || circuit->is_dialer || punch->state != DIALLING) {
@@ -284,10 +287,11 @@ static void on_circuit_lost(struct connection_watcher *watcher, const struct err
     punch_free(CONTAINER_OF(watcher, struct hole_punch, watcher));
 }
 
-// NULL if there are too many.
+// NULL if there are too many. A closing host does not wait for new connections, so it makes none.
 static struct hole_punch *punch_of(struct connection *circuit)
 {
-    if (circuit->punch == NULL && circuit->host->punch_count < MAX_PUNCHES) {
+    if (circuit->punch == NULL && !circuit->host->closing &&
+        circuit->host->punch_count < MAX_PUNCHES) {
         struct hole_punch *punch = NEW(struct hole_punch);
         punch->circuit = circuit;
         punch->watcher.lost = on_circuit_lost;

@@ -223,10 +223,11 @@ static void on_accepted(struct acceptor *acceptor, int fd, const struct sockaddr
         close(fd);
         return;
     }
-    struct byte_pipe *pipe = tcp_pipe_new(host->runtime, fd, false);
-    struct connection *connection =
-        connection_over_pipe(host, listener->wrap != NULL ? listener->wrap(pipe) : pipe, &address,
-                             expected != NULL ? expected->dialled : NULL);
+    // As the client of a punch we speak first, which a pipe prompts once it has connected.
+    const struct peer_id *dialled = expected != NULL ? expected->dialled : NULL;
+    struct byte_pipe *pipe = tcp_pipe_new(host->runtime, fd, dialled != NULL);
+    struct connection *connection = connection_over_pipe(
+        host, listener->wrap != NULL ? listener->wrap(pipe) : pipe, &address, dialled);
     connection->is_from_listening_port = true;
 }
 

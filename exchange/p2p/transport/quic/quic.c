@@ -1,5 +1,6 @@
 #include "exchange/p2p/transport/quic/quic.h"
 
+#include "exchange/p2p/address/circuit_address.h"
 #include "exchange/p2p/host/admission.h"
 #include "exchange/p2p/transport/quic/quic_endpoint.h"
 #include "exchange/p2p/transport/quic/udp_socket.h"
@@ -73,6 +74,34 @@ static struct multiaddr address_of(const struct sockaddr *socket)
     return multiaddr_at_socket(&form, socket);
 }
 
+static struct connection *add_connection(const struct quic_port *port, struct muxer *muxer,
+                                         const struct sockaddr *remote, bool is_dialer)
+{
+    const struct multiaddr address = address_of(remote);
+    struct connection *connection = connection_new(port->host, muxer, &address, is_dialer);
+    connection->is_from_listening_port = true;
+    return connection;
+}
+
+static struct connection *dial_from(struct quic_port *port, const struct sockaddr_storage *remote,
+                                    const struct peer_id *id, struct error *error)
+{
+    struct udp_packets ends = { .local = port->udp.address, .remote = *remote };
+    const ngtcp2_path path = path_of(&ends);
+    struct muxer *muxer = quic_endpoint_dial(&port->endpoint, &path, id, error);
+    return muxer != NULL ? add_connection(port, muxer, path.remote.addr, true) : NULL;
+}
+
+// A symmetric NAT gives the junk of a punch a port that the peer could not tell us.
+static void follow_junk(struct quic_port *port, const struct sockaddr_storage *remote)
+{
+    const struct multiaddr from = address_of((const struct sockaddr *)remote);
+    const struct expected_peer *expected = admission_take_expected(port->host, &from);
+    struct error ignored;
+    if (expected != NULL && expected->dialled != NULL && !multiaddr_equal(expected->address, &from))
+        dial_from(port, remote, expected->dialled, &ignored);
+}
+
 static void on_readable(struct socket_watcher *watcher, int fd, bool readable, bool writable)
 {
     (void)fd, (void)readable, (void)writable;
@@ -86,7 +115,9 @@ static void on_readable(struct socket_watcher *watcher, int fd, bool readable, b
         struct view rest = packets.bytes, packet;
         bytes += rest.length;
         while (rest.length > 0 && view_take(&rest, MIN(rest.length, packets.packet_bytes), &packet))
-            quic_endpoint_receive(&port->endpoint, &path, packet);
+            if (!quic_endpoint_receive(&port->endpoint, &path, packet) &&
+                port->host->expected.count > 0 && !port->host->closing)
+                follow_junk(port, &packets.remote);
     }
     quic_endpoint_end_pass(&port->endpoint);
 }
@@ -112,15 +143,6 @@ static enum quic_admission admit(struct quic_endpoint *endpoint, const struct so
         return QUIC_RETRY;
     const struct multiaddr address = address_of(remote);
     return admission_allows_handshake(host, &address) ? QUIC_ADMIT : QUIC_IGNORE;
-}
-
-static struct connection *add_connection(const struct quic_port *port, struct muxer *muxer,
-                                         const struct sockaddr *remote, bool is_dialer)
-{
-    const struct multiaddr address = address_of(remote);
-    struct connection *connection = connection_new(port->host, muxer, &address, is_dialer);
-    connection->is_from_listening_port = true;
-    return connection;
 }
 
 static void on_accepted(struct quic_endpoint *endpoint, struct muxer *muxer,
@@ -198,26 +220,21 @@ static void punch(struct quic_port *port, const struct sockaddr_storage *remote)
 static struct connection *dial(struct host *host, const struct dial_target *target,
                                struct error *error)
 {
-    struct udp_packets ends = { .remote = socket_of(target->address) };
-    struct quic_port *port = find_port(host, &ends.remote);
+    const struct sockaddr_storage remote = socket_of(target->address);
+    struct quic_port *port = find_port(host, &remote);
     if (target->role == DIAL_PUNCH_AS_SERVER) {
         if (port != NULL)
-            punch(port, &ends.remote);
+            punch(port, &remote);
         error_set(error, STATUS_NOT_FOUND, "the peer is to dial");
         return NULL;
     }
     if (port == NULL)
-        port = open_port(host, &(struct sockaddr_storage){ .ss_family = ends.remote.ss_family },
-                         error);
+        port = open_port(host, &(struct sockaddr_storage){ .ss_family = remote.ss_family }, error);
     if (port == NULL)
         return NULL;
-    ends.local = port->udp.address;
-    const ngtcp2_path path = path_of(&ends);
-    struct muxer *muxer = quic_endpoint_dial(&port->endpoint, &path, target->id, error);
-    if (muxer != NULL)
-        return add_connection(port, muxer, path.remote.addr, true);
+    struct connection *connection = dial_from(port, &remote, target->id, error);
     close_if_unused(&port->endpoint);
-    return NULL;
+    return connection;
 }
 
 static void stop_listening(struct transport_listener *listener)

@@ -124,21 +124,22 @@ static struct quic_muxer *accept_initial(struct quic_endpoint *endpoint, const n
     return muxer;
 }
 
-void quic_endpoint_receive(struct quic_endpoint *endpoint, const ngtcp2_path *path,
+bool quic_endpoint_receive(struct quic_endpoint *endpoint, const ngtcp2_path *path,
                            struct view datagram)
 {
     ngtcp2_version_cid ids;
     if (datagram.length == 0 ||
         ngtcp2.pkt_decode_version_cid(&ids, datagram.data, datagram.length, QUIC_ID_BYTES) != 0)
-        return;
+        return false;
     const struct quic_id *known =
         TABLE_FIND(&endpoint->ids, view_of(ids.dcid, ids.dcidlen), struct quic_id, entry);
     struct quic_muxer *muxer =
         known != NULL ? known->muxer : accept_initial(endpoint, path, datagram);
     if (muxer == NULL)
-        return;
+        return false;
     list_append(&endpoint->receivers, &muxer->in_receivers);
     quic_muxer_receive(muxer, path, datagram);
+    return true;
 }
 
 void quic_endpoint_end_pass(struct quic_endpoint *endpoint)

@@ -50,6 +50,7 @@ void quic_endpoint_fini(struct quic_endpoint *endpoint);
 struct muxer *quic_endpoint_dial(struct quic_endpoint *endpoint, const ngtcp2_path *path,
                                  const struct peer_id *dialled, struct error *error);
 // Any number of datagrams, and then the end of the pass. Junk gets no answer.
-void quic_endpoint_receive(struct quic_endpoint *endpoint, const ngtcp2_path *path,
+// Returns whether a connection took it.
+bool quic_endpoint_receive(struct quic_endpoint *endpoint, const ngtcp2_path *path,
                            struct view datagram);
 void quic_endpoint_end_pass(struct quic_endpoint *endpoint);
