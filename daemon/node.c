@@ -43,6 +43,18 @@ bool node_load_identity(const struct repository *repository, struct identity *id
     return loaded;
 }
 
+// A helper's is new, unless its command has put one in a temporary repository.
+static bool choose_identity(const struct core *core, struct identity *identity, struct error *error)
+{
+    char *path = repository_file(core->repository, "identity");
+    const bool is_stored =
+        core->is_daemon || (core->config->is_temporary && access(path, F_OK) == 0);
+    free(path);
+    if (!is_stored)
+        identity_generate(identity);
+    return !is_stored || node_load_identity(core->repository, identity, error);
+}
+
 static bool load_swarm_key(const struct repository *repository, uint8_t key[static SWARM_KEY_BYTES],
                            bool *exists, struct error *error)
 {
@@ -105,9 +117,7 @@ static bool open_exchange(struct core *core, struct error *error)
     if (!load_swarm_key(core->repository, swarm_key, &has_swarm_key, error))
         return false;
     struct identity identity;
-    if (!core->is_daemon)
-        identity_generate(&identity);
-    else if (!node_load_identity(core->repository, &identity, error))
+    if (!choose_identity(core, &identity, error))
         return false;
 
     const bool is_public = config->network == NETWORK_PUBLIC && !has_swarm_key;

@@ -39,10 +39,10 @@ struct client {
 
     struct block_sink sink;
     struct sink_options sink_options;
-    uint8_t *blocks; // not yet sent: in shared memory, or else in `own_room`
+    bool has_promised_more; // so the node may not have stored the last batch yet
+    uint8_t *blocks;        // not yet sent: in shared memory, or else in `own_room`
     size_t block_bytes, block_count;
     struct buffer own_room, head;
-    bool has_promised_more; // so the node may not have stored the last batch yet
 
     struct buffer leaves, leaf_path; // references not yet sent, and the file of the last
     size_t leaf_count;
@@ -390,8 +390,8 @@ char *client_resolve_name(struct client *client, const char *name, struct error 
     return path;
 }
 
-struct client *client_open(const struct config *config, const struct observer *observer,
-                           struct error *error)
+static struct client *open_client(const struct config *config, const struct observer *observer,
+                                  bool is_apart, struct error *error)
 {
     struct channel channel;
     if (!channel_join(&channel, config, observer, error))
@@ -402,16 +402,28 @@ struct client *client_open(const struct config *config, const struct observer *o
     client->source =
         (struct block_source){ want_block, take_delivery, cancel_wants, wait_for_deliveries, 0 };
     client->sink.put = put_block;
-    client->channel.is_offline = !channel.owner.is_daemon && !config->offline &&
-                                 !config->is_temporary &&
-                                 !inheritance_has_our_network(&channel.repository, config);
+    client->channel.is_offline =
+        is_apart || (!channel.owner.is_daemon && !config->offline && !config->is_temporary &&
+                     !inheritance_has_our_network(&channel.repository, config));
     if (client->channel.is_offline)
-        client->own_node = own_node_open(config, client, error);
+        client->own_node = own_node_open(config, client, is_apart, error);
     if ((!client->channel.is_offline || client->own_node != NULL) &&
         channel_connect(&client->channel, error))
         return client;
     client_close(client);
     return NULL;
+}
+
+struct client *client_open(const struct config *config, const struct observer *observer,
+                           struct error *error)
+{
+    return open_client(config, observer, false, error);
+}
+
+struct client *client_open_apart(const struct config *config, const struct observer *observer,
+                                 struct error *error)
+{
+    return open_client(config, observer, true, error);
 }
 
 bool client_has_lost_helper(const struct client *client)

@@ -16,6 +16,10 @@ struct client;
 // be running. Both arguments are borrowed.
 MUST_CHECK struct client *client_open(const struct config *config, const struct observer *observer,
                                       struct error *error);
+// The same, but the repository's node only stores. The fetching is done by one that has nothing of
+// it, not even its swarm key. See own_node.h.
+MUST_CHECK struct client *client_open_apart(const struct config *config,
+                                            const struct observer *observer, struct error *error);
 // If this was a helper's last client, waits for it to commit and exit.
 void client_close(struct client *client);
 // Whether the node was a helper, and has ended.

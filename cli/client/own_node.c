@@ -177,7 +177,7 @@ struct client *own_node_client(const struct own_node *node)
     return node->fetcher;
 }
 
-struct own_node *own_node_open(const struct config *config, struct client *writer,
+struct own_node *own_node_open(const struct config *config, struct client *writer, bool is_apart,
                                struct error *error)
 {
     struct own_node *node = NEW(struct own_node);
@@ -189,6 +189,8 @@ struct own_node *own_node_open(const struct config *config, struct client *write
         .cache_room_bytes = config->cache_bytes,
     };
     node->offline.offline = true;
+    if (is_apart)
+        node->temporary.repo = NULL;
     if (temporary_repository_make(&node->temporary, error))
         node->fetcher = client_open(&node->temporary, client_observer(writer), error);
     if (node->fetcher != NULL)

@@ -8,9 +8,9 @@
 struct own_node;
 
 // What is fetched is put through `writer`, a client of the shared helper. Forks, as client_open
-// does.
+// does. With `is_apart` the temporary repository is no part of the shared one.
 MUST_CHECK struct own_node *own_node_open(const struct config *config, struct client *writer,
-                                          struct error *error);
+                                          bool is_apart, struct error *error);
 void own_node_close(struct own_node *node);
 
 // The client of the second helper.

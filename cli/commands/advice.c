@@ -13,6 +13,8 @@ static const struct habit {
     { "add", NULL, "use put" },
     { "upload", NULL, "use put" },
     { "download", NULL, "use get" },
+    { "send", NULL, "use share" },
+    { "receive", NULL, "use get" },
     { "fetch", NULL, "use get" },
     { "rm", NULL, "use pin rm, then gc" },
     { "pin list", NULL, "use pin ls" },

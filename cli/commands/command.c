@@ -5,6 +5,7 @@
 #include "cli/commands/advice.h"
 #include "cli/ui/output.h"
 #include "daemon/core/pinner.h"
+#include "exchange/share/ticket.h"
 #include "runtime/base/text.h"
 
 #include <assert.h>
@@ -48,6 +49,20 @@ static bool is_group(const char *word)
     return false;
 }
 
+// A ticket that was pasted with spaces or line breaks comes as several words.
+static void add_argument(struct invocation *invocation, const char *word)
+{
+    struct string_list *arguments = &invocation->arguments;
+    if (arguments->count != 1 || strcmp(invocation->command->name, "get") != 0 ||
+        !ticket_is_meant(arguments->items[0])) {
+        string_list_add(arguments, view_of_string(word));
+        return;
+    }
+    char *start = arguments->items[0];
+    arguments->items[0] = memory_printf("%s%s", start, word);
+    free(start);
+}
+
 // A word is the command, the second half of its name, or an argument.
 static bool take_plain_word(struct invocation *invocation, const char *word, struct error *error)
 {
@@ -64,7 +79,7 @@ static bool take_plain_word(struct invocation *invocation, const char *word, str
             return is_known;
     }
     if (invocation->command != NULL) {
-        string_list_add(&invocation->arguments, view_of_string(word));
+        add_argument(invocation, word);
     } else if (strcasecmp(word, "help") == 0) {
         invocation->wants_help = true;
     } else {

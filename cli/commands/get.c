@@ -1,5 +1,6 @@
 #include "cli/commands/get_follow.h"
 #include "cli/commands/get_list.h"
+#include "cli/commands/get_ticket.h"
 #include "cli/commands/reference.h"
 #include "cli/commands/side_by_side.h"
 #include "cli/files/extract/download.h"
@@ -10,6 +11,7 @@
 #include "cli/files/seeds.h"
 #include "cli/ui/interruption.h"
 #include "cli/ui/output.h"
+#include "exchange/share/ticket.h"
 #include "runtime/base/file.h"
 
 #include <fcntl.h>
@@ -311,6 +313,11 @@ static bool get_version(void *context, const char *ref, const char *output,
     return get_one(get, ref, output, error);
 }
 
+static bool get_shared(void *get, const char *ref, const char *output, struct error *error)
+{
+    return get_one(get, ref, output, error);
+}
+
 static bool run_get(struct invocation *invocation, struct error *error)
 {
     const enum update_method method = option_is_on(invocation, "atomic") ? UPDATE_ATOMIC
@@ -330,6 +337,11 @@ static bool run_get(struct invocation *invocation, struct error *error)
     if (!option_size(invocation, "max-size", &get.options.max_size, error) ||
         !check_options(invocation, error))
         return false;
+    if (get.list_name == NULL && ticket_is_meant(invocation->arguments.items[0])) {
+        const bool takes_all = !get.options.is_dry_run && !is_given(invocation, "include") &&
+                               !is_given(invocation, "exclude");
+        return ticket_run(&(struct ticket_job){ invocation, takes_all, get_shared, &get }, error);
+    }
     if (option_is_on(invocation, "follow"))
         return follow_run(&(struct follow_job){ invocation, get_version, .context = &get }, error);
     return get.list_name != NULL ? get_all(&get, error)
@@ -339,7 +351,7 @@ static bool run_get(struct invocation *invocation, struct error *error)
 
 const struct command command_get = {
     .name = "get",
-    .arguments = "REF",
+    .arguments = "REF|TICKET",
     .summary = "Save a file or a tree",
     .details = "Writes the content at OUT, by default REF's last name or its CID, and prints\n"
                "that path. A file has its name only once it is complete. After an interruption,\n"
@@ -347,7 +359,8 @@ const struct command command_get = {
                "is not fetched again; output that differs is left alone without --update.\n"
                "An update builds every replacement before it changes anything. With --list,\n"
                "-o names the directory that takes the outputs. The repository keeps only where\n"
-               "the data lies in the output, unless --copy or --pin is given.",
+               "the data lies in the output, unless --copy or --pin is given.\n"
+               "A TICKET comes from `share`, and gives OUT's default name.",
     .examples = "blockfetch get CID -o data\n"
                 "blockfetch get ipfs://CID/models --include '*.safetensors'\n"
                 "blockfetch get NEW_CID -o data --update --delete --dry-run\n"

@@ -1,77 +1,14 @@
 #include "blockstore/store/reflink.h"
 #include "cli/commands/destination.h"
+#include "cli/commands/import_options.h"
 #include "cli/files/nocopy.h"
-#include "cli/files/scan/path_import.h"
 #include "cli/ui/output.h"
 
-#include <inttypes.h>
-#include <unistd.h>
-
-static bool read_options(const struct invocation *invocation, struct path_import *import,
-                         struct error *error)
-{
-    *import = (struct path_import){
-        .filter = { .include_hidden = option_is_on(invocation, "hidden"),
-                    .follows_symlinks = option_is_on(invocation, "dereference-symlinks") },
-        .allows_only_symlinks = option_value(invocation, "dereference-symlinks") != NULL,
-        .preserve_mode = option_is_on(invocation, "preserve-mode"),
-        .preserve_mtime = option_is_on(invocation, "preserve-mtime"),
-        .wrap = option_is_on(invocation, "wrap"),
-        .needs_total = output_is_json() || isatty(STDERR_FILENO),
-        .progress.observer = &terminal_observer,
-    };
-    path_globs_init(&import->filter.excludes, option_values(invocation, "exclude"),
-                    invocation->arguments.items[0]);
-    const struct import_options options = {
-        .profile = option_value(invocation, "profile"),
-        .cid_version = option_value(invocation, "cid-version"),
-        .chunker = option_value(invocation, "chunker"),
-        .hash = option_value(invocation, "hash"),
-        .trickle = option_is_on(invocation, "trickle"),
-        .has_raw_leaves = option_values(invocation, "raw-leaves")->count > 0,
-        .raw_leaves = option_is_on(invocation, "raw-leaves"),
-        .preserves_metadata = import->preserve_mode || import->preserve_mtime,
-    };
-    return import_profile_choose(&options, &import->importer.profile, error);
-}
-
-static void note_count(const char *field, uint64_t count, const char *one, const char *several)
-{
-    if (count > 0)
-        output_note(json_pack("{sI}", field, (json_int_t)count), "%" PRIu64 " %s", count,
-                    count == 1 ? one : several);
-}
-
-static void note_omissions(const struct path_import *import)
-{
-    const uint64_t hidden = import->skips.hidden;
-    if (hidden > 0)
-        output_note(json_pack("{sI}", "hidden", (json_int_t)hidden),
-                    "left out %" PRIu64 " hidden %s; --hidden includes %s", hidden,
-                    hidden == 1 ? "entry" : "entries", hidden == 1 ? "it" : "them");
-    for (size_t i = 0; i < import->skips.repositories.count; i++) {
-        const char *path = import->skips.repositories.items[i];
-        output_note(json_set_name(json_object(), "repository", view_of_string(path)),
-                    "left out %s: a blockfetch repository is never stored", path);
-    }
-    for (size_t i = 0; i < import->filter.excludes.count; i++) {
-        const struct path_glob *glob = &import->filter.excludes.items[i];
-        if (!glob->has_matched)
-            output_note(json_set_name(json_object(), "unmatched", view_of_string(glob->text)),
-                        "--exclude '%s' matched nothing", glob->text);
-    }
-    note_count(
-        "leaving_symlinks", import->leaving_symlinks,
-        "symlink leads out of the tree and is stored as a link; -L stores what it points to",
-        "symlinks lead out of the tree and are stored as links; -L stores what they point to");
-    note_count("executables", import->lost_modes,
-               "executable file is stored without its mode; --preserve-mode keeps it",
-               "executable files are stored without their mode; --preserve-mode keeps it");
-}
+#include <string.h>
 
 static void report(const struct path_import *import, bool pinned)
 {
-    note_omissions(import);
+    import_note_omissions(import);
     const struct cid_text cid = cid_format(&import->root.cid);
     output_result(json_pack("{ss sI sI sI sI sI sb}", "cid", cid.text,          //
                             "bytes", (json_int_t)import->progress.done_bytes,   //
@@ -125,7 +62,8 @@ static bool put(struct invocation *invocation, struct path_import *import, struc
 static bool run_put(struct invocation *invocation, struct error *error)
 {
     struct path_import import;
-    const bool done = read_options(invocation, &import, error) && put(invocation, &import, error);
+    const bool done =
+        import_options_read(invocation, false, &import, error) && put(invocation, &import, error);
     path_import_fini(&import);
     return done;
 }

@@ -1,6 +1,7 @@
 #include "cli/commands/reference.h"
 
 #include "daemon/core/pinner.h"
+#include "exchange/share/ticket.h"
 #include "runtime/base/json_fields.h"
 
 #include <stdlib.h>
@@ -29,6 +30,8 @@ static bool find_pin(struct client *client, struct view *name, json_t *pins, str
 bool reference_parse(struct invocation *invocation, const char *text, struct ref *ref,
                      struct error *error)
 {
+    if (ticket_is_meant(text))
+        return FAIL(error, STATUS_USAGE, "a ticket works only in `blockfetch get TICKET`");
     if (ref_parse(text, ref, error))
         return true;
     // A mistyped CID is no reason to make a repository.

@@ -1,6 +1,7 @@
 #include "daemon/operations/call.h"
 
 #include "exchange/delta/old_data.h"
+#include "exchange/share/receiver.h"
 
 #include <stdlib.h>
 
@@ -92,6 +93,9 @@ void call_init(struct call *call, struct core *core, struct fetch_scope scope,
 void call_fini(struct call *call)
 {
     call_abandon(call);
+    share_close(call->share);
+    if (call->receiver != NULL)
+        receiver_close(call->receiver);
     call_drop_claim(call);
     call_seed(call, NULL, false);
     task_cancel(&call->task);

@@ -40,6 +40,8 @@ struct call {
     enum keep keep;             // of the fetcher
     struct old_data *seeds;     // until the fetcher takes them
     bool are_seeds_related;
+    struct share *share;       // of a `share`
+    struct share_receiver *receiver; // of a `get` with a ticket
 
     const struct operation *operation; // NULL once it has ended
     json_t *arguments;
@@ -65,6 +67,8 @@ void call_open_fetcher(struct call *call, enum keep keep, struct task *reader);
 
 // For operations.
 
+// Accepts NULL.
+void share_close(struct share *share);
 // Holds what the caller put or claimed, until it goes.
 struct store_claim *call_claim(struct call *call);
 // For the fetcher, once there is one. See fetcher_reuse.

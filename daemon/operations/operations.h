@@ -10,6 +10,8 @@ extern const struct operation operation_seed, operation_end_fetch, operation_sta
 extern const struct operation operation_add_jobs, operation_jobs, operation_await_job;
 extern const struct operation operation_status, operation_peers;
 extern const struct operation operation_connect, operation_providers, operation_resolve_name;
+extern const struct operation operation_open_share, operation_start_share, operation_share_news;
+extern const struct operation operation_tell_sender;
 
 // For the pinning service alone, and so not to be found by name.
 extern const struct operation operation_set_pin_request;

@@ -442,6 +442,13 @@ void bitswap_lend(struct bitswap *bitswap, struct store *store, bitswap_lender *
     bitswap->lender = context;
 }
 
+void bitswap_watch_losses(struct bitswap *bitswap, bitswap_loss_callback *lost_or_null,
+                          void *context)
+{
+    bitswap->engine.lost = lost_or_null;
+    bitswap->engine.loss_context = context;
+}
+
 struct bitswap *bitswap_new(struct runtime *runtime, struct host *host,
                             struct store *served_or_null, enum audience peers_audience)
 {

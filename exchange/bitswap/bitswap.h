@@ -32,6 +32,11 @@ typedef bool bitswap_lender(void *context, const struct peer_id *id, const struc
 void bitswap_lend(struct bitswap *bitswap, struct store *store, bitswap_lender *lends_or_null,
                   void *context);
 
+// Told the cause when a block that a peer wants was in the store, and could not be read.
+typedef void bitswap_loss_callback(void *context, const struct error *cause);
+void bitswap_watch_losses(struct bitswap *bitswap, bitswap_loss_callback *lost_or_null,
+                          void *context);
+
 // The store now holds this block: peers that are waiting for it get it.
 void bitswap_block_added(struct bitswap *bitswap, struct block *block);
 

@@ -61,8 +61,10 @@ struct traffic {
 struct engine {
     struct runtime *runtime;
     const struct engine_transport *transport;
-    struct block_reader reader; // all zeroes to serve nothing
-    struct block_reader lent;   // in its place, where the transport's `lends` says so
+    struct block_reader reader;  // all zeroes to serve nothing
+    struct block_reader lent;    // in its place, where the transport's `lends` says so
+    bitswap_loss_callback *lost; // may be NULL
+    void *loss_context;
     struct traffic traffic;
 
     struct task serving;

@@ -150,6 +150,8 @@ static void collect_reads(struct engine *engine)
         else
             answer_unstored(want, &cid, &reply);
         send_reply(peer, &reply);
+        if (result == STORE_MISSING && error.status != STATUS_OK && engine->lost != NULL)
+            engine->lost(engine->loss_context, &error);
     }
 }
 

@@ -1,5 +1,6 @@
 // Hosts behind real NATs, on an internet of namespaces (tests/support/nat_lab.py) that leads
 // nowhere else. The first host is at 11.1.0.2, the second at 11.2.0.2, and so on.
+#include "tests/cli/running_share.h"
 #include "tests/support/network_namespace.h"
 #include "tests/support/nodes.h"
 #include "tests/support/skip.h"
@@ -414,4 +415,58 @@ Test(nat, a_port_is_mapped_by_nat_pmp_until_the_daemon_stops)
 Test(nat, a_port_is_mapped_by_upnp_until_the_daemon_stops)
 {
     map_a_port_by("UPnP", "enable_natpmp=no enable_upnp=yes");
+}
+
+static void receive_on(const char *host, const struct running_share *share, const char *options)
+{
+    get_on(host, share->ticket, options);
+    share_await(share, "has all of it");
+}
+
+Test(nat, a_share_crosses_two_home_routers_unannounced_and_stays_private)
+{
+    build_lab("--delay 10 kubo=public sender=home a=home stranger=public");
+    const struct test_node kubo = kubo_on("kubo", 1, "public", NULL);
+    const char *options = sandbox_printf(PUBLIC " --bootstrap %s", kubo.address);
+    const struct test_node daemon = daemon_on("a", 3, options);
+    const struct running_share share =
+        share_start(cli_on("sender"), sandbox_printf("file --once %s", options));
+    receive_on("a", &share, PUBLIC " --pin");
+    share_finish(&share, 0, 0, "receiver 1 at 11.3.0.2 has all of it");
+
+    const char *cid = run_ok("%s pin ls | cut -d' ' -f1", daemon.cli);
+    run_ok("%s cat --offline %s | cmp - file", daemon.cli, cid);
+    cr_assert_str_empty(run_ok("%s routing findprovs %s", kubo.cli, cid));
+    await_figure_at_least(&daemon, "relays", 1);
+    run_failing(3, "does not have it", "%s cat %s --timeout 3s --peer %s", cli_on("stranger"), cid,
+                through(&kubo, &daemon));
+    cr_assert_eq(status_figure(&daemon, "announced") + status_figure(&daemon, "served_bytes"), 0);
+}
+
+Test(nat, a_share_crosses_symmetric_nats_through_our_relay_or_says_what_would_work)
+{
+    build_lab("relay=public sender=symmetric a=symmetric");
+    struct running_share share = share_start(cli_on("sender"), "file --once");
+    share_await(&share, "works only on this network");
+    run_failing(3, "the sender needs --relay", "%s get %s --timeout 1s", cli_on("a"), share.ticket);
+    receive_on("sender-router", &share, ""); // which is on its LAN
+    share_finish(&share, 0, 0, "receiver 1 at 192.168.2.1");
+
+    struct test_node relay =
+        daemon_on("relay", 1,
+                  sandbox_printf(PRIVATE_LISTEN " --relay-service --relay-allow %s",
+                                 run_ok("%s id | sed -n 1p", cli_on("sender"))));
+    const char *arguments = sandbox_printf("file --once --relay %s", relay.address);
+    share = share_start(cli_on("sender"), arguments);
+    run_failing(3, "--relay-service", "%s get %s --timeout 1s", cli_on("a"), share.ticket);
+    share_finish(&share, SIGTERM, 3, "for the relay to carry the data");
+    stop_cleanly(&relay);
+
+    relay = daemon_on("relay", 1,
+                      sandbox_printf(PRIVATE_LISTEN " --relay-service %s",
+                                     run_ok("grep -o -- '--relay-allow .*' %s", share.log)));
+    share = share_start(cli_on("sender"), arguments);
+    receive_on("a", &share, "");
+    share_finish(&share, 0, 0, "receiver 1 through the relay 11.1.0.2 has all of it");
+    cr_assert_geq(status_figure(&relay, "relayed_bytes"), 3 * MIB);
 }

@@ -101,7 +101,8 @@ static bool visit_entry(struct scan *scan, struct directory *directory,
         buffer_append(&directory->subdirectories, view_of(name, strlen(name) + 1));
         return true;
     default:
-        return refuse_special_file(status.st_mode, error);
+        scan->skips->special++;
+        return scan->filter->skips_special_files || refuse_special_file(status.st_mode, error);
     }
 }
 

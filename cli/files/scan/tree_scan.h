@@ -9,13 +9,13 @@
 enum { TREE_SCAN_MAX_DEPTH = 1000 };
 
 struct tree_filter {
-    bool include_hidden;
+    bool include_hidden, skips_special_files;
     bool follows_symlinks; // then a loop, or a symlink to nothing, is an error
     struct path_globs excludes;
 };
 
 struct tree_skips {
-    uint64_t hidden, excluded;       // a directory counts as one
+    uint64_t hidden, excluded, special; // a directory counts as one
     struct string_list repositories; // the paths that lead to or into one; the caller finishes it
 };
 
@@ -32,7 +32,8 @@ struct tree_visitor {
 };
 
 // `path` is a directory, whose name is given as "". Anything below it that is no file, directory or
-// symlink is an error. Every error, the visitor's too, gets the path in front.
+// symlink is an error, unless the filter skips it. Every error, the visitor's too, gets the path in
+// front.
 MUST_CHECK bool tree_scan(const char *path, struct tree_filter *filter,
                           struct tree_visitor *visitor, struct tree_skips *skips,
                           struct error *error);

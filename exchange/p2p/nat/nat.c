@@ -3,7 +3,6 @@
 #include "exchange/p2p/nat/autonat.h"
 #include "exchange/p2p/nat/home_router.h"
 #include "exchange/p2p/nat/port_mapper.h"
-#include "exchange/p2p/nat/relay_client.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -78,8 +77,9 @@ struct nat *nat_open(struct host *host, const struct nat_options *options,
     nat->reachable = reachable;
     nat->context = context;
     task_init(&nat->verdict_task, host_runtime(host), follow_verdict);
-    if (options->is_public || options->relays.count > 0)
-        nat->relay_client = relay_client_new(host, !options->is_public);
+    const bool finds_relays = options->is_public || options->finds_relays;
+    if (finds_relays || options->relays.count > 0)
+        nat->relay_client = relay_client_new(host, !finds_relays);
     for (size_t i = 0; i < options->relays.count; i++) {
         struct multiaddr address;
         struct peer_id id;
@@ -92,10 +92,10 @@ struct nat *nat_open(struct host *host, const struct nat_options *options,
         nat->relay_service = start_relay_service(host, options);
     if (options->maps_ports)
         nat->port_mapper = port_mapper_open(host, on_mapped, nat);
+    if (finds_relays) // a refutation takes a timeout, so relays are not left waiting for one
+        relay_client_find_relays(nat->relay_client, true);
     if (!options->is_public)
         return nat;
-    // A refutation takes a timeout, so relays are not left waiting for one.
-    relay_client_find_relays(nat->relay_client, true);
     nat->autonat_client = autonat_client_new(host, &nat->verdict_task);
     nat->autonat_service = autonat_service_new(host);
     return nat;
@@ -155,11 +155,15 @@ static const char *explain(const struct nat *nat, const struct relay_summary *re
     return "unknown";
 }
 
+struct relay_summary nat_relays(const struct nat *nat)
+{
+    return nat->relay_client != NULL ? relay_client_summary(nat->relay_client)
+                                     : (struct relay_summary){ 0 };
+}
+
 struct nat_status nat_status(const struct nat *nat)
 {
-    const struct relay_summary relays = nat->relay_client != NULL
-                                            ? relay_client_summary(nat->relay_client)
-                                            : (struct relay_summary){ 0 };
+    const struct relay_summary relays = nat_relays(nat);
     struct buffer words = { 0 };
     struct nat_status status = { .reachable = explain(nat, &relays, &words),
                                  .relays = relays.limited + relays.unlimited };

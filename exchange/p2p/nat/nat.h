@@ -3,6 +3,7 @@
 #pragma once
 
 #include "exchange/p2p/host.h"
+#include "exchange/p2p/nat/relay_client.h"
 #include "exchange/p2p/nat/relay_service.h"
 
 struct nat;
@@ -11,6 +12,7 @@ struct nat_options {
     // Asks and serves AutoNAT, and finds relays for as long as we are not known to be reachable.
     // Otherwise only the named relays hear from us.
     bool is_public;
+    bool finds_relays; // and keeps them, though it is not public
     bool maps_ports;
     struct string_list relays; // multiaddrs that end in /p2p/ID
     bool serves_relay;
@@ -33,3 +35,4 @@ struct nat_status {
 };
 
 struct nat_status nat_status(const struct nat *nat);
+struct relay_summary nat_relays(const struct nat *nat);
