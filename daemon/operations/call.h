@@ -40,7 +40,7 @@ struct call {
     enum keep keep;             // of the fetcher
     struct old_data *seeds;     // until the fetcher takes them
     bool are_seeds_related;
-    struct share *share;       // of a `share`
+    struct share *share;             // of a `share`
     struct share_receiver *receiver; // of a `get` with a ticket
 
     const struct operation *operation; // NULL once it has ended

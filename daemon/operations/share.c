@@ -17,7 +17,7 @@ struct share {
     struct fetch_scope scope;
     struct ways_in *ways;
     struct share_sender *sender; // NULL until started
-    struct ticket ticket;  // the last that was given out
+    struct ticket ticket;        // the last that was given out
 };
 
 void share_close(struct share *share)

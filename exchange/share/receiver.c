@@ -131,11 +131,11 @@ void receiver_cancel(struct share_receiver *receiver)
 }
 
 struct share_receiver *receiver_open(struct host *host, struct bitswap *bitswap,
-                               const struct ticket *ticket, uint64_t timeout_ms)
+                                     const struct ticket *ticket, uint64_t timeout_ms)
 {
     struct share_receiver *receiver = NEW(struct share_receiver);
     *receiver = (struct share_receiver){ host,       bitswap,    *ticket,
-                                   timeout_ms, SHARE_OPEN, .inbox.received = on_notice };
+                                         timeout_ms, SHARE_OPEN, .inbox.received = on_notice };
     share_inbox_open(&receiver->inbox, host);
     host_keep(host, &ticket->sender);
     return receiver;

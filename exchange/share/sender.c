@@ -50,7 +50,8 @@ static uint64_t uptime_ms(void)
     return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
 }
 
-static struct admitted_peer *find_admitted(const struct share_sender *sender, const struct peer_id *id)
+static struct admitted_peer *find_admitted(const struct share_sender *sender,
+                                           const struct peer_id *id)
 {
     return TABLE_FIND(&sender->admitted, peer_id_bytes(id), struct admitted_peer, entry);
 }
@@ -78,7 +79,8 @@ static void add_news(struct share_sender *sender, const struct receiver_news *ne
     notify(sender);
 }
 
-static void note_event(struct share_sender *sender, struct admitted_peer *peer, enum receiver_event event)
+static void note_event(struct share_sender *sender, struct admitted_peer *peer,
+                       enum receiver_event event)
 {
     const struct peer_info *info = host_peer(sender->options.host, &peer->last.id);
     if (peer->link.list != NULL && peer->last.event == event)
@@ -127,7 +129,8 @@ static void check_expiry(struct timer *timer)
         timer_start(timer, MIN(sender->expires_ms - now_ms, EXPIRY_CHECK_MS));
 }
 
-static bool has_proof(const struct share_sender *sender, const struct peer_id *id, struct view message)
+static bool has_proof(const struct share_sender *sender, const struct peer_id *id,
+                      struct view message)
 {
     uint8_t proof[SHARE_PROOF_BYTES];
     share_proof(sender->secret, host_id(sender->options.host), id, proof);

@@ -22,4 +22,4 @@ build/bench/simulation: $(patsubst %.c,build/release/%.o,$(SIMULATION) $(LIBRARY
 
 bench: build/bench/simulation build/blockfetch build/bench/measure build/bench/relay $(if $(FLOOR),build/bench/floor)
 	@scripts/install-packages bench
-	@scripts/with-peers python3 -B tests/bench/run.py $(BENCH)
+	@WITH_CROC=1 scripts/with-peers python3 -B tests/bench/run.py $(BENCH)

@@ -17,6 +17,7 @@ import over_api
 import over_http
 import rivals
 import scaling
+import sharing
 import storing
 import swarm
 import transports
@@ -33,7 +34,7 @@ FULL = QUICK + [
     one_copy.nocopy_1_gib, one_copy.serve_references,
     mounting.mount_stored_file, mounting.mount_5000_files, mounting.mount_remote_file,
     updating.updates, updating.first_copies,
-    behind_nat.first_byte_behind_nat,
+    behind_nat.first_byte_behind_nat, sharing.share_1_gib, sharing.share_20000_files,
     swarm.capped_seeders, swarm.many_fetchers, swarm.through_the_dht, over_http.from_a_gateway,
     over_http.gateway_large, over_api.api_1_gib, over_api.api_20000_files, over_api.api_small_calls,
     over_api.api_million_pins, storing.churn, scaling.tenfold, storing.five_million_blocks,
