@@ -25,7 +25,8 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wfo
 STRICT := $(WARNINGS) -Wconversion -Wsign-conversion -Werror
 HARDENING := -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection -fPIE
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-LIBRARIES := -Wl,--as-needed -lsodium -llmdb -lnanomsg -luv -lssl -lcrypto -lprotobuf-nanopb -lcbor \
+# Those with the most symbols to bind come first, since each is sought in this order at every start.
+LIBRARIES := -Wl,--as-needed -lcrypto -lssl -lnanomsg -luv -lsodium -llmdb -lprotobuf-nanopb -lcbor \
              -ljansson -lmurmurhash -lxxhash -lcares -lzstd -lm -ldl -pthread
 
 .PHONY: all clean demo
