@@ -12,7 +12,7 @@ enum { PEERS = 3 };
 
 enum relay_step {
     STEP_OPEN,  // a stream, with the protocol that the first byte picks
-    STEP_AGREE, // to the protocol of a stream that the host has opened
+    STEP_AGREE, // to a stream that the host has opened: as stop, or with any bytes as hop
     STEP_SEND,  // a message
     STEP_WRITE, // raw bytes
     STEP_FLOOD, // more than a limited circuit carries
@@ -42,7 +42,8 @@ static void take_step(struct host_fixture *fixture, struct far_peer *peers, stru
         far_stream_open(&peers[who], place, protocols[take_byte(&part) % COUNT_OF(protocols)]);
     } else if (step == STEP_AGREE && stream != NULL) {
         far_stream_write_message(stream, LITERAL("/multistream/1.0.0\n"));
-        far_stream_write_message(stream, LITERAL(STOP_PROTOCOL "\n"));
+        far_stream_write_message(stream, part.length > 0 ? LITERAL(HOP_PROTOCOL "\n")
+                                                         : LITERAL(STOP_PROTOCOL "\n"));
     } else if (step == STEP_SEND) {
         far_stream_write_message(stream, part);
     } else if (step == STEP_WRITE || step == STEP_FLOOD) {
@@ -93,6 +94,7 @@ static bool run_relay(struct view input)
         }
     }
     parts_fini(&parts);
+    const bool has_reserved = relay_client_summary(client).unlimited > 0;
     for (size_t i = 0; i < PEERS; i++)
         far_peer_leave(&peers[i]);
     host_fixture_run(&fixture, 60000);
@@ -104,7 +106,7 @@ static bool run_relay(struct view input)
     relay_service_free(service);
     task_cancel(&verdict);
     host_fixture_fini(&fixture);
-    return stats.relayed_bytes > 0;
+    return stats.relayed_bytes > 0 && has_reserved;
 }
 
 static void append_bare(struct buffer *out, enum circuit_protocol protocol,
@@ -132,7 +134,8 @@ static void seed_relay(struct seeds *seeds)
         RESERVING = 1 + 5 * PEERS,
         STOPPED = 1 + PEERS,
         SOURCE = 2 + 5 * PEERS,
-        OURS = 5 * PEERS
+        OURS = 5 * PEERS,
+        OUR_RESERVING = PEERS,
     };
     struct buffer *out = &seeds->draft;
     const struct circuit_message connect = { CIRCUIT_CONNECT, .peer = example_identity(2)->id };
@@ -151,6 +154,13 @@ static void seed_relay(struct seeds *seeds)
     append_step(out, STEP_WRITE, OURS, LITERAL("\x13/multistream/1.0.0\n\x07/noise\n"));
     append_step(out, STEP_OPEN, SOURCE, LITERAL("\4"));
     append_step(out, STEP_SEND, SOURCE, LITERAL("\x0a\x0a\x0a\x08\x04\x0a\0\0\3\x06\0\1"));
+    const struct multiaddr listed = example_address("/ip4/11.0.0.1/tcp/1");
+    append_step(out, STEP_AGREE, OUR_RESERVING, LITERAL("h"));
+    append_send(out, OUR_RESERVING, CIRCUIT_HOP,
+                (struct circuit_message){ CIRCUIT_STATUS, .status = CIRCUIT_OK,
+                                          .expire = UINT64_MAX,
+                                          .addresses = { multiaddr_bytes(&listed) },
+                                          .address_count = 1, .voucher = LITERAL("v") });
     append_step(out, STEP_WAIT, 0, LITERAL("\x0f"));
     seeds_add_draft(seeds);
 }

@@ -51,6 +51,14 @@ static struct test_node daemon_on(const char *host, int number, const char *opti
     return node;
 }
 
+// Through its API, since each `ipfs id` takes a tenth of a second of CPU.
+static void await_in_id(const struct test_node *kubo, const char *words)
+{
+    run_until_ok("ip netns exec %s curl -sXPOST 127.0.0.1:$(cut -d/ -f5 %s/api)/api/v0/id | "
+                 "grep -F '%s'",
+                 kubo->repo, kubo->repo, words);
+}
+
 // `believes` is "public", "private", or NULL to let it find out. It joins by `swarm connect`, since
 // it may dial a bootstrap peer before it listens, and then learns no address from it. By default
 // it would not ask a public peer for blocks just because it is connected.
@@ -72,12 +80,11 @@ static struct test_node kubo_on(const char *host, int number, const char *believ
            host, believes != NULL ? believes : "",
            relay_or_null != NULL ? relay_or_null->address : "", kubo_listens);
     kubo_start(&node);
-    node.address =
-        run_ok("sed 's| .*||; s|0.0.0.0|11.%d.0.2|; s|::|2a11:%d::2|; s|$|/p2p/%s|' <<<'%s'",
-               number, number, id_of_node(&node), kubo_listens);
+    node.address = run_ok("sed 's| .*||; s|0.0.0.0|11.%d.0.2|; s|$|/p2p/%s|' <<<'%s'", number,
+                          id_of_node(&node), kubo_listens);
     if (relay_or_null != NULL) {
         run_until_ok("%s swarm connect %s", node.cli, relay_or_null->address);
-        run_until_ok("%s id | grep /libp2p/dcutr", node.cli);
+        await_in_id(&node, "/libp2p/dcutr");
     }
     return node;
 }
@@ -89,7 +96,7 @@ static const char *through(const struct test_node *relay, const struct test_node
 
 static const char *add_behind_relay(const struct test_node *kubo)
 {
-    run_until_ok("%s id | grep p2p-circuit", kubo->cli);
+    await_in_id(kubo, "p2p-circuit");
     return run_ok("%s add -Q file", kubo->cli);
 }
 
@@ -114,91 +121,82 @@ static void stop_cleanly(const struct test_node *node)
     cr_assert_eq(finish(node->pid, SIGTERM).status, 0, "%s", run_ok("cat %s.log", node->repo));
 }
 
-Test(nat, a_one_off_get_punches_through_to_kubo_over_slow_links)
-{
-    build_lab("--delay 25 relay=public holder=home a=home b=public");
-    const struct test_node relay = kubo_on("relay", 1, "public", NULL);
-    const struct test_node holder = kubo_on("holder", 2, "private", &relay);
-    const char *cid = add_behind_relay(&holder);
-    get_on("a", cid, sandbox_printf("--peer %s", through(&relay, &holder)));
-    get_on("b", cid, sandbox_printf("--peer %s", through(&relay, &holder)));
-}
+#define PUNCH_LAB "--delay 25 relay=public kubo=home a=home holder=home"
 
-Test(nat, kubo_punches_through_to_a_daemon_over_slow_links)
+// A one-off get fetches from Kubo, and then Kubo from a daemon, which must see it at `kubo_at`.
+static void punch_in_both_roles(const struct test_node *relay, const struct test_node *kubo,
+                                const char *options, const char *kubo_at)
 {
-    build_lab("--delay 25 relay=public holder=home reader=home");
-    const struct test_node relay = kubo_on("relay", 1, "public", NULL);
     const struct test_node holder =
-        daemon_on("holder", 2, sandbox_printf(PRIVATE_LISTEN " --relay %s", relay.address));
-    const char *cid = put_behind_relay(&holder);
+        daemon_on("holder", 4, sandbox_printf("%s --relay %s", options, relay->address));
+    get_on("a", add_behind_relay(kubo),
+           sandbox_printf("--quic %s --peer %s", strstr(kubo_at, "quic") ? "true" : "false",
+                          through(relay, kubo)));
+
+    write_random_file("second", MIB, 2);
     await_status(&holder, "through 1 relay, by peers that can punch a hole");
-    cr_assert_str_eq(run_ok("%s id | sed -n 2p", holder.cli), through(&relay, &holder));
-    const struct test_node reader = kubo_on("reader", 3, "private", &relay);
-    run_ok("%s swarm connect %s", reader.cli, through(&relay, &holder));
-    run_ok("%s --timeout 60s cat %s | cmp - file", reader.cli, cid);
-    run_ok("%s peers | grep -F /ip4/11.3.0.2/tcp/4001", holder.cli);
+    cr_assert_str_eq(run_ok("%s id | sed -n 2p", holder.cli), through(relay, &holder));
+    run_ok("%s swarm connect %s", kubo->cli, through(relay, &holder));
+    run_ok("%s --timeout 60s cat $(%s put second) | cmp - second", kubo->cli, holder.cli);
+    assert_contains(run_ok("%s peers", holder.cli), kubo_at);
     stop_cleanly(&holder);
 }
 
-Test(nat, holes_are_punched_over_quic_in_both_roles)
+Test(nat, holes_are_punched_with_kubo_over_tcp)
 {
-    kubo_listens = QUIC;
-    build_lab("--delay 25 relay=public kubo=home a=home holder=home");
+    build_lab(PUNCH_LAB " b=public");
     const struct test_node relay = kubo_on("relay", 1, "public", NULL);
     const struct test_node kubo = kubo_on("kubo", 2, "private", &relay);
-    get_on("a", add_behind_relay(&kubo),
-           sandbox_printf("--quic true --peer %s", through(&relay, &kubo)));
+    punch_in_both_roles(&relay, &kubo, PRIVATE_LISTEN, "/ip4/11.2.0.2/tcp/4001");
+    get_on("b", add_behind_relay(&kubo), sandbox_printf("--peer %s", through(&relay, &kubo)));
+}
 
-    const struct test_node holder = daemon_on(
-        "holder", 4, sandbox_printf("--quic true --listen " QUIC " --relay %s", relay.address));
-    write_random_file("file", MIB, 2);
-    const char *cid = put_behind_relay(&holder);
-    run_ok("%s swarm connect %s", kubo.cli, through(&relay, &holder));
-    run_ok("%s --timeout 60s cat %s | cmp - file", kubo.cli, cid);
-    stop_cleanly(&holder);
+Test(nat, holes_are_punched_with_kubo_over_quic)
+{
+    kubo_listens = QUIC;
+    build_lab(PUNCH_LAB);
+    const struct test_node relay = kubo_on("relay", 1, "public", NULL);
+    const struct test_node kubo = kubo_on("kubo", 2, "private", &relay);
+    punch_in_both_roles(&relay, &kubo, "--quic true --listen " QUIC,
+                        "/ip4/11.2.0.2/udp/4001/quic-v1");
 }
 
 // As by default, it listens on both and comes to the relay by QUIC.
 Test(nat, holes_are_punched_over_tcp_with_a_kubo_that_offers_only_quic)
 {
     kubo_listens = QUIC " " TCP;
-    build_lab("--delay 10 relay=public kubo=home a=home holder=home");
-    struct test_node relay = kubo_on("relay", 1, "public", NULL);
-    const struct test_node kubo = kubo_on("kubo", 2, "private", &relay);
-    relay.address = sandbox_printf("/ip4/11.1.0.2/tcp/4001/p2p/%s", id_of_node(&relay));
-    get_on("a", add_behind_relay(&kubo),
-           sandbox_printf("--quic false --peer %s", through(&relay, &kubo)));
-
-    const struct test_node holder =
-        daemon_on("holder", 4, sandbox_printf("--quic true --relay %s", relay.address));
-    await_figure(&holder, "relays", 1);
-    run_ok("%s swarm connect %s", kubo.cli, through(&relay, &holder));
-    run_until_ok("%s peers | grep -F /ip4/11.2.0.2/tcp/4001", holder.cli);
+    build_lab(PUNCH_LAB);
+    const struct test_node relay = daemon_on(
+        "relay", 1, PUBLIC " --relay-service --quic true " PRIVATE_LISTEN " --listen " QUIC);
+    const struct test_node by_quic = {
+        .address = sandbox_printf("/ip4/11.1.0.2/udp/4001/quic-v1/p2p/%s", id_of_node(&relay))
+    };
+    const struct test_node kubo = kubo_on("kubo", 2, "private", &by_quic);
+    punch_in_both_roles(&relay, &kubo, "--quic true", "/ip4/11.2.0.2/tcp/4001");
 }
 
-Test(nat, holes_are_punched_through_ipv6_firewalls_in_both_roles)
+Test(nat, holes_are_punched_with_kubo_through_ipv6_firewalls)
 {
     kubo_listens = "/ip6/::/tcp/4001";
-    build_lab("--ipv6 --delay 10 relay=public kubo=home a=home holder=home");
-    const struct test_node relay = kubo_on("relay", 1, "public", NULL);
+    build_lab("--ipv6 " PUNCH_LAB);
+    struct test_node relay = daemon_on("relay", 1, PUBLIC " --relay-service");
+    relay.address = sandbox_printf("/ip6/2a11:1::2/tcp/4101/p2p/%s", id_of_node(&relay));
     const struct test_node kubo = kubo_on("kubo", 2, "private", &relay);
-    get_on("a", add_behind_relay(&kubo), sandbox_printf("--peer %s", through(&relay, &kubo)));
-
-    const struct test_node holder =
-        daemon_on("holder", 4, sandbox_printf("--relay %s", relay.address));
-    await_figure(&holder, "relays", 1);
-    run_ok("%s swarm connect %s", kubo.cli, through(&relay, &holder));
-    run_until_ok("%s peers | grep -F /ip6/2a11:2:1::2/tcp/4001", holder.cli);
+    punch_in_both_roles(&relay, &kubo, "", "/ip6/2a11:2:1::2/tcp/4001");
 }
 
-Test(nat, a_daemon_that_is_open_over_ipv6_alone_keeps_a_relay_for_ipv4)
+Test(nat, open_over_ipv6_alone_a_daemon_keeps_a_relay_and_a_private_one_asks_for_nothing)
 {
-    build_lab("--ipv6 relay=public holder=open6");
+    build_lab("--ipv6 relay=public holder=open6 silent=open");
     const struct test_node relay = daemon_on("relay", 1, PUBLIC " --relay-service");
+    const struct test_node silent = daemon_on("silent", 3, PRIVATE_LISTEN);
+    run_ok("%s connect %s", silent.cli, relay.address);
     const struct test_node holder = daemon_on("holder", 2, PUBLIC);
     run_ok("%s connect /ip6/2a11:1::2/tcp/4101/p2p/%s", holder.cli, id_of_node(&relay));
     await_status(&holder, "yes, at /ip6/2a11:2:1::2/tcp/4101, and through 1 relay");
     assert_contains(run_ok("%s id", holder.cli), through(&relay, &holder));
+    cr_assert_eq(status_figure(&relay, "relay_reservations"), 1);
+    cr_assert_null(strstr(run_ok("%s id", silent.cli), "11.3.0.2"));
 }
 
 Test(nat, a_confirmed_address_is_given_up_after_a_move)
@@ -266,7 +264,7 @@ Test(nat, a_symmetric_nat_and_a_cone_are_punched_either_way_over_quic)
 
 Test(nat, two_kubos_meet_through_our_relay_and_a_symmetric_nat_is_no_bar_to_an_open_one)
 {
-    build_lab("relay=public holder=home reader=home hidden=symmetric a=open");
+    build_lab("relay=public holder=open reader=symmetric a=open");
     const struct test_node relay = daemon_on("relay", 1, PUBLIC " --relay-service");
     const struct test_node holder = kubo_on("holder", 2, "private", &relay);
     const struct test_node reader = kubo_on("reader", 3, "private", &relay);
@@ -275,8 +273,7 @@ Test(nat, two_kubos_meet_through_our_relay_and_a_symmetric_nat_is_no_bar_to_an_o
     run_ok("%s --timeout 60s cat %s | cmp - file", reader.cli, cid);
     cr_assert_lt(status_figure(&relay, "relayed_bytes"), 128 * KIB);
 
-    const struct test_node hidden = kubo_on("hidden", 4, "private", &relay);
-    get_on("a", add_behind_relay(&hidden), sandbox_printf("--peer %s", through(&relay, &hidden)));
+    get_on("a", add_behind_relay(&reader), sandbox_printf("--peer %s", through(&relay, &reader)));
     stop_cleanly(&relay);
 }
 
@@ -362,7 +359,7 @@ Test(nat, kubo_learns_from_us_whether_it_is_reachable_and_uses_our_dht)
     const struct test_node hidden = daemon_on("hidden", 4, options);
     const struct test_node kubo = kubo_on("kubo", 2, NULL, NULL);
     run_ok("%s swarm connect %s", kubo.cli, server.address);
-    run_until_ok("%s id | grep -F '\"/ipfs/kad/1.0.0'", kubo.cli); // by version 1
+    await_in_id(&kubo, "\"/ipfs/kad/1.0.0"); // by version 1
 
     run_until_ok("%s routing findprovs -n1 %s | grep %s", kubo.cli, public_cid,
                  id_of_node(&server));

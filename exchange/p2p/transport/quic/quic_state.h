@@ -63,10 +63,10 @@ size_t quic_send(struct muxer *muxer, size_t bulk_bytes);
 
 // quic_streams.c
 struct muxer_stream *quic_stream_open(struct muxer *muxer);
-void quic_stream_update(struct muxer_stream *stream);
+void quic_stream_update(struct muxer_stream *base);
 void quic_stream_write_ahead(struct muxer_stream *stream, struct view bytes);
-void quic_stream_widen(struct muxer_stream *stream);
-void quic_stream_remove(struct muxer_stream *stream, enum muxer_code code);
+void quic_stream_widen(struct muxer_stream *base);
+void quic_stream_remove(struct muxer_stream *base, enum muxer_code code);
 void quic_stream_free(struct muxer_stream *stream);
 struct muxer_stream *quic_streams_next_progressed(struct muxer *muxer);
 void quic_streams_configure(ngtcp2_callbacks *callbacks, ngtcp2_settings *settings,
