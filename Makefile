@@ -1,4 +1,4 @@
-VERSION := 0.1.0
+VERSION := 0.2.0
 
 # Every object waits for this, so a fresh machine gets its packages before anything compiles.
 PACKAGES_READY := build/packages-ready
@@ -9,8 +9,8 @@ PROTOS := $(sort $(shell find $(wildcard $(LAYERS)) -name '*.proto'))
 TEST_SOURCES := $(sort $(shell find tests -name '*.c' -not -path 'tests/bench/*' -not -path tests/fuzz/main.c \
                               -not -path tests/sweep/fail_allocation.c))
 ALL_C_FILES := $(sort $(shell find $(wildcard $(LAYERS)) tests -name '*.[ch]'))
-GENERATED := $(PROTOS:%.proto=build/generated/%.pb.c)
-LIBRARY_SOURCES := $(filter-out cli/main.c,$(SOURCES)) $(GENERATED)
+GENERATED := $(PROTOS:%.proto=build/generated/%.pb.c) build/generated/blockfetch_version.h
+LIBRARY_SOURCES := $(filter-out cli/main.c %.h,$(SOURCES) $(GENERATED))
 
 ifeq ($(filter -j%,$(MAKEFLAGS)),)
 MAKEFLAGS += -j$(shell nproc)
@@ -19,7 +19,7 @@ MAKEFLAGS += --no-print-directory
 QUIET := $(if $(V),,@)
 
 CFLAGS ?= -O2 -g
-LANGUAGE := -std=c11 -D_GNU_SOURCE -DBLOCKFETCH_VERSION='"$(VERSION)"' -I. -isystem build/generated
+LANGUAGE := -std=c11 -D_GNU_SOURCE -I. -isystem build/generated
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla \
             -Wwrite-strings -Wundef
 STRICT := $(WARNINGS) -Wconversion -Wsign-conversion -Werror
@@ -42,6 +42,10 @@ $(PACKAGES_READY): configs/packages.txt
 build/generated/%.pb.c: %.proto | $(PACKAGES_READY)
 	@mkdir -p $(@D)
 	$(QUIET)protoc -I. -I/usr/lib/python3/dist-packages/proto --nanopb_out=build/generated $<
+
+build/generated/blockfetch_version.h: Makefile
+	@mkdir -p $(@D)
+	@echo '#define BLOCKFETCH_VERSION "$(VERSION)"' >$@
 
 build/release/%.o: %.c | $(PACKAGES_READY) $(GENERATED)
 	@mkdir -p $(@D)

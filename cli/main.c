@@ -3,6 +3,7 @@
 #include "cli/commands/repeat.h"
 #include "cli/ui/output.h"
 
+#include <blockfetch_version.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <poll.h>

@@ -3,6 +3,7 @@
 #include "daemon/node.h"
 #include "runtime/base/poll_wait.h"
 
+#include <blockfetch_version.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>

@@ -4,6 +4,7 @@
 #include "runtime/base/json_fields.h"
 #include "runtime/base/text.h"
 
+#include <blockfetch_version.h>
 #include <sys/statvfs.h>
 
 // Clients choose what to send by the version, so it starts with that of the Kubo whose API this is.

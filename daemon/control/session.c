@@ -6,6 +6,7 @@
 #include "daemon/operations/operations.h"
 #include "runtime/base/json_fields.h"
 
+#include <blockfetch_version.h>
 #include <stdlib.h>
 #include <sys/param.h>
 

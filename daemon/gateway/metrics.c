@@ -3,6 +3,7 @@
 #include "daemon/core/figures.h"
 #include "runtime/base/text.h"
 
+#include <blockfetch_version.h>
 #include <inttypes.h>
 
 static void describe(struct buffer *out, const char *name, const char *help)

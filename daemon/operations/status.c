@@ -6,6 +6,8 @@
 #include "runtime/base/json_fields.h"
 #include "runtime/base/text.h"
 
+#include <blockfetch_version.h>
+
 static void add_figure(void *status, const struct figure *figure)
 {
     field_set_number(status, figure->field, figure->value);

@@ -3,6 +3,7 @@
 #include "runtime/base/text.h"
 #include "runtime/net/proxy.h"
 
+#include <blockfetch_version.h>
 #include <ctype.h>
 #include <netinet/tcp.h>
 #include <stdio.h>

@@ -1,6 +1,8 @@
 #include "cli/commands/command.h"
 #include "tests/support/shell.h"
 
+#include <blockfetch_version.h>
+
 TestSuite(usage, .init = sandbox_enter, .fini = sandbox_leave, .timeout = 120);
 
 #define EMPTY_FILE "QmbFMke1KXqnYyBBWxB74N4c5SBnJMVAiMNRcGu6x1AwQH"

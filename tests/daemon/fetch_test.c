@@ -3,6 +3,7 @@
 #include "tests/support/nodes.h"
 #include "tests/support/skip.h"
 
+#include <blockfetch_version.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <time.h>

@@ -4,6 +4,7 @@
 #include "tests/support/shell.h"
 #include "tests/support/skip.h"
 
+#include <blockfetch_version.h>
 #include <signal.h>
 
 #define MAKE "env -u MAKEFLAGS -u MAKELEVEL make -s"

@@ -7,6 +7,7 @@
 #include "exchange/p2p/protocols/identify.pb.h"
 #include "runtime/base/protobuf.h"
 
+#include <blockfetch_version.h>
 #include <pb_decode.h>
 #include <pb_encode.h>
 #include <stdlib.h>

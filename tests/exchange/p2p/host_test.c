@@ -1,6 +1,8 @@
 #include "tests/exchange/p2p/test_hosts.h"
 #include "tests/support/random.h"
 
+#include <blockfetch_version.h>
+
 TestSuite(host, .init = hosts_enter, .fini = hosts_leave, .timeout = 60);
 
 static struct test_host *a, *b;

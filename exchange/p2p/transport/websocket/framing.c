@@ -5,6 +5,7 @@
 #include "runtime/base/memory.h"
 #include "runtime/base/text.h"
 
+#include <blockfetch_version.h>
 #include <openssl/evp.h>
 #include <openssl/sha.h>
 #include <sodium.h>
