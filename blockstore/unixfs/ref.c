@@ -18,26 +18,6 @@ static enum space space_of(struct view word)
                                         : SPACE_NONE;
 }
 
-// What comes before the first of `stops`, or all of it.
-static struct view before(struct view text, const char *stops)
-{
-    size_t length = 0;
-    while (length < text.length && strchr(stops, text.data[length]) == NULL)
-        length++;
-    return view_of(text.data, length);
-}
-
-// Takes the next non-empty field, and leaves the separator that follows it.
-static struct view take_field(struct view *text, const char *separator)
-{
-    while (text->length > 0 && text->data[0] == (uint8_t)separator[0])
-        *text = view_of(text->data + 1, text->length - 1);
-    const struct view field = before(*text, separator);
-    *text = view_of(text->data + field.length, text->length - field.length);
-    return field;
-}
-
-// A percent sign without two hex digits stays, as it does in a browser.
 static bool add_step(struct string_list *path, struct view step, struct error *error)
 {
     if (memchr(step.data, '/', step.length) != NULL || memchr(step.data, 0, step.length) != NULL)
@@ -56,7 +36,7 @@ static bool parse_path(struct view text, bool is_url, struct ref *ref, struct er
 {
     struct buffer decoded = { 0 };
     bool valid = true;
-    for (struct view step; valid && (step = take_field(&text, "/")).length > 0;) {
+    for (struct view step; valid && (step = view_take_field(&text, "/")).length > 0;) {
         decoded.length = 0;
         if (is_url)
             percent_decode(step, &decoded);
@@ -85,9 +65,9 @@ static char *domain_of_label(struct view label)
 static bool parse_subdomain(struct view host, struct ref *ref)
 {
     struct view rest = host;
-    const struct view first = take_field(&rest, ".");
+    const struct view first = view_take_field(&rest, ".");
     struct error ignored;
-    for (struct view label; (label = take_field(&rest, ".")).length > 0 && rest.length > 0;) {
+    for (struct view label; (label = view_take_field(&rest, ".")).length > 0 && rest.length > 0;) {
         const struct view root = view_of(host.data, (size_t)(label.data - host.data) - 1);
         if (space_of(label) == SPACE_IPFS && cid_parse(root, &ref->root, &ignored))
             return true;
@@ -104,14 +84,14 @@ static bool parse_subdomain(struct view host, struct ref *ref)
 static bool parse_rooted(struct view text, enum space space, bool is_url, struct ref *ref,
                          struct error *error)
 {
-    struct view root = take_field(&text, "/");
+    struct view root = view_take_field(&text, "/");
     if (space_of(root) != SPACE_NONE) {
         space = space_of(root);
-        root = take_field(&text, "/");
+        root = view_take_field(&text, "/");
     }
     // No root has these characters, so they come from a URL that lost its start.
-    if (before(root, "?#").length < root.length) {
-        root = before(root, "?#");
+    if (view_before(root, "?#").length < root.length) {
+        root = view_before(root, "?#");
         text.length = 0;
     }
     root = text_trim(root);
@@ -127,9 +107,9 @@ static bool parse_rooted(struct view text, enum space space, bool is_url, struct
 static bool parse_gateway_url(struct view whole, struct view text, struct ref *ref,
                               struct error *error)
 {
-    if (parse_subdomain(take_field(&text, "/"), ref))
+    if (parse_subdomain(view_take_field(&text, "/"), ref))
         return parse_path(text, true, ref, error);
-    for (struct view step; (step = take_field(&text, "/")).length > 0;)
+    for (struct view step; (step = view_take_field(&text, "/")).length > 0;)
         if (space_of(step) != SPACE_NONE)
             return parse_rooted(text, space_of(step), true, ref, error);
     return FAIL(error, STATUS_USAGE,
@@ -139,18 +119,17 @@ static bool parse_gateway_url(struct view whole, struct view text, struct ref *r
 
 static bool parse_any(struct view text, struct ref *ref, struct error *error)
 {
-    const struct view url = before(text, "?#");
-    const struct view start = before(url, "/");
-    const struct view scheme = before(start, ":");
+    const struct view url = view_before(text, "?#");
+    const struct view start = view_before(url, "/");
+    const struct view scheme = view_before(start, ":");
     if (scheme.length < start.length) {
-        const struct view rest =
-            view_of(url.data + scheme.length + 1, url.length - scheme.length - 1);
+        const struct view rest = view_after(url, scheme.length + 1);
         if (space_of(scheme) != SPACE_NONE || text_is_word(scheme, "dweb"))
             return parse_rooted(rest, space_of(scheme), true, ref, error);
         if (text_is_word(scheme, "http") || text_is_word(scheme, "https"))
             return parse_gateway_url(text, rest, ref, error);
     }
-    const bool starts_with_host = before(start, ".:").length < start.length;
+    const bool starts_with_host = view_before(start, ".:").length < start.length;
     return starts_with_host ? parse_gateway_url(text, url, ref, error)
                             : parse_rooted(text, SPACE_IPFS, false, ref, error);
 }

@@ -26,11 +26,8 @@ static void offer_values(const char *names, const char *typed)
     offer_files_for(names);
     if (strchr(names, '|') == NULL)
         return;
-    for (const char *at = names; *at != '\0';) {
-        const size_t length = strcspn(at, "|");
-        offer(typed, "", view_of(at, length), "");
-        at += length + (at[length] == '|');
-    }
+    for (struct view rest = view_of_string(names); rest.length > 0;)
+        offer(typed, "", view_take_until(&rest, "|"), "");
 }
 
 // What the option in "--name", "--name=..." or "-n" calls its value; NULL if it takes none.

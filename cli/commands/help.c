@@ -69,10 +69,9 @@ static void print_commands(const char *group)
 static void print_examples(const char *lines)
 {
     puts("\nExamples:");
-    while (*lines != '\0') {
-        const size_t length = strcspn(lines, "\n");
-        printf("  %.*s\n", (int)length, lines);
-        lines += length + (lines[length] == '\n');
+    for (struct view rest = view_of_string(lines); rest.length > 0;) {
+        const struct view line = view_take_until(&rest, "\n");
+        printf("  %.*s\n", VIEW_PRINTF(line));
     }
 }
 

@@ -30,13 +30,6 @@ struct api {
     char *address_file; // where Kubo's clients look for that, given the repository as IPFS_PATH
 };
 
-static bool take_prefix(struct view *path, const char *prefix)
-{
-    struct view taken;
-    return view_starts_with(*path, view_of_string(prefix)) &&
-           view_take(path, strlen(prefix), &taken);
-}
-
 static bool handle_rpc(struct api *api, struct server_request *request, struct view path)
 {
     struct server_response *response = &request->response;
@@ -63,8 +56,8 @@ static bool handle(void *context, struct server_request *request)
         return rpc_continue(request);
     struct api *api = context;
     struct view path = view_of(request->target, strcspn(request->target, "?"));
-    const bool is_pins = take_prefix(&path, "/pins/") ||
-                         (text_is_word(path, "/pins") && take_prefix(&path, "/pins"));
+    const bool is_pins = view_take_literal(&path, "/pins/") ||
+                         (text_is_word(path, "/pins") && view_take_literal(&path, "/pins"));
     const char *reason = NULL;
     const enum http_status status = api_access_check(&api->access, request, &reason);
     if (status != HTTP_OK && is_pins)
@@ -73,7 +66,7 @@ static bool handle(void *context, struct server_request *request)
         response_message(&request->response, HTTP_FORBIDDEN, "%s", reason);
     else if (is_pins)
         return pinning_service_start(&api->service, request, path);
-    else if (take_prefix(&path, "/api/v0/"))
+    else if (view_take_literal(&path, "/api/v0/"))
         return handle_rpc(api, request, path);
     else
         response_message(&request->response, HTTP_NOT_FOUND, "the APIs are at /api/v0/ and /pins");

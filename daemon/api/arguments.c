@@ -19,25 +19,14 @@ bool query_value_decode(struct view text, struct buffer *out, struct error *erro
            FAIL(error, STATUS_USAGE, "\"%.*s\" holds a NUL", VIEW_PRINTF(text));
 }
 
-// Takes what comes before the separator, and that too.
-static struct view take_until(struct view *text, uint8_t separator)
-{
-    struct view taken = view_of(text->data, 0);
-    while (taken.length < text->length && text->data[taken.length] != separator)
-        taken.length++;
-    const size_t skipped = taken.length + (taken.length < text->length);
-    *text = view_of(text->data + skipped, text->length - skipped);
-    return taken;
-}
-
 bool arguments_parse(struct rpc_arguments *arguments, struct view query, struct error *error)
 {
     struct buffer name = { 0 };
     struct buffer value = { 0 };
     bool is_valid = true;
     while (is_valid && query.length > 0) {
-        struct view pair = take_until(&query, '&');
-        const struct view encoded_name = take_until(&pair, '=');
+        struct view pair = view_take_until(&query, "&");
+        const struct view encoded_name = view_take_until(&pair, "=");
         is_valid = query_value_decode(encoded_name, &name, error) &&
                    query_value_decode(pair, &value, error);
         const bool is_option = strcmp(buffer_string(&name), "arg") != 0;
@@ -110,8 +99,8 @@ static bool is_number(const char *value)
 static bool is_listed(const char *list, const char *name, struct view *value)
 {
     for (struct view rest = view_of_string(list != NULL ? list : ""); rest.length > 0;) {
-        *value = take_until(&rest, ' ');
-        if (view_equal(take_until(value, '='), view_of_string(name)))
+        *value = view_take_until(&rest, " ");
+        if (view_equal(view_take_until(value, "="), view_of_string(name)))
             return true;
     }
     return false;

@@ -18,11 +18,9 @@ const struct rpc_endpoint *endpoint_find(struct view path, struct view *argument
     if (view_equal(path, view_of_string("refs/local"))) // a command of its own
         return NULL;
     for (size_t i = 0; i < COUNT_OF(endpoints); i++) {
-        const struct view name = view_of_string(endpoints[i]->name);
-        struct view taken;
         *argument = path;
-        if (view_take(argument, name.length, &taken) && view_equal(taken, name) &&
-            (!view_take(argument, 1, &taken) || taken.data[0] == '/'))
+        if (view_take_literal(argument, endpoints[i]->name) &&
+            (argument->length == 0 || view_take_literal(argument, "/")))
             return endpoints[i];
     }
     return NULL;

@@ -36,7 +36,7 @@ static struct upload_directory *parent_of(struct upload_tree *tree, struct view 
     const uint8_t *slash = memrchr(path.data, '/', path.length);
     const size_t length = slash != NULL ? (size_t)(slash - path.data) : 0;
     const size_t name_at = length + (slash != NULL);
-    *name = view_of(path.data + name_at, path.length - name_at);
+    *name = view_after(path, name_at);
     return slash != NULL || (tree->is_wrapped && path.length > 0)
                ? upload_tree_directory(tree, view_of(path.data, length))
                : NULL;

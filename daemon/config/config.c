@@ -21,15 +21,12 @@ static void *field_of(const struct config *config, const struct setting *setting
 // The place of `word` among the alternatives "a|b|c".
 static bool find_word(const char *alternatives, const char *word, unsigned *place)
 {
-    *place = 0;
-    for (const char *at = alternatives;; ++*place) {
-        const size_t length = strcspn(at, "|");
-        if (length == strlen(word) && strncasecmp(at, word, length) == 0)
+    struct view rest = view_of_string(alternatives);
+    for (*place = 0; rest.length > 0; ++*place) {
+        if (text_is_word(view_take_until(&rest, "|"), word))
             return true;
-        if (at[length] == '\0')
-            return false;
-        at += length + 1;
     }
+    return false;
 }
 
 bool switch_parse(const char *text, bool *on, struct error *error)

@@ -17,16 +17,6 @@ const struct format_names formats[FORMAT_COUNT] = {
     [FORMAT_IPNS_RECORD] = { "ipns-record", "application/vnd.ipfs.ipns-record" },
 };
 
-// Takes what comes before the separator, and the separator.
-static struct view take_until(struct view *text, char separator)
-{
-    const uint8_t *found = memchr(text->data, separator, text->length);
-    const size_t length = found != NULL ? (size_t)(found - text->data) : text->length;
-    const struct view field = view_of(text->data, length);
-    *text = view_of(text->data + length + (found != NULL), text->length - length - (found != NULL));
-    return text_trim(field);
-}
-
 // Other parameters are ignored.
 static bool set_car_parameter(struct car_query *car, struct view name, struct view value,
                               struct error *error)
@@ -58,7 +48,7 @@ struct offer {
 // False for one that asks for a format of IPFS that we lack.
 static bool parse_offer(struct view text, struct offer *offer, struct error *error)
 {
-    const struct view type = take_until(&text, ';');
+    const struct view type = text_trim(view_take_until(&text, ";"));
     *offer = (struct offer){ .quality = 1 };
     for (enum format format = FORMAT_RAW; format < FORMAT_COUNT; format++) {
         if (text_is_word(type, formats[format].media_type))
@@ -69,8 +59,8 @@ static bool parse_offer(struct view text, struct offer *offer, struct error *err
                  view_starts_with(type, view_of_string("application/vnd.ipfs"))) ||
                FAIL(error, STATUS_USAGE, "the format %.*s is not supported", VIEW_PRINTF(type));
     while (text.length > 0) {
-        struct view value = take_until(&text, ';');
-        const struct view name = take_until(&value, '=');
+        struct view value = text_trim(view_take_until(&text, ";"));
+        const struct view name = text_trim(view_take_until(&value, "="));
         if (value.length >= 2 && value.data[0] == '"')
             value = view_of(value.data + 1, value.length - 2);
         if (text_is_word(name, "q"))
@@ -88,7 +78,8 @@ static bool negotiate(const char *accept, struct query *query, struct error *err
     bool lacks_one = false;
     for (struct view text = view_of_string(accept); text.length > 0;) {
         struct offer offer;
-        const bool is_supported = parse_offer(take_until(&text, ','), &offer, error);
+        const bool is_supported =
+            parse_offer(text_trim(view_take_until(&text, ",")), &offer, error);
         if (query->format != FORMAT_DEFAULT && offer.format != query->format)
             continue;
         lacks_one |= !is_supported;

@@ -22,27 +22,6 @@ struct placeholders {
     size_t count;
 };
 
-// Takes what comes before the first of `stops`, and leaves that.
-static struct view take_before(struct view *text, const char *stops)
-{
-    size_t length = 0;
-    while (length < text->length &&
-           (text->data[length] == 0 || strchr(stops, text->data[length]) == NULL))
-        length++;
-    const struct view taken = view_of(text->data, length);
-    *text = view_of(text->data + length, text->length - length);
-    return taken;
-}
-
-// Takes the next field that is not empty, if there is one.
-static struct view take_field(struct view *text, const char *separators)
-{
-    struct view field = take_before(text, separators);
-    while (field.length == 0 && view_take(text, 1, &(struct view){ 0 }))
-        field = take_before(text, separators);
-    return field;
-}
-
 static bool is_redirect(enum http_status status)
 {
     return status / 100 == 3;
@@ -65,9 +44,9 @@ static bool parse_status(struct view text, enum http_status *status, struct erro
 static bool parse_rule(struct view line, struct redirect_rule *rule, struct error *error)
 {
     static const char *const starts[] = { "/", "http://", "https://", "ipfs://", "ipns://" };
-    rule->from = take_field(&line, " \t");
-    rule->to = take_field(&line, " \t");
-    const struct view status = take_field(&line, " \t");
+    rule->from = view_take_field(&line, " \t");
+    rule->to = view_take_field(&line, " \t");
+    const struct view status = view_take_field(&line, " \t");
     if (rule->to.length == 0 || line.length > 0 || rule->from.data[0] != '/')
         return FAIL(error, STATUS_FAILED, "a rule is \"/FROM TO [STATUS]\"");
     if (memchr(rule->from.data, '*', rule->from.length - 1) != NULL)
@@ -97,7 +76,7 @@ static bool matches(struct view from, const struct string_list *path, struct pla
 {
     found->count = 0;
     size_t at = 0;
-    for (struct view part; (part = take_field(&from, "/")).length > 0; at++) {
+    for (struct view part; (part = view_take_field(&from, "/")).length > 0; at++) {
         if (at == path->count || found->count > MAX_PLACEHOLDERS)
             return false;
         if (text_ends_with(part, "*")) {
@@ -155,9 +134,9 @@ static void substitute(struct view to, const struct placeholders *found,
 
 static bool has_parameter(struct view arguments, struct view parameter)
 {
-    const struct view name = take_before(&parameter, "=");
-    for (struct view other; (other = take_field(&arguments, "?&")).length > 0;)
-        if (view_equal(take_before(&other, "="), name))
+    const struct view name = view_take_before(&parameter, "=");
+    for (struct view other; (other = view_take_field(&arguments, "?&")).length > 0;)
+        if (view_equal(view_take_before(&other, "="), name))
             return true;
     return false;
 }
@@ -165,10 +144,10 @@ static bool has_parameter(struct view arguments, struct view parameter)
 // The request's parameters join those of the rule, and replace any of the same name.
 static void add_arguments(struct view url, struct view arguments, struct buffer *out)
 {
-    struct view fixed = take_before(&url, "#");
-    buffer_append(out, take_before(&fixed, "?"));
+    struct view fixed = view_take_before(&url, "#");
+    buffer_append(out, view_take_before(&fixed, "?"));
     uint8_t separator = '?';
-    for (struct view parameter; (parameter = take_field(&fixed, "?&")).length > 0;) {
+    for (struct view parameter; (parameter = view_take_field(&fixed, "?&")).length > 0;) {
         if (has_parameter(arguments, parameter))
             continue;
         buffer_append_byte(out, separator);
@@ -212,14 +191,12 @@ bool redirects_file_apply(struct view file, const struct query *query,
                     "could not parse _redirects: the redirects file size cannot exceed 64 KiB");
     file = text_skip_bom(file);
     for (size_t number = 1; file.length > 0; number++) {
-        const struct view line = text_trim(take_before(&file, "\n"));
+        const struct view line = text_trim(view_take_until(&file, "\n"));
         struct redirect_rule rule;
         if (line.length > 0 && line.data[0] != '#' &&
             (!parse_rule(line, &rule, error) ||
              (redirect->status == HTTP_UNDECIDED && !apply_rule(&rule, query, redirect, error))))
             return FAIL_WITHIN(error, "could not parse _redirects: line %zu", number);
-        if (!view_take(&file, 1, &(struct view){ 0 }))
-            break;
     }
     return true;
 }

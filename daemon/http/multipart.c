@@ -7,22 +7,11 @@
 
 enum { MAX_BOUNDARY_BYTES = 200 }; // the RFC says 70
 
-static struct view after(struct view text, size_t length)
-{
-    return length > 0 ? view_of(text.data + length, text.length - length) : text;
-}
-
-static size_t length_before(struct view text, uint8_t byte)
-{
-    const uint8_t *found = text.length > 0 ? memchr(text.data, byte, text.length) : NULL;
-    return found != NULL ? (size_t)(found - text.data) : text.length;
-}
-
 // A token, or a quoted string. As in Go, a backslash escapes only punctuation.
 static void take_value(struct view *text, struct buffer *out)
 {
     if (!text_starts_with(*text, "\"")) {
-        buffer_append(out, text_trim(view_of(text->data, length_before(*text, ';'))));
+        buffer_append(out, text_trim(view_before(*text, ";")));
         return;
     }
     size_t at = 1;
@@ -31,19 +20,19 @@ static void take_value(struct view *text, struct buffer *out)
               strchr("()<>@,;:\\\"/[]?=", text->data[at + 1]) != NULL;
         buffer_append_byte(out, text->data[at]);
     }
-    *text = after(*text, at);
+    *text = view_after(*text, at);
 }
 
 // Of a header's value such as `type; name="value"`. Leaves `out` empty if there is none.
 static void find_parameter(struct view text, const char *name, struct buffer *out)
 {
-    for (size_t at; (at = length_before(text, ';')) < text.length;) {
-        text = after(text, at + 1);
-        const size_t name_length = length_before(text, '=');
+    for (size_t at; (at = view_before(text, ";").length) < text.length;) {
+        text = view_after(text, at + 1);
+        const size_t name_length = view_before(text, "=").length;
         if (name_length == text.length)
             break;
         const bool is_wanted = text_is_word(text_trim(view_of(text.data, name_length)), name);
-        text = text_trim(after(text, name_length + 1));
+        text = text_trim(view_after(text, name_length + 1));
         out->length = 0;
         take_value(&text, out);
         if (is_wanted)
@@ -65,7 +54,7 @@ bool multipart_init(struct multipart *reader, const char *content_type, struct e
     if (multipart_is_announced(content_type))
         find_parameter(view_of_string(content_type), "boundary", &boundary);
     const bool is_valid = boundary.length > 0 && boundary.length <= MAX_BOUNDARY_BYTES &&
-                          length_before(buffer_view(&boundary), '\r') == boundary.length;
+                          view_before(buffer_view(&boundary), "\r").length == boundary.length;
     buffer_printf(&reader->delimiter, "\r\n--%s", buffer_string(&boundary));
     buffer_fini(&boundary);
     return is_valid ||
@@ -90,7 +79,7 @@ static size_t find_delimiter(struct view input, struct view delimiter)
     const size_t tail = MIN(input.length, delimiter.length - 1);
     const uint8_t *last = memrchr(input.data + input.length - tail, '\r', tail);
     const size_t at = last != NULL ? (size_t)(last - input.data) : input.length;
-    return view_starts_with(delimiter, after(input, at)) ? at : input.length;
+    return view_starts_with(delimiter, view_after(input, at)) ? at : input.length;
 }
 
 static enum multipart_event read_data(struct multipart *reader, struct view *input,
@@ -99,7 +88,7 @@ static enum multipart_event read_data(struct multipart *reader, struct view *inp
     const struct view delimiter = buffer_view(&reader->delimiter);
     const size_t length = MIN(input->length, delimiter.length - reader->matched);
     if (memcmp(input->data, delimiter.data + reader->matched, length) == 0) {
-        *input = after(*input, length);
+        *input = view_after(*input, length);
         reader->matched = (reader->matched + length) % delimiter.length;
         return reader->matched == 0 ? MULTIPART_PART_END : MULTIPART_NEEDS_MORE;
     }
@@ -108,7 +97,7 @@ static enum multipart_event read_data(struct multipart *reader, struct view *inp
         reader->matched = 0;
     } else {
         *data = view_of(input->data, find_delimiter(*input, delimiter));
-        *input = after(*input, data->length);
+        *input = view_after(*input, data->length);
     }
     return MULTIPART_DATA;
 }
@@ -122,15 +111,14 @@ static bool parse_headers(struct multipart *reader, struct error *error)
     if (!view_take_line(&text, &line) || text_trim(line).length > 0)
         return FAIL(error, STATUS_USAGE, "malformed multipart body: its boundary occurs in a part");
     while (view_take_line(&text, &line)) {
-        const struct view name = view_of(line.data, length_before(line, ':'));
-        const struct view value = text_trim(after(line, MIN(name.length + 1, line.length)));
+        const struct view name = view_take_until(&line, ":");
+        const struct view value = text_trim(line);
         if (text_is_word(name, "Content-Disposition")) {
             find_parameter(value, "name", &reader->field_name);
             find_parameter(value, "filename", &reader->file_name);
         } else if (text_is_word(name, "Content-Type")) {
             reader->content_type.length = 0;
-            buffer_append(&reader->content_type,
-                          text_trim(view_of(value.data, length_before(value, ';'))));
+            buffer_append(&reader->content_type, text_trim(view_before(value, ";")));
         }
     }
     return true;
@@ -140,9 +128,9 @@ static enum multipart_event read_headers(struct multipart *reader, struct view *
                                          struct error *error)
 {
     struct buffer *headers = &reader->headers;
-    const size_t length = MIN(length_before(*input, '\n') + 1, input->length);
+    const size_t length = MIN(view_before(*input, "\n").length + 1, input->length);
     buffer_append(headers, view_of(input->data, MIN(length, MULTIPART_MAX_HEADER_BYTES + 1)));
-    *input = after(*input, length);
+    *input = view_after(*input, length);
     if (text_starts_with(buffer_view(headers), "--")) {
         reader->place = MULTIPART_AT_END;
         return MULTIPART_NEEDS_MORE;

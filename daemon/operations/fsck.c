@@ -37,12 +37,8 @@ static bool start(struct call *call, const json_t *arguments, struct error *erro
 static json_t *lines_of(struct view text)
 {
     json_t *lines = json_array();
-    for (size_t start_at = 0, at = 0; at < text.length; at++) {
-        if (text.data[at] != '\n')
-            continue;
-        json_array_append_new(lines, text_to_json(view_of(text.data + start_at, at - start_at)));
-        start_at = at + 1;
-    }
+    while (text.length > 0)
+        json_array_append_new(lines, text_to_json(view_take_until(&text, "\n")));
     return lines;
 }
 

@@ -18,25 +18,11 @@ static size_t scheme_length(struct view url)
     return 0;
 }
 
-// How many bytes come before the first of `stops`.
-static size_t length_before(struct view text, const char *stops)
-{
-    size_t length = 0;
-    while (length < text.length && strchr(stops, text.data[length]) == NULL)
-        length++;
-    return length;
-}
-
-static struct view after(struct view text, size_t length)
-{
-    return view_of(text.data + length, text.length - length);
-}
-
 static struct view from_host(struct view url)
 {
-    const struct view rest = after(url, scheme_length(url));
-    const size_t user_length = length_before(rest, "@");
-    return user_length < length_before(rest, "/") ? after(rest, user_length + 1) : rest;
+    const struct view rest = view_after(url, scheme_length(url));
+    const size_t user_length = view_before(rest, "@").length;
+    return user_length < view_before(rest, "/").length ? view_after(rest, user_length + 1) : rest;
 }
 
 static bool is_port(struct view text)
@@ -51,11 +37,11 @@ static const char *authority_fault(struct view authority)
 {
     const bool is_ip6 = view_starts_with(authority, view_of_string("["));
     const size_t host_length =
-        is_ip6 ? length_before(authority, "]") + 1 : length_before(authority, ":");
+        is_ip6 ? view_before(authority, "]").length + 1 : view_before(authority, ":").length;
     if (host_length == 0 || host_length > authority.length)
         return "it names no host";
-    const struct view rest = after(authority, host_length);
-    if (rest.length > 0 && (rest.data[0] != ':' || !is_port(after(rest, 1))))
+    const struct view rest = view_after(authority, host_length);
+    if (rest.length > 0 && (rest.data[0] != ':' || !is_port(view_after(rest, 1))))
         return "its port is not a number from 1 to 65535";
     return NULL;
 }
@@ -70,7 +56,7 @@ static const char *url_fault(struct view url)
         if (url.data[i] <= ' ' || url.data[i] == 0x7f)
             return "it has a space or a control character in it";
     const struct view rest = from_host(url);
-    return authority_fault(view_of(rest.data, length_before(rest, "/")));
+    return authority_fault(view_before(rest, "/"));
 }
 
 bool http_url_check(const char *url, struct error *error)
@@ -94,10 +80,10 @@ static bool starts_with_segments(struct view path, const char *segments)
 struct view http_url_base(const char *url)
 {
     struct view base = text_trim(view_of_string(url));
-    base.length = length_before(base, "?#");
+    base = view_before(base, "?#");
     const size_t host_at = scheme_length(base);
     for (size_t at = host_at; at < base.length; at++) {
-        const struct view path = after(base, at);
+        const struct view path = view_after(base, at);
         if (starts_with_segments(path, "/ipfs") || starts_with_segments(path, "/ipns") ||
             starts_with_segments(path, "/routing/v1"))
             base.length = at;

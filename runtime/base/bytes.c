@@ -35,6 +35,51 @@ bool view_starts_with(struct view view, struct view prefix)
     return view.length >= prefix.length && view_equal(view_of(view.data, prefix.length), prefix);
 }
 
+struct view view_after(struct view view, size_t length)
+{
+    return length > 0 ? view_of(view.data + length, view.length - length) : view;
+}
+
+static bool is_one_of(uint8_t byte, const char *set)
+{
+    return byte != '\0' && strchr(set, byte) != NULL;
+}
+
+struct view view_before(struct view text, const char *stops)
+{
+    size_t length = 0;
+    while (length < text.length && !is_one_of(text.data[length], stops))
+        length++;
+    return view_of(text.data, length);
+}
+
+struct view view_take_before(struct view *text, const char *stops)
+{
+    const struct view taken = view_before(*text, stops);
+    *text = view_after(*text, taken.length);
+    return taken;
+}
+
+struct view view_take_until(struct view *text, const char *stops)
+{
+    const struct view taken = view_take_before(text, stops);
+    *text = view_after(*text, text->length > 0);
+    return taken;
+}
+
+struct view view_take_field(struct view *text, const char *separators)
+{
+    while (text->length > 0 && is_one_of(text->data[0], separators))
+        *text = view_after(*text, 1);
+    return view_take_before(text, separators);
+}
+
+bool view_take_literal(struct view *input, const char *literal)
+{
+    return view_starts_with(*input, view_of_string(literal)) &&
+           view_take(input, strlen(literal), &(struct view){ 0 });
+}
+
 size_t views_length(const struct view *views, size_t count)
 {
     size_t length = 0;

@@ -29,6 +29,10 @@ char *view_copy_string(struct view text);
 bool view_equal(struct view a, struct view b);
 int view_compare(struct view a, struct view b);
 bool view_starts_with(struct view view, struct view prefix);
+// Without its first `length` bytes, which it must have.
+struct view view_after(struct view view, size_t length);
+// What comes before the first of the bytes in `stops`, or all of it.
+struct view view_before(struct view text, const char *stops);
 size_t views_length(const struct view *views, size_t count);
 // Copies them to `out`, one after another.
 void views_gather(const struct view *views, size_t count, uint8_t *out);
@@ -51,6 +55,13 @@ MUST_CHECK bool view_take_prefixed(struct view *input, struct view *taken);
 
 // Up to and including the first '\n'.
 MUST_CHECK bool view_take_line(struct view *input, struct view *line);
+MUST_CHECK bool view_take_literal(struct view *input, const char *literal);
+
+// These cannot fail, and return what they take: view_before; the same, dropping the stop too; and
+// the next field between separators that is not empty, if there is one.
+struct view view_take_before(struct view *text, const char *stops);
+struct view view_take_until(struct view *text, const char *stops);
+struct view view_take_field(struct view *text, const char *separators);
 
 // For streams, where a varint may be cut by the end of what has arrived.
 enum parse { PARSE_OK, PARSE_NEEDS_MORE, PARSE_MALFORMED };

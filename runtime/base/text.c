@@ -48,7 +48,7 @@ void text_escape(struct buffer *out, struct view raw)
             buffer_printf(out, "\\x%02x", raw.data[0]);
             length = 1;
         }
-        raw = view_of(raw.data + length, raw.length - length);
+        raw = view_after(raw, length);
     }
 }
 
@@ -128,7 +128,7 @@ char *text_hide_passwords(const char *text)
 struct view text_trim(struct view text)
 {
     while (text.length > 0 && isspace(text.data[0]))
-        text = view_of(text.data + 1, text.length - 1);
+        text = view_after(text, 1);
     while (text.length > 0 && isspace(text.data[text.length - 1]))
         text.length--;
     return text;
@@ -137,9 +137,7 @@ struct view text_trim(struct view text)
 struct view text_skip_bom(struct view text)
 {
     const struct view mark = view_of_string("\xef\xbb\xbf");
-    return view_starts_with(text, mark)
-               ? view_of(text.data + mark.length, text.length - mark.length)
-               : text;
+    return view_after(text, view_starts_with(text, mark) ? mark.length : 0);
 }
 
 bool text_is_word(struct view text, const char *word)

@@ -28,11 +28,8 @@ void pin_list_fini(struct pin_list *list)
 
 static struct view take_word(struct view *text)
 {
-    size_t length = 0;
-    while (length < text->length && text->data[length] != ' ' && text->data[length] != '\t')
-        length++;
-    const struct view word = view_of(text->data, length);
-    *text = text_trim(view_of(text->data + length, text->length - length));
+    const struct view word = view_take_before(text, " \t");
+    *text = text_trim(*text);
     return word;
 }
 

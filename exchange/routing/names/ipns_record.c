@@ -241,8 +241,7 @@ void ipns_record_sign(const struct identity *key, const struct ipns_record *reco
     encode_signed_fields(&fields, &message);
     identity_sign(key, buffer_view(&message), signatures[1]);
 
-    const struct view data =
-        view_of(message.data + strlen(signature_prefix), message.length - strlen(signature_prefix));
+    const struct view data = view_after(buffer_view(&message), strlen(signature_prefix));
     const struct view first = view_of(signatures[0], sizeof *signatures),
                       second = view_of(signatures[1], sizeof *signatures);
     const IpnsEntry entry = {
