@@ -264,10 +264,8 @@ static void want_node(struct walker *walker, struct walk_node *node, uint32_t si
 static void mark_arrived(struct walker *walker, struct walk_node *node, const struct error *failure)
 {
     node->state = NODE_ARRIVED;
-    if (failure != NULL) {
-        node->failure = NEW(struct error);
-        *node->failure = *failure;
-    }
+    if (failure != NULL)
+        node->failure = error_copy(failure);
     if (node->unvisited.length == 0)
         close_node(walker, node);
     if (!walker->options.ordered)

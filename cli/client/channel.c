@@ -129,7 +129,7 @@ static json_t *make_hello(const struct channel *channel)
     json_t *hello = json_pack("{si so so}", "version", CONTROL_VERSION, "settings", flags, "scope",
                               scope_to_json(&scope));
     fetch_scope_fini(&scope);
-    json_object_set_new(hello, "cache_bytes", json_integer((json_int_t)config->cache_bytes));
+    field_set_number(hello, "cache_bytes", config->cache_bytes);
     return hello;
 }
 

@@ -382,7 +382,7 @@ bool client_pin(struct client *client, const struct pin_request *request, struct
 
 char *client_resolve_name(struct client *client, const char *name, struct error *error)
 {
-    json_t *arguments = json_pack("{so}", "name", text_to_json(view_of_string(name)));
+    json_t *arguments = json_pack("{so}", "name", string_to_json(name));
     json_t *result =
         client_call(client_for_network(client), "resolve_name", arguments, NULL, error);
     char *path = result != NULL ? memory_copy_string(field_text(result, "path")) : NULL;

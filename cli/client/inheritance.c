@@ -1,6 +1,7 @@
 #include "cli/client/inheritance.h"
 
 #include "runtime/base/memory.h"
+#include "runtime/base/text.h"
 
 #include <sodium.h>
 #include <stdlib.h>
@@ -39,11 +40,8 @@ static void describe_settings(struct buffer *out, const struct config *config)
     for (const struct setting *setting = settings; setting->name != NULL; setting++) {
         if (setting->scope != SCOPE_NODE || setting->offset == offsetof(struct config, cache_bytes))
             continue;
-        json_t *value = config_value(config, setting);
-        char *text = memory_require(json_dumps(value, JSON_ENCODE_ANY));
-        buffer_append_prefixed(out, view_of_string(text));
-        free(text);
-        json_decref(value);
+        buffer_append_json(out, config_value(config, setting));
+        buffer_append_byte(out, '\n');
     }
     buffer_append_varint(out, config->network); // decides about mDNS
     if (config->download_rate > 0)              // each command has the whole of its rate

@@ -85,8 +85,7 @@ static bool complete_pins(struct client *client, const struct config *config, js
         if (!cid_parse(view_of_string(field_text(json_array_get(pins, i), "cid")), &request.root,
                        error) ||
             !client_prepare_pin(client, &request, error))
-            json_object_set_new(report, "fetch_error",
-                                text_to_json(view_of_string(error->message)));
+            json_object_set_new(report, "fetch_error", string_to_json(error->message));
     }
     json_t *again = client_sync(client, error) ? check(client, arguments, error) : NULL;
     if (again == NULL)

@@ -47,9 +47,8 @@ static void report(const json_t *result, const char *key, const char *value)
     if (!field_is_true(result, "daemon"))
         output_note(NULL, "no daemon is running: the record expires unless one starts to renew it");
     output_result(json_pack("{ss ss so sO sO sO sO}", "name", name, "key", key, "value",
-                            text_to_json(view_of_string(value)), "sequence",
-                            json_object_get(result, "sequence"), "dht_peers",
-                            json_object_get(result, "dht_peers"), "routers",
+                            string_to_json(value), "sequence", json_object_get(result, "sequence"),
+                            "dht_peers", json_object_get(result, "dht_peers"), "routers",
                             json_object_get(result, "routers"), "served",
                             json_object_get(result, "served")),
                   "%s", name);
@@ -94,7 +93,7 @@ static void print_name(const char *key, const struct published_name *name)
         json_object_set_new(json, "expires", json_string(ipns_time_format(record->expiry).text));
         field_set_number(json, "sequence", record->sequence);
         output_result(json, "%s  %s  %.*s%s", path, key, VIEW_PRINTF(record->value),
-                      ipns_record_has_expired(record, ipns_now()) ? "  (expired)" : "");
+                      ipns_record_has_expired(record, calendar_now()) ? "  (expired)" : "");
     }
     free(path);
 }
@@ -135,14 +134,13 @@ static bool run_watch(struct invocation *invocation, struct error *error)
         return false;
     const char *records = option_value(invocation, "after");
     struct client *client = NULL;
-    const bool ended =
-        ((ref.name != NULL && ref.path.count == 0) ||
-         FAIL(error, STATUS_USAGE, "give /ipns/NAME, with no path")) &&
-        (client = invocation_client(invocation, error)) != NULL &&
-        client_do(client, "watch_name",
-                  json_pack("{so so}", "name", text_to_json(view_of_string(ref.name)), "records",
-                            text_to_json(view_of_string(records != NULL ? records : ""))),
-                  &(struct call_observer){ .item = print_news }, error);
+    const bool ended = ((ref.name != NULL && ref.path.count == 0) ||
+                        FAIL(error, STATUS_USAGE, "give /ipns/NAME, with no path")) &&
+                       (client = invocation_client(invocation, error)) != NULL &&
+                       client_do(client, "watch_name",
+                                 json_pack("{so so}", "name", string_to_json(ref.name), "records",
+                                           string_to_json(records != NULL ? records : "")),
+                                 &(struct call_observer){ .item = print_news }, error);
     ref_fini(&ref);
     return ended;
 }

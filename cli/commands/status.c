@@ -87,8 +87,7 @@ static bool run(struct invocation *invocation, struct error *error)
     const bool has_daemon = field_is_true(status, "daemon");
     if (!has_daemon) { // a helper has them from whichever command started it
         json_set_name(status, "repo", view_of_string(invocation->config.repo));
-        json_object_set_new(status, "cache_size",
-                            json_integer((json_int_t)invocation->config.cache_bytes));
+        field_set_number(status, "cache_size", invocation->config.cache_bytes);
     }
     if (has_daemon)
         output_result(json_incref(status), "daemon      %s, pid %" PRIu64 ", up %s",

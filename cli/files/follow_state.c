@@ -3,6 +3,7 @@
 #include "cli/files/safe_path.h"
 #include "runtime/base/file.h"
 #include "runtime/base/json_fields.h"
+#include "runtime/base/text.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -31,10 +32,9 @@ bool follow_state_decode(struct view bytes, struct follow_state *state)
 
 void follow_state_encode(const struct follow_state *state, struct buffer *out)
 {
-    char *line = memory_require(json_dumps(state->fields, JSON_COMPACT));
-    buffer_printf(out, "%s\n", line);
+    buffer_append_json(out, json_incref(state->fields));
+    buffer_append_byte(out, '\n');
     buffer_append(out, buffer_view(&state->paths));
-    free(line);
 }
 
 bool follow_state_load(const char *file, struct follow_state *state, struct error *error)

@@ -77,7 +77,7 @@ void output_note(json_t *object, const char *format, ...)
     va_end(arguments);
     if (is_json) {
         object = object != NULL ? object : json_object();
-        json_object_set_new(object, "note", text_to_json(view_of_string(text)));
+        json_object_set_new(object, "note", string_to_json(text));
         write_object(stderr, object);
     } else {
         write_text(stderr, "", text);

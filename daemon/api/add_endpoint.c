@@ -66,9 +66,9 @@ static void add_entry(struct addition *add, const char *path, const struct impor
         add->root_count++;
     }
     upload_tree_attach(&add->tree, view_of_string(path), entry);
-    json_t *line = json_pack("{so so so}", "Name", text_to_json(view_of_string(path)), "Hash",
-                             rpc_cid_text(&entry->cid), "Size",
-                             json_sprintf("%ju", (uintmax_t)entry->dag_bytes));
+    json_t *line =
+        json_pack("{so so so}", "Name", string_to_json(path), "Hash", rpc_cid_text(&entry->cid),
+                  "Size", json_sprintf("%ju", (uintmax_t)entry->dag_bytes));
     rpc_set_metadata(line,
                      directory_or_null != NULL ? &directory_or_null->metadata : &add->metadata,
                      directory_or_null != NULL);
@@ -80,9 +80,9 @@ static rpc_stage read_parts, import_directories;
 static enum walk_step add_file(struct addition *add, const struct imported *file)
 {
     if (add->kind == PART_FILE && option_flag(&add->rpc->arguments, "progress", false))
-        rpc_add_line(add->rpc, json_pack("{so sI}", "Name",
-                                         text_to_json(view_of_string(buffer_string(&add->path))),
-                                         "Bytes", (json_int_t)add->bytes));
+        rpc_add_line(add->rpc,
+                     json_pack("{so sI}", "Name", string_to_json(buffer_string(&add->path)),
+                               "Bytes", (json_int_t)add->bytes));
     if (add->path.length == 0)
         buffer_printf(&add->path, "%s", cid_format(&file->cid).text);
     add_entry(add, buffer_string(&add->path), file, NULL);

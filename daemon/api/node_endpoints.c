@@ -50,8 +50,8 @@ static enum walk_step report_repo(struct rpc *rpc, struct error *error)
     const uint64_t most_bytes = usage.disk_bytes + (uint64_t)disk.f_bavail * disk.f_frsize;
     return rpc_finish(rpc, json_pack("{sI sI sI so ss}", "RepoSize", (json_int_t)usage.disk_bytes,
                                      "StorageMax", (json_int_t)most_bytes, "NumObjects",
-                                     (json_int_t)usage.blocks, "RepoPath",
-                                     text_to_json(view_of_string(path)), "Version", "blockfetch"));
+                                     (json_int_t)usage.blocks, "RepoPath", string_to_json(path),
+                                     "Version", "blockfetch"));
 }
 
 const struct rpc_endpoint endpoint_repo_stat = { .name = "repo/stat", .start = report_repo };
@@ -126,7 +126,7 @@ static void add_peer(struct rpc *rpc, const json_t *peer)
         json_object_set_new(
             json, "Latency",
             json_sprintf("%.3fms", (double)field_number(peer, "round_trip_us") / 1e3));
-    rpc_append(rpc, json);
+    buffer_append_json(&rpc->out, json);
 }
 
 static enum walk_step end_peers(struct rpc *rpc, struct error *error)

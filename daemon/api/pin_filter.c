@@ -1,39 +1,28 @@
 #include "daemon/api/pin_filter.h"
 
+#include "runtime/base/calendar.h"
 #include "runtime/base/json.h"
 #include "runtime/base/json_fields.h"
 #include "runtime/base/text.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 const char *const request_status_names[] = { "queued", "pinning", "pinned", "failed" };
 
 // RFC 3339. An offset's unescaped plus has become a space.
 static bool parse_time(const char *text, bool rounds_up, uint64_t *time_ms, struct error *error)
 {
-    struct tm parts = { 0 };
-    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
-    int64_t ms = 0;
-    bool has_more = false;
-    for (int64_t unit = 100;
-         rest != NULL && (unit < 100 || *rest == '.') && isdigit((uint8_t)rest[unit == 100]);
-         unit /= 10, rest++) {
-        rest += unit == 100;
-        ms += (*rest - '0') * unit;
-        has_more |= unit == 0 && *rest != '0';
-    }
-    char zone[8] = "";
-    if (rest != NULL && strlen(rest) < sizeof zone)
-        snprintf(zone, sizeof zone, "%s%s", *rest == ' ' ? "+" : "", rest + (*rest == ' '));
-    struct tm offset = { 0 };
-    rest = strptime(zone, "%z", &offset);
-    if (rest == NULL || *rest != '\0')
+    char *restored = memory_copy_string(text);
+    char *space = strchr(restored, ' ');
+    if (space != NULL)
+        *space = '+';
+    struct timespec moment;
+    const bool is_time = calendar_parse(view_of_string(restored), &moment);
+    free(restored);
+    if (!is_time)
         return FAIL(error, STATUS_USAGE, "\"%s\" is not a time such as 2020-07-27T17:32:28Z", text);
-    ms += (timegm(&parts) - offset.tm_gmtoff) * 1000 + (rounds_up && has_more);
-    *time_ms = ms > 0 ? (uint64_t)ms : 0;
+    *time_ms = calendar_ms(moment) + (rounds_up && moment.tv_nsec % 1000000 != 0);
     return true;
 }
 

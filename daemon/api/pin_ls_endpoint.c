@@ -48,7 +48,7 @@ static void add_pin(struct rpc *rpc, const struct cid *cid, const char *type, co
     search->listed_count++;
     if (search->has_names && name[0] != '\0') {
         buffer_append(&rpc->out, view_of_string(",\"Name\":"));
-        rpc_append(rpc, text_to_json(view_of_string(name)));
+        buffer_append_json(&rpc->out, string_to_json(name));
     } else if (!search->is_streamed) {
         buffer_append(&rpc->out, view_of_string(",\"Name\":\"\""));
     }

@@ -43,15 +43,12 @@ void pinning_service_refuse(struct server_response *response, enum http_status s
                          : status == HTTP_CONFLICT       ? "CONFLICT"
                          : status == HTTP_INTERNAL_ERROR ? "INTERNAL_SERVER_ERROR"
                                                          : "BAD_REQUEST";
-    json_t *json = json_pack("{s{ss so}}", "error", "reason", reason, "details",
-                             text_to_json(view_of_string(details)));
-    char *text = memory_require(json_dumps(json, JSON_COMPACT));
-    buffer_printf(&response->text, "%s\n", text);
+    buffer_append_json(&response->text, json_pack("{s{ss so}}", "error", "reason", reason,
+                                                  "details", string_to_json(details)));
+    buffer_append_byte(&response->text, '\n');
     response_use_text(response, status, "application/json");
     if (status == HTTP_UNAUTHORIZED)
         response_header(response, "WWW-Authenticate", "Bearer");
-    free(text);
-    json_decref(json);
 }
 
 static void report(struct rpc *rpc, const struct error *error)
@@ -79,7 +76,7 @@ static json_t *describe(struct rpc *rpc, enum request_status status, const char 
                  (uint32_t)(request->created_ms % 1000 * 1000000)),
         "pin", json_loadb((const char *)request->json.data, request->json.length, 0, NULL),
         "delegates", call->delegates, "info", "status_details",
-        details != NULL ? text_to_json(view_of_string(details)) : NULL);
+        details != NULL ? string_to_json(details) : NULL);
 }
 
 static enum walk_step list_requests(struct rpc *rpc, struct error *error)
@@ -107,7 +104,7 @@ static enum walk_step list_requests(struct rpc *rpc, struct error *error)
     call->has_request = false;
     if (filter->statuses[status] && call->count++ < filter->limit) {
         buffer_printf(&rpc->out, "%s", call->count > 1 ? "," : "");
-        rpc_append(rpc, describe(rpc, status, details));
+        buffer_append_json(&rpc->out, describe(rpc, status, details));
     }
     return WALK_DONE;
 }

@@ -141,7 +141,7 @@ static void open_object(struct rpc *rpc)
     const char *path = rpc->arguments.values.items[rpc->taken_arguments - 1];
     buffer_printf(&rpc->out, "%s{\"Hash\":",
                   reading->objects++ > 0 && !is_streamed(rpc) ? "," : "{\"Objects\":[");
-    rpc_append(rpc, text_to_json(view_of_string(path)));
+    buffer_append_json(&rpc->out, string_to_json(path));
     buffer_printf(&rpc->out, ",\"Links\":[");
     reading->links = 0;
 }
@@ -162,12 +162,13 @@ static void add_link(struct rpc *rpc, const struct entry *entry, struct view tar
         open_object(rpc);
     if (((struct reading *)rpc->state)->links++ > 0)
         buffer_append_byte(&rpc->out, ',');
-    rpc_append(rpc,
-               json_pack("{so so sI si so sI so}", "Name", text_to_json(entry->name), "Hash",
-                         rpc_cid_text(entry->cid), "Size", (json_int_t)MIN(entry->size, INT64_MAX),
-                         "Type", types[entry->type], "Target", text_to_json(target), "Mode",
-                         (json_int_t)rpc_mode(&entry->metadata, entry->type == ENTRY_DIRECTORY),
-                         "ModTime", describe_time(&entry->metadata)));
+    buffer_append_json(
+        &rpc->out,
+        json_pack("{so so sI si so sI so}", "Name", text_to_json(entry->name), "Hash",
+                  rpc_cid_text(entry->cid), "Size", (json_int_t)MIN(entry->size, INT64_MAX), "Type",
+                  types[entry->type], "Target", text_to_json(target), "Mode",
+                  (json_int_t)rpc_mode(&entry->metadata, entry->type == ENTRY_DIRECTORY), "ModTime",
+                  describe_time(&entry->metadata)));
     if (is_streamed(rpc))
         buffer_printf(&rpc->out, "]}]}\n");
 }

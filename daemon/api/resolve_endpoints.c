@@ -13,7 +13,7 @@ static enum walk_step report_path(struct rpc *rpc, struct error *error)
     (void)error;
     char *path = memory_printf("/ipfs/%s%s%s", cid_format(&rpc->cid).text,
                                rpc->rest.length > 0 ? "/" : "", buffer_string(&rpc->rest));
-    json_t *json = json_pack("{so}", "Path", text_to_json(view_of_string(path)));
+    json_t *json = json_pack("{so}", "Path", string_to_json(path));
     free(path);
     return rpc_finish(rpc, json);
 }
@@ -34,7 +34,7 @@ static enum walk_step report_cid(struct rpc *rpc, struct error *error)
 {
     (void)error;
     return rpc_finish(rpc, json_pack("{so so}", "Cid", rpc_cid_link(&rpc->cid), "RemPath",
-                                     text_to_json(view_of_string(buffer_string(&rpc->rest)))));
+                                     string_to_json(buffer_string(&rpc->rest))));
 }
 
 static enum walk_step dag_resolve(struct rpc *rpc, struct error *error)

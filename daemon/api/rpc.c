@@ -29,10 +29,8 @@ static struct rpc *rpc_of(struct call *call)
 
 static void fail_later(struct rpc *rpc, const struct error *error)
 {
-    if (rpc->failure == NULL) {
-        rpc->failure = NEW(struct error);
-        *rpc->failure = *error;
-    }
+    if (rpc->failure == NULL)
+        rpc->failure = error_copy(error);
     task_wake(rpc->task);
 }
 
@@ -88,21 +86,9 @@ const char *rpc_take_argument(struct rpc *rpc)
     return rpc->taken_arguments < values->count ? values->items[rpc->taken_arguments++] : NULL;
 }
 
-static int append_json(const char *text, size_t length, void *out)
-{
-    buffer_append(out, view_of(text, length));
-    return 0;
-}
-
-void rpc_append(struct rpc *rpc, json_t *json)
-{
-    json_dump_callback(json, append_json, &rpc->out, JSON_COMPACT | JSON_ENCODE_ANY);
-    json_decref(json);
-}
-
 void rpc_add_line(struct rpc *rpc, json_t *json)
 {
-    rpc_append(rpc, json);
+    buffer_append_json(&rpc->out, json);
     buffer_append_byte(&rpc->out, '\n');
 }
 
@@ -171,8 +157,8 @@ static struct view take_output(struct rpc *rpc)
 
 static json_t *describe_failure(const struct error *error)
 {
-    return json_pack("{so si ss}", "Message", text_to_json(view_of_string(error->message)), "Code",
-                     0, "Type", "error");
+    return json_pack("{so si ss}", "Message", string_to_json(error->message), "Code", 0, "Type",
+                     "error");
 }
 
 static enum walk_step report_failure(struct rpc *rpc, struct error *error)

@@ -108,8 +108,7 @@ const char *rpc_take_argument(struct rpc *rpc);
 // Runs an operation, which takes the arguments, and then goes to `next`.
 enum walk_step rpc_run(struct rpc *rpc, const struct operation *operation, json_t *arguments,
                        rpc_stage *next);
-// These take the JSON. One appends it as it is, one as a line, and one as the last line.
-void rpc_append(struct rpc *rpc, json_t *json);
+// These take the JSON, and add it as a line, or as the last line.
 void rpc_add_line(struct rpc *rpc, json_t *json);
 enum walk_step rpc_finish(struct rpc *rpc, json_t *json);
 // Takes the stream, which is all the output.

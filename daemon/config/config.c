@@ -186,7 +186,7 @@ json_t *config_value(const struct config *config, const struct setting *setting)
     }
     case SETTING_TEXT: {
         const char *text = *(char *const *)field;
-        return text == NULL ? json_null() : text_to_json(view_of_string(text));
+        return text == NULL ? json_null() : string_to_json(text);
     }
     case SETTING_LIST:
         return string_list_to_json(field);

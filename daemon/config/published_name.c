@@ -112,7 +112,7 @@ static bool load_or_make_key(const char *repo, const char *key, bool may_make,
 // remembers them. The clock has not.
 static bool choose_sequence(uint64_t last, struct timespec now, uint64_t *next, struct error *error)
 {
-    *next = MAX(last + 1, (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000);
+    *next = MAX(last + 1, calendar_ms(now));
     return last < INT64_MAX ||
            FAIL(error, STATUS_INVALID,
                 "the name's sequence numbers are used up; publish under another key");
@@ -121,7 +121,7 @@ static bool choose_sequence(uint64_t last, struct timespec now, uint64_t *next, 
 static bool sign_next(const struct identity *identity, const struct name_update *update,
                       struct published_name *name, struct error *error)
 {
-    const struct timespec now = ipns_now();
+    const struct timespec now = calendar_now();
     struct ipns_record next = name->record, found;
     struct error ignored;
     // Else a restored backup, or a second holder of the key, would keep an old version alive.

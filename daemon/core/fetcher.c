@@ -96,8 +96,7 @@ static void take_stored(struct fetcher *fetcher, struct open_want *item, struct 
 
 static void fail_item(struct fetcher *fetcher, struct open_want *item, const struct error *error)
 {
-    item->error = NEW(struct error);
-    *item->error = *error;
+    item->error = error_copy(error);
     if (item->why_unread != NULL)
         error_set(item->error, error->status, "%s (%s)", error->message, item->why_unread);
     make_ready(fetcher, item);
@@ -636,9 +635,8 @@ json_t *fetcher_add_notes(const struct fetcher *fetcher, json_t *progress)
         json_object_set_new(progress, "bypasses_proxy", json_true());
     const struct fetch_wait wait = fetch_current_wait(retrieval_fetch(fetcher->retrieval));
     if (wait.left_ms > 0)
-        json_object_set_new(
-            progress, "waiting",
-            json_pack("{so so sI}", "source", text_to_json(view_of_string(wait.source)), "reason",
-                      text_to_json(view_of_string(wait.reason)), "ms", (json_int_t)wait.left_ms));
+        json_object_set_new(progress, "waiting",
+                            json_pack("{so so sI}", "source", string_to_json(wait.source), "reason",
+                                      string_to_json(wait.reason), "ms", (json_int_t)wait.left_ms));
     return progress;
 }

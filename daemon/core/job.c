@@ -2,6 +2,7 @@
 
 #include "runtime/base/error_json.h"
 #include "runtime/base/json_fields.h"
+#include "runtime/base/text.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -17,11 +18,7 @@ static const char *const state_names[] = {
 void job_set_error(struct job *job, const struct error *error_or_null)
 {
     free(job->error);
-    job->error = NULL;
-    if (error_or_null != NULL) {
-        job->error = NEW(struct error);
-        *job->error = *error_or_null;
-    }
+    job->error = error_or_null != NULL ? error_copy(error_or_null) : NULL;
 }
 
 // By the claim, so that passing over what an earlier attempt fetched does not count again.
@@ -81,10 +78,7 @@ void job_encode(struct job *job, struct buffer *record)
         field_set_number(json, "max_fruitless_attempts", job->max_fruitless_attempts);
         field_set_number(json, "claim", job->claim != NULL ? store_claim_number(job->claim) : 0);
     }
-    char *text = memory_require(json_dumps(json, JSON_COMPACT));
-    buffer_append(record, view_of_string(text));
-    free(text);
-    json_decref(json);
+    buffer_append_json(record, json);
 }
 
 static void read_fields(const json_t *json, struct store *store, struct job *job)

@@ -3,11 +3,11 @@
 #include "daemon/core/pin_requests.h"
 
 #include "daemon/core/jobs.h"
+#include "runtime/base/calendar.h"
 
 #include <endian.h>
 #include <inttypes.h>
 #include <sys/param.h>
-#include <time.h>
 
 struct pin_name pin_request_name(const struct pinning_request *request)
 {
@@ -34,9 +34,7 @@ void pin_requests_load(struct core *core)
 
 uint64_t pin_requests_new_time(struct core *core)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    const uint64_t now_ms = (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    const uint64_t now_ms = calendar_ms(calendar_now());
     return core->last_request_ms = MAX(now_ms, core->last_request_ms + 1);
 }
 

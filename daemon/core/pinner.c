@@ -63,8 +63,7 @@ bool pinner_options_of_json(const json_t *json, struct pinner_options *options, 
 static void on_store_timeout(struct store_wait *wait, const struct error *error)
 {
     struct pinner *pinner = CONTAINER_OF(wait, struct pinner, wait);
-    pinner->timeout = NEW(struct error);
-    *pinner->timeout = *error;
+    pinner->timeout = error_copy(error);
     task_wake(pinner->task);
 }
 

@@ -162,8 +162,9 @@ static void on_checked(void *context, struct view found, uint64_t ttl_ms, const 
     publication->is_checked = true;
     struct ipns_record record;
     struct error ignored;
-    const bool is_behind = ipns_record_verify(found, &name->id, ipns_now(), &record, &ignored) &&
-                           ipns_record_is_newer(&record, &name->record);
+    const bool is_behind =
+        ipns_record_verify(found, &name->id, calendar_now(), &record, &ignored) &&
+        ipns_record_is_newer(&record, &name->record);
     if (is_behind || publication->running.update.value == NULL)
         start_signing(publication, found);
     else

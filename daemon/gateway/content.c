@@ -178,8 +178,7 @@ static enum walk_step follow_path(struct content_request *content, struct error 
     if (is_no_such_path(content, step, error) && query->has_own_origin &&
         content->not_found == NULL &&
         (query->format == FORMAT_DEFAULT || query->format == FORMAT_JSON)) {
-        content->not_found = NEW(struct error);
-        *content->not_found = *error;
+        content->not_found = error_copy(error);
         return walk_in_site(content, "/_redirects", look_for_rules, error);
     }
     return step == WALK_DONE ? go_to(content, fetch_resolved) : step;

@@ -14,12 +14,10 @@ struct json_listing {
 
 static void add_entry(struct json_listing *listing, const struct read_item *item)
 {
-    json_t *object = json_set_name(describe_entry(item), "name", item->entry->name);
-    char *line = memory_require(json_dumps(object, JSON_COMPACT));
-    buffer_printf(&listing->text, "%s\n%s", listing->has_entries ? "," : "", line);
+    buffer_printf(&listing->text, "%s\n", listing->has_entries ? "," : "");
+    buffer_append_json(&listing->text,
+                       json_set_name(describe_entry(item), "name", item->entry->name));
     listing->has_entries = true;
-    free(line);
-    json_decref(object);
 }
 
 static enum walk_step next_piece(struct byte_stream *stream, struct view *piece,

@@ -23,8 +23,7 @@ static void on_value(void *context, struct view value, uint64_t ttl_ms, const st
     if (error == NULL) {
         buffer_append(&lookup->value, value);
     } else {
-        lookup->failure = NEW(struct error);
-        *lookup->failure = *error;
+        lookup->failure = error_copy(error);
         lookup->has_timed_out = now_ms(lookup) - lookup->started_ms >= lookup->scope->timeout_ms;
     }
     task_wake(lookup->task);

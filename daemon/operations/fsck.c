@@ -97,7 +97,7 @@ static bool fetch_lost(struct call *call, struct store_check *check)
         check->misses_in_a_row = delivery.error == NULL ? 0 : check->misses_in_a_row + 1;
         if (delivery.error != NULL && json_object_get(check->result, "fetch_error") == NULL)
             json_object_set_new(check->result, "fetch_error",
-                                text_to_json(view_of_string(delivery.error->message)));
+                                string_to_json(delivery.error->message));
         block_release(delivery.block);
     }
     while (!check->has_asked_all && fetcher_want_count(check->fetcher) < MAX_WANTS) {

@@ -52,7 +52,7 @@ static void on_published(struct publication_waiter *waiter,
                                 (json_int_t)delivery->peers, "routers",
                                 (json_int_t)delivery->routers, "served", outcome->is_served,
                                 "daemon", call->core->is_daemon, "key_is_new", outcome->key_is_new,
-                                "failures", text_to_json(view_of_string(delivery->failures))));
+                                "failures", string_to_json(delivery->failures)));
 }
 
 static bool read_value(const char *text, struct buffer *value, struct error *error)

@@ -122,11 +122,10 @@ static void on_provider(void *context, const struct provider *provider)
         return;
     json_t *addresses = json_array();
     for (size_t i = 0; i < provider->address_count; i++)
-        json_array_append_new(addresses, text_to_json(view_of_string(
-                                             multiaddr_format(&provider->addresses[i]).text)));
-    json_t *gateway = provider->gateway_url != NULL
-                          ? text_to_json(view_of_string(provider->gateway_url))
-                          : json_null();
+        json_array_append_new(addresses,
+                              string_to_json(multiaddr_format(&provider->addresses[i]).text));
+    json_t *gateway =
+        provider->gateway_url != NULL ? string_to_json(provider->gateway_url) : json_null();
     call_add_item(call,
                   json_pack("{ss so so ss}", "id", peer_id_format(&provider->id).text, "addresses",
                             addresses, "gateway", gateway, "found_by", provider->found_by));
@@ -137,7 +136,7 @@ static void on_providers_ended(void *context, const char *report, bool has_no_ne
     (void)has_no_network;
     struct network_query *query = context;
     query->search = NULL;
-    call_finish(query->call, json_pack("{so}", "report", text_to_json(view_of_string(report))));
+    call_finish(query->call, json_pack("{so}", "report", string_to_json(report)));
 }
 
 static bool start_providers(struct call *call, const json_t *arguments, struct error *error)
@@ -165,7 +164,7 @@ static void on_resolved(void *context, const char *path, uint64_t ttl_ms, const 
     if (path == NULL)
         call_fail(query->call, error);
     else
-        call_finish(query->call, json_pack("{so}", "path", text_to_json(view_of_string(path))));
+        call_finish(query->call, json_pack("{so}", "path", string_to_json(path)));
 }
 
 static bool start_resolve(struct call *call, const json_t *arguments, struct error *error)

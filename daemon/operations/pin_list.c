@@ -9,8 +9,8 @@
 json_t *pin_describe(const struct pin *pin)
 {
     return json_pack("{ss so sI sI ss so* so*}", "cid", cid_format(&pin->root).text, "name",
-                     pin->name[0] != '\0' ? text_to_json(view_of_string(pin->name)) : json_null(),
-                     "blocks", (json_int_t)pin->blocks, "bytes", (json_int_t)pin->bytes, "audience",
+                     pin->name[0] != '\0' ? string_to_json(pin->name) : json_null(), "blocks",
+                     (json_int_t)pin->blocks, "bytes", (json_int_t)pin->bytes, "audience",
                      pin->audience == AUDIENCE_PUBLIC ? "public" : "private", "direct",
                      pin->is_direct ? json_true() : NULL, "referenced_blocks",
                      pin->referenced_blocks > 0 ? json_integer((json_int_t)pin->referenced_blocks)

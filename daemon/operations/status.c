@@ -17,17 +17,17 @@ static void report_status(struct call *call)
 {
     const struct core *core = call->core;
     const struct exchange *exchange = core->exchange;
-    json_t *status = json_pack(
-        "{sb ss so ss sb so}", "daemon", core->is_daemon, "version", BLOCKFETCH_VERSION, "repo",
-        text_to_json(view_of_string(core->repository->path)), "network", core_network(core),
-        "swarm_key", exchange->has_swarm_key, "addresses", core_addresses(core));
+    json_t *status =
+        json_pack("{sb ss so ss sb so}", "daemon", core->is_daemon, "version", BLOCKFETCH_VERSION,
+                  "repo", string_to_json(core->repository->path), "network", core_network(core),
+                  "swarm_key", exchange->has_swarm_key, "addresses", core_addresses(core));
     if (core->is_daemon)
         json_object_set_new(status, "id",
                             json_string(peer_id_format(host_id(exchange->host)).text));
     if (core->nat != NULL) {
         const struct nat_status nat = nat_status(core->nat);
         json_object_set_new(status, "reachable", json_string(nat.reachable));
-        json_object_set_new(status, "reachable_how", text_to_json(view_of_string(nat.explanation)));
+        json_object_set_new(status, "reachable_how", string_to_json(nat.explanation));
         json_object_set_new(status, "dht_server",
                             json_boolean(routing_stats(exchange->routing).serves_public_dht));
         json_object_set_new(status, "relay_service", json_boolean(core->config->relay_service));
@@ -35,7 +35,7 @@ static void report_status(struct call *call)
     if (core->gateway_url != NULL)
         json_object_set_new(status, "gateway", json_string(core->gateway_url));
     if (core->api_address != NULL)
-        json_object_set_new(status, "api", text_to_json(view_of_string(core->api_address)));
+        json_object_set_new(status, "api", string_to_json(core->api_address));
     figures_each(core, add_figure, status);
     call_finish(call, status);
 }
@@ -46,10 +46,10 @@ static json_t *describe_peer(const struct exchange *exchange, const struct peer_
 {
     const struct bitswap_stats stats = bitswap_stats(exchange->bitswap, &peer->id);
     json_t *item = json_pack("{ss so ss ss so}", "id", peer_id_format(&peer->id).text, "address",
-                             text_to_json(view_of_string(multiaddr_format(&peer->address).text)),
-                             "direction", peer->inbound ? "inbound" : "outbound", "security",
+                             string_to_json(multiaddr_format(&peer->address).text), "direction",
+                             peer->inbound ? "inbound" : "outbound", "security",
                              peer->security == SECURITY_TLS ? "tls" : "noise", "agent",
-                             text_to_json(view_of_string(peer->agent != NULL ? peer->agent : "")));
+                             string_to_json(peer->agent != NULL ? peer->agent : ""));
     field_set_number(item, "round_trip_us", peer->round_trip_us);
     field_set_number(item, "send_rate", stats.send_rate);
     field_set_number(item, "receive_rate", stats.receive_rate);

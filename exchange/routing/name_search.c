@@ -46,7 +46,7 @@ static void on_ipns_record(struct routing_search *search, struct view bytes)
 {
     struct name_search *self = name_search_of(search);
     struct ipns_record record;
-    if (!ipns_record_verify(bytes, &self->key, ipns_now(), &record, &self->failure))
+    if (!ipns_record_verify(bytes, &self->key, calendar_now(), &record, &self->failure))
         return;
     search->has_result = true;
     if (self->valid_records++ == 0)
@@ -55,7 +55,7 @@ static void on_ipns_record(struct routing_search *search, struct view bytes)
         self->best = (struct ipns_record){ .sequence = record.sequence, .expiry = record.expiry };
         self->best_bytes.length = 0;
         buffer_append(&self->best_bytes, bytes);
-        self->value_ttl_ms = ipns_record_fresh_ms(&record, ipns_now());
+        self->value_ttl_ms = ipns_record_fresh_ms(&record, calendar_now());
         name_value_of_record(record.value, &self->value, &self->failure);
     }
     task_wake(&search->task);

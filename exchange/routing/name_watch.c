@@ -116,11 +116,11 @@ static void on_record(void *context, struct view record, uint64_t ttl_ms,
     struct watched_name *name = context;
     struct error error;
     name->search = NULL;
-    if (failure == NULL && !take_record(name, record, ipns_now(), &error)) {
+    if (failure == NULL && !take_record(name, record, calendar_now(), &error)) {
         error_prefix(&error, "/ipns/%s", name->text);
         failure = &error;
     }
-    end_poll(name, ipns_record_fresh_ms(&name->record, ipns_now()), failure);
+    end_poll(name, ipns_record_fresh_ms(&name->record, calendar_now()), failure);
 }
 
 static void on_texts(void *context, const struct dns_answer *answer)
@@ -139,11 +139,11 @@ static void on_heard(void *context, struct view record, bool is_push)
     struct watched_name *name = context;
     struct error ignored;
     const uint64_t before = name->record.sequence;
-    if (record.length == 0 || !take_record(name, record, ipns_now(), &ignored))
+    if (record.length == 0 || !take_record(name, record, calendar_now(), &ignored))
         return;
     name->is_current |= is_push;
     if (name->record.sequence != before && timer_is_running(&name->poll)) // its TTL may be shorter
-        end_poll(name, ipns_record_fresh_ms(&name->record, ipns_now()), NULL);
+        end_poll(name, ipns_record_fresh_ms(&name->record, calendar_now()), NULL);
     task_wake(&name->watch->task);
 }
 
@@ -223,7 +223,7 @@ static char *follow_chain(struct name_watch *watch)
             activate(name);
         }
         if (name == NULL || !name->is_current || name->value.length == 0 ||
-            (name->key.length > 0 && ipns_record_has_expired(&name->record, ipns_now()))) {
+            (name->key.length > 0 && ipns_record_has_expired(&name->record, calendar_now()))) {
             free(path);
             return NULL;
         }

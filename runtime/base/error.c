@@ -1,5 +1,7 @@
 #include "runtime/base/error.h"
 
+#include "runtime/base/memory.h"
+
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -54,4 +56,9 @@ void error_prefix(struct error *error, const char *format, ...)
     va_start(arguments, format);
     prefix_with(error, format, arguments);
     va_end(arguments);
+}
+
+struct error *error_copy(const struct error *error)
+{
+    return memcpy(NEW(struct error), error, sizeof *error);
 }

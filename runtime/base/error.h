@@ -35,6 +35,9 @@ void error_set_errno(struct error *error, enum status status, const char *format
 // Puts "context: " in front. A context too long to fit is shortened; the cause is kept.
 PRINTF_LIKE(2) void error_prefix(struct error *error, const char *format, ...);
 
+// For the caller to free.
+struct error *error_copy(const struct error *error);
+
 // The same three as expressions that are false, for `return FAIL(...)`.
 #define FAIL(...) (error_set(__VA_ARGS__), false)
 #define FAIL_ERRNO(...) (error_set_errno(__VA_ARGS__), false)

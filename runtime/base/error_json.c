@@ -5,8 +5,7 @@
 
 json_t *error_to_json(const struct error *error)
 {
-    return json_pack("{so si}", "error", text_to_json(view_of_string(error->message)), "status",
-                     error->status);
+    return json_pack("{so si}", "error", string_to_json(error->message), "status", error->status);
 }
 
 enum status failure_status(uint64_t number)

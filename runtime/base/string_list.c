@@ -41,7 +41,7 @@ json_t *string_list_to_json(const struct string_list *list)
 {
     json_t *array = json_array();
     for (size_t i = 0; i < list->count; i++)
-        json_array_append_new(array, text_to_json(view_of_string(list->items[i])));
+        json_array_append_new(array, string_to_json(list->items[i]));
     return array;
 }
 

@@ -64,6 +64,23 @@ json_t *text_to_json(struct view raw)
     return memory_require(string);
 }
 
+json_t *string_to_json(const char *raw)
+{
+    return text_to_json(view_of_string(raw));
+}
+
+static int append_dumped(const char *text, size_t length, void *out)
+{
+    buffer_append(out, view_of(text, length));
+    return 0;
+}
+
+void buffer_append_json(struct buffer *out, json_t *value)
+{
+    json_dump_callback(value, append_dumped, out, JSON_COMPACT | JSON_ENCODE_ANY);
+    json_decref(value);
+}
+
 json_t *text_to_base64(struct view raw)
 {
     const size_t size = sodium_base64_ENCODED_LEN(raw.length, sodium_base64_VARIANT_ORIGINAL);

@@ -11,12 +11,16 @@ void text_escape(struct buffer *out, struct view raw);
 
 // A JSON string of `raw`: exact if that is UTF-8, else escaped as above.
 json_t *text_to_json(struct view raw);
+json_t *string_to_json(const char *raw);
 json_t *text_to_base64(struct view raw);
 // Appends the bytes.
 MUST_CHECK bool text_from_base64(const char *text, struct buffer *out);
 // For a name or path: sets `key` to that string and, if it is not exact, `key`_base64 to the bytes.
 // Returns the object.
 json_t *json_set_name(json_t *object, const char *key, struct view raw);
+
+// Takes the value, and appends it in compact form.
+void buffer_append_json(struct buffer *out, json_t *value);
 
 // A copy, for the caller to free, with *** for the password of each URL in the text, or for a user
 // name that stands alone, as a token does.

@@ -112,7 +112,8 @@ static void check_value(struct fuzz_case *state, const struct dht_message *reply
     struct error error;
     const bool is_name = ipns_key_parse(reply->key, &name);
     if (reply->value.length > 0 || reply->type == DHT_PUT_VALUE)
-        REQUIRE(is_name && ipns_record_verify(reply->value, &name, ipns_now(), &record, &error));
+        REQUIRE(is_name &&
+                ipns_record_verify(reply->value, &name, calendar_now(), &record, &error));
     if (!is_name || !peer_id_equal(&name, &example_identity(NAME_OWNER)->id))
         return;
     REQUIRE(record.sequence >= state->stored_sequence);

@@ -107,7 +107,7 @@ static size_t check_served(const struct far_stream *stream)
         struct error error;
         if (bytes.length == 0)
             continue;
-        REQUIRE(ipns_record_verify(bytes, the_name(), ipns_now(), &record, &error));
+        REQUIRE(ipns_record_verify(bytes, the_name(), calendar_now(), &record, &error));
         REQUIRE(record.sequence >= last);
         last = record.sequence;
         count++;

@@ -257,8 +257,8 @@ static void on_record(void *context, struct view bytes, uint64_t ttl_ms, const s
     struct ipns_record record = { 0 };
     struct error ignored;
     REQUIRE(error != NULL ? bytes.length == 0
-                          : ipns_record_verify(bytes, &example_identity(NAME_OWNER)->id, ipns_now(),
-                                               &record, &ignored));
+                          : ipns_record_verify(bytes, &example_identity(NAME_OWNER)->id,
+                                               calendar_now(), &record, &ignored));
     REQUIRE(record.sequence >= network->newest_sequence);
     note_end(network, error == NULL);
 }

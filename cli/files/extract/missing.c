@@ -1,5 +1,7 @@
 #include "cli/files/extract/missing.h"
 
+#include "runtime/base/json_fields.h"
+
 #include <inttypes.h>
 
 // A length of 0 stands for the entry itself, or for some of a directory's entries.
@@ -10,8 +12,8 @@ static void list(const struct entry *entry, uint64_t offset, uint64_t length,
     entry_path(entry, &path);
     json_t *object = json_set_name(json_object(), "missing", buffer_view(&path));
     if (length > 0) {
-        json_object_set_new(object, "offset", json_integer((json_int_t)offset));
-        json_object_set_new(object, "length", json_integer((json_int_t)length));
+        field_set_number(object, "offset", offset);
+        field_set_number(object, "length", length);
         observer->result(object, "missing %s bytes %" PRIu64 "-%" PRIu64, buffer_string(&path),
                          offset, offset + length - 1);
     } else {

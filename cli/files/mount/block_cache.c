@@ -35,13 +35,6 @@ struct block_claim {
     struct error *error;
 };
 
-static struct error *copy_error(const struct error *error)
-{
-    struct error *copy = NEW(struct error);
-    *copy = *error;
-    return copy;
-}
-
 static size_t kept_size(const struct shared_block *shared)
 {
     return sizeof *shared + (shared->block != NULL
@@ -112,7 +105,7 @@ static void deliver(struct block_claim *claim, struct block *block, const struct
     list_remove(&claim->in_block);
     claim->awaited = NULL;
     if (error != NULL) {
-        claim->error = copy_error(error);
+        claim->error = error_copy(error);
     } else if (user->ready_bytes <= user->widest_window_bytes) {
         claim->block = block_retain(block);
         user->ready_bytes += block->data.length;
@@ -198,7 +191,7 @@ static void keep(struct block_cache *cache, struct shared_block *shared,
                  const struct delivery *delivery)
 {
     if (delivery->error != NULL) {
-        shared->error = copy_error(delivery->error);
+        shared->error = error_copy(delivery->error);
         shared->failed_ns = uv_hrtime();
     } else { // a copy, or it would keep its whole batch alive
         shared->block = block_new(&shared->want.cid, delivery->block->data, NULL);

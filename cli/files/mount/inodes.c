@@ -1,5 +1,7 @@
 #include "cli/files/mount/inodes.h"
 
+#include "runtime/base/calendar.h"
+
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +12,7 @@ void inode_table_init(struct inode_table *table)
 {
     *table = (struct inode_table){ .user = getuid(), .group = getgid() };
     crypto_shorthash_keygen(table->secret);
-    clock_gettime(CLOCK_REALTIME, &table->mounted_at);
+    table->mounted_at = calendar_now();
 }
 
 static void remove_inode(struct inode_table *table, struct mount_inode *inode)

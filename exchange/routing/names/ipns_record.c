@@ -7,7 +7,6 @@
 #include "runtime/base/protobuf.h"
 
 #include <cbor.h>
-#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
@@ -68,45 +67,9 @@ static bool decode_signed_fields(struct view data, struct signed_fields *fields)
     return data.length == 0 && fields->value.length > 0;
 }
 
-// Digits past the ninth are dropped.
-static const char *take_fraction(const char *text, long *nanoseconds)
-{
-    *nanoseconds = 0;
-    if (text[0] != '.' || !isdigit((uint8_t)text[1]))
-        return text;
-    text++;
-    for (long worth = 100000000; isdigit((uint8_t)*text); worth /= 10)
-        *nanoseconds += worth * (*text++ - '0');
-    return text;
-}
-
-static bool parse_rfc3339(struct view view, struct timespec *moment)
-{
-    char text[48];
-    if (view.length == 0 || view.length >= sizeof text)
-        return false;
-    snprintf(text, sizeof text, "%.*s", VIEW_PRINTF(view));
-    struct tm parts = { 0 };
-    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
-    if (rest != NULL)
-        rest = strptime(take_fraction(rest, &moment->tv_nsec), "%z", &parts);
-    if (rest != text + view.length)
-        return false;
-    const long offset_s = parts.tm_gmtoff;
-    moment->tv_sec = timegm(&parts) - offset_s;
-    return true;
-}
-
 static bool is_later(struct timespec a, struct timespec b)
 {
     return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
-}
-
-struct timespec ipns_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return now;
 }
 
 static bool check_signature(const struct peer_id *name, struct view public_key, struct view data,
@@ -147,7 +110,7 @@ bool ipns_record_verify(struct view bytes, const struct peer_id *name, struct ti
     if (!check_signature(name, public_key, data, signature, error))
         return false;
     if (!decode_signed_fields(data, &fields) || fields.validity_type != 0 ||
-        !parse_rfc3339(fields.validity, &record->expiry))
+        !calendar_parse(fields.validity, &record->expiry))
         return FAIL(error, STATUS_INVALID, "the record's signed data is malformed");
     if ((copy.value.length > 0 || signature_v1.length > 0) &&
         !(view_equal(copy.value, fields.value) && view_equal(copy.validity, fields.validity) &&

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "exchange/p2p/identity/identity.h"
+#include "runtime/base/calendar.h"
 
 #include <time.h>
 
@@ -13,9 +14,6 @@ struct ipns_record {
     struct timespec expiry; // it is valid only before this
     uint64_t ttl_ms;        // how long it may be cached
 };
-
-// By the calendar, not by the runtime's clock.
-struct timespec ipns_now(void);
 
 // Checks the key against the name, the signature and the expiry. Fails with STATUS_INVALID.
 MUST_CHECK bool ipns_record_verify(struct view bytes, const struct peer_id *name,

@@ -39,7 +39,7 @@ static struct view find_newest(struct name_server *server, const struct peer_id 
         struct error ignored;
         if (record_store_get(&server->stores[origin], peer_id_bytes(name),
                              runtime_now_ms(server->runtime), values) > 0 &&
-            ipns_record_verify(values[0], name, ipns_now(), &record, &ignored) &&
+            ipns_record_verify(values[0], name, calendar_now(), &record, &ignored) &&
             (bytes.length == 0 || ipns_record_is_newer(&record, newest))) {
             bytes = values[0];
             *newest = record;
@@ -85,7 +85,7 @@ bool name_server_put(struct name_server *server, enum record_origin origin,
 {
     struct ipns_record offered, newest;
     struct error ignored;
-    if (!ipns_record_verify(record, name, ipns_now(), &offered, &ignored))
+    if (!ipns_record_verify(record, name, calendar_now(), &offered, &ignored))
         return false;
     const bool has_one = find_newest(server, name, origin, &newest).length > 0;
     if (has_one && ipns_record_is_newer(&newest, &offered))

@@ -49,7 +49,7 @@ static struct ipns_record held_record(const char *name)
     bytes.length = 0;
     cr_assert(file_load("held", IPNS_MAX_RECORD_BYTES, &bytes));
     cr_assert(peer_id_parse(view_of_string(name + strlen("/ipns/")), &id, &error) &&
-                  ipns_record_verify(buffer_view(&bytes), &id, ipns_now(), &record, &error),
+                  ipns_record_verify(buffer_view(&bytes), &id, calendar_now(), &record, &error),
               "%s", error.message);
     return record;
 }
@@ -60,10 +60,11 @@ static void hold_record(const char *key_file, const char *value, uint64_t sequen
     struct error error;
     struct buffer bytes = { 0 };
     cr_assert(identity_load(key_file, &key, &error));
-    ipns_record_sign(&key,
-                     &(struct ipns_record){
-                         view_of_string(value), sequence, { ipns_now().tv_sec + 3600, 0 }, 1000 },
-                     &bytes);
+    ipns_record_sign(
+        &key,
+        &(struct ipns_record){
+            view_of_string(value), sequence, { calendar_now().tv_sec + 3600, 0 }, 1000 },
+        &bytes);
     cr_assert(file_replace("held", buffer_view(&bytes)));
     buffer_fini(&bytes);
 }
@@ -79,7 +80,7 @@ Test(names, a_name_is_published_to_a_router_and_a_dht_and_listed)
     assert_contains(first.err, "made the key \"self\"");
     const struct ipns_record record = held_record(first.out);
     cr_assert(view_equal(record.value, view_of_string("/ipfs/" ONE)) && record.ttl_ms == 7000);
-    cr_assert_geq(record.expiry.tv_sec, ipns_now().tv_sec + 47 * 3600);
+    cr_assert_geq(record.expiry.tv_sec, calendar_now().tv_sec + 47 * 3600);
 
     cr_assert_str_eq(run_ok("blockfetch %s name publish /ipfs/" TWO, dht), first.out);
     const char *alias = run_ok("blockfetch %s name publish %s --key alias", dht, first.out);

@@ -1,0 +1,12 @@
+// Time by the calendar, which may jump. Deadlines go by the runtime's clock instead.
+#pragma once
+
+#include "runtime/base/bytes.h"
+
+#include <time.h>
+
+struct timespec calendar_now(void);
+// Since 1970; 0 for an earlier moment.
+uint64_t calendar_ms(struct timespec moment);
+// RFC 3339. Digits past the nanosecond are dropped.
+MUST_CHECK bool calendar_parse(struct view view, struct timespec *moment);
