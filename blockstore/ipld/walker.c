@@ -527,3 +527,14 @@ void walker_free(struct walker *walker)
     buffer_fini(&walker->packed);
     free(walker);
 }
+
+enum walk_step walk_take_single(struct block_source *source, struct delivery *delivery,
+                                struct error *error)
+{
+    if (!source->take(source, delivery))
+        return WALK_WAITING;
+    if (delivery->error == NULL)
+        return WALK_ITEM;
+    *error = *delivery->error;
+    return WALK_FAILED;
+}

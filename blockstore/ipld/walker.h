@@ -15,6 +15,10 @@ enum walk_step {
     WALK_FAILED,
 };
 
+// For a source with one want open: WALK_WAITING, WALK_FAILED, or WALK_ITEM with the delivery.
+MUST_CHECK enum walk_step walk_take_single(struct block_source *source, struct delivery *delivery,
+                                           struct error *error);
+
 // How many of the walker's items a reader built on it passes over before it returns WALK_BUSY.
 enum { WALK_PASSES_PER_CALL = 16 };
 

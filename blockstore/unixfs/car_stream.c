@@ -34,15 +34,11 @@ static enum walk_step next_single(struct car_stream *car, struct block **block, 
         car->source->want(car->source, &want);
     }
     struct delivery delivery;
-    car->wants_single = !car->source->take(car->source, &delivery);
-    if (car->wants_single)
-        return WALK_WAITING;
-    if (delivery.error != NULL) {
-        *error = *delivery.error;
-        return WALK_FAILED;
-    }
-    *block = car->single = delivery.block;
-    return WALK_ITEM;
+    const enum walk_step step = walk_take_single(car->source, &delivery, error);
+    car->wants_single = step == WALK_WAITING;
+    if (step == WALK_ITEM)
+        *block = car->single = delivery.block;
+    return step;
 }
 
 static enum walk_step next_of_dag(struct car_stream *car, struct block **block, struct error *error)

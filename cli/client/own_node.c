@@ -161,15 +161,13 @@ bool own_node_fetch_block(struct own_node *node, const struct cid *cid, struct e
 {
     struct block_source *source = own_node_source(node, KEEP_CLAIMED);
     source->want(source, &(struct want){ .cid = *cid });
-    struct delivery delivery;
-    while (!source->take(source, &delivery)) {
-        if (!source->wait(source, error))
-            return false;
-    }
+    struct delivery delivery = { 0 };
+    enum walk_step step = WALK_WAITING;
+    while ((step = walk_take_single(source, &delivery, error)) == WALK_WAITING &&
+           source->wait(source, error))
+        continue;
     block_release(delivery.block);
-    if (delivery.error != NULL)
-        *error = *delivery.error;
-    return delivery.error == NULL;
+    return step == WALK_ITEM;
 }
 
 struct client *own_node_client(const struct own_node *node)

@@ -28,13 +28,10 @@ static json_t *describe_block(const struct block *block)
 static struct block *await_block(struct resolved_ref *content, struct error *error)
 {
     content->source->want(content->source, &(struct want){ .cid = content->cid });
-    struct delivery delivery;
-    while (!content->source->take(content->source, &delivery)) {
-        if (!resolved_ref_pause(content, WALK_WAITING, error))
-            return NULL;
-    }
-    if (delivery.error != NULL)
-        *error = *delivery.error;
+    struct delivery delivery = { 0 };
+    while (walk_take_single(content->source, &delivery, error) == WALK_WAITING &&
+           resolved_ref_pause(content, WALK_WAITING, error))
+        continue;
     return delivery.block;
 }
 

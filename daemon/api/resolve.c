@@ -71,12 +71,9 @@ enum walk_step rpc_resolve(struct rpc *rpc, const char *text, rpc_stage *next, s
 static enum walk_step await_block(struct rpc *rpc, struct error *error)
 {
     struct delivery delivery;
-    if (!rpc_source(rpc)->take(rpc_source(rpc), &delivery))
-        return WALK_WAITING;
-    if (delivery.error != NULL) {
-        *error = *delivery.error;
-        return WALK_FAILED;
-    }
+    const enum walk_step step = walk_take_single(rpc_source(rpc), &delivery, error);
+    if (step != WALK_ITEM)
+        return step;
     block_release(rpc->block);
     rpc->block = delivery.block;
     return rpc_go_to(rpc, rpc->next);

@@ -175,12 +175,9 @@ static bool take_root(struct pinner *pinner, struct error *error)
     struct block_source *source = fetcher_source(pinner->fetcher);
     const struct pin *pin = &pinner->options.pin;
     struct delivery root;
-    if (!source->take(source, &root))
-        return true;
-    if (root.error != NULL) {
-        *error = *root.error;
-        return false;
-    }
+    const enum walk_step step = walk_take_single(source, &root, error);
+    if (step != WALK_ITEM)
+        return step == WALK_WAITING;
     pinner->stage = pin->is_direct ? COMMITTING : WALKING;
     if (!pin->is_direct)
         pin_ticket_weigh(pinner->options.ticket, root.block);

@@ -69,12 +69,9 @@ enum walk_step request_source_keep(struct request_source *self, const struct cid
     if (fetcher_want_count(self->fetcher) == 0)
         want_block(&self->source, &(struct want){ .cid = *cid, .urgent = true });
     struct delivery delivery;
-    if (!take_delivery(&self->source, &delivery))
-        return WALK_WAITING;
-    if (delivery.error != NULL) {
-        *error = *delivery.error;
-        return WALK_FAILED;
-    }
+    const enum walk_step step = walk_take_single(&self->source, &delivery, error);
+    if (step != WALK_ITEM)
+        return step;
     block_release(self->kept);
     self->kept = delivery.block;
     return WALK_DONE;
