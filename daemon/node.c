@@ -131,7 +131,7 @@ static bool open_exchange(struct core *core, struct error *error)
         .download_rate = config->download_rate,
         .dns_server = config->dns_server,
         .provide = config->provide,
-        .mdns = config->mdns == TOGGLE_AUTO ? is_public : config->mdns == TOGGLE_ON,
+        .mdns = toggle_is_on(config->mdns, is_public),
         .private_mdns = !is_public,
         .daemon_scope = core->is_daemon ? &core->scope : NULL,
         .announce = config->announce,
@@ -158,8 +158,7 @@ static void open_nat(struct core *core)
     const bool is_public = exchange->daemon_scope.routing.public_network;
     const struct nat_options options = {
         .is_public = is_public,
-        .maps_ports =
-            config->port_mapping == TOGGLE_AUTO ? is_public : config->port_mapping == TOGGLE_ON,
+        .maps_ports = toggle_is_on(config->port_mapping, is_public),
         .relays = config->relays,
         .serves_relay = config->relay_service,
         .relay_allowed = config->relay_allowed,

@@ -37,21 +37,20 @@ static enum walk_step fetch(struct rpc *rpc, struct error *error)
                                                                         : convert_block);
 }
 
-static enum walk_step start(struct rpc *rpc, struct error *error)
-{
-    return rpc_resolve(rpc, rpc_take_argument(rpc), fetch, error);
-}
-
 const struct rpc_endpoint endpoint_block_get = { .name = "block/get",
-                                                 .start = start,
+                                                 .start = fetch,
+                                                 .starts_resolved = true,
                                                  .min_arguments = 1,
                                                  .max_arguments = 1,
                                                  .content_type = "application/vnd.ipld.raw" };
-const struct rpc_endpoint endpoint_block_stat = {
-    .name = "block/stat", .start = start, .min_arguments = 1, .max_arguments = 1
-};
+const struct rpc_endpoint endpoint_block_stat = { .name = "block/stat",
+                                                  .start = fetch,
+                                                  .starts_resolved = true,
+                                                  .min_arguments = 1,
+                                                  .max_arguments = 1 };
 const struct rpc_endpoint endpoint_dag_get = { .name = "dag/get",
-                                               .start = start,
+                                               .start = fetch,
+                                               .starts_resolved = true,
                                                .min_arguments = 1,
                                                .max_arguments = 1,
                                                .takes_inner_paths = true,

@@ -186,13 +186,9 @@ static enum walk_step find_old(struct rpc *rpc, struct error *error)
     return rpc_resolve(rpc, rpc_take_argument(rpc), pin_new, error);
 }
 
-static enum walk_step pin_update(struct rpc *rpc, struct error *error)
-{
-    return rpc_resolve(rpc, rpc_take_argument(rpc), find_old, error);
-}
-
 const struct rpc_endpoint endpoint_pin_update = { .name = "pin/update",
-                                                  .start = pin_update,
+                                                  .start = find_old,
+                                                  .starts_resolved = true,
                                                   .min_arguments = 2,
                                                   .max_arguments = 2,
                                                   .options.flags = "unpin",

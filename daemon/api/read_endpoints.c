@@ -116,13 +116,9 @@ static enum walk_step send_tar(struct rpc *rpc, struct error *error)
     return rpc_send(rpc, tar_stream_new(rpc_source(rpc), &rpc->cid, options));
 }
 
-static enum walk_step get(struct rpc *rpc, struct error *error)
-{
-    return rpc_resolve(rpc, rpc_take_argument(rpc), send_tar, error);
-}
-
 const struct rpc_endpoint endpoint_get = { .name = "get",
-                                           .start = get,
+                                           .start = send_tar,
+                                           .starts_resolved = true,
                                            .min_arguments = 1,
                                            .max_arguments = 1,
                                            .options.unsupported = "compress=false",

@@ -18,13 +18,9 @@ static enum walk_step report_path(struct rpc *rpc, struct error *error)
     return rpc_finish(rpc, json);
 }
 
-static enum walk_step resolve(struct rpc *rpc, struct error *error)
-{
-    return rpc_resolve(rpc, rpc_take_argument(rpc), report_path, error);
-}
-
 const struct rpc_endpoint endpoint_resolve = { .name = "resolve",
-                                               .start = resolve,
+                                               .start = report_path,
+                                               .starts_resolved = true,
                                                .min_arguments = 1,
                                                .max_arguments = 1,
                                                .options.unsupported = "recursive=true",
@@ -37,13 +33,9 @@ static enum walk_step report_cid(struct rpc *rpc, struct error *error)
                                      string_to_json(buffer_string(&rpc->rest))));
 }
 
-static enum walk_step dag_resolve(struct rpc *rpc, struct error *error)
-{
-    return rpc_resolve(rpc, rpc_take_argument(rpc), report_cid, error);
-}
-
 const struct rpc_endpoint endpoint_dag_resolve = { .name = "dag/resolve",
-                                                   .start = dag_resolve,
+                                                   .start = report_cid,
+                                                   .starts_resolved = true,
                                                    .min_arguments = 1,
                                                    .max_arguments = 1,
                                                    .takes_inner_paths = true };

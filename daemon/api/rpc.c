@@ -270,7 +270,9 @@ static enum walk_step count_arguments(struct rpc *rpc, struct error *error)
     if (endpoint->report == NULL && endpoint->takes_body && !upload_open(rpc, error))
         return WALK_FAILED;
     rpc->status = HTTP_OK;
-    return rpc_go_to(rpc, endpoint->start);
+    return endpoint->starts_resolved
+               ? rpc_resolve(rpc, rpc_take_argument(rpc), endpoint->start, error)
+               : rpc_go_to(rpc, endpoint->start);
 }
 
 // Kubo's command sends its standard input so.

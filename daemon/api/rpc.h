@@ -23,6 +23,7 @@ struct rpc_endpoint {
     size_t min_arguments, max_arguments;
     struct option_rules options;
     bool takes_body;          // if not, a multipart body holds more arguments, one a line
+    bool starts_resolved;     // `start` follows rpc_resolve of the first argument
     bool takes_inner_paths;   // that end inside a dag-cbor or dag-json block
     const char *content_type; // of one that answers with bytes; NULL for lines of JSON
     size_t state_bytes;       // zeroed for it at rpc->state

@@ -87,7 +87,7 @@ enum walk_step upload_read_part(struct rpc *rpc, struct buffer *out, size_t max_
 void upload_hold_blocks(struct rpc *rpc)
 {
     rpc->hold = upload_hold_join(rpc->core, &rpc->call.claim);
-    rpc->call.writer.audience = exchange_audience(rpc->core->exchange, &rpc->call.scope);
+    rpc->call.writer.audience = call_audience(&rpc->call);
 }
 
 bool upload_add_block(struct rpc *rpc, const struct cid *cid, struct view data,

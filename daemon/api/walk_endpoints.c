@@ -12,13 +12,9 @@ static enum walk_step send_car(struct rpc *rpc, struct error *error)
                             &(struct car_plan){ .root = &rpc->cid, .identity_blocks = true }));
 }
 
-static enum walk_step dag_export(struct rpc *rpc, struct error *error)
-{
-    return rpc_resolve(rpc, rpc_take_argument(rpc), send_car, error);
-}
-
 const struct rpc_endpoint endpoint_dag_export = { .name = "dag/export",
-                                                  .start = dag_export,
+                                                  .start = send_car,
+                                                  .starts_resolved = true,
                                                   .min_arguments = 1,
                                                   .max_arguments = 1,
                                                   .options.unsupported = "local-only=false",

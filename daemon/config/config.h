@@ -97,3 +97,8 @@ MUST_CHECK bool config_load(struct config *config, struct error *error);
 
 // "true", "yes", "on", "1" and their opposites.
 MUST_CHECK bool switch_parse(const char *text, bool *on, struct error *error);
+
+static inline bool toggle_is_on(enum toggle toggle, bool if_auto)
+{
+    return toggle == TOGGLE_AUTO ? if_auto : toggle == TOGGLE_ON;
+}

@@ -13,8 +13,8 @@
 bool repository_uses_name(const char *name)
 {
     static const char *const patterns[] = {
-        "run",        "keys",      "store",      "store.new",  "api",
-        "api.token*", "identity*", "swarm.key*", "api.token*", "blockfetch.*",
+        "run",        "keys",      "store",      "store.new",    "api",
+        "api.token*", "identity*", "swarm.key*", "blockfetch.*",
     };
     for (size_t i = 0; i < COUNT_OF(patterns); i++) {
         if (fnmatch(patterns[i], name, 0) == 0)

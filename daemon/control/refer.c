@@ -95,7 +95,7 @@ static bool start(struct call *call, const json_t *arguments, struct error *erro
     const struct message *request = CONTAINER_OF(call, struct control_session, call)->request;
     const struct view root = view_of_string(field_text(arguments, "output_of"));
     referral->is_output = root.length > 0;
-    referral->audience = exchange_audience(call->core->exchange, &call->scope);
+    referral->audience = call_audience(call);
     if (!seen_file_check_user(call->core, field_number(arguments, "user"), error) ||
         (referral->is_output && !cid_parse(root, &referral->root, error)))
         return false;

@@ -215,8 +215,8 @@ struct control_session *session_open(struct core *core, uint64_t client, const j
     session->client = client;
     scope.names_files = true;
     call_init(&session->call, core, scope, &events);
-    if (!core->is_daemon) { // a helper's bound is the largest of its commands', whichever came
-                            // first
+    // A helper's bound is the largest of its commands', whichever came first.
+    if (!core->is_daemon) {
         session->call.cache_bytes = MAX(field_number(hello, "cache_bytes"), 1);
         store_raise_cache_bound(core->store, session->call.cache_bytes);
     }

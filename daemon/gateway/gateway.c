@@ -126,11 +126,6 @@ static bool handle(void *context, struct server_request *request)
     return true;
 }
 
-static bool is_on(enum toggle toggle, bool if_auto)
-{
-    return toggle == TOGGLE_AUTO ? if_auto : toggle == TOGGLE_ON;
-}
-
 struct gateway *gateway_open(struct core *core, struct error *error)
 {
     const struct config *config = core->config;
@@ -143,11 +138,11 @@ struct gateway *gateway_open(struct core *core, struct error *error)
         return NULL;
     struct gateway *gateway = options.context = NEW(struct gateway);
     gateway->is_loopback = ip_scope_of((struct sockaddr *)&options.address) == IP_LOOPBACK;
-    gateway->serves_metrics = is_on(config->metrics, gateway->is_loopback);
+    gateway->serves_metrics = toggle_is_on(config->metrics, gateway->is_loopback);
     options.max_connections_per_address = gateway->is_loopback ? 0 : MAX_CONNECTIONS_PER_STRANGER;
     if (!content_service_init(&gateway->content, core,
-                              is_on(config->http_fetch, gateway->is_loopback), gateway->is_loopback,
-                              error)) {
+                              toggle_is_on(config->http_fetch, gateway->is_loopback),
+                              gateway->is_loopback, error)) {
         free(gateway);
         return NULL;
     }

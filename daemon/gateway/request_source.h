@@ -11,7 +11,7 @@ enum {
                                << 10, // beside its share; a larger block comes alone, in its turn
 };
 
-// All zeroes, and then `node`.
+// All zeroes, and then `core`.
 struct read_ahead_pool {
     struct core *core;
     size_t shared_bytes; // the sum of the shares

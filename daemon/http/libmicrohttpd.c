@@ -10,5 +10,5 @@ bool mhd_load(struct error *error)
 {
     void *library = dlopen("libmicrohttpd.so.12", RTLD_LAZY | RTLD_LOCAL);
     return (library != NULL MHD_FUNCTIONS(MHD_FIND)) ||
-           FAIL(error, STATUS_FAILED, "--http needs libmicrohttpd: %s", dlerror());
+           FAIL(error, STATUS_FAILED, "--http and --api need libmicrohttpd: %s", dlerror());
 }

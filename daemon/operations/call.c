@@ -1,5 +1,6 @@
 #include "daemon/operations/call.h"
 
+#include "daemon/config/scope.h"
 #include "exchange/delta/old_data.h"
 #include "exchange/share/receiver.h"
 
@@ -105,8 +106,7 @@ void call_fini(struct call *call)
 struct store_claim *call_claim(struct call *call)
 {
     if (call->claim == NULL)
-        call->claim = store_claim_open(call->core->store,
-                                       exchange_audience(call->core->exchange, &call->scope));
+        call->claim = store_claim_open(call->core->store, call_audience(call));
     return call->claim;
 }
 
@@ -145,4 +145,29 @@ void call_open_fetcher(struct call *call, enum keep keep, struct task *reader)
     call->keep = keep;
     fetcher_reuse(call->fetcher, call->seeds, AUDIENCE_PRIVATE, call->are_seeds_related);
     call->seeds = NULL;
+}
+
+bool call_network_scope(const struct call *call, struct fetch_scope *scope, struct error *error)
+{
+    fetch_scope_copy(scope, &call->scope);
+    exchange_complete_scope(call->core->exchange, scope);
+    return !scope->offline ||
+           FAIL(error, STATUS_NOT_FOUND, "that needs the network, which --offline rules out");
+}
+
+json_t *call_lasting_scope(const struct call *call)
+{
+    struct fetch_scope allowed;
+    fetch_scope_copy(&allowed, &call->scope);
+    exchange_complete_scope(call->core->exchange, &allowed);
+    struct fetch_scope borrowed = call->scope;
+    borrowed.offline = allowed.offline;
+    borrowed.routing.public_network = allowed.routing.public_network;
+    fetch_scope_fini(&allowed);
+    return scope_to_json(&borrowed);
+}
+
+enum audience call_audience(const struct call *call)
+{
+    return exchange_audience(call->core->exchange, &call->scope);
 }

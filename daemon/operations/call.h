@@ -69,6 +69,13 @@ void call_open_fetcher(struct call *call, enum keep keep, struct task *reader);
 
 // Accepts NULL.
 void share_close(struct share *share);
+// Who may have what the caller puts or pins.
+enum audience call_audience(const struct call *call);
+// Makes a completed copy of the call's scope, which needs finishing, and fails if that is offline.
+MUST_CHECK bool call_network_scope(const struct call *call, struct fetch_scope *scope,
+                                   struct error *error);
+// For a job: what this daemon rules out stays ruled out if the next one allows it.
+json_t *call_lasting_scope(const struct call *call);
 // Holds what the caller put or claimed, until it goes.
 struct store_claim *call_claim(struct call *call);
 // For the fetcher, once there is one. See fetcher_reuse.

@@ -85,8 +85,7 @@ static bool check_all(struct call *call, struct store_check *check)
 // A search would tell strangers the hash, which is all that it takes to ask for a block.
 static bool may_seek(const struct call *call, enum audience audience)
 {
-    return call->scope.exclusive || call->scope.offline ||
-           audience >= exchange_audience(call->core->exchange, &call->scope);
+    return call->scope.exclusive || call->scope.offline || audience >= call_audience(call);
 }
 
 static bool fetch_lost(struct call *call, struct store_check *check)

@@ -2,7 +2,6 @@
 // durable. "jobs": lists them. "await_job": waits for one to end, with "cancel" after cancelling
 // it.
 #include "daemon/core/jobs.h"
-#include "daemon/config/scope.h"
 #include "daemon/operations/operations.h"
 #include "runtime/base/error_json.h"
 #include "runtime/base/json_fields.h"
@@ -27,18 +26,6 @@ static void note_outcome(struct job_watcher *watcher, struct job *job)
     field_set_number(outcome, "index", index);
     json_array_set_new(adding->outcomes, index, outcome);
     task_wake(&adding->call->task);
-}
-
-json_t *call_lasting_scope(const struct call *call)
-{
-    struct fetch_scope allowed;
-    fetch_scope_copy(&allowed, &call->scope);
-    exchange_complete_scope(call->core->exchange, &allowed);
-    struct fetch_scope borrowed = call->scope;
-    borrowed.offline = allowed.offline;
-    borrowed.routing.public_network = allowed.routing.public_network;
-    fetch_scope_fini(&allowed);
-    return scope_to_json(&borrowed);
 }
 
 static bool start_adding(struct call *call, const json_t *arguments, struct error *error)

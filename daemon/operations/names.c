@@ -74,7 +74,7 @@ static bool start_publishing(struct call *call, const json_t *arguments, struct 
     const char *key = field_text(arguments, "key");
     struct name_update update = { .ttl_ms = field_number(arguments, "ttl_ms"),
                                   .lifetime_ms = field_number(arguments, "lifetime_ms") };
-    if (!key_name_check(key, error) || !operation_network_scope(call, &publishing->scope, error))
+    if (!key_name_check(key, error) || !call_network_scope(call, &publishing->scope, error))
         return false;
     if (update.lifetime_ms < SHORTEST_LIFETIME_MS || update.lifetime_ms > LONGEST_LIFETIME_MS ||
         update.ttl_ms > LONGEST_LIFETIME_MS)
@@ -131,7 +131,7 @@ static bool start_watching(struct call *call, const json_t *arguments, struct er
 {
     static const struct name_watch_events events = { on_changed, on_watch_failed };
     struct watching *watching = call->state;
-    if (!operation_network_scope(call, &watching->scope, error))
+    if (!call_network_scope(call, &watching->scope, error))
         return false;
     struct buffer records = { 0 };
     if (text_from_base64(field_text(arguments, "records"), &records))

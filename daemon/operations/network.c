@@ -20,20 +20,11 @@ struct network_query {
     struct call *call;
 };
 
-bool operation_network_scope(const struct call *call, struct fetch_scope *scope,
-                             struct error *error)
-{
-    fetch_scope_copy(scope, &call->scope);
-    exchange_complete_scope(call->core->exchange, scope);
-    return !scope->offline ||
-           FAIL(error, STATUS_NOT_FOUND, "that needs the network, which --offline rules out");
-}
-
 static bool complete_scope(struct call *call, struct error *error)
 {
     struct network_query *query = call->state;
     query->call = call;
-    return operation_network_scope(call, &query->scope, error);
+    return call_network_scope(call, &query->scope, error);
 }
 
 static void fini(struct call *call)

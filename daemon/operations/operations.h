@@ -13,15 +13,8 @@ extern const struct operation operation_connect, operation_providers, operation_
 extern const struct operation operation_open_share, operation_start_share, operation_share_news;
 extern const struct operation operation_tell_sender;
 
+extern const struct operation operation_publish_name, operation_watch_name;
 // For the pinning service alone, and so not to be found by name.
 extern const struct operation operation_set_pin_request;
 
-// For a job: what this daemon rules out stays ruled out if the next one allows it.
-json_t *call_lasting_scope(const struct call *call);
-extern const struct operation operation_publish_name, operation_watch_name;
-
 const struct operation *operation_find(const char *name);
-
-// Makes a completed copy of the call's scope, which needs finishing, and fails if that is offline.
-MUST_CHECK bool operation_network_scope(const struct call *call, struct fetch_scope *scope,
-                                        struct error *error);

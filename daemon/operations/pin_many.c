@@ -91,8 +91,7 @@ static bool start_next(struct pin_queue *queue)
         return true;
     }
     attempt->options.scope = &call->scope;
-    attempt->options.claim =
-        store_claim_open(call->core->store, exchange_audience(call->core->exchange, &call->scope));
+    attempt->options.claim = store_claim_open(call->core->store, call_audience(call));
     attempt->options.ticket = json_array_size(batch->pins) > 1 ? &attempt->ticket : NULL;
     attempt->pinner = pinner_new(call->core, &attempt->options, &attempt->task);
     list_append(&batch->active, &attempt->link);

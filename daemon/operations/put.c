@@ -13,7 +13,7 @@ static bool start_put(struct call *call, const json_t *arguments, struct error *
     const bool is_trusted =
         field_is_true(arguments, "hashed") && core_control_group(call->core) == NULL;
     if (field_is_true(arguments, "for_cache"))
-        call->writer.audience = exchange_audience(call->core->exchange, &call->scope);
+        call->writer.audience = call_audience(call);
     const bool is_taken = block_writer_submit(&call->writer, is_trusted, &call->task, error);
     block_writer_discard(&call->writer);
     return is_taken;
