@@ -24,7 +24,6 @@ static const struct habit {
     { "swarm", NULL, "use peers or connect" },
     { "repo", NULL, "use gc, fsck or status" },
     { "routing", NULL, "use providers" },
-    { "name", NULL, "use resolve" },
     { "version", NULL, "use --version" },
     { "shutdown", NULL, "send SIGTERM to the pid that status shows" },
     { "stop", NULL, "send SIGTERM to the pid that status shows" },
@@ -36,7 +35,7 @@ static const struct habit {
     { "put", "ignore", "use --exclude" },
     { "put", "quiet", "it prints only the root's CID anyway" },
     { "put", "quieter", "it prints only the root's CID anyway" },
-    { "pin ls", "type", "every pin is recursive" },
+    { "pin ls", "type", "direct pins are marked, and indirect ones are not listed" },
 };
 
 static const char *advice_for(const char *command, const char *option)
@@ -75,8 +74,8 @@ bool refuse_command(const char *name, struct error *error)
 bool refuse_option(const struct command *command, const char *name, struct error *error)
 {
     struct nearest nearest = { .typed = name };
-    for (const struct command_option *option = command != NULL ? command->options : NULL;
-         option != NULL && option->name != NULL; option++)
+    for (const struct command_option *option = command_options(command); option->name != NULL;
+         option++)
         nearest_consider(&nearest, option->name);
     for (const struct setting *setting = settings; setting->name != NULL; setting++)
         nearest_consider(&nearest, setting->name);

@@ -1,11 +1,9 @@
 // Reads the command line. Options may stand anywhere, and "--" ends them.
 #include "cli/commands/command.h"
 
-#include "cli/client/temporary_repository.h"
 #include "cli/commands/advice.h"
-#include "cli/ui/output.h"
-#include "daemon/core/pinner.h"
 #include "exchange/share/ticket.h"
+#include "runtime/base/memory.h"
 #include "runtime/base/text.h"
 
 #include <assert.h>
@@ -90,19 +88,19 @@ static bool take_plain_word(struct invocation *invocation, const char *word, str
     return true;
 }
 
-static const struct command_option *options_of(const struct invocation *invocation)
+const struct command_option *command_options(const struct command *command_or_null)
 {
     static const struct command_option none = { 0 };
-    const struct command *command = invocation->command;
-    return command != NULL && command->options != NULL ? command->options : &none;
+    return command_or_null != NULL && command_or_null->options != NULL ? command_or_null->options
+                                                                       : &none;
 }
 
 static const struct command_option *find_option(const struct invocation *invocation,
                                                 const char *name, char letter)
 {
-    for (const struct command_option *option = options_of(invocation); option->name != NULL;
-         option++) {
-        assert(option - options_of(invocation) < MAX_COMMAND_OPTIONS);
+    for (const struct command_option *option = command_options(invocation->command);
+         option->name != NULL; option++) {
+        assert(option - command_options(invocation->command) < MAX_COMMAND_OPTIONS);
         if (name != NULL ? strcmp(option->name, name) == 0 : option->letter == letter)
             return option;
     }
@@ -150,7 +148,8 @@ static bool take_option(struct invocation *invocation, const char *name, const c
         return FAIL_WITHIN(error, "--%s", name);
     if (value_name == NULL)
         value = on ? "true" : "false";
-    string_list_add(&invocation->options[option - options_of(invocation)], view_of_string(value));
+    string_list_add(&invocation->options[option - command_options(invocation->command)],
+                    view_of_string(value));
     return true;
 }
 
@@ -234,30 +233,12 @@ bool invocation_parse(struct invocation *invocation, char *const *words, size_t 
            refuse_argument(command, invocation->arguments.items[command->max_arguments], error);
 }
 
-void invocation_stay_in_swarms(const struct invocation *invocation)
-{
-    struct error ignored; // the command has succeeded
-    if (invocation->client != NULL && invocation->config.swarm && !invocation->config.offline)
-        json_decref(client_call(client_for_network(invocation->client), "stay_in_swarms", NULL,
-                                NULL, &ignored));
-}
-
-void invocation_fini(struct invocation *invocation)
-{
-    if (invocation->client != NULL)
-        client_close(invocation->client);
-    temporary_repository_remove(&invocation->config);
-    for (size_t i = 0; i < MAX_COMMAND_OPTIONS; i++)
-        string_list_fini(&invocation->options[i]);
-    string_list_fini(&invocation->arguments);
-    config_fini(&invocation->config);
-}
-
 const struct string_list *option_values(const struct invocation *invocation, const char *name)
 {
     static const struct string_list none = { 0 };
     const struct command_option *option = find_option(invocation, name, 0);
-    return option != NULL ? &invocation->options[option - options_of(invocation)] : &none;
+    return option != NULL ? &invocation->options[option - command_options(invocation->command)]
+                          : &none;
 }
 
 const char *option_value(const struct invocation *invocation, const char *name)
@@ -277,29 +258,4 @@ bool option_size(const struct invocation *invocation, const char *name, uint64_t
 {
     const char *value = option_value(invocation, name);
     return value == NULL || text_to_size(value, bytes, error) || FAIL_WITHIN(error, "--%s", name);
-}
-
-struct client *invocation_client(struct invocation *invocation, struct error *error)
-{
-    struct config *config = &invocation->config;
-    const enum command_needs needs = invocation->command->needs;
-    if (config->repo == NULL && needs == NEEDS_NETWORK && !option_is_on(invocation, "pin") &&
-        !temporary_repository_make(config, error))
-        return NULL;
-    config->offline |= needs == NEEDS_REPOSITORY;
-    if (invocation->client == NULL)
-        invocation->client = client_open(config, &terminal_observer, error);
-    return invocation->client;
-}
-
-bool invocation_pin_request(struct invocation *invocation, struct pin_request *request,
-                            struct error *error)
-{
-    *request = (struct pin_request){
-        .name = option_value(invocation, "name"),
-        .replace = option_is_on(invocation, "replace"),
-    };
-    if (request->name == NULL)
-        return !request->replace || FAIL(error, STATUS_USAGE, "--replace needs --name");
-    return pin_name_check(request->name, error) || FAIL_WITHIN(error, "--name");
 }

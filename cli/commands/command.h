@@ -56,6 +56,8 @@ MUST_CHECK bool invocation_parse(struct invocation *invocation, char *const *wor
 // After success: waits a few seconds, if others still take blocks from our helper.
 void invocation_stay_in_swarms(const struct invocation *invocation);
 void invocation_fini(struct invocation *invocation);
+// Never NULL.
+const struct command_option *command_options(const struct command *command_or_null);
 // Whether the command's name starts with that word.
 bool command_is_in_group(const struct command *command, const char *group);
 
@@ -71,6 +73,10 @@ MUST_CHECK bool option_size(const struct invocation *invocation, const char *nam
 
 // Connects on first use, which may fork the helper: call it before starting any thread.
 MUST_CHECK struct client *invocation_client(struct invocation *invocation, struct error *error);
+
+// As client_call, for an operation without arguments.
+MUST_CHECK json_t *invocation_call(struct invocation *invocation, const char *operation,
+                                   const struct call_observer *observer, struct error *error);
 
 // For the option list of every command that pins.
 #define PIN_OPTIONS                                                                                \

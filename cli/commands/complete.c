@@ -38,8 +38,8 @@ static const char *value_of(const struct command *command, const char *word)
     char *name = memory_printf("%.*s", (int)strcspn(word + 2, "="), word + 2);
     const struct setting *setting = word[1] == '-' ? setting_find(name) : NULL;
     const char *value = setting != NULL ? setting->value : NULL;
-    for (const struct command_option *option = command != NULL ? command->options : NULL;
-         option != NULL && option->name != NULL; option++) {
+    for (const struct command_option *option = command_options(command); option->name != NULL;
+         option++) {
         if (word[1] == '-' ? strcmp(option->name, name) == 0
                            : option->letter == word[1] && word[2] == '\0')
             value = option->value;
@@ -50,8 +50,8 @@ static const char *value_of(const struct command *command, const char *word)
 
 static void offer_options(const struct command *command, const char *typed)
 {
-    for (const struct command_option *option = command != NULL ? command->options : NULL;
-         option != NULL && option->name != NULL; option++)
+    for (const struct command_option *option = command_options(command); option->name != NULL;
+         option++)
         offer(typed, "--", view_of_string(option->name), option->help);
     const bool is_daemon = command != NULL && strcmp(command->name, "daemon") == 0;
     for (const struct setting *setting = settings; setting->name != NULL; setting++) {

@@ -6,9 +6,8 @@
 
 static bool run(struct invocation *invocation, struct error *error)
 {
-    struct client *client = invocation_client(invocation, error);
     const struct call_observer observer = { .shows_progress = true };
-    json_t *freed = client != NULL ? client_call(client, "gc", NULL, &observer, error) : NULL;
+    json_t *freed = invocation_call(invocation, "gc", &observer, error);
     if (freed == NULL)
         return false;
     output_result(freed, "freed %s in %" PRIu64 " blocks",

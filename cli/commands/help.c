@@ -81,11 +81,11 @@ static void print_command(const struct command *command)
            command->arguments[0] != '\0' ? " " : "", command->arguments, command->summary);
     if (command->details != NULL)
         printf("\n%s%s", command->details, strrchr(command->details, '\0')[-1] == '\n' ? "" : "\n");
-    if (command->options != NULL && command->options->name != NULL)
+    if (command_options(command)->name != NULL)
         puts("\nOptions:");
     bool takes_globs = false;
-    for (const struct command_option *option = command->options;
-         option != NULL && option->name != NULL; option++) {
+    for (const struct command_option *option = command_options(command); option->name != NULL;
+         option++) {
         print_option(option->letter, option->name, option->value, option->help, NULL);
         takes_globs |= option->value != NULL && strcmp(option->value, "GLOB") == 0;
     }

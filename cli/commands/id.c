@@ -3,12 +3,6 @@
 #include "daemon/node.h"
 #include "runtime/base/json_fields.h"
 
-static json_t *ask_daemon(struct invocation *invocation, struct error *error)
-{
-    struct client *client = invocation_client(invocation, error);
-    return client != NULL ? client_call(client, "status", NULL, NULL, error) : NULL;
-}
-
 static json_t *read_identity(const struct repository *repository, struct error *error)
 {
     struct identity identity;
@@ -25,7 +19,8 @@ static bool run(struct invocation *invocation, struct error *error)
     if (!repository_open(&repository, invocation->config.repo, error))
         return false;
     const bool asks = repository_owner(&repository).is_daemon || !repository.is_ours;
-    json_t *status = asks ? ask_daemon(invocation, error) : read_identity(&repository, error);
+    json_t *status = asks ? invocation_call(invocation, "status", NULL, error)
+                          : read_identity(&repository, error);
     if (status != NULL && json_object_get(status, "id") == NULL) { // the daemon has just stopped
         json_decref(status);
         status = read_identity(&repository, error);

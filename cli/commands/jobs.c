@@ -38,10 +38,9 @@ static void list_job(void *has_queued, json_t *job)
 
 static bool run_list(struct invocation *invocation, struct error *error)
 {
-    struct client *client = invocation_client(invocation, error);
     bool has_queued = false;
     const struct call_observer observer = { .item = list_job, .context = &has_queued };
-    json_t *result = client != NULL ? client_call(client, "jobs", NULL, &observer, error) : NULL;
+    json_t *result = invocation_call(invocation, "jobs", &observer, error);
     if (result == NULL)
         return false;
     if (has_queued && !field_is_true(result, "daemon"))

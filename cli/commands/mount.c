@@ -58,7 +58,6 @@ const struct command command_mount = {
                "A read of a block that is not found within --timeout fails with EIO.",
     .examples = "blockfetch mount CID data &\n"
                 "fusermount3 -u data",
-    .options = (const struct command_option[]){ { 0 } },
     .needs = NEEDS_NETWORK,
     .min_arguments = 2,
     .max_arguments = 2,

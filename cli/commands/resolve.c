@@ -26,7 +26,6 @@ const struct command command_resolve = {
                "CID.",
     .examples = "blockfetch resolve CID/docs/index.html\n"
                 "blockfetch resolve /ipns/example.org",
-    .options = (const struct command_option[]){ { 0 } },
     .min_arguments = 1,
     .max_arguments = 1,
     .needs = NEEDS_NETWORK,

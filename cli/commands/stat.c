@@ -58,7 +58,6 @@ const struct command command_stat = {
     .arguments = "REF",
     .summary = "Describe a file or directory from its first block",
     .examples = "blockfetch stat CID/data.bin",
-    .options = (const struct command_option[]){ { 0 } },
     .min_arguments = 1,
     .max_arguments = 1,
     .needs = NEEDS_NETWORK,

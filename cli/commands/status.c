@@ -79,8 +79,7 @@ static bool run(struct invocation *invocation, struct error *error)
 {
     if (option_is_on(invocation, "wait") && !wait_for_daemon(&invocation->config, error))
         return false;
-    struct client *client = invocation_client(invocation, error);
-    json_t *status = client != NULL ? client_call(client, "status", NULL, NULL, error) : NULL;
+    json_t *status = invocation_call(invocation, "status", NULL, error);
     if (status == NULL)
         return false;
 

@@ -94,7 +94,7 @@ static int compare_names(const void *a, const void *b)
     return strcmp((*(struct listed_pin *const *)a)->name, (*(struct listed_pin *const *)b)->name);
 }
 
-// each is renamed, so that the outcome does not depend on the order of the lines.
+// Each is renamed, so that the outcome does not depend on the order of the lines.
 static void rename_duplicates(struct listed_pin **same_name, size_t count)
 {
     bool has_several_roots = false;
