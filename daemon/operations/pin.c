@@ -21,9 +21,9 @@ static bool start(struct call *call, const json_t *arguments, struct error *erro
     // Only a walk finds the depth, but `put` has its own limit, and few inner blocks cannot be
     // deep.
     const bool is_only_root = field_is_true(arguments, "only_root");
-    const struct dag_completeness *tally = &call->writer.stored;
-    options.is_claim_whole = dag_completeness_is_whole(tally, &options.pin.root) &&
-                             (is_only_root || tally->inner_blocks < DAG_MAX_DEPTH) &&
+    const struct dag_completeness *stored = &call->writer.stored;
+    options.is_claim_whole = dag_completeness_is_whole(stored, &options.pin.root) &&
+                             (is_only_root || stored->inner_blocks < DAG_MAX_DEPTH) &&
                              options.max_bytes == 0;
     pinning->spends_claim = is_only_root || options.is_claim_whole;
     options.claim = pinning->spends_claim ? call_claim(call) : NULL;

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-enum { PATIENCE_MS = 4000 };
+enum { ANSWER_TIMEOUT_MS = 4000 };
 
 struct piece_want {
     struct old_read read; // its job is also the one that needs no read
@@ -126,7 +126,8 @@ bool pieces_ask(struct bitswap_peer *peer, const struct cid *cid, int32_t priori
 bool pieces_are_moving(const struct bitswap_peer *peer, const struct cid *cid)
 {
     const struct piece_want *want = find(peer, cid);
-    return want != NULL && runtime_now_ms(peer->engine->runtime) - want->moved_ms < PATIENCE_MS;
+    return want != NULL &&
+           runtime_now_ms(peer->engine->runtime) - want->moved_ms < ANSWER_TIMEOUT_MS;
 }
 
 void pieces_take_answer(struct bitswap_peer *peer, struct view answer)

@@ -4,7 +4,7 @@
 
 #include <sys/param.h>
 
-enum { MIN_PATIENCE_US = US_PER_SECOND, PATIENCE_LATENCIES = 4, USUAL_BYTES = 256 << 10 };
+enum { MIN_WAIT_US = US_PER_SECOND, WAIT_LATENCIES = 4, USUAL_BYTES = 256 << 10 };
 
 void fetch_set_swarm(struct fetch *fetch, const struct fetch_swarm_events *events, void *context)
 {
@@ -74,10 +74,10 @@ uint64_t fetch_waited_ms(const struct fetch *fetch)
 // A block that is late is open to offers again, but only once: after that it has to stall.
 static void close_want(struct fetch_want *want, bool is_for_good)
 {
-    const uint64_t patience_us = MAX(PATIENCE_LATENCIES * want->fetch->latency_us, MIN_PATIENCE_US);
+    const uint64_t wait_us = MAX(WAIT_LATENCIES * want->fetch->latency_us, MIN_WAIT_US);
     want->is_open = false;
     want->is_hedged |= is_for_good;
-    want->reopen_us = scheduler_now_us(want->fetch->scheduler) + patience_us;
+    want->reopen_us = scheduler_now_us(want->fetch->scheduler) + wait_us;
 }
 
 bool fetch_take_offer(struct fetch *fetch, const struct cid *cid, const struct source *source)

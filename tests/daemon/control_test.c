@@ -244,8 +244,8 @@ Test(control, the_size_wants_and_number_of_clients_are_bounded)
         admitted++;
     cr_assert_eq(admitted, 1024);
 
-    const int patience_ms = 1000;
-    nn_setsockopt(control_socket, NN_SOL_SOCKET, NN_RCVTIMEO, &patience_ms, sizeof patience_ms);
+    const int timeout_ms = 1000;
+    nn_setsockopt(control_socket, NN_SOL_SOCKET, NN_RCVTIMEO, &timeout_ms, sizeof timeout_ms);
     void *large = memory_zeroed(CONTROL_MAX_MESSAGE_BYTES + 1, 1);
     cr_assert_geq(nn_send(control_socket, large, CONTROL_MAX_MESSAGE_BYTES + 1, 0), 0);
     cr_assert_lt(nn_recv(control_socket, large, 1, 0), 0, "an oversized request was read");

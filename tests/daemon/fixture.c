@@ -5,18 +5,18 @@
 
 #include <stdlib.h>
 
-struct core rig_core;
-struct config rig_config;
+struct core fixture_core;
+struct config fixture_config;
 
-void node_rig_enter(void)
+void node_fixture_enter(void)
 {
     hosts_enter_on_stopped_clock();
     setenv("no_proxy", "*", true);
-    config_init(&rig_config);
-    rig_config.network = NETWORK_PRIVATE;
-    struct core *core = &rig_core;
-    *core = (struct core){ &rig_config, .is_daemon = true, .runtime = test_runtime };
-    scope_of_config(&rig_config, &core->scope);
+    config_init(&fixture_config);
+    fixture_config.network = NETWORK_PRIVATE;
+    struct core *core = &fixture_core;
+    *core = (struct core){ &fixture_config, .is_daemon = true, .runtime = test_runtime };
+    scope_of_config(&fixture_config, &core->scope);
 
     struct error error;
     run_ok("mkdir store");
@@ -35,17 +35,17 @@ void node_rig_enter(void)
     cr_assert_not_null(core->exchange, "%s", error.message);
 }
 
-void node_rig_leave(void)
+void node_fixture_leave(void)
 {
-    jobs_close(rig_core.jobs);
-    exchange_close(rig_core.exchange);
-    store_close(rig_core.store);
+    jobs_close(fixture_core.jobs);
+    exchange_close(fixture_core.exchange);
+    store_close(fixture_core.store);
     hosts_leave();
-    fetch_scope_fini(&rig_core.scope);
-    config_fini(&rig_config);
+    fetch_scope_fini(&fixture_core.scope);
+    config_fini(&fixture_config);
 }
 
-void node_rig_run_tasks(void)
+void node_fixture_run_tasks(void)
 {
     do
         hosts_turn();

@@ -5,12 +5,12 @@
 #include "daemon/core/core.h"
 #include "tests/exchange/p2p/test_hosts.h"
 
-extern struct core rig_core;
-extern struct config rig_config;
+extern struct core fixture_core;
+extern struct config fixture_config;
 
 // For a suite's .init and .fini.
-void node_rig_enter(void);
-void node_rig_leave(void);
+void node_fixture_enter(void);
+void node_fixture_leave(void);
 
 // Turns the loop until no task is ready.
-void node_rig_run_tasks(void);
+void node_fixture_run_tasks(void);

@@ -6,7 +6,7 @@
 #include "exchange/scheduler.h"
 #include "tests/daemon/fixture.h"
 
-TestSuite(pin_bounds, .init = node_rig_enter, .fini = node_rig_leave, .timeout = 60);
+TestSuite(pin_bounds, .init = node_fixture_enter, .fini = node_fixture_leave, .timeout = 60);
 
 enum { STALL_MS = 250 };
 
@@ -50,7 +50,7 @@ static struct control_session *start_pinning(struct cid (*root_of)(uint32_t), ui
     json_t *hello =
         json_pack("{si so}", "version", CONTROL_VERSION, "scope", scope_to_json(&scope));
     struct error error;
-    struct control_session *session = session_open(&rig_core, 1, hello, &error);
+    struct control_session *session = session_open(&fixture_core, 1, hello, &error);
     cr_assert_not_null(session, "%s", error.message);
     json_decref(hello);
     fetch_scope_fini(&scope);
@@ -70,9 +70,9 @@ static struct control_session *start_pinning(struct cid (*root_of)(uint32_t), ui
 static void assert_wants(uint64_t count)
 {
     do
-        node_rig_run_tasks();
-    while (scheduler_stats(rig_core.exchange->scheduler).wants < count);
-    cr_assert_eq(scheduler_stats(rig_core.exchange->scheduler).wants, count);
+        node_fixture_run_tasks();
+    while (scheduler_stats(fixture_core.exchange->scheduler).wants < count);
+    cr_assert_eq(scheduler_stats(fixture_core.exchange->scheduler).wants, count);
 }
 
 static void assert_missing_roots_stop_at(uint32_t limit, bool exclusive)
@@ -108,15 +108,15 @@ Test(pin_bounds, large_pins_start_two_at_a_time)
 static uint64_t add_job(void)
 {
     json_t *scope = scope_to_json(&(struct fetch_scope){ .exclusive = true });
-    const uint64_t id =
-        jobs_add(rig_core.jobs, &(struct pinner_options){ .pin.root = missing_cid(0) }, scope, 0);
+    const uint64_t id = jobs_add(fixture_core.jobs,
+                                 &(struct pinner_options){ .pin.root = missing_cid(0) }, scope, 0);
     json_decref(scope);
     return id;
 }
 
 Test(pin_bounds, a_job_pauses_up_to_15_minutes_and_fails_at_its_100th_attempt)
 {
-    const struct job *job = jobs_find(rig_core.jobs, add_job());
+    const struct job *job = jobs_find(fixture_core.jobs, add_job());
     AWAIT(job->state != JOB_QUEUED);
     for (uint64_t attempt = 1, pause_s = 2; attempt < 100; attempt++) {
         AWAIT(job->state != JOB_RUNNING);
@@ -137,15 +137,15 @@ Test(pin_bounds, jobs_start_64_at_a_time_and_256_wait_for_their_roots)
     json_t *json = scope_to_json(&scope);
     uint64_t last_id = 0;
     for (uint32_t i = 0; i <= 256; i++)
-        last_id = jobs_add(rig_core.jobs, &(struct pinner_options){ .pin.root = missing_cid(i) },
-                           json, 0);
-    AWAIT(jobs_find(rig_core.jobs, last_id)->is_recorded);
+        last_id = jobs_add(fixture_core.jobs,
+                           &(struct pinner_options){ .pin.root = missing_cid(i) }, json, 0);
+    AWAIT(jobs_find(fixture_core.jobs, last_id)->is_recorded);
     for (uint32_t wanted = 64; wanted <= 256; wanted += 64) {
         assert_wants(wanted);
         hosts_skip_time(STALL_MS);
     }
     assert_wants(256);
-    cr_assert_eq(jobs_find(rig_core.jobs, last_id)->state, JOB_QUEUED);
+    cr_assert_eq(jobs_find(fixture_core.jobs, last_id)->state, JOB_QUEUED);
     json_decref(json);
     fetch_scope_fini(&scope);
 }
@@ -154,6 +154,6 @@ Test(pin_bounds, there_is_room_for_10000_unfinished_jobs)
 {
     struct error error;
     add_job();
-    cr_assert(jobs_check_room(rig_core.jobs, 9999, &error));
-    cr_assert_not(jobs_check_room(rig_core.jobs, 10000, &error));
+    cr_assert(jobs_check_room(fixture_core.jobs, 9999, &error));
+    cr_assert_not(jobs_check_room(fixture_core.jobs, 10000, &error));
 }

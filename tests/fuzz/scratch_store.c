@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { PATIENCE_MS = 60000, TICK_MS = 10, OPEN_DIRECTORIES = 8 };
+enum { TIMEOUT_MS = 60000, TICK_MS = 10, OPEN_DIRECTORIES = 8 };
 
 struct errand {
     struct task task;
@@ -41,7 +41,7 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 void scratch_store_close(struct scratch_store *scratch)
 {
     store_close(scratch->store);
-    virtual_runtime_advance(scratch->runtime, PATIENCE_MS);
+    virtual_runtime_advance(scratch->runtime, TIMEOUT_MS);
     REQUIRE(nftw(scratch->path, remove_entry, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS) == 0);
     free(scratch->path);
 }
@@ -66,7 +66,7 @@ static struct store_op *run_errand(struct scratch_store *scratch, struct block *
     task_init(&errand.task, scratch->runtime, step);
     task_wake(&errand.task);
     for (uint64_t waited_ms = 0; errand.result != STORE_DONE; waited_ms += TICK_MS) {
-        REQUIRE(waited_ms < PATIENCE_MS);
+        REQUIRE(waited_ms < TIMEOUT_MS);
         virtual_runtime_advance(scratch->runtime, TICK_MS);
     }
     task_cancel(&errand.task);

@@ -15,7 +15,7 @@ static struct {
     struct swarm_channel *channels[OWN];
     struct source sources[OWN + 1]; // the last stands for anybody else
     bool has_sent;
-} rig;
+} fixture;
 
 static size_t number_of(const struct peer_id *id)
 {
@@ -29,11 +29,11 @@ static struct swarm_channel *open_channel(void *context, const struct peer_id *i
 {
     (void)context;
     const size_t number = number_of(id);
-    if (number == OWN || rig.channels[number] != NULL)
+    if (number == OWN || fixture.channels[number] != NULL)
         return NULL;
-    struct swarm_channel *channel = rig.channels[number] = NEW(struct swarm_channel);
+    struct swarm_channel *channel = fixture.channels[number] = NEW(struct swarm_channel);
     const struct multiaddr address = example_address("/ip4/8.8.8.8/tcp/1");
-    *channel = (struct swarm_channel){ .swarms = rig.swarms, .id = *id };
+    *channel = (struct swarm_channel){ .swarms = fixture.swarms, .id = *id };
     REQUIRE(multiaddr_ip(&address, &channel->ip));
     return channel;
 }
@@ -44,13 +44,13 @@ static bool send_message(struct swarm_channel *channel, struct view message)
     REQUIRE(message.length <= SWARM_MAX_MESSAGE_BYTES);
     for (struct swarm_record record; message.length > 0;)
         REQUIRE(swarm_record_take(&message, &record));
-    rig.has_sent = true;
+    fixture.has_sent = true;
     return true;
 }
 
 static void close_channel(struct swarm_channel *channel)
 {
-    rig.channels[number_of(&channel->id)] = NULL;
+    fixture.channels[number_of(&channel->id)] = NULL;
     free(channel);
 }
 
@@ -82,10 +82,10 @@ static struct source *source_for(void *context, const struct peer_id *id,
     static const struct source_kind kind = { .ask = ask, .cancel = cancel, .free = forget };
     // Every peer here has a public address.
     REQUIRE(address_or_null == NULL || multiaddr_scope(address_or_null) == IP_PUBLIC);
-    struct source *source = &rig.sources[number_of(id)];
+    struct source *source = &fixture.sources[number_of(id)];
     if (source->references > 0)
         return source_retain(source);
-    source_init(source, &kind, rig.runtime, "peer",
+    source_init(source, &kind, fixture.runtime, "peer",
                 (struct source_limits){ .max_wants = 8, .max_bytes = MIB });
     return source;
 }
@@ -112,10 +112,10 @@ static void take_step(struct view step)
     const size_t number = take_byte(&step) % OWN;
     open_channel(NULL, &example_identity(number)->id);
     if (what % 4 == 3)
-        swarm_channel_lost(rig.channels[number]);
+        swarm_channel_lost(fixture.channels[number]);
     else
-        swarm_channel_receive(rig.channels[number], step);
-    virtual_runtime_advance(rig.runtime, what % 4 == 2 ? 1500 : 1);
+        swarm_channel_receive(fixture.channels[number], step);
+    virtual_runtime_advance(fixture.runtime, what % 4 == 2 ? 1500 : 1);
 }
 
 static bool run(struct view input)
@@ -125,37 +125,37 @@ static bool run(struct view input)
     };
     static const struct fetch_events events = { .failed = on_failed };
     const struct cid root = example_cid(1, CODEC_DAG_PB);
-    rig.runtime = virtual_runtime_new();
-    rig.swarms =
-        swarms_new(rig.runtime, &(struct swarms_options){ .transport = &transport,
-                                                          .own_id = example_identity(OWN)->id });
-    struct scheduler *scheduler = scheduler_new(rig.runtime, 0);
+    fixture.runtime = virtual_runtime_new();
+    fixture.swarms = swarms_new(
+        fixture.runtime,
+        &(struct swarms_options){ .transport = &transport, .own_id = example_identity(OWN)->id });
+    struct scheduler *scheduler = scheduler_new(fixture.runtime, 0);
     struct fetch *fetch = fetch_open(scheduler, LONG_MS, &events, NULL);
     struct swarm *swarm =
-        swarm_join(rig.swarms, fetch, &(struct swarm_options){ root, true, true, LONG_MS });
+        swarm_join(fixture.swarms, fetch, &(struct swarm_options){ root, true, true, LONG_MS });
     struct source *trusted = source_for(NULL, &example_identity(TRUSTED)->id, NULL);
     fetch_add_source(fetch, trusted, AUDIENCE_PRIVATE);
     swarm_add_source(swarm, &example_identity(TRUSTED)->id, trusted, AUDIENCE_PRIVATE);
     source_release(trusted);
     fetch_want(fetch, &root, 0, false);
-    virtual_runtime_advance(rig.runtime, 1);
+    virtual_runtime_advance(fixture.runtime, 1);
 
-    rig.has_sent = false;
+    fixture.has_sent = false;
     struct parts parts = parts_of(input);
     for (size_t i = 1; i < parts.count; i++)
         take_step(parts_at(&parts, i));
     parts_fini(&parts);
-    const bool was_answered = rig.has_sent;
+    const bool was_answered = fixture.has_sent;
 
     swarm_leave(swarm);
     fetch_close(fetch);
     for (size_t i = 0; i < OWN; i++) {
-        if (rig.channels[i] != NULL)
-            swarm_channel_lost(rig.channels[i]);
+        if (fixture.channels[i] != NULL)
+            swarm_channel_lost(fixture.channels[i]);
     }
-    swarms_free(rig.swarms);
+    swarms_free(fixture.swarms);
     scheduler_free(scheduler);
-    virtual_runtime_free(rig.runtime);
+    virtual_runtime_free(fixture.runtime);
     return was_answered;
 }
 

@@ -20,29 +20,29 @@ static void tear_down(void)
         close(clients[--client_count]);
     if (gateway != NULL)
         gateway_close(gateway);
-    node_rig_leave();
+    node_fixture_leave();
 }
 
-TestSuite(gateway_connections, .init = node_rig_enter, .fini = tear_down, .timeout = 60);
+TestSuite(gateway_connections, .init = node_fixture_enter, .fini = tear_down, .timeout = 60);
 
 enum { TIMEOUT_MS = 600000 }; // longer than a test, since the library keeps real time
 
 static void open_gateway(const char *address)
 {
     struct error error;
-    rig_config.http = memory_copy_string(address);
-    rig_config.timeout_ms = TIMEOUT_MS;
-    gateway = gateway_open(&rig_core, &error);
+    fixture_config.http = memory_copy_string(address);
+    fixture_config.timeout_ms = TIMEOUT_MS;
+    gateway = gateway_open(&fixture_core, &error);
     cr_assert_not_null(gateway, "%s", error.message);
 }
 
 // Each on a connection of its own.
 static int send_request(int padding_bytes)
 {
-    const int fd = clients[client_count++] =
-        socket_connected_to(multiaddr_of(sandbox_printf("/ip4/127.0.0.1/tcp/%s",
-                                                        strrchr(rig_core.gateway_url, ':') + 1)),
-                            0);
+    const int fd = clients[client_count++] = socket_connected_to(
+        multiaddr_of(
+            sandbox_printf("/ip4/127.0.0.1/tcp/%s", strrchr(fixture_core.gateway_url, ':') + 1)),
+        0);
     struct view rest = view_of_string(sandbox_printf(
         "GET /healthz HTTP/1.1\r\nHost: localhost\r\nX: %0*d\r\n\r\n", padding_bytes, 0));
     while (rest.length > 0) {
@@ -88,12 +88,12 @@ static void add_served_clients(size_t count)
 {
     for (size_t i = 0; i < count; i++)
         assert_contains(await_reply(send_request(1)), "200 OK");
-    node_rig_run_tasks();
+    node_fixture_run_tasks();
 }
 
 static size_t count_open(void)
 {
-    node_rig_run_tasks();
+    node_fixture_run_tasks();
     size_t count = 0;
     for (size_t i = 0; i < client_count; i++)
         count += is_open(clients[i]);
@@ -109,7 +109,7 @@ Test(gateway_connections, the_513th_waits_until_the_idle_ones_over_448_are_close
     add_served_clients(512);
     const int waiting = send_request(1);
     hosts_skip_time(750);
-    node_rig_run_tasks();
+    node_fixture_run_tasks();
     cr_assert_lt(recv(waiting, &(char){ 0 }, 1, MSG_DONTWAIT), 0);
     cr_assert_eq(count_open(), 513);
 

@@ -30,32 +30,32 @@ static void run_to_end(void)
     }
 }
 
-struct tally {
+struct counts {
     size_t announced, failed;
 };
 
 static void on_announced(void *context, size_t announced, size_t failed)
 {
-    *(struct tally *)context = (struct tally){ announced, failed };
+    *(struct counts *)context = (struct counts){ announced, failed };
 }
 
-static struct announcement *start_announcing(struct dht *dht, struct tally *tally)
+static struct announcement *start_announcing(struct dht *dht, struct counts *counts)
 {
     struct key_batch batch = { 0 };
     for (uint32_t i = 0; i < network->options.keys; i++)
         key_batch_add(&batch, view_of(simulated_key(i).bytes, sizeof(struct simulated_key)));
-    return announcement_start(dht, &batch, view_of_string("us"), on_announced, tally);
+    return announcement_start(dht, &batch, view_of_string("us"), on_announced, counts);
 }
 
-static struct tally announce_every_key(void)
+static struct counts announce_every_key(void)
 {
     struct dht dht;
-    struct tally tally = { 0 };
+    struct counts counts = { 0 };
     simulation_join(network, &dht, DHT_PUBLIC, REACH_PUBLIC_ONLY);
-    start_announcing(&dht, &tally);
+    start_announcing(&dht, &counts);
     run_to_end();
     dht_fini(&dht);
-    return tally;
+    return counts;
 }
 
 struct search_outcome {
@@ -136,8 +136,8 @@ Test(dht_simulation, a_batch_of_100000_keys_takes_one_lookup_for_each_region)
     enum { KEYS = 100000, SAMPLES = 400 };
     network = simulation_new(runtime, (struct simulation_options){ 10000, 30, KEYS, .seed = 2 });
     const uint64_t started_ms = runtime_now_ms(runtime);
-    const struct tally tally = announce_every_key();
-    cr_assert(tally.announced == KEYS && tally.failed == 0);
+    const struct counts counts = announce_every_key();
+    cr_assert(counts.announced == KEYS && counts.failed == 0);
     cr_log_info("%zu queries and %zu streams in %" PRIu64 " s", network->queries,
                 network->deliveries, (runtime_now_ms(runtime) - started_ms) / 1000);
     cr_assert_gt(network->records_received, KEYS * (DHT_BUCKET_SIZE - 1));
@@ -166,13 +166,13 @@ Test(dht_simulation, a_dead_default_bootstrap_peer_is_not_awaited_by_a_node_that
 {
     network = simulation_new(runtime, (struct simulation_options){ 4, 0, 1, .seed = 3 });
     struct dht dht;
-    struct tally tally = { 0 };
+    struct counts counts = { 0 };
     simulation_join(network, &dht, DHT_PUBLIC, REACH_PUBLIC_ONLY);
     dht_add_peer(&dht, &dht.seeds[0]);
     dht.seeds[0].id.bytes[dht.seeds[0].id.length - 1] ^= 1; // no node has that id
-    start_announcing(&dht, &tally);
+    start_announcing(&dht, &counts);
     run_to_end();
-    cr_assert_eq(tally.announced, 1);
+    cr_assert_eq(counts.announced, 1);
     cr_assert_eq(network->calls, 2 * 4); // a query and a delivery for each that lives
     dht_fini(&dht);
 }
@@ -181,29 +181,29 @@ Test(dht_simulation, keys_that_reach_nobody_count_as_failed)
 {
     network = simulation_new(runtime, (struct simulation_options){ 1, 0, 50, .seed = 4 });
     struct dht dht;
-    struct tally tally = { 0 };
+    struct counts counts = { 0 };
     simulation_join(network, &dht, DHT_PUBLIC, REACH_PUBLIC_ONLY);
     network->nodes[0].health = NODE_SILENT;
-    start_announcing(&dht, &tally);
+    start_announcing(&dht, &counts);
     run_to_end();
-    cr_assert(tally.announced == 0 && tally.failed == 50);
+    cr_assert(counts.announced == 0 && counts.failed == 50);
     dht_fini(&dht);
 }
 
 Test(dht_simulation, an_announcement_can_be_cancelled_at_every_step)
 {
-    struct tally tally = { 0 };
+    struct counts counts = { 0 };
     unsigned cancelled_with_calls = 0;
-    for (unsigned steps = 0; tally.announced == 0; steps++) {
+    for (unsigned steps = 0; counts.announced == 0; steps++) {
         if (steps > 0)
             simulation_free(network);
         network = simulation_new(runtime, (struct simulation_options){ 8, 30, 2, .seed = 5 });
         struct dht dht;
         simulation_join(network, &dht, DHT_PUBLIC, REACH_PUBLIC_ONLY);
-        struct announcement *announcement = start_announcing(&dht, &tally);
+        struct announcement *announcement = start_announcing(&dht, &counts);
         for (unsigned i = 0; i < steps; i++)
             virtual_runtime_step(runtime);
-        const size_t announced = tally.announced;
+        const size_t announced = counts.announced;
         const size_t exchanges = network->queries + network->deliveries;
         cancelled_with_calls += network->open_calls > 0;
         if (announced == 0)
@@ -212,9 +212,9 @@ Test(dht_simulation, an_announcement_can_be_cancelled_at_every_step)
         dht_fini(&dht);
         run_to_end();
         cr_assert_eq(network->queries + network->deliveries, exchanges, "after %u steps", steps);
-        cr_assert(tally.announced == announced && tally.failed == 0, "after %u steps", steps);
+        cr_assert(counts.announced == announced && counts.failed == 0, "after %u steps", steps);
     }
-    cr_assert_eq(tally.announced, 2);
+    cr_assert_eq(counts.announced, 2);
     cr_assert_gt(cancelled_with_calls, 10);
 }
 
