@@ -182,7 +182,7 @@ static void seed(struct seeds *seeds)
     seeds_add_draft(seeds);
 
     const struct swarm_join join = { .greeting.port = 1, .root = example_cid(1, CODEC_RAW) };
-    for (uint8_t peer = 1; peer < OWN; peer++)
+    for (uint8_t peer = 1; peer < (uint8_t)OWN; peer++)
         add_step(seeds, peer, (struct swarm_record){ SWARM_JOIN, .join = join });
     for (enum swarm_record_type type = SWARM_DONE; type >= SWARM_MORE_CONTACTS; type--) {
         add_step(seeds, 1, (struct swarm_record){ SWARM_WANT, .block = block });
