@@ -41,7 +41,7 @@ static bool open_share(struct call *call, const json_t *arguments, struct error 
     if (!config->is_temporary || call->share != NULL)
         return FAIL(error, STATUS_USAGE, "a share needs a repository to itself");
     struct share *share = call->share = NEW(struct share);
-    if (!operation_network_scope(call, &share->scope, error))
+    if (!call_network_scope(call, &share->scope, error))
         return false;
     const struct ways_in_options options = {
         .host = exchange->host,

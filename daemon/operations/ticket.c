@@ -18,7 +18,7 @@ static bool open_receiver(struct call *call, const char *text, struct error *err
     struct fetch_scope scope;
     struct ticket ticket;
     const bool may_open =
-        operation_network_scope(call, &scope, error) && ticket_parse(text, &ticket, error);
+        call_network_scope(call, &scope, error) && ticket_parse(text, &ticket, error);
     fetch_scope_fini(&scope);
     const struct exchange *exchange = call->core->exchange;
     if (may_open)
