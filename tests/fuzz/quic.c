@@ -290,9 +290,9 @@ static void seed(struct seeds *seeds)
     const struct view frames = view_of_string("\x01\x10\x3f\x12\x3f\x14\x01");
     const struct view text = view_of_string("some bytes that are written many times over");
     const struct view none = view_of_string("");
-    for (uint8_t flags = 0; flags <= (QUIC_WE_DIAL | QUIC_WITH_RETRY); flags += 3) {
+    for (unsigned flags = 0; flags <= (QUIC_WE_DIAL | QUIC_WITH_RETRY); flags += 3) {
         struct buffer *draft = &seeds->draft;
-        buffer_append_byte(draft, flags);
+        buffer_append_byte(draft, (uint8_t)flags);
         append_step(draft, QUIC_STEP_LOSE, 1, none);
         append_step(draft, QUIC_STEP_DATAGRAM, 0, text);
         append_step(draft, QUIC_STEP_PASS_TIME, 50, none);
