@@ -47,16 +47,6 @@ static bool member_admits(const struct swarm *swarm, const struct join_request *
            sodium_memcmp(&request->join.shown, &swarm->pass, sizeof swarm->pass) == 0;
 }
 
-static bool make_room(struct swarm *swarm)
-{
-    const size_t most = swarm->is_seeder ? SWARM_SLOTS : MEMBER_MAX_LINKS;
-    LIST_EACH (struct neighbour, neighbour, &swarm->neighbours, link) {
-        if (swarm->is_seeder && swarm->link_count >= most && neighbour->is_finished)
-            neighbour_drop(neighbour);
-    }
-    return swarm->link_count < most;
-}
-
 static void dismiss(struct swarm *swarm, struct swarm_channel *channel, bool is_private)
 {
     struct buffer message = { 0 };
@@ -65,6 +55,25 @@ static void dismiss(struct swarm *swarm, struct swarm_channel *channel, bool is_
     swarm->swarms->options.transport->send(channel, buffer_view(&message));
     buffer_fini(&message);
     swarm_channel_lost(channel);
+}
+
+// If a full member refused newcomers, the first to come would link only to each other, and every
+// block would have to leave that cluster by a few links. So the longest guest goes instead.
+static bool make_room(struct swarm *swarm)
+{
+    const size_t most = swarm->is_seeder ? SWARM_SLOTS : MEMBER_MAX_LINKS;
+    LIST_EACH (struct neighbour, neighbour, &swarm->neighbours, link) {
+        if (swarm->link_count < most)
+            break;
+        if (swarm->is_seeder && neighbour->is_finished) {
+            neighbour_drop(neighbour);
+        } else if (!swarm->is_seeder && neighbour->state == NEIGHBOUR_LINKED &&
+                   !neighbour->is_ours && !neighbour->is_own_source) {
+            neighbour_flush(neighbour);
+            dismiss(swarm, neighbour->channel, neighbour->is_private);
+        }
+    }
+    return swarm->link_count < most;
 }
 
 // Of two channels that cross, the one that the lower id opened stays.

@@ -7,7 +7,7 @@
 enum {
     DIALLED_LINKS = 6, // as many again come from others
     INTRODUCED = 12,
-    MAX_SEEDER_CONTACTS = 256,
+    MAX_SEEDER_CONTACTS = 1024, // with 256, a fleet of 1,000 took 7% longer
     MAX_MEMBER_CONTACTS = 32,
     MORE_CONTACTS_MS = 1000,
     // Introductions that lead nowhere could aim a fleet at a victim. After a burst, one is tried

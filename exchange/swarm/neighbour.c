@@ -196,6 +196,23 @@ static bool take_record(struct neighbour *neighbour, const struct swarm_record *
     return true;
 }
 
+// An introduced peer that has no room for us is not worth a connection.
+static void take_dismissal(struct neighbour *neighbour)
+{
+    if (neighbour->is_own_source) {
+        neighbour_unlink(neighbour);
+        neighbour->state = NEIGHBOUR_DISMISSED;
+        return;
+    }
+    const struct swarms_options *node = &neighbour->swarm->swarms->options;
+    const struct peer_id id = neighbour->contact.id;
+    struct source *source = neighbour->source != NULL ? source_retain(neighbour->source) : NULL;
+    neighbour_free(neighbour);
+    if (source != NULL && source->references == 1)
+        node->transport->hang_up(node->context, &id);
+    source_release(source);
+}
+
 void swarm_channel_receive(struct swarm_channel *channel, struct view message)
 {
     struct neighbour *neighbour = channel->neighbour;
@@ -212,10 +229,10 @@ void swarm_channel_receive(struct swarm_channel *channel, struct view message)
     while (message.length > 0) {
         if (swarm_record_take(&message, &record) && take_record(neighbour, &record))
             continue;
-        const bool is_dismissed = record.type == SWARM_FULL && neighbour->is_own_source;
-        neighbour_drop(neighbour);
-        if (is_dismissed)
-            neighbour->state = NEIGHBOUR_DISMISSED;
+        if (record.type == SWARM_FULL)
+            take_dismissal(neighbour);
+        else
+            neighbour_drop(neighbour);
         return;
     }
 }

@@ -43,11 +43,11 @@ def torrents(path, count, super_seeding, copies):
 def real_fleet(report, count):
     path = random_file(SIZE)
     copies = {name: [] for name in ("blockfetch", "libtorrent", "libtorrent, super-seeding")}
-    samples = report.alternate({
-        "blockfetch": lambda: ours(path, count, copies["blockfetch"]),
+    samples = report.alternate({"blockfetch": lambda: ours(path, count, copies["blockfetch"])}, 3)
+    samples |= report.alternate({
         "libtorrent": lambda: torrents(path, count, False, copies["libtorrent"]),
         "libtorrent, super-seeding": lambda: torrents(path, count, True, copies["libtorrent, super-seeding"]),
-    }, 3)
+    }, 1)
     remove(path)
     for name, runs in samples.items():
         is_ours = name == "blockfetch"
@@ -66,11 +66,12 @@ def fleet_of_48(report):
 
 
 def simulated_fleets(report):
-    """Its blocks and rates are a sixteenth of the real ones, and its messages are not."""
     for count in (100, 1000):
-        line = sh(f"FLEET_NODES={count} {BUILD}/bench/simulation --filter 'fleet/a_large_*' 2>&1 | grep ^large:")
-        over_bound, _, chatter, _, connections, at_seeder = map(float, re.findall(r"[\d.]+", line))
+        # A missed target fails that test, but only after it has printed its figures.
+        line = sh(f"(FLEET_NODES={count} {BUILD}/bench/simulation --filter 'fleet/a_large_*' 2>&1 || true) | grep ^large:")
+        over_bound, _, chatter, _, connections, at_seeder, kib = map(float, re.findall(r"[\d.]+", line))
         report.figure(f"A simulated fleet of {count}: time over the bound", over_bound, "x", at_most=1.5)
-        report.figure("The same, swarm messages as a share of 256 KiB blocks", chatter / 16, "%", at_most=2)
-        report.figure("The same, most connections of a member", connections, "")
-        report.figure("The same, connections of the seeder", at_seeder, "")
+        report.figure("The same, swarm messages as a share of the bytes", chatter, "%", at_most=2)
+        report.figure("The same, most connections of a member", int(connections), "")
+        report.figure("The same, connections of the seeder", int(at_seeder), "")
+        report.figure("The same, memory of the simulation for each node", int(kib), " KiB")

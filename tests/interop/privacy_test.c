@@ -199,11 +199,13 @@ Test(privacy, what_a_search_of_the_public_network_fetched_is_served)
     http_server_stop(router);
 }
 
+// Peers that met in a DHT would also trade, by plain Bitswap.
 Test(privacy, public_daemons_that_pin_together_trade_unless_told_not_to)
 {
     write_random_file("file", 2 * MIB, 1);
     const struct test_node holder = blockfetch_start(
-        "holder", "--mdns false --upload-rate 1MiB --listen /ip4/11.0.0.1/tcp/4001");
+        "holder",
+        "--mdns false --dht-server false --upload-rate 1MiB --listen /ip4/11.0.0.1/tcp/4001");
     const char *cid = run_ok("%s put file --chunker size-32768", holder.cli);
     provider_record = sandbox_printf("{\"Providers\":[{\"Schema\":\"peer\",\"ID\":\"%s\","
                                      "\"Addrs\":[\"/ip4/11.0.0.1/tcp/4001\"]}]}",
@@ -213,9 +215,9 @@ Test(privacy, public_daemons_that_pin_together_trade_unless_told_not_to)
     struct test_node daemons[3];
     pid_t pins[COUNT_OF(daemons)];
     for (size_t i = 0; i < COUNT_OF(daemons); i++)
-        daemons[i] = blockfetch_start(
-            sandbox_printf("daemon%zu", i),
-            "--mdns false --provide off --router http://11.0.0.1 --listen /ip4/11.0.0.1/tcp/0");
+        daemons[i] = blockfetch_start(sandbox_printf("daemon%zu", i),
+                                      "--mdns false --dht-server false --provide off --router "
+                                      "http://11.0.0.1 --listen /ip4/11.0.0.1/tcp/0");
     kill(holder.pid, SIGSTOP);
     for (size_t i = 0; i < COUNT_OF(daemons); i++)
         pins[i] = start("%s pin add %s %s", daemons[i].cli, cid, i == 2 ? "--swarm=false" : "");

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 
 TestSuite(fleet, .timeout = 300);
 
@@ -77,6 +78,13 @@ static size_t count_connections(const struct sim_node *node)
     return count;
 }
 
+static long peak_kib(void)
+{
+    struct rusage usage;
+    cr_assert_eq(getrusage(RUSAGE_SELF, &usage), 0);
+    return usage.ru_maxrss;
+}
+
 // Every member that is still up must get every block. Frees the fleet.
 static struct fleet_outcome finish(struct fleet *fleet, const char *title)
 {
@@ -103,9 +111,10 @@ static struct fleet_outcome finish(struct fleet *fleet, const char *title)
     outcome.copies = (double)engine_stats(&fleet->seeder->engine, NULL).sent_bytes / bytes;
     if (getenv("FLEET_NODES") != NULL)
         printf("%s: %.3f x the bound, %.3f copies, %.2f %% chatter, %.2f %% duplicates, %zu "
-               "connections at most, %zu at the seeder\n",
+               "connections at most, %zu at the seeder, %ld KiB a node\n",
                title, outcome.time, outcome.copies, 100 * outcome.chatter, 100 * outcome.duplicates,
-               outcome.most_connections, outcome.seeder_connections);
+               outcome.most_connections, outcome.seeder_connections,
+               peak_kib() / (long)fleet->count);
     world_free(fleet->world);
     free(fleet);
     return outcome;
@@ -120,17 +129,18 @@ Test(fleet, sixteen_take_little_longer_than_one)
     cr_assert_lt(outcome.copies, 1.15);
 }
 
-// The benchmark sets FLEET_NODES.
+// The benchmark sets FLEET_NODES, and gets blocks of the real size. Beside small ones, messages
+// take a tenth of each link.
 Test(fleet, a_large_one_keeps_to_few_connections)
 {
     const char *nodes = getenv("FLEET_NODES");
-    struct fleet *fleet = fleet_new(2, BLOCK_BYTES);
+    struct fleet *fleet = fleet_new(2, nodes != NULL ? 16 * BLOCK_BYTES : BLOCK_BYTES);
     add_members(fleet, nodes != NULL ? strtoul(nodes, NULL, 10) : 100);
     const struct fleet_outcome outcome = finish(fleet, "large");
     cr_assert_lt(outcome.time, 1.5);
     cr_assert_lt(outcome.copies, 1.5);
     cr_assert_lt(outcome.chatter, 0.02 * 16, "of blocks a sixteenth of the real size");
-    cr_assert_leq(outcome.most_connections, 40);
+    cr_assert_leq(outcome.most_connections, 26);
     cr_assert_leq(outcome.seeder_connections, 80);
 }
 
