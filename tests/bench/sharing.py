@@ -1,6 +1,7 @@
 """From the sender's command to the receiver's last byte, beside croc with a relay of its own. All
 of it runs in a network namespace that has only loopback, so croc reaches no other relay."""
 
+import functools
 import os
 import subprocess
 import time
@@ -35,14 +36,14 @@ def send_with_ours(sealed, path):
     return sample
 
 
-def send_with_croc(croc, path, options):
+def send_with_croc(croc, path, way):
     out, log = fresh("out"), Path(fresh("log"))
     os.mkdir(out)
     croc = f"env CROC_SECRET={os.urandom(8).hex()} {croc} --relay 127.0.0.1:9009 --ignore-stdin"
     with Process() as sender, log.open("w") as output:
         os.sync()
         started = time.monotonic()
-        sender.spawn(f"{croc} {options} send --no-local {path}", stdout=output, stderr=output)
+        sender.spawn(f"{croc} {way} --no-local {path}", stdout=output, stderr=output)
         wait_until(lambda: "Code is" in log.read_text())
         sh(f"{croc} --yes --out {out} >/dev/null 2>&1")
         sample = Sample(time.monotonic() - started)
@@ -50,7 +51,7 @@ def send_with_croc(croc, path, options):
     return sample
 
 
-def compare(report, what, path):
+def compare(report, what, path, ways):
     if not os.environ.get("CROC"):
         raise RuntimeError("this job needs croc: set CROC, or have micromamba or conda")
     with Sealed() as sealed, Process() as relay:
@@ -59,18 +60,18 @@ def compare(report, what, path):
         wait_until(lambda: ":9009 " in sh(f"{sealed.enter} ss -ltn"))
         samples = report.alternate({
             "ours": lambda: send_with_ours(sealed, path),
-            "croc": lambda: send_with_croc(croc, path, ""),
-            "croc --no-compress": lambda: send_with_croc(croc, path, "--no-compress")}, 3)
+            **{way: functools.partial(send_with_croc, croc, path, way) for way in ways}}, 3)
     ours = median(samples.pop("ours"))
     report.figure(f"`share` of {what}, from the first command to the last byte", ours, " s")
-    for name, theirs in samples.items():
-        report.figure(f"The same with `{name}` ({median(theirs):.3g} s), as a multiple",
-                      median(theirs) / ours, "x", at_least=5 if name == "croc" else None)
+    for way, theirs in samples.items():
+        report.figure(f"The same with `croc {way}` ({median(theirs):.3g} s), as a multiple",
+                      median(theirs) / ours, "x", at_least=5)
 
 
-def share_1_gib(report):
-    compare(report, "1 GiB", random_file(GIB))
+def share_1_gib(report, size=GIB):
+    compare(report, "1 GiB", random_file(size), ["send", "--no-compress send"])
 
 
-def share_20000_files(report):
-    compare(report, "20,000 files", random_tree(20000))
+def share_20000_files(report, count=20000):
+    """With its default of several connections, croc 10.4.4 crashes on many small files."""
+    compare(report, "20,000 files", random_tree(count), ["send --no-multi", "send --zip"])
