@@ -2,6 +2,7 @@
 #include "cli/commands/help.h"
 #include "cli/commands/repeat.h"
 #include "cli/ui/output.h"
+#include "exchange/share/ticket.h"
 
 #include <blockfetch_version.h>
 #include <fcntl.h>
@@ -86,6 +87,18 @@ static bool run(struct invocation *invocation, struct error *error)
     return run_outlasting_helper(invocation, error);
 }
 
+// Other users can read a command line in /proc for as long as it runs.
+static void hide_ticket(const struct invocation *invocation, char **words)
+{
+    if (invocation->arguments.count == 0 || !ticket_is_meant(invocation->arguments.items[0]))
+        return;
+    for (bool has_begun = false; *words != NULL; words++) {
+        has_begun |= ticket_is_meant(*words);
+        if (has_begun)
+            memset(*words, '*', strlen(*words));
+    }
+}
+
 int main(int argc, char **argv)
 {
     memory_govern_libraries();
@@ -93,6 +106,7 @@ int main(int argc, char **argv)
     struct error error;
     bool succeeded =
         invocation_parse(&invocation, argv + 1, argc > 0 ? (size_t)argc - 1 : 0, &error);
+    hide_ticket(&invocation, argv);
     output_configure(invocation.config.json);
     succeeded = succeeded && run(&invocation, &error);
     progress_clear();

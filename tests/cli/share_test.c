@@ -157,6 +157,7 @@ Test(share, a_receiver_hears_at_once_that_the_share_was_stopped_or_has_expired)
 {
     struct running_share share = share_of("from/photos --once");
     const pid_t get = start_slow_get(&share);
+    cr_assert_null(strstr(run_ok("tr '\\0' ' ' </proc/%d/cmdline", get), share.ticket));
     share_finish(&share, SIGINT, 3, "was stopped before anyone had all of it");
     const struct outcome outcome = finish(get, 0);
     cr_assert_eq(outcome.status, 3);
