@@ -13,6 +13,8 @@
 #include <time.h>
 #include <unistd.h>
 
+enum { MAX_POLLS_AFTER_END = 15 }; // each takes 200 ms at most
+
 struct share_command {
     struct invocation *invocation;
     struct path_import import;
@@ -34,11 +36,12 @@ static void on_signal(int number)
 
 static void catch_signals(void)
 {
-    static const int signals[] = { SIGINT, SIGTERM };
     const struct sigaction once = { .sa_handler = on_signal,
                                     .sa_flags = (int)SA_RESETHAND | SA_RESTART };
-    for (size_t i = 0; i < COUNT_OF(signals); i++)
-        sigaction(signals[i], &once, NULL);
+    sigaction(SIGINT, &once, NULL);
+    sigaction(SIGTERM, &once, NULL);
+    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) // as under nohup
+        sigaction(SIGHUP, &once, NULL);
 }
 
 static bool read_lifetime(struct share_command *share, struct error *error)
@@ -181,22 +184,23 @@ static bool serve(struct share_command *share, struct error *error)
                   (json_int_t)share->lifetime_ms),
         NULL, error);
     catch_signals();
-    enum share_state state = SHARE_OPEN;
     bool goes_on = news != NULL && tell_reach(share, news, error);
-    while (goes_on && state == SHARE_OPEN && !is_stopped) {
+    // Receivers leave when they hear of the end, which may lie behind data that is on its way.
+    for (unsigned polls_since_end = 0; goes_on && polls_since_end < MAX_POLLS_AFTER_END;) {
         json_decref(news);
-        news = client_call(client, "share_news", NULL, NULL, error);
+        news = client_call(client, "share_news", json_pack("{sb}", "stops", is_stopped), NULL, error);
         goes_on = news != NULL && tell_reach(share, news, error);
         const json_t *events = json_object_get(news, "events");
         for (size_t i = 0; i < json_array_size(events); i++)
             tell_event(share, json_array_get(events, i));
         const uint64_t fetching = field_number(news, "fetching");
-        if (fetching > 0)
+        if (field_number(news, "state") != SHARE_OPEN)
+            polls_since_end = fetching > 0 ? polls_since_end + 1 : MAX_POLLS_AFTER_END;
+        else if (fetching > 0)
             progress_update(field_number(news, "bytes"),
                             fetching * share->import.progress.done_bytes, (uint32_t)fetching);
-        state = (enum share_state)field_number(news, "state");
     }
-    goes_on = goes_on && conclude(share, state, field_text(news, "change"), error);
+    goes_on = goes_on && conclude(share, (enum share_state)field_number(news, "state"), field_text(news, "change"), error);
     json_decref(news);
     return goes_on;
 }

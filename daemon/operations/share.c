@@ -1,6 +1,6 @@
 // For `share`, on its own helper. "open_share" starts to listen, so that relays are found while the
 // command hashes; "start_share" then admits receivers; "share_news" ends when there is something to
-// tell, or a moment later.
+// tell, or a moment later, and with "stops" first ends the share.
 #include "daemon/operations/operations.h"
 #include "exchange/p2p/address/circuit_address.h"
 #include "exchange/share/sender.h"
@@ -153,11 +153,14 @@ static json_t *describe_news(const struct receiver_news *news)
 static void tell_news(struct call *call)
 {
     struct share *share = call->share;
+    if (field_is_true(call->arguments, "stops"))
+        sender_stop(share->sender);
     json_t *events = json_array();
     for (struct receiver_news news; sender_take_news(share->sender, &news);)
         json_array_append_new(events, describe_news(&news));
     const struct sender_status status = sender_status(share->sender);
-    if (json_array_size(events) == 0 && status.state == SHARE_OPEN &&
+    const bool is_done = status.state != SHARE_OPEN && status.fetching == 0;
+    if (json_array_size(events) == 0 && !is_done &&
         !((struct share_wait *)call->state)->is_over) {
         json_decref(events);
         return;

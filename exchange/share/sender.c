@@ -222,10 +222,15 @@ struct share_sender *sender_open(const struct sender_options *options)
     return sender;
 }
 
+void sender_stop(struct share_sender *sender)
+{
+    end_share(sender, SHARE_STOPPED);
+}
+
 void sender_close(struct share_sender *sender)
 {
     sender->notified = NULL;
-    end_share(sender, SHARE_STOPPED);
+    sender_stop(sender);
     timer_stop(&sender->expiry);
     bitswap_watch_losses(sender->options.bitswap, NULL, NULL);
     bitswap_lend(sender->options.bitswap, sender->options.store, NULL, NULL);

@@ -17,7 +17,9 @@ struct sender_options {
 };
 
 struct share_sender *sender_open(const struct sender_options *options);
-// Tells the receivers, unless it has ended already.
+// Ends the share and tells the receivers, unless it has ended already. Closing does so too, but
+// leaves the message little time.
+void sender_stop(struct share_sender *sender);
 void sender_close(struct share_sender *sender);
 
 enum receiver_event { RECEIVER_FETCHING, RECEIVER_HAS_ALL, RECEIVER_LEFT, RECEIVER_REFUSED };

@@ -463,6 +463,13 @@ Test(nat, a_share_crosses_symmetric_nats_through_our_relay_or_says_what_would_wo
                       sandbox_printf(PRIVATE_LISTEN " --relay-service %s",
                                      run_ok("grep -o -- '--relay-allow .*' %s", share.log)));
     share = share_start(cli_on("sender"), arguments);
+    const pid_t cut_short =
+        start("%s get %s --download-rate 200KiB --timeout 10m -o cut", cli_on("a"), share.ticket);
+    share_await(&share, "is fetching");
+    share_finish(&share, SIGINT, 3, "was stopped");
+    assert_contains(finish(cut_short, 0).err, "the sender has stopped sharing");
+
+    share = share_start(cli_on("sender"), arguments);
     receive_on("a", &share, "");
     share_finish(&share, 0, 0, "receiver 1 through the relay 11.1.0.2 has all of it");
     cr_assert_geq(status_figure(&relay, "relayed_bytes"), 3 * MIB);
