@@ -188,7 +188,8 @@ static bool serve(struct share_command *share, struct error *error)
     // Receivers leave when they hear of the end, which may lie behind data that is on its way.
     for (unsigned polls_since_end = 0; goes_on && polls_since_end < MAX_POLLS_AFTER_END;) {
         json_decref(news);
-        news = client_call(client, "share_news", json_pack("{sb}", "stops", is_stopped), NULL, error);
+        news =
+            client_call(client, "share_news", json_pack("{sb}", "stops", is_stopped), NULL, error);
         goes_on = news != NULL && tell_reach(share, news, error);
         const json_t *events = json_object_get(news, "events");
         for (size_t i = 0; i < json_array_size(events); i++)
@@ -200,7 +201,8 @@ static bool serve(struct share_command *share, struct error *error)
             progress_update(field_number(news, "bytes"),
                             fetching * share->import.progress.done_bytes, (uint32_t)fetching);
     }
-    goes_on = goes_on && conclude(share, (enum share_state)field_number(news, "state"), field_text(news, "change"), error);
+    goes_on = goes_on && conclude(share, (enum share_state)field_number(news, "state"),
+                                  field_text(news, "change"), error);
     json_decref(news);
     return goes_on;
 }

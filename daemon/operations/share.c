@@ -160,8 +160,7 @@ static void tell_news(struct call *call)
         json_array_append_new(events, describe_news(&news));
     const struct sender_status status = sender_status(share->sender);
     const bool is_done = status.state != SHARE_OPEN && status.fetching == 0;
-    if (json_array_size(events) == 0 && !is_done &&
-        !((struct share_wait *)call->state)->is_over) {
+    if (json_array_size(events) == 0 && !is_done && !((struct share_wait *)call->state)->is_over) {
         json_decref(events);
         return;
     }

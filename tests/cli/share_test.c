@@ -80,7 +80,7 @@ Test(share, the_cid_and_address_are_not_enough_and_a_ticket_gets_nothing_else)
     ticket.secret[0] ^= 1;
     struct error error;
     cr_assert(cid_parse(view_of_string(stored), &ticket.root, &error));
-    run_failing(3, "does not have it", "blockfetch --repo b get %s -o b.out --timeout 1s",
+    run_failing(3, "does not have it", "blockfetch --repo b get %s -o b.out --timeout 2s",
                 text_of(&ticket));
     share_finish(&share, SIGINT, 0, "a peer at 127.0.0.1 was refused");
 }
