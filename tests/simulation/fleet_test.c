@@ -140,7 +140,7 @@ Test(fleet, a_large_one_keeps_to_few_connections)
     cr_assert_lt(outcome.time, 1.5);
     cr_assert_lt(outcome.copies, 1.5);
     cr_assert_lt(outcome.chatter, 0.02 * 16, "of blocks a sixteenth of the real size");
-    cr_assert_leq(outcome.most_connections, 26);
+    cr_assert_leq(outcome.most_connections, 32, "24 links, and those that are on their way out");
     cr_assert_leq(outcome.seeder_connections, 80);
 }
 
