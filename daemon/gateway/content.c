@@ -9,6 +9,7 @@
 #include "daemon/gateway/formats.h"
 #include "daemon/gateway/name_lookup.h"
 #include "daemon/gateway/redirects_file.h"
+#include "daemon/http/host.h"
 #include "runtime/base/text.h"
 
 #include <stdlib.h>
@@ -439,6 +440,19 @@ bool content_continue(struct server_request *request)
            finish(content, step == WALK_FAILED ? &error : NULL);
 }
 
+// Through a reverse proxy a stranger comes from loopback too.
+static bool is_from_proxy(const struct server_request *request)
+{
+    static const char *const marks[] = { "Forwarded",         "Via",
+                                         "X-Forwarded-For",   "X-Forwarded-Host",
+                                         "X-Forwarded-Proto", "X-Real-IP" };
+    for (size_t i = 0; i < COUNT_OF(marks); i++) {
+        if (request_header(request, marks[i]) != NULL)
+            return true;
+    }
+    return http_host_of(request->host).kind == HOST_FOREIGN;
+}
+
 bool content_start(struct content_service *service, struct server_request *request,
                    struct web_origin origin)
 {
@@ -457,6 +471,8 @@ bool content_start(struct content_service *service, struct server_request *reque
     const bool is_valid = query_parse(request, origin, &content->query, &error);
     struct fetch_scope scope = service->scope;
     scope.offline = !may_fetch(content);
+    if (service->guards_private_content && is_from_proxy(request))
+        scope.asker = AUDIENCE_PUBLIC;
     request_source_init(&content->blocks, &service->read_ahead, &scope,
                         service->guards_private_content, &request->task);
     if (!is_valid)

@@ -1,6 +1,7 @@
 // What a daemon gives to whom. Public daemons run in a network namespace with only a loopback
 // interface, on which 11.0.0.1 stands for a public address.
 #include "runtime/base/file.h"
+#include "runtime/base/memory.h"
 #include "tests/daemon/api/fixture.h"
 #include "tests/support/http_server.h"
 #include "tests/support/network_namespace.h"
@@ -155,6 +156,24 @@ Test(privacy, on_loopback_no_web_page_can_read_private_content)
     cr_assert_str_eq(run_ok("curl -fs %s | grep -ac secret$", car), "1");
     cr_assert_str_eq(run("curl -s -H 'Origin: http://example.test' %s | grep -ac secret$", car).out,
                      "0");
+}
+
+Test(privacy, a_reverse_proxys_clients_get_no_private_content)
+{
+    static const char *const marks[] = { "X-Forwarded-For: 192.0.2.7", "Forwarded: for=192.0.2.7",
+                                         "Host: example.test" };
+    static const char status[] =
+        "curl -s -o /dev/null -w '%%{http_code}' -H '%s' '%s/ipfs/%s?format=raw'";
+    const struct test_node daemon = blockfetch_start(
+        "daemon", "--mdns false --http 127.0.0.1:0 --http-fetch false --http-domain example.test");
+    const char *url = daemon_gateway(&daemon);
+    const char *open = put_text(&daemon, "", "open");
+    const char *secret = put_text(&daemon, "--network private", "secret");
+    cr_assert_str_eq(run_ok(status, "Host: localhost", url, secret), "200");
+    for (size_t i = 0; i < COUNT_OF(marks); i++) {
+        cr_assert_str_eq(run_ok(status, marks[i], url, open), "200");
+        cr_assert_str_eq(run_ok(status, marks[i], url, secret), "404", "%s", marks[i]);
+    }
 }
 
 Test(privacy, only_public_pins_are_announced)
