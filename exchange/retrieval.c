@@ -5,7 +5,7 @@
 #include "exchange/p2p/address/dnsaddr.h"
 #include "exchange/provider_locator.h"
 #include "exchange/source/source.h"
-#include "exchange/swarm/swarm.h"
+#include "exchange/swarm/streams.h"
 #include "runtime/base/backoff.h"
 #include "runtime/base/table.h"
 
@@ -18,7 +18,8 @@ enum {
     FIRST_BACKOFF_MS = 1000,  // before a search is repeated
     LONGEST_BACKOFF_MS = 8000,
     MAX_INBOUND_PEERS = 64,
-    MAX_PROVIDERS = 512, // later ones are not used
+    MAX_ASKED_DAEMONS = 8, // of those connected, to let us join their swarm
+    MAX_PROVIDERS = 512,   // later ones are not used
 };
 
 struct retrieval {
@@ -33,8 +34,8 @@ struct retrieval {
 
     bool discovers;
     struct list id_searches; // for the peers that are named by /dnsaddr alone
-    struct host_observer observer;
-    size_t inbound_peers, providers;
+    struct host_observer observer, swarm_observer;
+    size_t inbound_peers, providers, asked_daemons;
 
     struct table searches; // by CID; each is in one of these lists
     struct list waiting, running, backing_off;
@@ -65,6 +66,36 @@ static bool add_source(struct retrieval *retrieval, struct source *source, enum 
     return fetch_source_count(retrieval->fetch) > before;
 }
 
+static void ask_if_member(struct host_observer *observer, const struct peer_info *peer)
+{
+    struct retrieval *retrieval = CONTAINER_OF(observer, struct retrieval, swarm_observer);
+    if (retrieval->asked_daemons == MAX_ASKED_DAEMONS ||
+        !string_list_contains(&peer->protocols, SWARM_PROTOCOL))
+        return;
+    struct source *source = bitswap_source(retrieval->exchange->bitswap, &peer->id, NULL, 0,
+                                           REACH_PUBLIC_ONLY, &retrieval->scope->routing.proxies);
+    if (add_source(retrieval, source_retain(source), AUDIENCE_PRIVATE)) {
+        retrieval->asked_daemons++;
+        swarm_add_source(retrieval->swarm, &peer->id, source, AUDIENCE_PRIVATE);
+    }
+    source_release(source);
+}
+
+// Kubo introduces nobody, but daemons that search a small DHT for one root meet there. They are
+// asked only if any peer may have the swarm's blocks anyway.
+static void ask_connected_daemons(struct retrieval *retrieval)
+{
+    const struct exchange *exchange = retrieval->exchange;
+    if (!exchange->is_daemon || retrieval->scope->swarm != SWARM_ALWAYS ||
+        retrieval->swarm_audience < exchange->peers_audience)
+        return;
+    for (const struct peer_info *peer = NULL;
+         (peer = host_next_peer(exchange->host, peer)) != NULL;)
+        ask_if_member(&retrieval->swarm_observer, peer);
+    retrieval->swarm_observer.identified = ask_if_member;
+    host_observe(exchange->host, &retrieval->swarm_observer);
+}
+
 // Those who join through a source get the blocks of all the others. So the named ones are trusted
 // with that if there are any, and else providers, but never both public and local ones.
 static void join_through(struct retrieval *retrieval, const struct peer_id *id,
@@ -81,10 +112,13 @@ static void join_through(struct retrieval *retrieval, const struct peer_id *id,
                                            .is_private = audience != AUDIENCE_PUBLIC,
                                            .awaits_answers = scope->swarm == SWARM_ALWAYS,
                                            .timeout_ms = scope->timeout_ms };
-    if (retrieval->swarm == NULL)
+    const bool is_first = retrieval->swarm == NULL;
+    if (is_first)
         retrieval->swarm = swarm_join(retrieval->exchange->swarms, retrieval->fetch, &options);
     retrieval->swarm_audience = audience;
     swarm_add_source(retrieval->swarm, id, source, audience);
+    if (is_first && !has_named)
+        ask_connected_daemons(retrieval);
 }
 
 static bool add_peer(struct retrieval *retrieval, const struct peer_id *id, struct source *source,
@@ -424,6 +458,7 @@ void retrieval_close(struct retrieval *retrieval)
     timer_stop(&retrieval->search_again);
     timer_stop(&retrieval->pace);
     list_remove(&retrieval->observer.link);
+    list_remove(&retrieval->swarm_observer.link);
     if (retrieval->swarm != NULL)
         swarm_leave(retrieval->swarm);
     fetch_close(retrieval->fetch);

@@ -1,6 +1,7 @@
 #include "daemon/config/published_name.h"
 
 #include "daemon/config/keystore.h"
+#include "exchange/routing/names/name_value.h"
 #include "runtime/base/file.h"
 #include "runtime/base/json_fields.h"
 #include "runtime/base/memory.h"
@@ -118,6 +119,16 @@ static bool choose_sequence(uint64_t last, struct timespec now, uint64_t *next, 
                 "the name's sequence numbers are used up; publish under another key");
 }
 
+static bool check_leads_elsewhere(const char *value, const struct peer_id *own, struct error *error)
+{
+    struct peer_id key;
+    struct error ignored;
+    return !name_path_is_mutable(value) || !name_parse(name_in_path(value), &key, &ignored) ||
+           !peer_id_equal(&key, own) ||
+           FAIL(error, STATUS_USAGE,
+                "the name would lead to itself; to publish what it leads to now, give that CID");
+}
+
 static bool sign_next(const struct identity *identity, const struct name_update *update,
                       struct published_name *name, struct error *error)
 {
@@ -129,7 +140,8 @@ static bool sign_next(const struct identity *identity, const struct name_update 
         (name->bytes.length == 0 || ipns_record_is_newer(&found, &next)))
         next = found;
     if (update->value != NULL) {
-        if (!choose_sequence(next.sequence, now, &next.sequence, error))
+        if (!check_leads_elsewhere(update->value, &name->id, error) ||
+            !choose_sequence(next.sequence, now, &next.sequence, error))
             return false;
         next.value = view_of_string(update->value);
         next.ttl_ms = update->ttl_ms;

@@ -87,6 +87,28 @@ Test(real_fleet, daemons_that_name_each_other_trade_beside_a_kubo)
     cr_assert_gt(status_figure(&a, "served_bytes") + status_figure(&b, "served_bytes"), SIZE / 4);
 }
 
+Test(real_fleet, daemons_that_meet_in_a_dht_trade_beside_a_kubo)
+{
+    write_random_file("file", SIZE, 4);
+    struct test_node kubo = kubo_init("KUBO", "kubo");
+    const char *cid = run_ok("%s add -Q --chunker=size-32768 file", kubo.cli);
+    run_ok("%s config Routing.Type dht", kubo.cli);
+    kubo_start(&kubo);
+    const char *options = sandbox_printf("--download-rate 1MiB --bootstrap %s", kubo.address);
+    const struct test_node a = blockfetch_start("a", options);
+    const struct test_node b = blockfetch_start("b", options);
+    run_until_ok("%s routing provide %s; %s providers %s; %s providers %s; %s peers | grep %s",
+                 kubo.cli, cid, a.cli, cid, b.cli, cid, a.cli, id_of_node(&b));
+    kill(kubo.pid, SIGSTOP);
+    const pid_t first = start("%s get %s --swarm -o a.out", a.cli, cid);
+    const pid_t second = start("%s get %s --swarm -o b.out", b.cli, cid);
+    await_members(&kubo, "a b");
+    assert_succeeds(first);
+    assert_succeeds(second);
+    run_ok("cmp file a.out && cmp file b.out");
+    cr_assert_gt(status_figure(&a, "served_bytes") + status_figure(&b, "served_bytes"), SIZE / 4);
+}
+
 Test(real_fleet, a_member_needs_the_cache)
 {
     run_failing(2, "does not go with --no-store", "blockfetch get bafkqaaa --swarm --no-store");

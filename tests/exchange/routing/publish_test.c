@@ -328,6 +328,7 @@ Test(names, keys_move_between_repositories_and_replace_nothing)
 
     run_ok("blockfetch id && echo precious >file && printf -- '-----BEGIN PRIVATE KEY' >pem && "
            "head -c 67 site.key >cut");
+    run_failing(2, "lead to itself", "blockfetch name publish %s/sub --key site", name);
     run_failing(2, "another key is named", "blockfetch key import site repo/identity");
     run_failing(1, "is not this key", "blockfetch key export site -o file");
     run_failing(3, "there is no key", "blockfetch key export other");
