@@ -38,7 +38,7 @@ void fetch_close(struct fetch *fetch);
 
 // A fetch's wants go to its own sources alone. Retains the source; adding it again can only
 // widen the audience of what it sends.
-void fetch_add_source(struct fetch *fetch, struct source *source, enum audience audience);
+void fetch_add_source(struct fetch *fetch, struct source *added, enum audience audience);
 size_t fetch_source_count(const struct fetch *fetch);
 // No more sources can be found: it fails at once unless one of its own can be reached.
 void fetch_discovery_ended(struct fetch *fetch);

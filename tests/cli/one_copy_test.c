@@ -168,8 +168,7 @@ Test(one_copy, many_references_wait_on_the_disk)
 Test(one_copy, a_changed_file_gives_no_wrong_byte)
 {
     static const char *const changes[] = {
-        "printf wrong | dd of=data/file bs=1 seek=1500000 conv=notrunc; touch -r original "
-        "data/file",
+        "printf no | dd of=data/file bs=1 seek=1500000 conv=notrunc; touch -r original data/file",
         "truncate -s 1000000 data/file",
         "head -c 3000000 /dev/urandom > new; touch -r original new; mv new data/file",
         "rm data/file; mkfifo data/file",
