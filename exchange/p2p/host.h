@@ -89,6 +89,7 @@ struct peer_info {
     bool inbound, is_relayed;
     enum security security;
     uint64_t round_trip_us; // 0 until measured
+    uint64_t opening_us;    // what its latest connection took, which is a few round trips
     uint64_t bytes_received;
     bool identified; // until then the rest is empty
     const char *agent;
@@ -159,6 +160,8 @@ void stream_attach(struct stream *stream, const struct stream_events *events, vo
 struct stream *stream_open(struct host *host, const struct peer_id *id,
                            const char *const *protocols, const struct stream_events *events,
                            void *context);
+// Straight after stream_open: writes leave with the first proposal, and no other is made.
+void stream_presume_protocol(struct stream *stream);
 const struct peer_id *stream_peer(const struct stream *stream);
 // Of the stream's connection, which came inbound if the peer dialled one of our listeners.
 const struct multiaddr *stream_remote(const struct stream *stream);

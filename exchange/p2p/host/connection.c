@@ -217,6 +217,7 @@ struct connection *connection_new(struct host *host, struct muxer *muxer,
     connection->host = host;
     connection->muxer = muxer;
     connection->remote = *remote;
+    connection->begun_us = runtime_now_us(host->runtime);
     connection->is_dialer = is_dialer;
     muxer->events = &events;
     muxer->user = connection;

@@ -45,6 +45,7 @@ struct attempt {
     struct connection_watcher watcher;
     struct timer retry;
     uint64_t retry_until_ms; // 0 until the peer has turned it away
+    bool is_repeat;
 };
 
 struct dial {
@@ -106,6 +107,8 @@ static void enqueue(struct list *waiting, struct attempt *attempt)
     list_insert_before(waiting, before, &attempt->link);
 }
 
+static void on_retry(struct timer *timer);
+
 // `named` is the address that resolved to this one, or NULL. Returns false for an address of
 // another peer.
 static bool add_attempt(struct peer_dial *peer_dial, struct multiaddr address,
@@ -134,6 +137,7 @@ static bool add_attempt(struct peer_dial *peer_dial, struct multiaddr address,
                !has_attempt(&peer_dial->running, &wanted)) {
         struct attempt *attempt = NEW(struct attempt);
         *attempt = wanted;
+        timer_init(&attempt->retry, peer_dial->host->runtime, on_retry);
         enqueue(&peer_dial->waiting, attempt);
         peer_dial->attempts_made++;
     }
@@ -202,7 +206,9 @@ static void start_attempt(struct attempt *attempt);
 
 static void on_retry(struct timer *timer)
 {
-    start_attempt(CONTAINER_OF(timer, struct attempt, retry));
+    struct attempt *attempt = CONTAINER_OF(timer, struct attempt, retry);
+    attempt->is_repeat = true;
+    start_attempt(attempt);
 }
 
 // It is through a relay with limits, and waits for hole punching to bring a direct connection.
@@ -218,18 +224,20 @@ static void on_connection_lost(struct connection_watcher *watcher, const struct 
     struct attempt *attempt = CONTAINER_OF(watcher, struct attempt, watcher);
     struct runtime *runtime = attempt->peer_dial->host->runtime;
     const bool is_busy = attempt->connection->was_turned_away;
+    const struct muxer *muxer = attempt->connection->muxer;
+    const bool has_presumed_wrongly = muxer->is_presuming && muxer->bytes_received > 0;
     if (is_punching(attempt)) {
         attempt->connection = NULL;
         end_attempt(attempt, unpunched_reason);
         return;
     }
     attempt->connection = NULL;
-    if (is_busy && attempt->retry_until_ms == 0) {
+    if (is_busy && attempt->retry_until_ms == 0)
         attempt->retry_until_ms = runtime_now_ms(runtime) + BUSY_PEER_TIMEOUT_MS;
-        timer_init(&attempt->retry, runtime, on_retry);
-    }
-    if (is_busy && attempt->reach == REACH_ANYWHERE &&
-        runtime_now_ms(runtime) < attempt->retry_until_ms)
+    if (has_presumed_wrongly)
+        timer_start(&attempt->retry, 0);
+    else if (is_busy && attempt->reach == REACH_ANYWHERE &&
+             runtime_now_ms(runtime) < attempt->retry_until_ms)
         timer_start(&attempt->retry,
                     BUSY_PEER_BACKOFF_MS + randombytes_uniform(BUSY_PEER_BACKOFF_MS));
     else
@@ -265,6 +273,11 @@ static void connect_to(struct attempt *attempt, const struct sockaddr *ip)
         attempt->connection->remote = attempt->named;
     attempt->watcher.lost = on_connection_lost;
     attempt->connection->watcher = &attempt->watcher;
+    // A wrong guess costs a second connection, which is not asked of strangers or relays.
+    struct muxer *muxer = attempt->connection->muxer;
+    if (attempt->reach == REACH_ANYWHERE && !attempt->is_repeat &&
+        !attempt->connection->is_relayed && muxer->methods->presume_security != NULL)
+        muxer->methods->presume_security(muxer);
 }
 
 static void start_attempt(struct attempt *attempt)

@@ -120,6 +120,7 @@ void peer_add_connection(struct connection *connection)
         table_add(table_of(connection), &peer->entry, peer_id_bytes(&peer->info.id));
     }
     connection->peer = peer;
+    peer->info.opening_us = runtime_now_us(host->runtime) - connection->begun_us;
     list_append(&peer->connections, &connection->in_peer);
     describe_best_connection(peer);
     size_t younger = peer->connections.count;

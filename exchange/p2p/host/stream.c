@@ -350,6 +350,13 @@ struct stream *stream_open(struct host *host, const struct peer_id *id,
     return stream_open_on(peer_best_connection(peer), protocols, events, context);
 }
 
+void stream_presume_protocol(struct stream *stream)
+{
+    stream->select.only_one = true;
+    stream->muxed->held = false;
+    apply_change(stream);
+}
+
 struct connection *stream_connection(const struct stream *stream)
 {
     return stream->connection;

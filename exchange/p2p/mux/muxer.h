@@ -45,6 +45,9 @@ struct muxer_output {
 };
 
 struct muxer_methods {
+    // Straight after dialling: as upgrader_presume_security. NULL if there is nothing to choose.
+    void (*presume_security)(struct muxer *muxer);
+
     // Once established. If no stream can be had, it reports `failed` and returns one all the same.
     struct muxer_stream *(*open)(struct muxer *muxer);
     void (*update)(struct muxer_stream *stream);
@@ -90,6 +93,7 @@ struct muxer_events {
 struct muxer {
     const struct muxer_methods *methods;
     bool is_connected; // the other machine has answered
+    bool is_presuming; // a security that the peer has not agreed to
     uint64_t bytes_received, bytes_sent;
     uint64_t round_trip_us; // 0 until measured
 

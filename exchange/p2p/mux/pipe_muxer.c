@@ -23,6 +23,14 @@ static void fail(struct pipe_muxer *self, const char *reason)
     self->base.events->failed(&self->base, reason);
 }
 
+static void presume_security(struct muxer *muxer)
+{
+    struct error error;
+    muxer->is_presuming = true;
+    if (!upgrader_presume_security(&self_of(muxer)->upgrader, &error))
+        fail(self_of(muxer), error.message);
+}
+
 static struct yamux_stream *new_stream(struct pipe_muxer *self)
 {
     struct yamux_stream *stream = NEW(struct yamux_stream);
@@ -231,6 +239,7 @@ static void on_pipe_ready(void *user, bool readable, bool writable)
     self->base.bytes_received += wire.length;
     if (wire.length > 0 && !take_in(self, wire, &error))
         fail(self, error.message);
+    self->base.is_presuming &= self->upgrader.state == UPGRADER_CHOOSING_SECURITY;
     if (self->base.is_closing)
         return;
     if (writable && self->backlog != NULL)
@@ -254,6 +263,7 @@ struct muxer *pipe_muxer_new(struct runtime *runtime, struct upgrader_context *c
                              uint8_t *input, struct byte_pipe *pipe, const struct peer_id *dialled)
 {
     static const struct muxer_methods methods = {
+        .presume_security = presume_security,
         .open = open_stream,
         .update = update,
         .write_ahead = write_ahead,

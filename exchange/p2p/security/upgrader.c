@@ -84,6 +84,30 @@ struct view upgrader_receive(struct upgrader *upgrader, struct span wire)
                                             : view_of(wire.data, wire.length);
 }
 
+static bool begin_security(struct upgrader *upgrader, const char *protocol, struct error *error)
+{
+    struct upgrader_context *context = upgrader->context;
+    const struct peer_id *dialled = upgrader->dialer ? &upgrader->peer : NULL;
+    upgrader->security = protocol == tls_protocol ? SECURITY_TLS : SECURITY_NOISE;
+    if (upgrader->security == SECURITY_NOISE) {
+        upgrader->secure = noise_new(context->identity, dialled);
+        return true;
+    }
+    if (context->tls == NULL)
+        context->tls = tls_context_new(context->identity, error);
+    if (context->tls != NULL)
+        upgrader->secure = tls_new(context->tls, dialled);
+    return context->tls != NULL;
+}
+
+bool upgrader_presume_security(struct upgrader *upgrader, struct error *error)
+{
+    upgrader->select.only_one = true;
+    return begin_security(upgrader, upgrader->select.proposals[0], error) &&
+           upgrader->secure->methods->handshake(upgrader->secure, &(struct view){ 0 },
+                                                &upgrader->replies, error);
+}
+
 static bool choose_security(struct upgrader *upgrader, struct view *input, struct error *error)
 {
     struct upgrader_context *context = upgrader->context;
@@ -99,18 +123,8 @@ static bool choose_security(struct upgrader *upgrader, struct view *input, struc
     }
     if (upgrader->select.agreed == NULL)
         return true;
-
-    const struct peer_id *dialled = upgrader->dialer ? &upgrader->peer : NULL;
-    upgrader->security = upgrader->select.agreed == tls_protocol ? SECURITY_TLS : SECURITY_NOISE;
-    if (upgrader->security == SECURITY_NOISE) {
-        upgrader->secure = noise_new(context->identity, dialled);
-    } else {
-        if (context->tls == NULL)
-            context->tls = tls_context_new(context->identity, error);
-        if (context->tls == NULL)
-            return false;
-        upgrader->secure = tls_new(context->tls, dialled);
-    }
+    if (upgrader->secure == NULL && !begin_security(upgrader, upgrader->select.agreed, error))
+        return false;
     upgrader->state = UPGRADER_SHAKING_HANDS;
     return true;
 }

@@ -47,6 +47,9 @@ struct upgrader {
 // `dialled` is NULL for the listening side.
 void upgrader_init(struct upgrader *upgrader, struct upgrader_context *context,
                    const struct peer_id *dialled);
+// For a dialer that has read nothing: the handshake leaves with the first proposal, which saves a
+// round trip. A peer that refuses that proposal cannot be offered another.
+MUST_CHECK bool upgrader_presume_security(struct upgrader *upgrader, struct error *error);
 void upgrader_fini(struct upgrader *upgrader);
 
 // Takes bytes from the wire, changing them in place, and returns the input for upgrader_read.

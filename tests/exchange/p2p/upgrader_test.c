@@ -130,6 +130,18 @@ Test(upgrader, opens_and_carries_bytes_however_they_are_cut)
     }
 }
 
+Test(upgrader, a_presumed_security_is_open_after_one_round_trip)
+{
+    static const uint8_t key[SWARM_KEY_BYTES] = { 9 };
+    for (unsigned variant = 0; variant < 4; variant++) {
+        make_ends(variant % 2 ? SECURITY_TLS : SECURITY_NOISE, variant / 2 ? key : NULL);
+        cr_assert(upgrader_presume_security(&ends[0].upgrader, &ends[0].error));
+        for (size_t flight = 0; flight < 3; flight++)
+            transfer(flight % 2, view_of_string("early"), variant < 2 ? 7 : MIB);
+        cr_assert(view_equal(buffer_view(&ends[1].received), view_of_string("early")));
+    }
+}
+
 Test(upgrader, damage_anywhere_never_yields_wrong_bytes_or_a_wrong_peer)
 {
     const struct view secret = view_of_string("a short message");
