@@ -5,6 +5,7 @@
 #include "cli/commands/side_by_side.h"
 #include "cli/files/extract/download.h"
 #include "cli/files/extract/ordered_output.h"
+#include "cli/files/leaf_cache.h"
 #include "cli/files/leaf_keeper.h"
 #include "cli/files/local_path.h"
 #include "cli/files/nocopy.h"
@@ -188,6 +189,8 @@ static bool open_content(struct resolved_ref *content, const struct get_command 
                                                     : KEEP_NOTHING;
     if (!resolved_ref_open(content, client, content->ref, keep, error))
         return false;
+    if (writes_files)
+        leaf_cache_spill_to(content->leaf_cache, config->repo);
     if (refers || (pins && writes_files))
         content->keeper =
             leaf_keeper_new(client, pins ? LEAVES_COPIED : LEAVES_OF_OUTPUT, config->repo);

@@ -1,5 +1,6 @@
 #include "cli/files/leaf_cache.h"
 
+#include "cli/files/leaf_spill.h"
 #include "runtime/base/file.h"
 #include "runtime/base/memory.h"
 #include "runtime/base/table.h"
@@ -38,6 +39,7 @@ struct leaf_cache {
     struct block_source *inner;
     struct table leaves; // least recently used first
     size_t cost;
+    struct leaf_spill *spill; // or NULL
     struct table merged_wants;
     struct list repeats;  // requests to answer from `leaves`
     struct list answered; // requests that get `answer`
@@ -67,8 +69,12 @@ static struct leaf *remember(struct leaf_cache *cache, const struct cid *cid, st
     leaf->cid = *cid;
     leaf->cost = sizeof *leaf + rest.length + held_bytes;
     memcpy(leaf->rest, rest.data, rest.length);
-    while (cache->cost + leaf->cost > LEAF_CACHE_BYTES)
-        forget(cache, TABLE_FIRST(&cache->leaves, struct leaf, by_cid));
+    while (cache->cost + leaf->cost > LEAF_CACHE_BYTES) {
+        struct leaf *oldest = TABLE_FIRST(&cache->leaves, struct leaf, by_cid);
+        if (oldest->block != NULL)
+            leaf_spill_add(cache->spill, oldest->block);
+        forget(cache, oldest);
+    }
     cache->cost += leaf->cost;
     table_add(&cache->leaves, &leaf->by_cid, cid_bytes(&leaf->cid));
     return leaf;
@@ -146,7 +152,7 @@ static struct block *cached_block(struct leaf_cache *cache, const struct cid *ci
         return block_retain(cache->answer.block);
     struct leaf *leaf = find_leaf(cache, cid);
     if (leaf == NULL)
-        return NULL;
+        return leaf_spill_read(cache->spill, cid);
     struct block *block = leaf->block != NULL ? block_retain(leaf->block) : read_back(cache, leaf);
     if (block == NULL) {
         forget(cache, leaf);
@@ -178,7 +184,7 @@ static void want_block(struct block_source *source, const struct want *want)
     struct leaf_cache *cache = CONTAINER_OF(source, struct leaf_cache, source);
     struct leaf_request *request = NEW(struct leaf_request);
     request->want = *want;
-    if (find_leaf(cache, &want->cid) != NULL)
+    if (find_leaf(cache, &want->cid) != NULL || leaf_spill_has(cache->spill, &want->cid))
         list_append(&cache->repeats, &request->link);
     else
         ask_inner(cache, request);
@@ -280,6 +286,7 @@ void leaf_cache_free(struct leaf_cache *cache)
     block_release(cache->answer.block);
     TABLE_EACH (struct leaf, leaf, &cache->leaves, by_cid)
         forget(cache, leaf);
+    leaf_spill_free(cache->spill);
     buffer_fini(&cache->scratch);
     free(cache);
 }
@@ -287,4 +294,10 @@ void leaf_cache_free(struct leaf_cache *cache)
 struct block_source *leaf_cache_source(struct leaf_cache *cache)
 {
     return &cache->source;
+}
+
+void leaf_cache_spill_to(struct leaf_cache *cache, const char *directory)
+{
+    if (cache != NULL)
+        cache->spill = leaf_spill_new(directory);
 }

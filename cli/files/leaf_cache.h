@@ -13,6 +13,9 @@ struct leaf_cache *leaf_cache_new(struct block_source *inner);
 // Takes NULL.
 void leaf_cache_free(struct leaf_cache *cache);
 struct block_source *leaf_cache_source(struct leaf_cache *cache);
+// For a command that reads leaves in one pass and writes them in a later one: those that are still
+// unwritten when memory is full wait in that directory, which is borrowed. Takes a NULL cache.
+void leaf_cache_spill_to(struct leaf_cache *cache, const char *directory);
 
 // `data`, which lies within `block`, is now at `offset` in that file. The directory's top must
 // stay open for as long as blocks are wanted. Takes a NULL cache.

@@ -51,13 +51,8 @@ bool leaf_keeper_needs_data(const struct leaf_keeper *keeper)
 
 static bool spill(struct leaf_keeper *keeper, struct error *error)
 {
-    if (keeper->spill_fd < 0) {
-        char *name = memory_printf("%s/references-XXXXXX", keeper->spill_directory);
-        keeper->spill_fd = mkostemp(name, O_CLOEXEC);
-        if (keeper->spill_fd >= 0)
-            unlink(name);
-        free(name);
-    }
+    if (keeper->spill_fd < 0)
+        keeper->spill_fd = local_path_open_nameless(keeper->spill_directory);
     const struct view run = buffer_view(&keeper->records);
     keeper->records.length = 0;
     const uint64_t at = keeper->spilled_bytes;

@@ -2,8 +2,10 @@
 
 #include "runtime/base/memory.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 bool local_path_append_names(struct buffer *out, const char *path)
 {
@@ -57,4 +59,14 @@ char *local_path_trim(const char *path)
     while (length > 1 && path[length - 1] == '/')
         length--;
     return view_copy_string(view_of(path, length));
+}
+
+int local_path_open_nameless(const char *directory)
+{
+    char *name = memory_printf("%s/spill-XXXXXX", directory);
+    const int fd = mkostemp(name, O_CLOEXEC);
+    if (fd >= 0)
+        unlink(name);
+    free(name);
+    return fd;
 }

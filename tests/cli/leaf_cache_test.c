@@ -1,5 +1,6 @@
 #include "cli/files/leaf_cache.h"
 
+#include "runtime/base/file.h"
 #include "tests/support/memory_blocks.h"
 
 #include <criterion/criterion.h>
@@ -15,17 +16,36 @@ static void read_leaf(struct leaf_cache *cache, const struct cid *cid)
     block_release(delivery.block);
 }
 
-Test(leaf_cache, the_leaf_used_longest_ago_is_forgotten_at_24_mib)
+static struct cid leaves[25];
+
+static void read_25_mib(struct leaf_cache *cache, struct memory_blocks *blocks)
 {
-    struct memory_blocks *blocks = memory_blocks_new(1);
-    struct leaf_cache *cache = leaf_cache_new(&blocks->source);
     static uint8_t data[MIB - KIB];
-    struct cid leaves[25];
     for (size_t i = 0; i < COUNT_OF(leaves); i++) {
         data[0]++;
         leaves[i] = memory_blocks_add(blocks, CODEC_RAW, view_of(data, sizeof data));
         read_leaf(cache, &leaves[i]);
     }
+}
+
+Test(leaf_cache, with_a_spill_no_leaf_is_asked_for_twice)
+{
+    struct memory_blocks *blocks = memory_blocks_new(1);
+    struct leaf_cache *cache = leaf_cache_new(&blocks->source);
+    leaf_cache_spill_to(cache, file_temporary_folder());
+    read_25_mib(cache, blocks);
+    for (size_t i = 0; i < COUNT_OF(leaves); i++)
+        read_leaf(cache, &leaves[i]);
+    cr_assert_eq(blocks->want_count, 25);
+    leaf_cache_free(cache);
+    memory_blocks_free(blocks);
+}
+
+Test(leaf_cache, the_leaf_used_longest_ago_is_forgotten_at_24_mib)
+{
+    struct memory_blocks *blocks = memory_blocks_new(1);
+    struct leaf_cache *cache = leaf_cache_new(&blocks->source);
+    read_25_mib(cache, blocks);
     read_leaf(cache, &leaves[1]);
     cr_assert_eq(blocks->want_count, 25);
     read_leaf(cache, &leaves[0]);
