@@ -43,12 +43,13 @@ static void seed_identify(struct seeds *seeds)
 
 const struct fuzz_target identify_target = { "identify", run_identify, seed_identify };
 
-enum record_kind { RECORD_WANT, RECORD_BLOCK, RECORD_DELIVERY, RECORD_KINDS };
+enum record_kind { RECORD_WANT, RECORD_BLOCK, RECORD_DELIVERY, RECORD_LEAF, RECORD_KINDS };
 
 static bool copy_record(enum record_kind kind, struct message *message, struct buffer *out)
 {
     struct want want;
     struct delivery delivery;
+    struct leaf_record leaf;
     struct view data;
     struct error error;
     if (kind == RECORD_WANT && wire_take_want(&message->records, &want, &error)) {
@@ -63,6 +64,11 @@ static bool copy_record(enum record_kind kind, struct message *message, struct b
         if (delivery.block != NULL)
             buffer_append(out, delivery.block->data);
         block_release(delivery.block);
+    } else if (kind == RECORD_LEAF && wire_take_leaf(&message->records, &leaf, &error)) {
+        REQUIRE(leaf.length > 0 || !leaf.is_hint);
+        REQUIRE(leaf.length == 0 ||
+                leaf.head.length + leaf.length + leaf.tail.length <= BLOCK_MAX_BYTES);
+        wire_append_leaf(out, &leaf);
     } else {
         return false;
     }
@@ -120,6 +126,12 @@ static void seed_control(struct seeds *seeds)
     for (size_t i = 0; i < COUNT_OF(deliveries); i++)
         wire_append_delivery_head(&records[RECORD_DELIVERY], &deliveries[i]);
     buffer_append(&records[RECORD_DELIVERY], block.data);
+    struct leaf_record leaf =
+        leaf_record_of(&block.cid, block.data, view_of(block.data.data + 1, 4), 7);
+    leaf.path = LITERAL("/file");
+    wire_append_leaf(&records[RECORD_LEAF], &leaf);
+    leaf = leaf_record_of(&block.cid, block.data, view_of(NULL, 0), 0);
+    wire_append_leaf(&records[RECORD_LEAF], &leaf);
 
     json_t *header = error_to_json(&error);
     for (enum record_kind kind = RECORD_WANT; kind < RECORD_KINDS; kind++) {
