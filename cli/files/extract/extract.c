@@ -12,6 +12,10 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+// After a run of leaves that the old file lacks, one more in this many goes unchecked, which is
+// also the most that the run's bytes can grow by.
+enum { MISSES_PER_UNCHECKED_LEAF = 128 };
+
 struct extractor {
     struct extraction *job;
     struct filter *filter;
@@ -42,6 +46,7 @@ struct output {
 
     struct output_file file;
     struct safe_path *donors[2]; // files that may have its leaves at the same offsets, or NULL
+    uint64_t donor_misses, next_checked_miss; // in a row
     uint64_t unwritten_bytes;
 };
 
@@ -324,17 +329,23 @@ static enum walk_choice choose_leaf(void *context, struct entry *entry, const st
     struct leaf_matcher *matcher = &extractor->matcher;
     struct output *output = entry->context;
     const bool may_be_there = size > 0 && offset + size <= output->file.partial_size;
-    struct safe_path *files[] = { may_be_there ? output->file.path : NULL, output->donors[0],
-                                  output->donors[1] };
+    const bool asks_donors = output->donor_misses++ == output->next_checked_miss;
+    if (asks_donors)
+        output->next_checked_miss += 1 + output->donor_misses / MISSES_PER_UNCHECKED_LEAF;
+    struct safe_path *files[] = { may_be_there ? output->file.path : NULL,
+                                  asks_donors ? output->donors[0] : NULL,
+                                  asks_donors ? output->donors[1] : NULL };
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         if (files[i] != NULL && !leaf_load(matcher, files[i], offset, size, error))
             return CHOOSE_FAIL;
-        if (files[i] != NULL && leaf_matches_part(matcher, cid, size))
-            return add_leaf(extractor->job, output, matcher->data, offset, i == 0, error) &&
-                           leaf_keeper_add(extractor->job->content->keeper, entry, cid,
-                                           matcher->block, matcher->data, offset, error)
-                       ? CHOOSE_SKIP
-                       : CHOOSE_FAIL;
+        if (files[i] == NULL || !leaf_matches_part(matcher, cid, size))
+            continue;
+        output->donor_misses = output->next_checked_miss = 0;
+        return add_leaf(extractor->job, output, matcher->data, offset, i == 0, error) &&
+                       leaf_keeper_add(extractor->job->content->keeper, entry, cid, matcher->block,
+                                       matcher->data, offset, error)
+                   ? CHOOSE_SKIP
+                   : CHOOSE_FAIL;
     }
     return CHOOSE_FETCH;
 }
