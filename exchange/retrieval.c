@@ -32,6 +32,7 @@ struct retrieval {
     struct swarm *swarm;          // from the first source that can introduce others
     enum audience swarm_audience; // that source's
 
+    struct string_list named_peers; // their sources' names
     bool discovers;
     struct list id_searches; // for the peers that are named by /dnsaddr alone
     struct host_observer observer, swarm_observer;
@@ -130,12 +131,18 @@ static bool add_peer(struct retrieval *retrieval, const struct peer_id *id, stru
     return is_new;
 }
 
+bool retrieval_names(const struct retrieval *retrieval, const struct source *source)
+{
+    return string_list_contains(&retrieval->named_peers, source->name);
+}
+
 static void add_named_peer(struct retrieval *retrieval, const struct peer_id *id,
                            const struct multiaddr *address)
 {
     struct source *source = bitswap_source(retrieval->exchange->bitswap, id, address, 1,
                                            REACH_ANYWHERE, &retrieval->scope->routing.proxies);
-    source->is_named = true;
+    if (!retrieval_names(retrieval, source))
+        string_list_add(&retrieval->named_peers, view_of_string(source->name));
     add_peer(retrieval, id, source, AUDIENCE_PRIVATE, true);
 }
 
@@ -462,6 +469,7 @@ void retrieval_close(struct retrieval *retrieval)
     if (retrieval->swarm != NULL)
         swarm_leave(retrieval->swarm);
     fetch_close(retrieval->fetch);
+    string_list_fini(&retrieval->named_peers);
     free(retrieval);
 }
 

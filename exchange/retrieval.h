@@ -16,3 +16,5 @@ void retrieval_close(struct retrieval *retrieval);
 // fetch_cancel, which also gives up looking for the block.
 void retrieval_cancel(struct retrieval *retrieval, const struct cid *cid);
 struct fetch *retrieval_fetch(const struct retrieval *retrieval);
+// Whether it is a peer that the scope names. That another fetch names it counts for nothing.
+bool retrieval_names(const struct retrieval *retrieval, const struct source *source);

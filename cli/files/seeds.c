@@ -19,16 +19,18 @@ bool seeds_check(const struct string_list *paths, struct error *error)
     return true;
 }
 
-static void add_file(json_t *files, const char *path)
+// Returns whether it is a file that fits in a block.
+static bool add_file(json_t *files, const char *path)
 {
     char *absolute = realpath(path, NULL);
-    struct stat status;
+    struct stat status = { 0 };
     if (absolute != NULL && stat(absolute, &status) == 0)
         json_array_append_new(files, json_pack("{so sI sI}", "path",
                                                text_to_base64(view_of_string(absolute)), "device",
                                                (json_int_t)status.st_dev, "inode",
                                                (json_int_t)status.st_ino));
     free(absolute);
+    return S_ISREG(status.st_mode) && status.st_size <= BLOCK_MAX_BYTES;
 }
 
 bool seeds_offer(struct client *client, const char *output, const struct string_list *paths,
@@ -37,12 +39,11 @@ bool seeds_offer(struct client *client, const char *output, const struct string_
     if (output == NULL && paths->count == 0)
         return true;
     json_t *files = json_array();
-    if (output != NULL)
-        add_file(files, output);
+    bool is_small = output == NULL || add_file(files, output);
     for (size_t i = 0; i < paths->count; i++)
-        add_file(files, paths->items[i]);
-    json_t *arguments = json_pack("{so sI sb}", "files", files, "user", (json_int_t)geteuid(),
-                                  "related", is_related);
+        is_small &= add_file(files, paths->items[i]);
+    json_t *arguments = json_pack("{so sI sb sb}", "files", files, "user", (json_int_t)geteuid(),
+                                  "related", is_related, "small", is_small);
     if (client_do(client_for_network(client), "seed", arguments, NULL, error))
         return true;
     if (error->status == STATUS_USAGE && paths->count > 0)

@@ -210,6 +210,8 @@ static void seek_elsewhere(struct fetcher *fetcher, struct open_want *item)
     table_add(&fetcher->missing_by_cid, &item->entry, cid_bytes(&want->cid));
     if (fetcher->reuse != NULL && !want->urgent && want->size_hint > 0)
         reuse_want(fetcher->reuse, &want->cid, want->size_hint);
+    else if (fetcher->reuse != NULL && reuse_expects_root(fetcher->reuse))
+        reuse_want(fetcher->reuse, &want->cid, 0);
     else
         ask_network(fetcher, &want->cid);
 }
@@ -581,10 +583,16 @@ static void on_found(void *context, struct block *block)
     on_arrived(context, block, AUDIENCE_PRIVATE);
 }
 
+static bool names_source(void *context, const struct source *source)
+{
+    const struct fetcher *fetcher = context;
+    return fetcher->retrieval != NULL && retrieval_names(fetcher->retrieval, source);
+}
+
 void fetcher_reuse(struct fetcher *fetcher, struct old_data *old_or_null, enum audience audience,
                    bool is_related)
 {
-    static const struct reuse_events events = { on_found, ask_network };
+    static const struct reuse_events events = { on_found, ask_network, names_source };
     struct exchange *exchange = fetcher->core->exchange;
     if (fetcher->reuse != NULL) {
         leave_network(fetcher);

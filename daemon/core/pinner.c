@@ -131,9 +131,11 @@ static bool check_name(struct pinner *pinner, struct error *error)
         return true;
     if (is_taken && !holder.is_direct &&
         (pinner->publishing != PUBLISH_NEVER ||
-         holder.audience >= store_claim_audience(pinner->options.claim)))
-        fetcher_reuse(pinner->fetcher, old_pin_new(pinner->core, &holder.root, pinner->timeout_ms),
-                      holder.audience, true);
+         holder.audience >= store_claim_audience(pinner->options.claim))) {
+        struct old_data *old = old_pin_new(pinner->core, &holder.root, pinner->timeout_ms);
+        old->is_small = holder.blocks == 1;
+        fetcher_reuse(pinner->fetcher, old, holder.audience, true);
+    }
     const bool starts_with_root = pin->is_direct || pinner->options.ticket != NULL;
     pinner->stage = pinner->options.is_claim_whole ? COMMITTING
                     : starts_with_root             ? FETCHING_ROOT

@@ -1,5 +1,6 @@
 // "seed": the call's fetcher reuses what is in "files" until "end_fetch".
 // Each has "path" in base 64, "device" and "inode". For commands alone: see seen_file.h.
+#include "daemon/config/repository_layout.h"
 #include "daemon/core/seen_file.h"
 #include "daemon/operations/operations.h"
 #include "exchange/delta/old_files.h"
@@ -30,8 +31,9 @@ static void use_files(struct pool_job *job)
     if (call != NULL && check->is_refused) {
         call_fail(call, &check->refusal);
     } else if (call != NULL) {
-        call_seed(call, old_files_new(call->core->runtime, &check->paths),
-                  field_is_true(call->arguments, "related"));
+        struct old_data *old = old_files_new(call->core->runtime, &check->paths, repository_is_at);
+        old->is_small = field_is_true(call->arguments, "small");
+        call_seed(call, old, field_is_true(call->arguments, "related"));
         call_finish(call, NULL);
     }
     string_list_fini(&check->paths);

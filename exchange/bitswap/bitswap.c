@@ -16,7 +16,8 @@ enum { MAX_STREAMS_PER_PEER = 256, REACH_COUNT = REACH_ANYWHERE + 1 };
 static const char *const protocols[] = { "/ipfs/bitswap/1.2.0", "/ipfs/bitswap/1.1.0",
                                          "/ipfs/bitswap/1.0.0", "/ipfs/bitswap", NULL };
 
-// A peer that lists it takes its fields on any Bitswap 1.2.0 stream, so we never propose it.
+// A peer that lists it takes its fields on any Bitswap 1.2.0 stream, so we never propose it. Others
+// skip them, so they also go to a peer that has not yet said what it is.
 static const char delta_protocol[] = "/blockfetch/delta/1.0.0";
 
 struct version_handler {
@@ -71,6 +72,7 @@ struct p2p_peer {
     struct out_stream out_streams[OUTBOUND_COUNT];
     struct address_group groups[REACH_COUNT];
     bool is_kept;
+    bool has_refused; // a stream, so its version is not presumed again
 };
 
 static struct p2p_peer *p2p_peer_of(const struct bitswap_peer *peer)
@@ -90,7 +92,9 @@ static struct p2p_peer *p2p_peer_find(const struct bitswap *bitswap, const struc
 
 static void note_protocols(struct p2p_peer *p2p_peer, const struct peer_info *info)
 {
-    p2p_peer->peer.speaks_delta = string_list_contains(&info->protocols, delta_protocol);
+    p2p_peer->peer.is_unidentified = !info->identified;
+    p2p_peer->peer.speaks_delta =
+        !info->identified || string_list_contains(&info->protocols, delta_protocol);
 }
 
 static struct p2p_peer *p2p_peer_for(struct bitswap *bitswap, const struct peer_id *id)
@@ -165,12 +169,20 @@ static void on_out_stream_closed(void *context, struct stream *stream, const str
     on_out_stream_drained(out_stream, stream);
     if (!out_stream->is_agreed && error != NULL) {
         struct error reason = *error;
+        out_stream->p2p_peer->has_refused = true;
         error_prefix(&reason, "open a Bitswap stream");
         if (disclaims_bitswap(out_stream->p2p_peer))
             bitswap_peer_unfit(&out_stream->p2p_peer->peer, reason.message);
         else
             bitswap_peer_unreachable(&out_stream->p2p_peer->peer, reason.message);
     }
+}
+
+// Waiting for identify, or for the peer to agree, would cost every first fetch a round trip.
+static bool may_presume_version(const struct p2p_peer *p2p_peer)
+{
+    const struct peer_info *info = host_peer(bitswap_of(&p2p_peer->peer)->host, &p2p_peer->id);
+    return info != NULL && !info->identified && !p2p_peer->has_refused;
 }
 
 static void write_outbound(struct bitswap_peer *peer, enum outbound outbound, struct view bytes,
@@ -191,6 +203,8 @@ static void write_outbound(struct bitswap_peer *peer, enum outbound outbound, st
         out_stream->is_agreed = false;
         out_stream->stream = stream_open(bitswap_of(peer)->host, &p2p_peer->id,
                                          protocols + peer->version, &events[outbound], out_stream);
+        if (may_presume_version(p2p_peer))
+            stream_presume_protocol(out_stream->stream);
     }
     if (out_stream->stream != NULL && owner_or_null != NULL)
         stream_write_shared(out_stream->stream, bytes, owner_or_null);
@@ -257,7 +271,9 @@ static uint64_t received_bytes(const struct bitswap_peer *peer)
 static uint64_t round_trip_us(const struct bitswap_peer *peer)
 {
     const struct peer_info *info = host_peer(bitswap_of(peer)->host, &p2p_peer_of(peer)->id);
-    return info != NULL ? info->round_trip_us : 0;
+    if (info == NULL)
+        return 0;
+    return info->round_trip_us != 0 ? info->round_trip_us : info->opening_us / 4;
 }
 
 static void ban(struct bitswap_peer *peer, const char *reason)
@@ -393,8 +409,10 @@ static void on_connected(struct host_observer *observer, const struct peer_info 
 {
     struct p2p_peer *p2p_peer =
         p2p_peer_find(CONTAINER_OF(observer, struct bitswap, observer), &peer->id);
-    if (p2p_peer != NULL)
-        bitswap_peer_connected(&p2p_peer->peer);
+    if (p2p_peer == NULL)
+        return;
+    note_protocols(p2p_peer, peer);
+    bitswap_peer_connected(&p2p_peer->peer);
 }
 
 static void on_identified(struct host_observer *observer, const struct peer_info *peer)

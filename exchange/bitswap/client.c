@@ -143,6 +143,11 @@ static bool is_receiving(struct source *source)
                (slow_link_is_slow(peer) ? SLOW_LINK_QUIET_MS : QUIET_MS);
 }
 
+static bool sends_little_of(struct source *source, const struct cid *cid)
+{
+    return pieces_save_most_of(peer_of(source), cid);
+}
+
 static uint64_t received_bytes(struct source *source)
 {
     return peer_of(source)->engine->transport->received_bytes(peer_of(source));
@@ -208,7 +213,8 @@ bool bitswap_peer_is_source(const struct bitswap_peer *peer)
 
 struct source *bitswap_peer_source(struct bitswap_peer *peer, const char *name)
 {
-    static const struct source_kind kind = { .connect = dial,
+    static const struct source_kind kind = { .sends_little_of = sends_little_of,
+                                             .connect = dial,
                                              .ask = ask,
                                              .remind = remind,
                                              .is_receiving = is_receiving,

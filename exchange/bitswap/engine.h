@@ -33,7 +33,7 @@ struct engine_transport {
     // Leads to bitswap_peer_disconnected, unless it could not be dialled again. Only a transport
     // that calls bitswap_peer_message_begun needs it.
     void (*disconnect)(struct bitswap_peer *peer, const char *reason);
-    // 0 until measured. Only a transport that sets `speaks_delta` needs it.
+    // A guess until measured. Only a transport that sets `speaks_delta` needs it.
     uint64_t (*round_trip_us)(const struct bitswap_peer *peer);
     // Whether this peer may have a block that others may not. May be NULL.
     bool (*lends)(const struct bitswap_peer *peer, const struct cid *cid);
@@ -130,7 +130,7 @@ struct packer {
 
 // See unpacker.h.
 struct unpacker {
-    bool has_started, is_near;
+    bool is_near;
     bool has_asked;       // for compression, on this connection
     bool has_failed;      // a frame was bad, so no more are read
     uint64_t plain_bytes; // that may yet come slowly before we want compression
@@ -144,6 +144,7 @@ struct pieces {
     struct table by_cid, by_tag;
     struct list jobs;
     uint64_t tags;
+    uint64_t recent_block_bytes, recent_wire_bytes; // of the blocks that it was asked about
 };
 
 // The transport embeds one for each peer that is a source or has spoken Bitswap.
@@ -152,7 +153,8 @@ struct bitswap_peer {
     struct source source; // valid while it has references
     enum bitswap_version version;
     bool is_connected, is_banned;
-    bool speaks_delta; // set by the transport, for this connection
+    // Set by the transport, for this connection.
+    bool speaks_delta, is_unidentified;
     struct outbound_state outbounds[OUTBOUND_COUNT];
     struct timer outbound_check;
     struct traffic traffic;

@@ -2,20 +2,25 @@
 
 #include "exchange/bitswap/client.h"
 #include "exchange/bitswap/traffic.h"
+#include "exchange/bitswap/unpacker.h"
 #include "exchange/delta/rebuild.h"
 #include "exchange/delta/reuse.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
 
-enum { ANSWER_TIMEOUT_MS = 4000 };
+enum {
+    ANSWER_TIMEOUT_MS = 4000,
+    LARGE_BYTES = 32 << 10, // an outline adds under a hundredth to such a block
+    RECENT_BLOCKS = 16,
+};
 
 struct piece_want {
     struct old_read read; // its job is also the one that needs no read
     struct table_entry by_cid, by_tag;
     uint64_t tag;
     int32_t priority;
-    size_t max_bytes, wire_bytes;
+    size_t max_bytes, unpaced_bytes, wire_bytes;
     uint64_t moved_ms;
     bool is_working;
     struct rebuild rebuild;
@@ -23,7 +28,7 @@ struct piece_want {
 
 static struct reuse_offer offer_for(const struct bitswap_peer *peer, const struct cid *cid)
 {
-    return reuse_find_offer(&peer->engine->offers, cid, peer->source.is_named);
+    return reuse_find_offer(&peer->engine->offers, cid, &peer->source);
 }
 
 static void want_free(struct piece_want *want)
@@ -36,7 +41,7 @@ static void end_want(struct bitswap_peer *peer, struct piece_want *want)
 {
     table_remove(&peer->pieces.by_cid, &want->by_cid);
     table_remove(&peer->pieces.by_tag, &want->by_tag);
-    peer->source.limits.unpaced_bytes -= want->max_bytes;
+    peer->source.limits.unpaced_bytes -= want->unpaced_bytes;
     want->read.job.owner = NULL;
     list_remove(&want->read.job.link);
     if (!want->is_working)
@@ -52,6 +57,12 @@ static void send_query(struct bitswap_peer *peer, struct piece_want *want)
     buffer_fini(&query);
 }
 
+static void note_cost(struct pieces *pieces, size_t block_bytes, size_t wire_bytes)
+{
+    pieces->recent_block_bytes += block_bytes - pieces->recent_block_bytes / RECENT_BLOCKS;
+    pieces->recent_wire_bytes += wire_bytes - pieces->recent_wire_bytes / RECENT_BLOCKS;
+}
+
 static void go_on(struct bitswap_peer *peer, struct piece_want *want)
 {
     const struct rebuild *rebuild = &want->rebuild;
@@ -64,6 +75,7 @@ static void go_on(struct bitswap_peer *peer, struct piece_want *want)
     if (rebuild->state == REBUILD_DONE) {
         const size_t size = rebuild->block->data.length;
         peer->source.saved_bytes += size - MIN(size, want->wire_bytes);
+        note_cost(&peer->pieces, size, want->wire_bytes);
         const bool is_useful = source_report_block(&peer->source, rebuild->block);
         traffic_note_received(peer, want->wire_bytes, is_useful);
         if (is_useful && offer.want != NULL)
@@ -71,6 +83,7 @@ static void go_on(struct bitswap_peer *peer, struct piece_want *want)
     } else {
         if (rebuild->state == REBUILD_FALSE && offer.want != NULL)
             reuse_note_false(offer.want);
+        note_cost(&peer->pieces, rebuild->body_bytes, rebuild->body_bytes);
         client_want_block(peer, &rebuild->cid, want->priority, view_of(NULL, 0));
     }
     end_want(peer, want);
@@ -108,7 +121,8 @@ bool pieces_ask(struct bitswap_peer *peer, const struct cid *cid, int32_t priori
 {
     const struct reuse_offer offer =
         peer->speaks_delta ? offer_for(peer, cid) : (struct reuse_offer){ 0 };
-    if (offer.want == NULL)
+    const bool is_far = !peer->is_unidentified && unpacker_finds_link_slow(peer);
+    if (offer.want == NULL || (offer.is_unlikely && !(is_far && offer.max_bytes >= LARGE_BYTES)))
         return false;
     struct piece_want *want = NEW(struct piece_want);
     want->read.job = (struct owned_job){ .pool = { work, end_work }, .owner = peer };
@@ -118,7 +132,10 @@ bool pieces_ask(struct bitswap_peer *peer, const struct cid *cid, int32_t priori
     want->max_bytes = offer.max_bytes;
     table_add(&peer->pieces.by_cid, &want->by_cid, cid_bytes(&want->rebuild.cid));
     table_add(&peer->pieces.by_tag, &want->by_tag, view_of(&want->tag, sizeof want->tag));
-    peer->source.limits.unpaced_bytes += want->max_bytes;
+    want->unpaced_bytes = offer.is_unlikely ? 0 : offer.max_bytes;
+    peer->source.limits.unpaced_bytes += want->unpaced_bytes;
+    if (is_far)
+        reuse_note_far_source(offer.want);
     go_on(peer, want);
     return true;
 }
@@ -128,6 +145,17 @@ bool pieces_are_moving(const struct bitswap_peer *peer, const struct cid *cid)
     const struct piece_want *want = find(peer, cid);
     return want != NULL &&
            runtime_now_ms(peer->engine->runtime) - want->moved_ms < ANSWER_TIMEOUT_MS;
+}
+
+bool pieces_save_most_of(const struct bitswap_peer *peer, const struct cid *cid)
+{
+    if (!peer->speaks_delta || peer->is_unidentified ||
+        2 * peer->pieces.recent_wire_bytes > peer->pieces.recent_block_bytes)
+        return false;
+    if (find(peer, cid) != NULL)
+        return pieces_are_moving(peer, cid);
+    const struct reuse_offer offer = offer_for(peer, cid);
+    return offer.want != NULL && !offer.is_unlikely;
 }
 
 void pieces_take_answer(struct bitswap_peer *peer, struct view answer)

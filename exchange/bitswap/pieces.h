@@ -8,6 +8,8 @@
 MUST_CHECK bool pieces_ask(struct bitswap_peer *peer, const struct cid *cid, int32_t priority);
 // A block takes several round trips, so later ones overtake it without anything being lost.
 bool pieces_are_moving(const struct bitswap_peer *peer, const struct cid *cid);
+// As source_kind.sends_little_of.
+bool pieces_save_most_of(const struct bitswap_peer *peer, const struct cid *cid);
 void pieces_forget(struct bitswap_peer *peer, const struct cid *cid);
 void pieces_take_answer(struct bitswap_peer *peer, struct view answer);
 void pieces_clear(struct bitswap_peer *peer);

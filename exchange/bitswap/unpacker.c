@@ -31,15 +31,19 @@ void unpacker_add_wish(struct bitswap_peer *peer, struct buffer *message)
     struct unpacker *unpacker = &peer->unpacker;
     if (!peer->speaks_delta)
         return;
-    if (!unpacker->has_started) {
-        unpacker->is_near = peer->engine->transport->round_trip_us(peer) < NEAR_ROUND_TRIP_US;
-        unpacker->plain_bytes += unpacker->is_near ? NEAR_PLAIN_BYTES : 0;
+    if (!unpacker->is_near && peer->engine->transport->round_trip_us(peer) < NEAR_ROUND_TRIP_US) {
+        unpacker->is_near = true;
+        unpacker->plain_bytes += NEAR_PLAIN_BYTES;
     }
-    unpacker->has_started = true;
     const uint8_t wants = !unpacker->has_failed && unpacker->plain_bytes == 0;
     unpacker->has_asked |= wants;
     if (unpacker->has_asked)
         message_add_extension(message, EXTENSION_COMPRESS, view_of(&wants, 1));
+}
+
+bool unpacker_finds_link_slow(const struct bitswap_peer *peer)
+{
+    return peer->unpacker.has_asked && peer->unpacker.plain_bytes == 0;
 }
 
 void unpacker_note_message(struct bitswap_peer *peer)

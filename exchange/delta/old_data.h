@@ -45,6 +45,7 @@ struct old_data {
     struct task *user; // woken when it is listed; NULL once it is closed
     bool is_listed;    // after which the rest does not change
     bool are_files;    // its extents
+    bool is_small;     // known from the start to fit in a block, as its new version then may
     struct old_extent *extents;
     size_t extent_count;
     struct buffer names;

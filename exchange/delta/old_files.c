@@ -12,6 +12,7 @@
 struct old_files {
     struct old_data old;
     struct string_list paths;
+    bool (*is_secret)(int directory);
     struct pool_job listing;
     atomic_bool is_closed;
 };
@@ -26,6 +27,18 @@ static int by_name(const FTSENT **a, const FTSENT **b)
     return strcmp((*a)->fts_name, (*b)->fts_name);
 }
 
+static bool is_left_out(const struct old_files *files, const FTSENT *entry)
+{
+    if (entry->fts_level > 0 && entry->fts_name[0] == '.')
+        return true;
+    const int directory =
+        entry->fts_info == FTS_D ? open(entry->fts_path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    const bool is_secret = directory >= 0 && files->is_secret(directory);
+    if (directory >= 0)
+        close(directory);
+    return is_secret;
+}
+
 static void list_tree(struct old_files *files, char *path)
 {
     FTS *tree = fts_open((char *[]){ path, NULL },
@@ -33,7 +46,7 @@ static void list_tree(struct old_files *files, char *path)
     if (tree == NULL)
         return;
     for (FTSENT *entry; !atomic_load(&files->is_closed) && (entry = fts_read(tree)) != NULL;) {
-        if (entry->fts_level > 0 && entry->fts_name[0] == '.')
+        if (is_left_out(files, entry))
             fts_set(tree, entry, FTS_SKIP);
         else if (entry->fts_info == FTS_F &&
                  !old_data_add(&files->old, view_of_string(entry->fts_path),
@@ -102,13 +115,15 @@ static void free_files(struct old_data *old)
     free(files_of(old));
 }
 
-struct old_data *old_files_new(struct runtime *runtime, const struct string_list *paths)
+struct old_data *old_files_new(struct runtime *runtime, const struct string_list *paths,
+                               bool (*is_secret)(int directory))
 {
     static const struct old_data_kind kind = { start_listing, start_reading, close_files,
                                                free_files };
     struct old_files *files = NEW(struct old_files);
     old_data_init(&files->old, &kind, runtime);
     files->old.are_files = true;
+    files->is_secret = is_secret;
     string_list_merge(&files->paths, paths);
     return &files->old;
 }

@@ -9,6 +9,11 @@ enum {
     MAX_SLACK_BYTES = 8 << 10, // how far beyond its anchors' reach a piece is looked for
     LAST_PIECE_BYTES = 64,
     SURE_PIECE_BYTES = 512, // hashes of these cost under 1% of the data, so they are always tried
+    // A block with a few edits takes three round trips rather than four or five: so little is cut
+    // this fine at once, and what is left then is not worth another.
+    FEW_BYTES = 64 << 10,
+    FINE_PIECE_BYTES = 256,
+    ROUND_TRIP_BYTES = 4 << 10,
     MAX_RANGES = QUERY_MAX_BYTES / 7,
     SPARE_HASH_BITS = 10, // so about one list in a thousand has a false match
 };
@@ -217,11 +222,13 @@ static void choose_query(struct rebuild *rebuild, size_t found_bytes)
     const size_t missing_bytes = range_list_bytes(&rebuild->missing);
     const size_t unused_bytes = piece_search_unused_bytes(&rebuild->search);
     const size_t was = rebuild->piece_bytes;
-    const size_t next = MAX(was / 16, LAST_PIECE_BYTES);
+    const size_t finer = MAX(was / 16, LAST_PIECE_BYTES);
+    const size_t next = missing_bytes <= FEW_BYTES ? MIN(finer, FINE_PIECE_BYTES) : finer;
     const size_t count = piece_count(&rebuild->missing, next);
     const size_t width = howmany(bit_length(unused_bytes * count) + SPARE_HASH_BITS, 8);
     const size_t likely_bytes = MIN(found_bytes + rebuild->missing.count * was, unused_bytes);
     const bool pays = was >= 2 * LAST_PIECE_BYTES && missing_bytes > 2 * next &&
+                      (missing_bytes > ROUND_TRIP_BYTES || rebuild->asked == QUERY_OUTLINE) &&
                       (next >= SURE_PIECE_BYTES || likely_bytes > 8 * count * width);
     rebuild->asked = pays ? QUERY_HASHES : QUERY_DATA;
     rebuild->piece_bytes = next;

@@ -16,7 +16,8 @@ enum {
     // Of a file's leaves that are asked for and not yet placed. One that was needless costs its
     // whole size, but only 200 bytes if it comes as an outline.
     FIRST_WINDOW = 1,
-    OUTLINE_WINDOW = 48,
+    FIRST_FAR_WINDOW = 24,
+    OUTLINE_WINDOW = 96,
     // For the index, and the blocks that are being rebuilt, which take about twice their size.
     MEMORY_BYTES = 56 << 20,
     COLD_BYTES = 2 << 20,    // after so many in a row that are all new, wants pass freely
@@ -25,6 +26,8 @@ enum {
     // Wants wait until this much is indexed. More is read in the background, slowly enough to cost
     // a fast link nothing.
     UNRELATED_INDEX_BYTES = 8 << 20,
+    // Until something matches. More would lie beyond that part, and be taken for new.
+    MAX_UNJUDGED_BYTES = 6 << 20,
     RELATED_INDEX_GIB = 4,
     RELATED_INDEX_RATIO = 100, // to what has been asked of the network
     BACKGROUND_INDEX_BYTES_PER_MS = 32 << 10,
@@ -74,7 +77,7 @@ struct reuse {
     struct task task;
     struct timer disk_timeout;
     enum { REUSE_UNSTARTED, REUSE_LISTING, REUSE_READY } stage;
-    bool is_disk_stuck, has_outlines;
+    bool is_disk_stuck, has_outlines, has_far_source;
     uint64_t started_ms, seen_index_bytes;
 
     struct old_index index;
@@ -84,7 +87,7 @@ struct reuse {
     struct list busy_files, guesses;
     uint64_t newest_file; // of those with several leaves
     enum unixfs_type leaf_type;
-    uint64_t asked_bytes, offered_bytes, new_bytes, reused_bytes;
+    uint64_t asked_bytes, offered_bytes, unplaced_bytes, new_bytes, reused_bytes;
     uint64_t rebuilt_count, false_count;
 };
 
@@ -117,6 +120,7 @@ static void make_busy(struct reuse *reuse, struct reuse_file *file)
 static void end_unplaced(struct reuse_want *want)
 {
     want->file->unplaced -= want->is_unplaced;
+    want->reuse->unplaced_bytes -= want->is_unplaced ? want->max_bytes : 0;
     want->is_unplaced = false;
     task_wake(&want->reuse->task);
 }
@@ -165,7 +169,9 @@ static int64_t expected_position(const struct reuse_want *want)
 
 static size_t least_window(const struct reuse *reuse)
 {
-    return reuse->has_outlines && reuse->options.is_related ? OUTLINE_WINDOW : FIRST_WINDOW;
+    if (reuse->has_outlines && reuse->options.is_related)
+        return OUTLINE_WINDOW;
+    return reuse->has_far_source ? FIRST_FAR_WINDOW : FIRST_WINDOW;
 }
 
 static void note_disk_moves(struct reuse *reuse)
@@ -273,9 +279,12 @@ static bool may_fetch(struct reuse *reuse, const struct reuse_file *file)
 {
     const size_t bytes =
         2 * reuse->offered_bytes + reuse->index.slot_count * sizeof *reuse->index.slots;
+    const bool is_index_ready =
+        reuse->options.is_related || reuse->index.done_bytes == reuse->options.old->bytes;
     return old_index_reach(&reuse->index, awaited_index_bytes(reuse)) &&
+           (!reuse->has_outlines || bytes < MEMORY_BYTES) &&
            (is_cold(reuse) || (file->unplaced < MAX(file->window, least_window(reuse)) &&
-                               (!reuse->has_outlines || bytes < MEMORY_BYTES)));
+                               (is_index_ready || reuse->unplaced_bytes < MAX_UNJUDGED_BYTES)));
 }
 
 static void fetch(struct reuse_want *want)
@@ -285,8 +294,9 @@ static void fetch(struct reuse_want *want)
     list_remove(&want->link);
     want->is_unplaced = true;
     want->file->unplaced++;
+    reuse->unplaced_bytes += want->max_bytes;
     reuse->asked_bytes += want->max_bytes;
-    want->is_offered = !reuse->is_disk_stuck && !is_cold(reuse) &&
+    want->is_offered = !reuse->is_disk_stuck && reuse->options.old->bytes > 0 &&
                        want->max_bytes > QUERY_MIN_BODY_BYTES + UNIXFS_ENVELOPE_BYTES &&
                        table_find(offers, cid_bytes(&want->cid)) == NULL;
     if (want->is_offered) {
@@ -397,6 +407,11 @@ static void forget_an_idle_file(struct reuse *reuse)
     }
 }
 
+bool reuse_expects_root(const struct reuse *reuse)
+{
+    return reuse->options.old->is_small && reuse->stage == REUSE_UNSTARTED;
+}
+
 void reuse_want(struct reuse *reuse, const struct cid *cid, size_t size_hint)
 {
     forget_an_idle_file(reuse);
@@ -404,7 +419,8 @@ void reuse_want(struct reuse *reuse, const struct cid *cid, size_t size_hint)
     *want = (struct reuse_want){ .reuse = reuse,
                                  .cid = *cid,
                                  .part = file_parts_take(&reuse->parts, cid, size_hint),
-                                 .max_bytes = size_hint + UNIXFS_ENVELOPE_BYTES,
+                                 .max_bytes = size_hint > 0 ? size_hint + UNIXFS_ENVELOPE_BYTES
+                                                            : BLOCK_MAX_BYTES,
                                  .guessed = NO_POSITION };
     // These come from the DAG, and may be anything.
     if (want->part.bytes > MIN(size_hint, BLOCK_MAX_BYTES) || want->part.offset > INT64_MAX / 4)
@@ -479,14 +495,23 @@ uint64_t reuse_bytes(const struct reuse *reuse)
 }
 
 struct reuse_offer reuse_find_offer(const struct table *offers, const struct cid *cid,
-                                    bool is_source_named)
+                                    const struct source *source)
 {
     struct reuse_want *want = TABLE_FIND(offers, cid_bytes(cid), struct reuse_want, in_offers);
     const struct reuse *reuse = want != NULL ? want->reuse : NULL;
-    if (reuse == NULL || !(is_source_named || reuse->options.is_open_to_all) ||
+    if (reuse == NULL ||
+        !(reuse->options.is_open_to_all || reuse->events.names(reuse->context, source)) ||
         reuse->false_count > MAX_FALSE_BLOCKS + reuse->rebuilt_count / 32)
         return (struct reuse_offer){ 0 };
-    return (struct reuse_offer){ want, &reuse->index, expected_position(want), want->max_bytes };
+    return (struct reuse_offer){ want, &reuse->index, expected_position(want), want->max_bytes,
+                                 is_cold(reuse) };
+}
+
+void reuse_note_far_source(struct reuse_want *want)
+{
+    if (!want->reuse->has_far_source)
+        task_wake(&want->reuse->task);
+    want->reuse->has_far_source = true;
 }
 
 void reuse_note_outline(struct reuse_want *want, int64_t position)

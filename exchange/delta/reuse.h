@@ -14,10 +14,12 @@
 
 struct reuse;
 struct reuse_want;
+struct source;
 
 struct reuse_events {
     void (*found)(void *context, struct block *block); // verified and borrowed; the want is over
     void (*must_fetch)(void *context, const struct cid *cid);
+    bool (*names)(void *context, const struct source *source); // whether this fetch's user did
 };
 
 struct reuse_options {
@@ -35,7 +37,9 @@ struct reuse *reuse_new(const struct reuse_options *options, const struct reuse_
 void reuse_free(struct reuse *reuse);
 // For each block of the fetch, wherever it came from.
 void reuse_note_block(struct reuse *reuse, const struct block *block);
-// Leads to one event. A CID is wanted once at a time.
+// Whether the next want is worth passing through it even if that is not known to be a leaf.
+bool reuse_expects_root(const struct reuse *reuse);
+// Leads to one event. A CID is wanted once at a time. The hint is 0 for such a root.
 void reuse_want(struct reuse *reuse, const struct cid *cid, size_t size_hint);
 // It has come from the network, or with NULL, has failed or is no longer wanted. Takes any CID,
 // and no reuse.
@@ -49,10 +53,13 @@ struct reuse_offer {
     const struct old_index *index;
     int64_t expected; // where its body may start, or NO_POSITION
     size_t max_bytes;
+    bool is_unlikely; // to have any piece in the old data
 };
 
 struct reuse_offer reuse_find_offer(const struct table *offers, const struct cid *cid,
-                                    bool is_source_named);
+                                    const struct source *source);
+// It is asked for over a link on which a round trip costs more than many needless outlines do.
+void reuse_note_far_source(struct reuse_want *want);
 // With what rebuild_locate returned.
 void reuse_note_outline(struct reuse_want *want, int64_t position);
 void reuse_note_rebuilt(struct reuse_want *want, size_t reused_bytes);

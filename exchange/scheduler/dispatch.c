@@ -7,6 +7,7 @@
 enum {
     TURN_BYTES = 256 << 10,
     SHUFFLE_SPAN = 256,
+    RIVALS = 8, // of the sources that have answered most lately
     HOLD_BACK_SLACK_US = 20000,
     PACE_LIFETIME_US = 10 * US_PER_SECOND,
 };
@@ -68,6 +69,21 @@ static bool is_too_slow(const struct fetch_source *source, uint64_t now_us)
            pace_forecast_us(pace, source->state->open_blocks.count) > others_us + margin_us;
 }
 
+// Whether it would send the whole block, and another only what old data lacks.
+static bool is_too_dear(const struct fetch_source *source, const struct ranked_link *fresh)
+{
+    const struct cid *cid = &CONTAINER_OF(fresh, struct fetch_want, fresh)->shared->cid;
+    size_t left = RIVALS;
+    LIST_EACH (struct fetch_source, rival, &source->fetch->standings[STANDING_SURE], standing) {
+        if (rival != source && source_state_has_room(rival->state, QUESTION_BLOCK) &&
+            source_state_sends_little_of(rival->state, cid))
+            return !source_state_sends_little_of(source->state, cid);
+        if (--left == 0)
+            break;
+    }
+    return false;
+}
+
 // If a swarm's members all asked a plain source in the same order, they would have nothing to give
 // each other.
 static struct fetch_want *pick_fresh(struct fetch *fetch)
@@ -117,6 +133,7 @@ static void ask_for_block(struct fetch_source *source, struct fetch_want *want)
         want->is_waiting = false;
         want_note_asked(want);
     }
+    fetch_sources_wake(&source->fetch->passed);
     if (source->credit_bytes > 0)
         list_prepend(&scheduler->ready, &source->turn);
     else
@@ -163,10 +180,15 @@ static void ask_next(struct fetch_source *source)
         LIST_FIRST_OF(&source->queued_blocks, struct source_request, place.link);
     if (fresh != NULL && (!is_sure || is_too_slow(source, now_us)))
         fresh = NULL;
+    const bool passes = fresh != NULL && is_too_dear(source, fresh);
+    if (passes)
+        fresh = NULL;
 
     if (fresh == NULL && queued == NULL) {
         if (source->queued_probes.count > 0)
             list_append(&source->state->waiting, &source->turn);
+        else if (passes)
+            list_append(&fetch->passed, &source->turn);
         else if (is_sure && fetch->fresh.count == 0)
             list_append(&fetch->idle, &source->turn);
     } else if (!must_wait(source, now_us)) {

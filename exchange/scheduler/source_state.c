@@ -372,6 +372,12 @@ bool source_state_is_receiving(const struct source_state *state)
     return source->kind->is_receiving != NULL && source->kind->is_receiving(source);
 }
 
+bool source_state_sends_little_of(const struct source_state *state, const struct cid *cid)
+{
+    struct source *source = state->source;
+    return source->kind->sends_little_of != NULL && source->kind->sends_little_of(source, cid);
+}
+
 bool source_state_has_room(const struct source_state *state, enum source_question question)
 {
     const struct source_limits *limits = &state->source->limits;

@@ -94,6 +94,7 @@ static bool has_idle_source(const struct fetch *fetch)
 
 void fetch_hedge_stragglers(struct fetch *fetch, uint64_t now_us)
 {
+    fetch_sources_wake(&fetch->passed); // the other may have stopped taking wants
     if (fetch->fresh.count > 0 || fetch->is_paused)
         return;
     const uint64_t late_us =
@@ -105,7 +106,8 @@ void fetch_hedge_stragglers(struct fetch *fetch, uint64_t now_us)
             if (request->mark.asked_us >= before_us || now_us - request->mark.asked_us < late_us)
                 break;
             struct fetch_want *want = want_find(request->shared, fetch);
-            if (want != NULL && !want->is_hedged) {
+            if (want != NULL && !want->is_hedged &&
+                !source_state_sends_little_of(source->state, &request->shared->cid)) {
                 want->is_hedged = request->is_overdue = true;
                 want_mark(want);
             }

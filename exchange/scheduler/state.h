@@ -111,6 +111,7 @@ struct fetch {
     struct list standings[STANDING_COUNT];
     struct list idle;   // sure sources with room and nothing to ask
     struct list paused; // sources that wait for the pause to end
+    struct list passed; // sources that have left the first fresh want to one that sends less of it
     struct link changed;
     bool has_no_usable_source; // it has no source worth waiting for
     bool is_connecting;        // to a source, for the first time
@@ -242,6 +243,7 @@ void source_state_note_needless_probe(struct source_state *state);
 // Whether others keep bringing blocks before it can say that it has them.
 bool source_state_is_outrun(const struct source_state *state);
 bool source_state_is_receiving(const struct source_state *state);
+bool source_state_sends_little_of(const struct source_state *state, const struct cid *cid);
 bool source_state_has_room(const struct source_state *state, enum source_question question);
 
 // fetch_source.c

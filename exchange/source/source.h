@@ -18,6 +18,9 @@ struct source;
 enum source_question { QUESTION_BLOCK, QUESTION_HAVE };
 
 struct source_kind {
+    // Whether it is sending, or would send, only the small part of that block that we lack. May be
+    // NULL.
+    bool (*sends_little_of)(struct source *source, const struct cid *cid);
     // Leads to source_report_up or source_report_down, within a deadline. NULL for a kind that
     // connects as it asks: that one is asked at once, and counts as reached when it first answers.
     void (*connect)(struct source *source);
@@ -97,7 +100,6 @@ struct source {
     // By how much the blocks that it is about to report were shorter on the wire. The kind adds to
     // it, and the scheduler takes from it.
     uint64_t saved_bytes;
-    bool is_named; // by the user, rather than found
 };
 
 // With one reference, the caller's. A long name is cut.

@@ -11,7 +11,9 @@ import statistics
 from pathlib import Path
 
 from fetching import kubo_fetch
-from harness import BUILD, KIB, MIB, Blockfetch, Kubo, Process, Relay, check_same, measure, sh, wait_until
+from harness import (BUILD, GIB, KIB, MIB, Blockfetch, Kubo, Process, Relay, check_same, measure, random_file, sh,
+                     wait_until)
+from report import median
 
 ROUND_TRIP_MS, RATE = 50, 100 * 1000 * 1000 // 8
 
@@ -169,3 +171,47 @@ def first_copies(report):
         make_versions(make)
         sh("rm -r old; mkdir old")
         compare(report, f"First copy of {name}", 3 if make is headers_tar else None)
+
+
+def useless_old_data(report):
+    """On loopback, where the work of looking shows most."""
+    path, old = random_file(GIB), random_file(GIB)
+    with Blockfetch() as seeder:
+        cid = seeder.add(path)
+        seeder.start()
+
+        def way(options):
+            def contender():
+                if "--update" in options:
+                    os.link(old, "out")  # so that no run pays for deleting it
+                with Blockfetch() as node:
+                    sample = measure(f"{node.cli} get {cid} --peer {seeder.address} -o out {options}", [seeder, node])
+                check_same(path, "out")
+                return sample
+            return contender
+        samples = report.alternate({"": way(""), "--seed": way(f"--seed {old}"), "--update": way("--update")})
+    for option in ("--seed", "--update"):
+        report.figure(f"1 GiB with unrelated old data under {option}, time against none",
+                      median(samples[option]) / median(samples[""]), "x", at_most=1.03)
+
+
+def much_old_data(report):
+    """The old files are links to one, so the disk is left out. Each leaf has an edit, and there are
+    enough of them for all the old data to be indexed."""
+    path = random_file(GIB)
+    with open(path, "rb") as old, open("new", "wb") as new:
+        for _ in range(1024):
+            new.write(old.read(200 * KIB) + b"edit")
+    seconds = {}
+    with Blockfetch() as seeder:
+        cid = seeder.add("new")
+        seeder.start()
+        for gib in (5, 20):
+            sh(f"mkdir -p old; for i in {{1..{gib}}}; do ln -f {path} old/$i; done")
+            with Blockfetch() as node:
+                sample = measure(f"{node.start().cli} get {cid} --peer {seeder.address} -o out --seed old", [node])
+            check_same("new", "out")
+            seconds[gib] = sample.seconds
+            report.figure(f"{gib} GiB of old data: peak memory", sample.peak_bytes / MIB, " MiB", at_most=100)
+            report.figure(f"{gib} GiB of old data: CPU", sample.cpu_seconds, " s")
+    report.figure("Four times the old data: time", seconds[20] / seconds[5], "x", at_most=4.4)

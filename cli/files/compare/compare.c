@@ -135,9 +135,9 @@ static enum walk_choice match_whole(struct comparer *comparer, const struct entr
         return S_ISDIR(local->status.st_mode) ? CHOOSE_UNFETCHED : CHOOSE_SKIP;
     }
     const struct comparison *asked = &comparer->settings;
-    if (asked->will_fetch_file != NULL && entry->parent != NULL && S_ISREG(local->status.st_mode) &&
+    if (asked->will_fetch_file != NULL && S_ISREG(local->status.st_mode) &&
         walk_guess_shape(entry->cid, entry->dag_size) == SHAPE_UNKNOWN &&
-        !asked->will_fetch_file(asked->hook_context, error))
+        (entry->parent != NULL || loaded) && !asked->will_fetch_file(asked->hook_context, error))
         return CHOOSE_FAIL;
     // A block whose hash we refuse must be asked for, so that the refusal is what is reported.
     if (entry->cid->codec != CODEC_RAW || !cid_check(entry->cid, error))

@@ -83,6 +83,37 @@ Test(bitswap_transport, our_stream_is_ended_when_idle_and_reset_when_it_is_not_r
     cr_assert_eq(ours->disconnects, 0);
 }
 
+static void ask_on_connecting(struct host_observer *observer, const struct peer_info *info)
+{
+    (void)observer, (void)info;
+    ask_for(1);
+}
+
+static void reconnect_and_ask(void)
+{
+    struct host_observer observer = { .connected = ask_on_connecting };
+    host_disconnect(ours->host, &peer->id, "to start again");
+    AWAIT(ours->disconnects == 1 && peer->disconnects == 1);
+    host_observe(ours->host, &observer);
+    cr_assert_str_empty(test_dial_host(ours, peer));
+    list_remove(&observer.link);
+}
+
+Test(bitswap_transport, the_first_want_leaves_with_its_proposal)
+{
+    reconnect_and_ask();
+    cr_assert_eq(test_accepted(peer, 0)->messages, 1);
+}
+
+Test(bitswap_transport, a_peer_that_refuses_the_presumed_version_is_asked_in_its_own)
+{
+    peer->handler.protocol = "/ipfs/bitswap/1.1.0";
+    reconnect_and_ask();
+    for (; peer->accepted.count == 0; hosts_turn())
+        ask_for(1);
+    AWAIT(test_accepted(peer, 0)->messages > 0);
+}
+
 Test(bitswap_transport, each_version_has_256_streams)
 {
     static const char *const older[] = { "/ipfs/bitswap/1.1.0", NULL };

@@ -1,3 +1,4 @@
+#include "exchange/bitswap/unpacker.h"
 #include "exchange/delta/reuse.h"
 #include "tests/exchange/bitswap/fixture.h"
 #include "tests/support/old_bytes.h"
@@ -66,7 +67,7 @@ Test(rebuild, an_edit_costs_a_few_hundred_bytes_and_a_lie_only_the_block)
         if (rebuild.state == REBUILD_DONE)
             cr_assert(view_equal(rebuild.block->data, block->data), "seed %ju", seed);
         if (rebuild.state == REBUILD_DONE && spoiled_round == SIZE_MAX) {
-            cr_assert_lt(bytes, 600 + 500 * edits, "seed %ju: %zu bytes", seed, bytes);
+            cr_assert_lt(bytes, 600 + 700 * edits, "seed %ju: %zu bytes", seed, bytes);
             done++;
         }
         buffer_fini(&answer);
@@ -92,6 +93,12 @@ static void on_must_fetch(void *context, const struct cid *cid)
 {
     (void)context;
     trade.source->kind->ask(trade.source, cid, QUESTION_BLOCK);
+}
+
+static bool names_all(void *context, const struct source *source)
+{
+    (void)context, (void)source;
+    return true;
 }
 
 static void on_entry(void *context, const struct wantlist_entry *entry)
@@ -130,11 +137,11 @@ static void start_trade(void)
     trade.old = random_text(&random, 100000);
     trade.block = edited(&random, blob_view(trade.old), 2);
     trade.source = bitswap_peer_source(&fixture.peer, "peer");
-    trade.source->is_named = fixture.peer.speaks_delta = true;
+    fixture.peer.speaks_delta = true;
     trade.reuse = reuse_new(
         &(struct reuse_options){ .old = old_bytes_new(fixture.runtime, blob_view(trade.old)),
                                  .offers = &fixture.engine.offers },
-        &(struct reuse_events){ .must_fetch = on_must_fetch }, NULL);
+        &(struct reuse_events){ .must_fetch = on_must_fetch, .names = names_all }, NULL);
     reuse_want(trade.reuse, &trade.block->cid, trade.block->data.length);
     cr_assert(hear());
 }
@@ -202,4 +209,25 @@ Test(pieces, the_fetch_may_end_while_old_data_is_being_read)
     reuse_free(trade.reuse);
     trade.reuse = NULL;
     cr_assert(!hear() && trade.whole_wants == 1);
+}
+
+Test(pieces, after_2_mib_of_new_data_large_leaves_are_outlined_only_on_a_slow_link)
+{
+    struct blob *text = random_text(&(struct random){ 3 }, BLOCK_MAX_BYTES);
+    const struct cid cid = cid_of_sha2_256(1, CODEC_RAW, blob_view(text));
+    struct block *new_leaf = block_new(&cid, blob_view(text), text);
+    reuse_want(trade.reuse, &cid, text->length);
+    cr_assert(hear());
+    reuse_end_want(trade.reuse, &cid, new_leaf);
+    on_must_fetch(NULL, &trade.block->cid);
+    cr_assert(!hear() && trade.whole_wants == 1);
+
+    fixture.round_trip_us = 50000;
+    unpacker_clear(&fixture.peer);
+    on_must_fetch(NULL, &trade.block->cid);
+    cr_assert(!hear());
+    on_must_fetch(NULL, &trade.block->cid);
+    cr_assert(hear());
+    block_release(new_leaf);
+    blob_release(text);
 }

@@ -83,6 +83,40 @@ Test(delta, an_insertion_far_into_a_file_is_found_before_anything_else_has_match
         8 * KIB);
 }
 
+Test(delta, many_small_files_that_all_differ_cross_once_and_in_pieces)
+{
+    write_random_file("all", 28 * MIB, 1);
+    run_ok("mkdir new out; split -b 250000 all out/; "
+           "for f in out/*; do echo edit | cat - $f >new/${f#out/}; done");
+    const struct test_node seeder = blockfetch_start("seeder", "");
+    get_figure("wire_bytes", run_ok("%s put new", seeder.cli), seeder.address, "--update");
+    cr_assert_lt(status_figure(&seeder, "served_bytes"), 200 * KIB);
+}
+
+Test(delta, content_that_is_one_block_comes_in_pieces_too)
+{
+    write_random_file("old", 200 * KIB, 1);
+    const struct test_node seeder = blockfetch_start("seeder", "");
+    const char *cid = run_ok("echo edit | cat - old >new; cp old out; %s put new", seeder.cli);
+    get_figure("wire_bytes", cid, seeder.address, "--update");
+    run_ok("rm out");
+    get_figure("wire_bytes", run_ok("%s put new --profile unixfs-v1-2025", seeder.cli),
+               seeder.address, "--seed old");
+    run_ok("blockfetch put old --name data; blockfetch pin add %s --name data --replace --peer %s",
+           cid, seeder.address);
+    cr_assert_lt(status_figure(&seeder, "served_bytes"), 8 * KIB);
+}
+
+Test(delta, a_repository_among_the_seeds_is_no_old_data)
+{
+    run_ok("mkdir old new; blockfetch --repo old/node id; cp old/node/identity new/key");
+    const struct test_node seeder = blockfetch_start("seeder", "");
+    const char *cid = run_ok("%s put new", seeder.cli);
+    cr_assert_eq(get_figure("reused_bytes", cid, seeder.address, "--seed old"), 0);
+    run_ok("rm -r out; cp old/node/identity old/copy");
+    cr_assert_gt(get_figure("reused_bytes", cid, seeder.address, "--seed old"), 0);
+}
+
 Test(delta, unrelated_old_data_costs_under_a_hundredth)
 {
     run_ok("mkdir new");
@@ -113,8 +147,28 @@ Test(delta, a_peer_that_was_not_named_learns_nothing_of_the_pieces_at_hand)
     const char *cid =
         run_ok("mv new/edited .; rm -r new/*; mv edited new; %s connect %s >/dev/null; %s put new",
                seeder.cli, node.address, seeder.cli);
+    // That another fetch names it makes no difference.
+    start("%s block get %s --peer %s", node.cli,
+          run_ok("echo absent >absent; blockfetch put absent"), seeder.address);
+    await_figure_at_least(&seeder, "peer_wants", 1);
     run_ok("%s get %s -o out --seed old; " SAME_TREES "new out", node.cli, cid);
     cr_assert_gt(status_figure(&seeder, "served_bytes"), 100 * KIB);
+}
+
+Test(delta, beside_a_kubo_changed_blocks_are_left_to_our_own_node)
+{
+    write_random_file("all", 6 * MIB, 1);
+    run_ok("mkdir new out; split -b 250000 all out/; "
+           "for f in out/*; do echo edit | cat - $f >new/${f#out/}; done");
+    struct test_node kubo = kubo_init("KUBO", "kubo");
+    const char *cid = run_ok("%s add -rQ new", kubo.cli);
+    kubo_start(&kubo);
+    const struct test_node seeder = blockfetch_start("seeder", "");
+    const struct test_node node = blockfetch_start("node", "");
+    run_ok("%s put new; %s connect %s", seeder.cli, node.cli, seeder.address);
+    run_ok("%s get %s -o out --update --peer %s --peer %s --json >result; " SAME_TREES "new out",
+           node.cli, cid, seeder.address, kubo.address);
+    cr_assert_lt(strtoull(run_ok("grep -oP '\"wire_bytes\": ?\\K\\d+' result"), NULL, 10), MIB);
 }
 
 Test(delta, from_kubo_moved_files_and_shifted_data_are_not_fetched)
