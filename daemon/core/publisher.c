@@ -127,17 +127,17 @@ static bool adopt(struct publication *publication, struct published_name *name, 
     return true;
 }
 
-static void on_delivered(void *context, const struct record_receipt *delivery)
+static void on_delivered(void *context, const struct record_receipt *receipt)
 {
     struct publication *publication = context;
     publication->search = NULL;
-    const bool has_failed = delivery->peers + delivery->routers == 0;
-    if (has_failed && delivery->failures[0] != '\0' && publication->failures == 0)
-        log_info("nobody took the record of the key %s%s", publication->key, delivery->failures);
+    const bool has_failed = receipt->peers + receipt->routers == 0;
+    if (has_failed && receipt->failures[0] != '\0' && publication->failures == 0)
+        log_info("nobody took the record of the key %s%s", publication->key, receipt->failures);
     schedule_renewal(publication, has_failed);
     end_version(&publication->running,
-                &(struct publication_outcome){ &publication->name, *delivery,
-                                               publication->is_served, publication->key_is_new },
+                &(struct publication_outcome){ &publication->name, *receipt, publication->is_served,
+                                               publication->key_is_new },
                 NULL);
     publication->key_is_new = false;
 }

@@ -14,7 +14,7 @@ void publisher_close(struct publisher *publisher);
 
 struct publication_outcome {
     const struct published_name *name;
-    struct record_receipt delivery;
+    struct record_receipt receipt;
     bool is_served; // this daemon answers for it
     bool key_is_new;
 };

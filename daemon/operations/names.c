@@ -31,11 +31,11 @@ static void on_published(struct publication_waiter *waiter,
         call_fail(call, failure);
         return;
     }
-    const struct record_receipt *delivery = &outcome->delivery;
+    const struct record_receipt *receipt = &outcome->receipt;
     const struct peer_id_text name = ipns_name_format(&outcome->name->id);
-    const bool has_failures = delivery->failures[0] != '\0';
+    const bool has_failures = receipt->failures[0] != '\0';
     // A private daemon's followers come to it, so it needs nobody to take the record.
-    if (delivery->peers + delivery->routers == 0 &&
+    if (receipt->peers + receipt->routers == 0 &&
         (!outcome->is_served || publishing->scope.routing.public_network)) {
         struct error error;
         error_set(&error, STATUS_NOT_FOUND,
@@ -43,16 +43,16 @@ static void on_published(struct publication_waiter *waiter,
                   has_failures ? "nobody took it"
                                : "there is nobody to give it to: name a --bootstrap or --router, "
                                  "or run a daemon of the same --network",
-                  delivery->failures);
+                  receipt->failures);
         call_fail(call, &error);
         return;
     }
     call_finish(call, json_pack("{ss sI sI sI sb sb sb so}", "name", name.text, "sequence",
                                 (json_int_t)outcome->name->record.sequence, "dht_peers",
-                                (json_int_t)delivery->peers, "routers",
-                                (json_int_t)delivery->routers, "served", outcome->is_served,
-                                "daemon", call->core->is_daemon, "key_is_new", outcome->key_is_new,
-                                "failures", string_to_json(delivery->failures)));
+                                (json_int_t)receipt->peers, "routers", (json_int_t)receipt->routers,
+                                "served", outcome->is_served, "daemon", call->core->is_daemon,
+                                "key_is_new", outcome->key_is_new, "failures",
+                                string_to_json(receipt->failures)));
 }
 
 static bool read_value(const char *text, struct buffer *value, struct error *error)

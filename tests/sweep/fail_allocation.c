@@ -21,10 +21,10 @@ void *__libc_realloc(void *memory, size_t size);
 
 enum { PLACE_FRAMES = 5, REPORT_FRAMES = 24, PLACE_BITS = 18 };
 
-static struct tally {
+static struct counts {
     atomic_long left;
     atomic_bool seen[1 << PLACE_BITS];
-} * tally;
+} * counts;
 
 static void report_failure(void)
 {
@@ -47,22 +47,22 @@ __attribute__((constructor)) static void start(void)
     backtrace(&frame, 1); // its first call allocates
     signal(SIGSEGV, on_crash);
     signal(SIGABRT, on_crash);
-    struct tally *shared =
+    struct counts *shared =
         mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     shared->left = strtol(getenv("FAIL_ALLOCATION"), NULL, 10);
-    tally = shared;
+    counts = shared;
 }
 
 static bool fails(void)
 {
-    if (tally == NULL || tally->left <= 0)
+    if (counts == NULL || counts->left <= 0)
         return false;
     void *frames[PLACE_FRAMES] = { 0 };
     backtrace(frames, PLACE_FRAMES);
     uint64_t place = 0;
     for (size_t i = 0; i < PLACE_FRAMES; i++)
         place = (place + (uintptr_t)frames[i]) * 0x9e3779b97f4a7c15U;
-    if (atomic_exchange(&tally->seen[place >> (64 - PLACE_BITS)], true) || --tally->left != 0)
+    if (atomic_exchange(&counts->seen[place >> (64 - PLACE_BITS)], true) || --counts->left != 0)
         return false;
     report_failure();
     errno = ENOMEM;

@@ -45,7 +45,7 @@ struct output {
     mode_t locked_mode;
 
     struct output_file file;
-    struct safe_path *donors[2]; // files that may have its leaves at the same offsets, or NULL
+    struct safe_path *old_files[2]; // files that may have its leaves at the same offsets, or NULL
     uint64_t donor_misses, next_checked_miss; // in a row
     uint64_t unwritten_bytes;
 };
@@ -123,8 +123,8 @@ static void release_entry(void *context, struct entry *entry)
         output->locked_mode = 0; // another failure is being reported
     safe_path_free(output->directory);
     safe_path_free(output->old_directory);
-    for (size_t i = 0; i < COUNT_OF(output->donors); i++)
-        safe_path_free(output->donors[i]);
+    for (size_t i = 0; i < COUNT_OF(output->old_files); i++)
+        safe_path_free(output->old_files[i]);
     output_file_fini(&output->file);
     free(output);
 }
@@ -222,9 +222,9 @@ static bool enter_file(struct extractor *extractor, const struct entry *entry, s
         return false;
     job->adopted_bytes += is_adopted ? output->file.partial_size : 0;
     if (has_parts && S_ISREG(output->existing))
-        output->donors[0] = safe_path_new(output->parent, output->name, O_RDONLY);
+        output->old_files[0] = safe_path_new(output->parent, output->name, O_RDONLY);
     if (has_parts && S_ISREG(output->old_mode))
-        output->donors[1] = safe_path_new(parent->old_directory, output->name, O_RDONLY);
+        output->old_files[1] = safe_path_new(parent->old_directory, output->name, O_RDONLY);
     output->unwritten_bytes = entry->size - MIN(entry->size, output->file.present_bytes);
     if (space_check_charge(job->space, entry->size, output->file.present_bytes, error))
         return true;
@@ -333,8 +333,8 @@ static enum walk_choice choose_leaf(void *context, struct entry *entry, const st
     if (asks_donors)
         output->next_checked_miss += 1 + output->donor_misses / MISSES_PER_UNCHECKED_LEAF;
     struct safe_path *files[] = { may_be_there ? output->file.path : NULL,
-                                  asks_donors ? output->donors[0] : NULL,
-                                  asks_donors ? output->donors[1] : NULL };
+                                  asks_donors ? output->old_files[0] : NULL,
+                                  asks_donors ? output->old_files[1] : NULL };
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         if (files[i] != NULL && !leaf_load(matcher, files[i], offset, size, error))
             return CHOOSE_FAIL;

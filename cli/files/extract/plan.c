@@ -64,7 +64,7 @@ static bool spares(struct removal_rules *rules, struct safe_path *entry, bool is
          ((entry->name[0] == '.' && !asked->deletes_hidden) || !is_own(asked, path, is_directory))))
         return true;
     const bool is_repository = is_directory && repository_is_at(safe_path_fd(entry));
-    if (is_repository && rules->is_rehearsal)
+    if (is_repository && rules->is_dry_run)
         asked->observer->note(json_set_name(json_object(), "repository", view_of_string(path)),
                               "%s is a blockfetch repository, and stays", path);
     return is_repository;
@@ -80,12 +80,12 @@ void plan_list_deletion(struct plan *plan, const char *path)
 static void note_removed(struct removal_rules *rules, const char *name, bool is_directory)
 {
     struct plan *plan = CONTAINER_OF(rules, struct deletion, rules)->plan;
-    if (rules->is_rehearsal)
+    if (rules->is_dry_run)
         fingerprint_set_add(&plan->deleted, buffer_view(rules->path));
     if (is_partial_name(name))
         return;
     char *path = memory_printf("%s%s", buffer_string(rules->path), is_directory ? "/" : "");
-    if (rules->is_rehearsal)
+    if (rules->is_dry_run)
         buffer_append(&plan->deletions, view_of(path, strlen(path) + 1));
     else
         plan_list_deletion(plan, path);
@@ -94,10 +94,10 @@ static void note_removed(struct removal_rules *rules, const char *name, bool is_
 
 // Fails with ENOTEMPTY if some of it is spared.
 static bool delete_name(struct plan *plan, struct safe_path *directory, struct buffer *path,
-                        const char *name, bool is_rehearsal)
+                        const char *name, bool is_dry_run)
 {
-    struct deletion deletion = { { path, is_rehearsal, spares, note_removed }, plan };
-    return plan->rules.is_for_stage ? is_rehearsal || safe_path_remove(directory, name)
+    struct deletion deletion = { { path, is_dry_run, spares, note_removed }, plan };
+    return plan->rules.is_for_stage ? is_dry_run || safe_path_remove(directory, name)
                                     : safe_path_remove_by(directory, name, &deletion.rules);
 }
 

@@ -34,7 +34,7 @@ static int empty_directory(struct safe_path *directory, struct removal_rules *ru
         cause = EXDEV;
     else if (depth == MAX_REMOVAL_DEPTH)
         cause = ENAMETOOLONG;
-    const mode_t mode = cause == 0 && !rules->is_rehearsal ? directory_unlock(directory) : 0;
+    const mode_t mode = cause == 0 && !rules->is_dry_run ? directory_unlock(directory) : 0;
     NAMES_EACH (name, &names) {
         if (cause != 0 && cause != ENOTEMPTY)
             break;
@@ -56,7 +56,7 @@ static int remove_entry(struct safe_path *entry, struct removal_rules *rules, un
     const int cause = is_directory ? empty_directory(entry, rules, depth) : 0;
     if (cause != 0)
         return cause;
-    if (!rules->is_rehearsal &&
+    if (!rules->is_dry_run &&
         unlinkat(safe_path_fd(entry->parent), entry->name, is_directory ? AT_REMOVEDIR : 0) != 0)
         return errno;
     if (rules->removed != NULL)

@@ -8,7 +8,7 @@ MUST_CHECK bool safe_path_remove(struct safe_path *directory, const char *name);
 
 struct removal_rules {
     struct buffer *path; // of the directory at first, and during a call below of the entry
-    bool is_rehearsal;   // nothing is changed
+    bool is_dry_run;     // nothing is changed
     bool (*spares)(struct removal_rules *rules, struct safe_path *entry, bool is_directory);
     void (*removed)(struct removal_rules *rules, const char *name, bool is_directory);
 };

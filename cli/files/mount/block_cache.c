@@ -18,7 +18,7 @@ struct shared_block {
     struct table_entry entry;
     struct link link; // in one of the cache's lists, unless it was provided
     struct want want;
-    struct list claims;
+    struct list user_wants;
     bool is_prefetched, is_unwanted, is_to_keep;
     struct block *block;
     struct error *error;
@@ -26,7 +26,7 @@ struct shared_block {
 };
 
 // One want of one user.
-struct block_claim {
+struct user_want {
     struct link in_user, in_block;
     struct cache_user *user;
     struct shared_block *awaited;
@@ -99,71 +99,71 @@ void cache_user_wake(struct cache_user *user)
 }
 
 // Only size hints that lie fill a user beyond its window. Such a block is wanted again later.
-static void deliver(struct block_claim *claim, struct block *block, const struct error *error)
+static void deliver(struct user_want *item, struct block *block, const struct error *error)
 {
-    struct cache_user *user = claim->user;
-    list_remove(&claim->in_block);
-    claim->awaited = NULL;
+    struct cache_user *user = item->user;
+    list_remove(&item->in_block);
+    item->awaited = NULL;
     if (error != NULL) {
-        claim->error = error_copy(error);
+        item->error = error_copy(error);
     } else if (user->ready_bytes <= user->widest_window_bytes) {
-        claim->block = block_retain(block);
+        item->block = block_retain(block);
         user->ready_bytes += block->data.length;
     } else {
-        claim->want.size_hint = (uint32_t)block->data.length;
-        list_append(&user->dropped, &claim->in_user);
+        item->want.size_hint = (uint32_t)block->data.length;
+        list_append(&user->dropped, &item->in_user);
         return;
     }
-    list_append(&user->ready, &claim->in_user);
+    list_append(&user->ready, &item->in_user);
 }
 
-static void ask(struct block_claim *claim)
+static void ask(struct user_want *item)
 {
-    struct cache_user *user = claim->user;
-    struct shared_block *shared = find_or_queue(user->cache, &claim->want);
+    struct cache_user *user = item->user;
+    struct shared_block *shared = find_or_queue(user->cache, &item->want);
     if (shared->block != NULL || shared->error != NULL) {
-        deliver(claim, shared->block, shared->error);
+        deliver(item, shared->block, shared->error);
         return;
     }
-    shared->is_to_keep |= claim->want.urgent;
-    claim->awaited = shared;
-    list_append(&shared->claims, &claim->in_block);
-    list_append(&user->waiting, &claim->in_user);
+    shared->is_to_keep |= item->want.urgent;
+    item->awaited = shared;
+    list_append(&shared->user_wants, &item->in_block);
+    list_append(&user->waiting, &item->in_user);
 }
 
 static void want_block(struct block_source *source, const struct want *want)
 {
     struct cache_user *user = CONTAINER_OF(source, struct cache_user, source);
-    struct block_claim *claim = NEW(struct block_claim);
-    *claim = (struct block_claim){ .user = user, .want = *want };
-    claim->want.urgent |= !user->reads_ahead;
+    struct user_want *item = NEW(struct user_want);
+    *item = (struct user_want){ .user = user, .want = *want };
+    item->want.urgent |= !user->reads_ahead;
     user->widest_window_bytes = MAX(user->widest_window_bytes, source_window(source));
-    ask(claim);
+    ask(item);
 }
 
 static bool take_delivery(struct block_source *source, struct delivery *delivery)
 {
     struct cache_user *user = CONTAINER_OF(source, struct cache_user, source);
     if (user->ready.count == 0 && user->dropped.count > 0)
-        ask(LIST_FIRST_OF(&user->dropped, struct block_claim, in_user));
-    struct block_claim *claim = LIST_POP(&user->ready, struct block_claim, in_user);
-    if (claim == NULL)
+        ask(LIST_FIRST_OF(&user->dropped, struct user_want, in_user));
+    struct user_want *item = LIST_POP(&user->ready, struct user_want, in_user);
+    if (item == NULL)
         return false;
-    const uint32_t size = claim->block != NULL ? (uint32_t)claim->block->data.length : 0;
-    *delivery = (struct delivery){ claim->want.tag, size, claim->block, claim->error };
+    const uint32_t size = item->block != NULL ? (uint32_t)item->block->data.length : 0;
+    *delivery = (struct delivery){ item->want.tag, size, item->block, item->error };
     user->ready_bytes -= size;
-    user->has_failure |= claim->error != NULL;
+    user->has_failure |= item->error != NULL;
     free(user->taken_error);
-    user->taken_error = claim->error;
-    free(claim);
+    user->taken_error = item->error;
+    free(item);
     return true;
 }
 
-static void withdraw(struct block_cache *cache, struct block_claim *claim)
+static void withdraw(struct block_cache *cache, struct user_want *item)
 {
-    struct shared_block *shared = claim->awaited;
-    list_remove(&claim->in_block);
-    if (shared == NULL || shared->claims.count > 0 || shared->is_prefetched)
+    struct shared_block *shared = item->awaited;
+    list_remove(&item->in_block);
+    if (shared == NULL || shared->user_wants.count > 0 || shared->is_prefetched)
         return;
     if (shared->link.list == &cache->asked)
         set_unwanted(cache, shared, true);
@@ -176,12 +176,12 @@ static void cancel_wants(struct block_source *source)
     struct cache_user *user = CONTAINER_OF(source, struct cache_user, source);
     struct list *const lists[] = { &user->waiting, &user->ready, &user->dropped };
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        for (struct block_claim *claim;
-             (claim = LIST_POP(lists[i], struct block_claim, in_user)) != NULL;) {
-            withdraw(user->cache, claim);
-            block_release(claim->block);
-            free(claim->error);
-            free(claim);
+        for (struct user_want *item;
+             (item = LIST_POP(lists[i], struct user_want, in_user)) != NULL;) {
+            withdraw(user->cache, item);
+            block_release(item->block);
+            free(item->error);
+            free(item);
         }
     }
     user->ready_bytes = 0;
@@ -207,9 +207,9 @@ static void receive(struct block_cache *cache, const struct delivery *delivery)
 {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the tag is ours
     struct shared_block *shared = (struct shared_block *)(uintptr_t)delivery->tag;
-    LIST_EACH (struct block_claim, claim, &shared->claims, in_block) {
-        deliver(claim, delivery->block, delivery->error);
-        cache_user_wake(claim->user);
+    LIST_EACH (struct user_want, item, &shared->user_wants, in_block) {
+        deliver(item, delivery->block, delivery->error);
+        cache_user_wake(item->user);
     }
     if (shared->is_to_keep || delivery->error != NULL)
         keep(cache, shared, delivery);
