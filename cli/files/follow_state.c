@@ -18,12 +18,11 @@ char *follow_state_name(const char *output_name)
 bool follow_state_decode(struct view bytes, struct follow_state *state)
 {
     follow_state_fini(state);
-    const uint8_t *end = bytes.length > 0 ? memchr(bytes.data, '\n', bytes.length) : NULL;
-    if (end == NULL)
+    struct view paths = bytes;
+    struct view line;
+    if (!view_take_line(&paths, &line))
         return false;
-    const size_t length = (size_t)(end - bytes.data);
-    const struct view paths = view_of(end + 1, bytes.length - length - 1);
-    state->fields = json_loadb((const char *)bytes.data, length, 0, NULL);
+    state->fields = json_loadb((const char *)line.data, line.length, 0, NULL);
     if (!json_is_object(state->fields) || (paths.length > 0 && paths.data[paths.length - 1] != 0))
         return false;
     buffer_append(&state->paths, paths);

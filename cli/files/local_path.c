@@ -10,14 +10,13 @@
 bool local_path_append_names(struct buffer *out, const char *path)
 {
     bool is_inside = true;
-    for (size_t length = 0; *path != '\0'; path += length + (path[length] == '/')) {
-        length = strcspn(path, "/");
-        const struct view name = view_of(path, length);
+    for (struct view rest = view_of_string(path), name;
+         (name = view_take_field(&rest, "/")).length > 0;) {
         if (view_equal(name, view_of_string(".."))) {
             is_inside &= out->length > 0;
             while (out->length > 0 && out->data[--out->length] != '/')
                 continue;
-        } else if (length > 0 && !view_equal(name, view_of_string("."))) {
+        } else if (!view_equal(name, view_of_string("."))) {
             buffer_printf(out, "/%.*s", VIEW_PRINTF(name));
         }
     }

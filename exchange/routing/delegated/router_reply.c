@@ -97,13 +97,10 @@ bool router_reply_end(struct router_reply *reply, const struct http_response *re
         return true;
     if (response->status != 200)
         return FAIL(error, STATUS_NOT_FOUND, "HTTP status %u", response->status);
-    if (reply->question == ROUTER_IPNS) {
-        if (strcmp(response->content_type, IPNS_CONTENT_TYPE) == 0)
+    if (reply->question == ROUTER_IPNS || reply->question == ROUTER_AUTOCONF) {
+        if (reply->question == ROUTER_AUTOCONF ||
+            strcmp(response->content_type, IPNS_CONTENT_TYPE) == 0)
             reply->events->document(reply->context, buffer_view(&reply->body));
-        return true;
-    }
-    if (reply->question == ROUTER_AUTOCONF) {
-        reply->events->document(reply->context, buffer_view(&reply->body));
         return true;
     }
     if (is_streamed(reply, response)) {
