@@ -1,11 +1,15 @@
 // version, id, repo/* and swarm/*: the node itself.
 #include "daemon/api/endpoints.h"
 #include "runtime/base/error_json.h"
+#include "runtime/base/file.h"
 #include "runtime/base/json_fields.h"
 #include "runtime/base/text.h"
 
 #include <blockfetch_version.h>
+#include <fcntl.h>
+#include <string.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 // Clients choose what to send by the version, so it starts with that of the Kubo whose API this is.
 static enum walk_step report_version(struct rpc *rpc, struct error *error)
@@ -56,20 +60,55 @@ static enum walk_step report_repo(struct rpc *rpc, struct error *error)
 
 const struct rpc_endpoint endpoint_repo_stat = { .name = "repo/stat", .start = report_repo };
 
+enum { MAX_LISTED_BYTES = 256 << 10 };
+
 // The store does not say what it removes, so the unpinned blocks are looked for again afterwards.
 struct collection {
     struct store_cursor cursor;
     struct buffer unpinned; // binary CIDs
     struct view unreported;
+    int file;                  // nameless; has the earlier parts of `unpinned`
+    struct buffer part_starts; // uint64_t
+    uint64_t file_bytes;
+    bool is_file_full;
 };
+
+// A full disk is when gc is needed most, so the rest then stays in memory.
+static void write_part(struct collection *collection)
+{
+    collection->is_file_full =
+        !file_write_at(collection->file, buffer_view(&collection->unpinned), collection->file_bytes);
+    if (collection->is_file_full)
+        return;
+    buffer_append(&collection->part_starts, view_of(&collection->file_bytes, sizeof(uint64_t)));
+    collection->file_bytes += collection->unpinned.length;
+    collection->unpinned.length = 0;
+}
+
+static bool read_last_part(struct collection *collection, struct error *error)
+{
+    uint64_t start = 0;
+    collection->part_starts.length -= sizeof start;
+    memcpy(&start, collection->part_starts.data + collection->part_starts.length, sizeof start);
+    const size_t bytes = collection->file_bytes - start;
+    collection->file_bytes = start;
+    collection->unpinned.length = 0;
+    if (!file_read_at(collection->file, buffer_reserve(&collection->unpinned, bytes), bytes, start,
+                      &collection->unpinned.length))
+        return FAIL_ERRNO(error, STATUS_STORAGE, "read the list of removed blocks");
+    collection->unreported = buffer_view(&collection->unpinned);
+    return true;
+}
 
 static enum walk_step report_removed(struct rpc *rpc, struct error *error)
 {
     struct collection *collection = rpc->state;
     struct view rest = collection->unreported;
     struct store_entry entry;
-    if (rest.length == 0)
+    if (rest.length == 0 && collection->part_starts.length == 0)
         return rpc_go_to(rpc, NULL);
+    if (rest.length == 0)
+        return read_last_part(collection, error) ? WALK_DONE : WALK_FAILED;
     if (!cid_take(&rest, &rpc->cid, error))
         return WALK_FAILED;
     const enum store_result result =
@@ -94,19 +133,33 @@ static enum walk_step list_unpinned(struct rpc *rpc, struct error *error)
                                &rpc->cid, &is_pinned);
     if (result == STORE_DONE && !is_pinned)
         buffer_append(&collection->unpinned, cid_bytes(&rpc->cid));
+    if (collection->unpinned.length >= MAX_LISTED_BYTES && !collection->is_file_full)
+        write_part(collection);
     if (result != STORE_MISSING)
         return result == STORE_DONE ? WALK_DONE : WALK_WAITING;
     collection->unreported = buffer_view(&collection->unpinned);
     return rpc_run(rpc, &operation_gc, NULL, report_removed);
 }
 
+static enum walk_step start_collection(struct rpc *rpc, struct error *error)
+{
+    (void)error;
+    struct collection *collection = rpc->state;
+    collection->file = open(rpc->core->repository->path, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    return rpc_go_to(rpc, list_unpinned);
+}
+
 static void fini_collection(struct rpc *rpc)
 {
-    buffer_fini(&((struct collection *)rpc->state)->unpinned);
+    struct collection *collection = rpc->state;
+    if (collection->file > 0)
+        close(collection->file);
+    buffer_fini(&collection->unpinned);
+    buffer_fini(&collection->part_starts);
 }
 
 const struct rpc_endpoint endpoint_repo_gc = { .name = "repo/gc",
-                                               .start = list_unpinned,
+                                               .start = start_collection,
                                                .options.flags = "silent",
                                                .state_bytes = sizeof(struct collection),
                                                .fini = fini_collection };

@@ -247,6 +247,7 @@ static void on_tick(struct timer *timer)
     if (rpc->http->has_whole_body && is_json && rpc->out.length == 0 &&
         ++rpc->silent_ticks >= MAX_SILENT_TICKS)
         buffer_append_byte(&rpc->out, '\n');
+    upload_tick(rpc);
     rpc->is_due = is_json;
     if (rpc->out.length > 0)
         task_wake(rpc->task);

@@ -66,7 +66,8 @@ struct rpc {
     struct path_walk walk;
     struct block *block; // of rpc_fetch_block
     struct multipart parts;
-    uint64_t uploaded_bytes;
+    uint64_t uploaded_bytes, uploaded_bytes_at_tick;
+    bool awaits_client, is_upload_slow;
     struct link upload_link;
     size_t unstored_blocks, unstored_bytes; // in the writer's open batch
     struct upload_hold *hold;               // whose claim the call is using, or NULL

@@ -8,7 +8,10 @@ enum {
     BATCH_BLOCKS = 1024,
     // A large upload takes about 20 MiB, so further ones are not read until one has ended.
     LARGE_UPLOAD_BYTES = 256 << 10,
-    MAX_LARGE_UPLOADS = 16,
+    MAX_FAST_UPLOADS = 16,
+    // One that waits for its client holds less, and lets another start.
+    SLOW_BYTES_PER_TICK = 4 << 20,
+    MAX_LARGE_UPLOADS = 64,
 };
 
 bool upload_open(struct rpc *rpc, struct error *error)
@@ -20,6 +23,11 @@ static void admit_waiting(struct rpc_service *service)
 {
     struct rpc *next = LIST_FIRST_OF(&service->waiting_uploads, struct rpc, upload_link);
     if (next == NULL || service->large_uploads.count == MAX_LARGE_UPLOADS)
+        return;
+    size_t fast_count = 0;
+    LIST_EACH (const struct rpc, rpc, &service->large_uploads, upload_link)
+        fast_count += !rpc->is_upload_slow;
+    if (fast_count >= MAX_FAST_UPLOADS)
         return;
     list_remove(&next->upload_link);
     list_append(&service->large_uploads, &next->upload_link);
@@ -35,6 +43,16 @@ static bool must_wait(struct rpc *rpc)
         admit_waiting(rpc->service);
     }
     return rpc->upload_link.list == &rpc->service->waiting_uploads;
+}
+
+void upload_tick(struct rpc *rpc)
+{
+    if (rpc->upload_link.list != &rpc->service->large_uploads)
+        return;
+    rpc->is_upload_slow = rpc->awaits_client &&
+                          rpc->uploaded_bytes - rpc->uploaded_bytes_at_tick < SLOW_BYTES_PER_TICK;
+    rpc->uploaded_bytes_at_tick = rpc->uploaded_bytes;
+    admit_waiting(rpc->service);
 }
 
 void upload_close(struct rpc *rpc)
@@ -56,6 +74,7 @@ enum walk_step upload_read(struct rpc *rpc, enum multipart_event *event, struct 
     const size_t offered_bytes = rpc->http->body.length;
     *event = multipart_next(&rpc->parts, &rpc->http->body, data, error);
     rpc->uploaded_bytes += offered_bytes - rpc->http->body.length;
+    rpc->awaits_client = *event == MULTIPART_NEEDS_MORE;
     if (*event == MULTIPART_MALFORMED)
         return WALK_FAILED;
     if (*event != MULTIPART_NEEDS_MORE && *event != MULTIPART_END)

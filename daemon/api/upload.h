@@ -4,6 +4,8 @@
 #include "daemon/api/rpc.h"
 
 MUST_CHECK bool upload_open(struct rpc *rpc, struct error *error);
+// Judges its speed since the last tick.
+void upload_tick(struct rpc *rpc);
 // Also for a request that uploaded nothing.
 void upload_close(struct rpc *rpc);
 

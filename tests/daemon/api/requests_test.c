@@ -151,10 +151,10 @@ static int start_endless_upload(void)
     return fd;
 }
 
-Test(api_requests, only_large_uploads_wait_while_sixteen_are_being_read)
+Test(api_requests, only_large_uploads_wait_and_only_behind_64_slow_ones)
 {
     const struct test_node node = blockfetch_start("repo", "--api /unix$PWD/socket");
-    int uploads[16];
+    int uploads[64];
     for (size_t i = 0; i < COUNT_OF(uploads); i++)
         uploads[i] = start_endless_upload();
     write_random_file("large", MIB, 1);
@@ -168,6 +168,20 @@ Test(api_requests, only_large_uploads_wait_while_sixteen_are_being_read)
     close(uploads[0]);
     const char *answer = finish(waiting, 0).out;
     cr_assert_str_eq(string_in(answer, "Hash"), run_ok("blockfetch put large"));
+    cr_assert_eq(finish(node.pid, SIGTERM).status, 0);
+}
+
+Test(api_requests, gc_names_more_blocks_than_it_keeps_in_memory)
+{
+    const struct test_node node = blockfetch_start("repo", "--api /unix$PWD/socket");
+    const char *post = "curl -sSf --noproxy '*' --unix-socket socket -X POST http://unix/api/v0";
+    write_random_file("file", MIB / 2, 1);
+    run_ok("%s/add'?pin=false&chunker=size-32' -F f=@file", post);
+    const uint64_t blocks = status_figure(&node, "blocks");
+    cr_assert_gt(blocks, 16000);
+    run_ok("%s/repo/gc >removed", post);
+    cr_assert_eq(strtoull(run_ok("wc -l <removed"), NULL, 10), blocks);
+    cr_assert_eq(strtoull(run_ok("sort -u removed | wc -l"), NULL, 10), blocks);
     cr_assert_eq(finish(node.pid, SIGTERM).status, 0);
 }
 
