@@ -47,12 +47,16 @@ static bool is_group(const char *word)
     return false;
 }
 
-// A ticket that was pasted with spaces or line breaks comes as several words.
+// A ticket that was pasted with spaces or line breaks, or with its command, comes as several words.
 static void add_argument(struct invocation *invocation, const char *word)
 {
     struct string_list *arguments = &invocation->arguments;
-    if (arguments->count != 1 || strcmp(invocation->command->name, "get") != 0 ||
-        !ticket_is_meant(arguments->items[0])) {
+    const bool is_get = strcmp(invocation->command->name, "get") == 0;
+    if (is_get && arguments->count == 2 && ticket_is_meant(word) &&
+        strcmp(basename(arguments->items[0]), "blockfetch") == 0 &&
+        strcmp(arguments->items[1], "get") == 0)
+        string_list_fini(arguments);
+    if (!is_get || arguments->count != 1 || !ticket_is_meant(arguments->items[0])) {
         string_list_add(arguments, view_of_string(word));
         return;
     }
@@ -64,6 +68,8 @@ static void add_argument(struct invocation *invocation, const char *word)
 // A word is the command, the second half of its name, or an argument.
 static bool take_plain_word(struct invocation *invocation, const char *word, struct error *error)
 {
+    if (invocation->command == NULL && ticket_is_meant(word))
+        return FAIL(error, STATUS_USAGE, "a ticket works only in `blockfetch get TICKET`");
     if (invocation->command_group != NULL) {
         char *name = memory_printf("%s %s", invocation->command_group, word);
         const struct command *longer = find_command(name);

@@ -19,6 +19,10 @@ static bool check_options(const struct invocation *invocation, const struct tick
                         other_sources[i]);
     if (option_is_on(invocation, "follow"))
         return FAIL(error, STATUS_USAGE, "--follow needs a name; a ticket's content never changes");
+    if (option_is_on(invocation, "delete") && option_value(invocation, "output") == NULL)
+        return FAIL(error, STATUS_USAGE,
+                    "--delete needs -o, or the sender would pick where to delete; it calls it %s",
+                    ticket->name);
     // In a home directory, the sender could otherwise pick .ssh or .bash_profile.
     return ticket->name[0] != '.' || option_value(invocation, "output") != NULL ||
            FAIL(error, STATUS_USAGE,

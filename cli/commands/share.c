@@ -8,6 +8,7 @@
 
 #include <inttypes.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -38,6 +39,7 @@ static void catch_signals(void)
 {
     const struct sigaction once = { .sa_handler = on_signal,
                                     .sa_flags = (int)SA_RESETHAND | SA_RESTART };
+    signal(SIGPIPE, SIG_IGN); // whoever reads the output may leave once it has the ticket
     sigaction(SIGINT, &once, NULL);
     sigaction(SIGTERM, &once, NULL);
     if (signal(SIGHUP, SIG_IGN) != SIG_IGN) // as under nohup
@@ -99,15 +101,19 @@ static bool tell_reach(struct share_command *share, const json_t *news, struct e
                                 "files", (json_int_t)import->file_count,   //
                                 "bytes", (json_int_t)import->progress.done_bytes),
                       "%s", ticket);
-    if (!output_flush(error))
+    const bool is_printed = output_flush(error);
+    if (!is_printed && !share->has_printed_ticket)
         return false;
+    clearerr(stdout);
     if (!share->has_printed_ticket)
         output_note(NULL,
                     "sharing %s (%" PRIu64 " file%s, %s); to receive it: blockfetch get TICKET",
                     share->named.name, import->file_count, import->file_count == 1 ? "" : "s",
                     text_of_size(import->progress.done_bytes).text);
     else if (ticket[0] != '\0')
-        output_note(NULL, "from other networks, only this newer ticket works");
+        output_note(NULL, is_printed ? "from other networks, only this newer ticket works"
+                                     : "other networks need a newer ticket, but standard output "
+                                       "takes no more");
     share->has_printed_ticket = true;
     if (share->reach == NULL || strcmp(share->reach, reach) != 0) {
         free(share->reach);

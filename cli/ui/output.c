@@ -1,6 +1,7 @@
 #include "cli/ui/output.h"
 
 #include "daemon/control/wire.h"
+#include "exchange/share/ticket.h"
 #include "runtime/base/memory.h"
 
 #include <stdarg.h>
@@ -90,6 +91,7 @@ void output_error(const struct error *error)
 {
     struct error shown;
     char *message = text_hide_passwords(error->message);
+    ticket_hide_in(message);
     error_set(&shown, error->status, "%s", message);
     free(message);
     if (is_json)

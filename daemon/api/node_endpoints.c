@@ -76,8 +76,8 @@ struct collection {
 // A full disk is when gc is needed most, so the rest then stays in memory.
 static void write_part(struct collection *collection)
 {
-    collection->is_file_full =
-        !file_write_at(collection->file, buffer_view(&collection->unpinned), collection->file_bytes);
+    collection->is_file_full = !file_write_at(collection->file, buffer_view(&collection->unpinned),
+                                              collection->file_bytes);
     if (collection->is_file_full)
         return;
     buffer_append(&collection->part_starts, view_of(&collection->file_bytes, sizeof(uint64_t)));

@@ -14,6 +14,7 @@
 
 #define PREFIX "bfshare"
 #define VERSION '1'
+#define COMMAND "blockfetchget"
 
 enum { LENGTH_BYTES = 2, MIN_CHECKSUM_BYTES = 4, GROUP_BYTES = 5, GROUP_CHARACTERS = 8 };
 
@@ -78,7 +79,8 @@ char *ticket_format(const struct ticket *ticket)
     return formatted;
 }
 
-// Mail and chat programs wrap, indent and quote what is pasted. The caller frees the copy.
+// Mail and chat programs wrap, indent and quote what is pasted, and people paste the whole
+// command. The caller frees the copy.
 static char *letters_and_digits(const char *text)
 {
     char *kept = memory_copy_string(text), *end = kept;
@@ -86,6 +88,8 @@ static char *letters_and_digits(const char *text)
         if (isalnum((unsigned char)*text))
             *end++ = (char)tolower((unsigned char)*text);
     *end = '\0';
+    if (text_starts_with(view_of_string(kept), COMMAND PREFIX))
+        memmove(kept, kept + strlen(COMMAND), strlen(kept) - strlen(COMMAND) + 1);
     return kept;
 }
 
@@ -95,6 +99,20 @@ bool ticket_is_meant(const char *text)
     const bool is_meant = text_starts_with(view_of_string(kept), PREFIX);
     free(kept);
     return is_meant;
+}
+
+void ticket_hide_in(char *text)
+{
+    while ((text = strcasestr(text, PREFIX)) != NULL) {
+        text += strlen(PREFIX);
+        size_t length = 0;
+        while (isalnum((unsigned char)text[length]))
+            length++;
+        if (length <= TICKET_SECRET_BYTES)
+            continue;
+        memmove(text + strlen("..."), text + length, strlen(text + length) + 1);
+        memset(text, '.', strlen("..."));
+    }
 }
 
 static bool refuse_mistyped(struct error *error)

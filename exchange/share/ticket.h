@@ -23,5 +23,7 @@ char *ticket_format(const struct ticket *ticket);
 
 // Whether the text starts as a ticket does, whatever has become of the rest.
 bool ticket_is_meant(const char *text);
+// Cuts short what looks like a ticket, in a message that may quote one.
+void ticket_hide_in(char *text);
 // Letter case does not matter, nor does anything but letters and digits. Fails with STATUS_USAGE.
 MUST_CHECK bool ticket_parse(const char *text, struct ticket *ticket, struct error *error);

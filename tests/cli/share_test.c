@@ -94,7 +94,13 @@ Test(share, a_pasted_ticket_works_and_a_damaged_one_is_named_but_not_shown)
     run_ok("blockfetch get \"$(echo '`%s`' | fold -w 60 | sed 's/^/> /; s/$/\\r/')\"; "
            "cmp note from/photos/note",
            ticket);
+    run_ok("blockfetch get '$ blockfetch get %s' -o - | cmp - note", ticket);
+    run_ok("blockfetch get blockfetch get %s -o - | cmp - note", ticket);
     const char *const refusals[][2] = {
+        { "only in `blockfetch get TICKET`", ticket },
+        { "too many arguments", sandbox_printf("get this %s", ticket) },
+        { "bfshare...", sandbox_printf("get 'ticket: %s'", ticket) },
+        { "--delete needs -o", sandbox_printf("get %s --update --delete", ticket) },
         { "shorter than it says", sandbox_printf("get %.100s", ticket) },
         { "shorter than it says", sandbox_printf("get %.*s", (int)strlen(ticket) - 1, ticket) },
         { "wrong, missing or extra",
@@ -109,6 +115,14 @@ Test(share, a_pasted_ticket_works_and_a_damaged_one_is_named_but_not_shown)
         cr_assert_null(strstr(run_failing(2, refusals[i][0], "blockfetch %s", refusals[i][1]).err,
                               sandbox_printf("%.20s", ticket + 12)));
     share_finish(&share, SIGTERM, 0, "the share was stopped");
+}
+
+Test(share, it_outlasts_the_reader_of_its_output)
+{
+    const pid_t share = start("blockfetch share from/photos --once --listen /ip4/127.0.0.1/tcp/0 "
+                              "&> >(head -1 >first; exec <&-; mv first ticket)");
+    run_ok("blockfetch get %s", run_until_ok("cat ticket"));
+    cr_assert_eq(finish(share, 0).status, 0);
 }
 
 Test(share, the_name_in_a_ticket_stays_one_plain_name)
