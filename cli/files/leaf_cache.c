@@ -7,6 +7,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 // Beyond this the least recently used leaves are forgotten. A written one takes about 400 bytes.
 enum { LEAF_CACHE_BYTES = 24 << 20 };
@@ -32,6 +33,7 @@ struct merged_want {
     struct table_entry by_cid;
     struct cid cid;
     struct list requests;
+    size_t window_bytes; // that a prefetch has taken from the reader
 };
 
 struct leaf_cache {
@@ -163,9 +165,8 @@ static struct block *cached_block(struct leaf_cache *cache, const struct cid *ci
     return block;
 }
 
-static void ask_inner(struct leaf_cache *cache, struct leaf_request *request)
+static struct merged_want *merge_want(struct leaf_cache *cache, struct want want)
 {
-    struct want want = request->want;
     struct merged_want *merged =
         TABLE_FIND(&cache->merged_wants, cid_bytes(&want.cid), struct merged_want, by_cid);
     if (merged == NULL) {
@@ -176,7 +177,26 @@ static void ask_inner(struct leaf_cache *cache, struct leaf_request *request)
         want.links_only = false;
         cache->inner->want(cache->inner, &want);
     }
-    list_append(&merged->requests, &request->link);
+    return merged;
+}
+
+static void ask_inner(struct leaf_cache *cache, struct leaf_request *request)
+{
+    list_append(&merge_want(cache, request->want)->requests, &request->link);
+}
+
+static bool holds(const struct leaf_cache *cache, const struct cid *cid)
+{
+    return find_leaf(cache, cid) != NULL || leaf_spill_has(cache->spill, cid);
+}
+
+void leaf_cache_prefetch(struct leaf_cache *cache, const struct cid *cid, uint32_t size_hint)
+{
+    const size_t cost = MAX(size_hint, SOURCE_WINDOW_BYTES / SOURCE_MAX_WANTS);
+    if (holds(cache, cid) || cache->source.window_bytes < SOURCE_WINDOW_BYTES / 2 + cost)
+        return;
+    merge_want(cache, (struct want){ .cid = *cid, .size_hint = size_hint })->window_bytes += cost;
+    cache->source.window_bytes -= cost;
 }
 
 static void want_block(struct block_source *source, const struct want *want)
@@ -184,7 +204,7 @@ static void want_block(struct block_source *source, const struct want *want)
     struct leaf_cache *cache = CONTAINER_OF(source, struct leaf_cache, source);
     struct leaf_request *request = NEW(struct leaf_request);
     request->want = *want;
-    if (find_leaf(cache, &want->cid) != NULL || leaf_spill_has(cache->spill, &want->cid))
+    if (holds(cache, &want->cid))
         list_append(&cache->repeats, &request->link);
     else
         ask_inner(cache, request);
@@ -194,6 +214,7 @@ static void end_merged_want(struct leaf_cache *cache, struct merged_want *merged
 {
     while (merged->requests.head != NULL)
         list_append(&cache->answered, merged->requests.head);
+    cache->source.window_bytes += merged->window_bytes;
     table_remove(&cache->merged_wants, &merged->by_cid);
     free(merged);
 }
@@ -234,8 +255,9 @@ static bool find_next_answer(struct leaf_cache *cache)
 static bool take_delivery(struct block_source *source, struct delivery *delivery)
 {
     struct leaf_cache *cache = CONTAINER_OF(source, struct leaf_cache, source);
-    if (cache->answered.head == NULL && !find_next_answer(cache))
-        return false;
+    while (cache->answered.head == NULL)
+        if (!find_next_answer(cache))
+            return false;
     struct leaf_request *request = LIST_POP(&cache->answered, struct leaf_request, link);
     *delivery = cache->answer;
     delivery->tag = request->want.tag;
@@ -272,8 +294,8 @@ static bool wait_for_inner(struct block_source *source, struct error *error)
 struct leaf_cache *leaf_cache_new(struct block_source *inner)
 {
     struct leaf_cache *cache = NEW(struct leaf_cache);
-    cache->source =
-        (struct block_source){ want_block, take_delivery, cancel_requests, wait_for_inner, 0 };
+    cache->source = (struct block_source){ want_block, take_delivery, cancel_requests,
+                                           wait_for_inner, SOURCE_WINDOW_BYTES };
     cache->inner = inner;
     return cache;
 }
@@ -282,6 +304,8 @@ void leaf_cache_free(struct leaf_cache *cache)
 {
     if (cache == NULL)
         return;
+    if (table_count(&cache->merged_wants) > 0)
+        cache->inner->cancel(cache->inner);
     drop_requests(cache);
     block_release(cache->answer.block);
     TABLE_EACH (struct leaf, leaf, &cache->leaves, by_cid)

@@ -17,6 +17,9 @@ struct block_source *leaf_cache_source(struct leaf_cache *cache);
 // unwritten when memory is full wait in that directory, which is borrowed. Takes a NULL cache.
 void leaf_cache_spill_to(struct leaf_cache *cache, const char *directory);
 
+// Asks for a block that will be wanted later, out of the source's window. A failure is dropped.
+void leaf_cache_prefetch(struct leaf_cache *cache, const struct cid *cid, uint32_t size_hint);
+
 // `data`, which lies within `block`, is now at `offset` in that file. The directory's top must
 // stay open for as long as blocks are wanted. Takes a NULL cache.
 void leaf_cache_note_written(struct leaf_cache *cache, const struct block *block, struct view data,

@@ -202,7 +202,7 @@ def much_old_data(report):
     with open(path, "rb") as old, open("new", "wb") as new:
         for _ in range(1024):
             new.write(old.read(200 * KIB) + b"edit")
-    seconds = {}
+    cpu = {}
     with Blockfetch() as seeder:
         cid = seeder.add("new")
         seeder.start()
@@ -211,7 +211,7 @@ def much_old_data(report):
             with Blockfetch() as node:
                 sample = measure(f"{node.start().cli} get {cid} --peer {seeder.address} -o out --seed old", [node])
             check_same("new", "out")
-            seconds[gib] = sample.seconds
+            cpu[gib] = sample.cpu_seconds
             report.figure(f"{gib} GiB of old data: peak memory", sample.peak_bytes / MIB, " MiB", at_most=100)
-            report.figure(f"{gib} GiB of old data: CPU", sample.cpu_seconds, " s")
-    report.figure("Four times the old data: time", seconds[20] / seconds[5], "x", at_most=4.4)
+            report.figure(f"{gib} GiB of old data: time", sample.seconds, " s")
+    report.figure("Four times the old data: CPU", cpu[20] / cpu[5], "x", at_most=4.4)

@@ -54,3 +54,22 @@ Test(leaf_cache, the_leaf_used_longest_ago_is_forgotten_at_24_mib)
     leaf_cache_free(cache);
     memory_blocks_free(blocks);
 }
+
+Test(leaf_cache, a_prefetch_is_asked_for_once_and_holds_its_part_of_the_window_until_it_ends)
+{
+    struct memory_blocks *blocks = memory_blocks_new(1);
+    struct leaf_cache *cache = leaf_cache_new(&blocks->source);
+    const struct cid absent = cid_of_sha2_256(1, CODEC_RAW, view_of_string("absent"));
+    const struct cid early = memory_blocks_add(blocks, CODEC_RAW, view_of_string("early"));
+    const struct cid late = memory_blocks_add(blocks, CODEC_RAW, view_of_string("late"));
+    leaf_cache_prefetch(cache, &absent, MIB);
+    leaf_cache_prefetch(cache, &early, MIB);
+    leaf_cache_prefetch(cache, &late, MIB);
+    cr_assert_eq(source_window(leaf_cache_source(cache)), SOURCE_WINDOW_BYTES - 3 * MIB);
+    read_leaf(cache, &late);
+    read_leaf(cache, &early);
+    cr_assert_eq(blocks->want_count, 3);
+    cr_assert_eq(source_window(leaf_cache_source(cache)), SOURCE_WINDOW_BYTES);
+    leaf_cache_free(cache);
+    memory_blocks_free(blocks);
+}

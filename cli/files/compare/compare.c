@@ -2,11 +2,13 @@
 
 #include "blockstore/ipld/fingerprint_set.h"
 #include "cli/files/compare/hash_ahead.h"
+#include "cli/files/leaf_cache.h"
 #include "cli/files/leaf_keeper.h"
 #include "cli/files/symlink_target.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 struct comparer {
     struct comparison settings;
@@ -21,6 +23,7 @@ struct local {
     struct stat status;          // all zeroes if it is absent
     enum selection selection;
     bool is_decided; // nothing more is to be compared or reported
+    bool is_prefetched;
     uint64_t matched_bytes;
     struct fingerprint_set names; // in the DAG's directory
 };
@@ -34,11 +37,45 @@ static enum entry_type type_of(const struct stat *status)
     return S_ISLNK(status->st_mode) ? ENTRY_SYMLINK : ENTRY_OTHER;
 }
 
+// Only inner nodes are waited for. Sizes may lie, so each block is charged as it is chosen.
+static enum walk_choice prefetch(struct comparer *comparer, const struct entry *entry,
+                                 const struct cid *leaf_or_null, uint64_t bytes,
+                                 struct error *error)
+{
+    struct comparison *asked = &comparer->settings;
+    const uint64_t cost = MAX(bytes, KIB);
+    if (!((struct local *)entry->context)->is_prefetched || cost > asked->prefetch_bytes)
+        return CHOOSE_SKIP;
+    asked->prefetch_bytes -= cost;
+    if (asked->will_fetch_file != NULL && !asked->will_fetch_file(asked->hook_context, error))
+        return CHOOSE_FAIL;
+    if (leaf_or_null == NULL)
+        return CHOOSE_FETCH;
+    leaf_cache_prefetch(asked->content->leaf_cache, leaf_or_null, (uint32_t)bytes);
+    return CHOOSE_SKIP;
+}
+
+static enum walk_choice prefetch_entry(struct comparer *comparer, const struct entry *entry,
+                                       struct error *error)
+{
+    // A small entry without an extension may be a directory. Waiting in vain for a file is dear.
+    enum { WAITING_FACTOR = 4 };
+    const enum walk_shape shape = walk_guess_shape(entry->cid, entry->dag_size);
+    if (shape == SHAPE_INNER)
+        return prefetch(comparer, entry, NULL, 0, error);
+    if (shape == SHAPE_UNKNOWN && memchr(entry->name.data, '.', entry->name.length) == NULL)
+        return prefetch(comparer, entry, NULL, WAITING_FACTOR * entry->dag_size, error);
+    return prefetch(comparer, entry, entry->cid, entry->dag_size, error);
+}
+
 static bool report(const struct comparer *comparer, const struct entry *entry,
                    enum difference_kind kind, const char *why, struct error *error)
 {
     struct local *local = entry->context;
     local->is_decided = kind != DIFFERENCE_METADATA;
+    local->is_prefetched = (kind == DIFFERENCE_CONTENT || kind == DIFFERENCE_MISSING) &&
+                           entry->parent != NULL &&
+                           entry->dag_size < comparer->settings.prefetch_bytes;
     // What has matched of a file that differs is counted when the file is written.
     comparer->settings.content->done_bytes -= local->matched_bytes;
     local->matched_bytes = 0;
@@ -145,7 +182,7 @@ static enum walk_choice match_whole(struct comparer *comparer, const struct entr
     const bool going_on = S_ISREG(local->status.st_mode)
                               ? report_content(comparer, entry, error)
                               : report_type(comparer, entry, ENTRY_FILE, error);
-    return going_on ? CHOOSE_SKIP : CHOOSE_FAIL;
+    return going_on ? prefetch_entry(comparer, entry, error) : CHOOSE_FAIL;
 }
 
 // Whether the filter's verdict turns on the entry's type, or on what is in it.
@@ -161,6 +198,11 @@ static enum walk_choice choose_entry(void *context, struct entry *entry, struct 
     struct comparer *comparer = context;
     const struct comparison *asked = &comparer->settings;
     struct local *parent = entry->parent != NULL ? entry->parent->context : NULL;
+    if (parent != NULL && parent->is_prefetched) {
+        struct local *below = entry->context = NEW(struct local);
+        below->is_decided = below->is_prefetched = true;
+        return prefetch_entry(comparer, entry, error);
+    }
     const enum selection inherited = parent != NULL ? parent->selection : SELECTED;
     const enum selection selection = filter_guess_entry(asked->filter, entry, inherited);
     if (selection == EXCLUDED ||
@@ -182,8 +224,9 @@ static enum walk_choice choose_entry(void *context, struct entry *entry, struct 
     if (local->status.st_mode == 0 && is_undecided(asked->filter, entry, inherited))
         return CHOOSE_FETCH;
     if (local->status.st_mode == 0)
-        return report(comparer, entry, DIFFERENCE_MISSING, "is missing", error) ? CHOOSE_SKIP
-                                                                                : CHOOSE_FAIL;
+        return report(comparer, entry, DIFFERENCE_MISSING, "is missing", error)
+                   ? prefetch_entry(comparer, entry, error)
+                   : CHOOSE_FAIL;
     if (parent != NULL)
         fingerprint_set_add(&parent->names, entry->name);
     return match_whole(comparer, entry, error);
@@ -194,8 +237,12 @@ static enum walk_choice choose_leaf(void *context, struct entry *file, const str
 {
     struct comparer *comparer = context;
     struct local *local = file->context;
-    if (local->is_decided)
+    if (local->is_prefetched && S_ISREG(local->status.st_mode) &&
+        leaf_load(&comparer->matcher, local->path, offset, size, error) &&
+        leaf_matches_part(&comparer->matcher, cid, size))
         return CHOOSE_SKIP;
+    if (local->is_decided)
+        return prefetch(comparer, file, cid, size + UNIXFS_ENVELOPE_BYTES, error);
     const bool is_foreseen =
         !leaf_keeper_needs_data(comparer->settings.content->keeper) &&
         hash_ahead_matches(&comparer->ahead, &comparer->matcher, local->path, cid, offset, size);
@@ -209,7 +256,9 @@ static enum walk_choice choose_leaf(void *context, struct entry *file, const str
     }
     if ((cid->codec != CODEC_RAW && !comparer->settings.trust_envelopes) || !cid_check(cid, error))
         return CHOOSE_FETCH;
-    return report_content(comparer, file, error) ? CHOOSE_SKIP : CHOOSE_FAIL;
+    return report_content(comparer, file, error)
+               ? prefetch(comparer, file, cid, size + UNIXFS_ENVELOPE_BYTES, error)
+               : CHOOSE_FAIL;
 }
 
 static void release_entry(void *context, struct entry *entry)
@@ -335,7 +384,7 @@ static bool visit(void *context, struct reader *reader, const struct read_item *
         going_on = compare_entry(comparer, item, error);
     else if (item->event == READ_DATA)
         going_on = compare_data(comparer, item, error);
-    if (local->is_decided)
+    if (local->is_decided && !local->is_prefetched)
         reader_prune(reader, item->entry);
     return going_on;
 }

@@ -38,8 +38,12 @@ struct comparison {
     bool (*wants)(void *context, const struct entry *entry);
     void *wants_context;
     uint64_t *outside_links; // if not NULL, counts the matching symlinks that leave the tree
-    // If not NULL, is called with `hook_context` before a block is fetched that is probably a new
-    // version of a small local file.
+    // Up to this much of what differs or is missing below the root is asked for too, whatever the
+    // filter says, so that it shares round trips with what the comparison needs. It takes a leaf
+    // cache.
+    uint64_t prefetch_bytes;
+    // If not NULL, is called with `hook_context` before that, and before a block is fetched that is
+    // probably a new version of a small local file.
     bool (*will_fetch_file)(void *context, struct error *error);
     void *hook_context;
     // Returning false ends the comparison; the entry's path is put in front of the error.

@@ -19,6 +19,9 @@
 // After a refusal or a full disk, a partial output smaller than this is not worth keeping.
 enum { WORTH_KEEPING_BYTES = 64 << 20 };
 
+// A small update then takes one series of round trips, not two.
+enum { PREFETCH_BYTES = 8 << 20 };
+
 struct downloader {
     struct download_job *asked;
     struct resolved_ref *content;
@@ -28,7 +31,7 @@ struct downloader {
     char *stage_path;
     struct space_check space;
     struct extraction job;
-    bool has_old_output, has_offered_seeds;
+    bool has_old_output, has_old_stage, has_offered_seeds;
 };
 
 static bool is_directory(struct safe_path *path)
@@ -59,6 +62,11 @@ static bool offer_seeds(void *context, struct error *error)
 static bool make_plan(struct downloader *downloader, struct safe_path *root, struct plan *plan,
                       struct plan *within, struct error *error)
 {
+    const struct download_job *asked = downloader->asked;
+    const bool prefetches = downloader->content->leaf_cache != NULL && downloader->has_old_output &&
+                            !downloader->has_old_stage && !asked->is_dry_run &&
+                            !asked->keep_going && asked->method != UPDATE_FILE_BY_FILE &&
+                            asked->max_size == UINT64_MAX && filter_is_empty(&asked->filter);
     plan->mount = safe_path_mount(root);
     return compare(&(struct comparison){ .content = downloader->content,
                                          .directory = root->parent,
@@ -67,9 +75,10 @@ static bool make_plan(struct downloader *downloader, struct safe_path *root, str
                                          .filter = plan->rules.filter,
                                          .unselected_is_extra = within != NULL,
                                          .trust_envelopes = plan->rules.may_update,
-                                         .keep_going = downloader->asked->keep_going,
+                                         .keep_going = asked->keep_going,
                                          .wants = within != NULL ? plan_includes : NULL,
                                          .wants_context = within,
+                                         .prefetch_bytes = prefetches ? PREFETCH_BYTES : 0,
                                          .will_fetch_file = offer_seeds,
                                          .hook_context = downloader,
                                          .found = plan_add,
@@ -214,6 +223,7 @@ static bool fetch(struct downloader *downloader, struct error *error)
     if (!examine(downloader, downloader->output, &output, error) ||
         !examine(downloader, downloader->stage, &stage, error))
         return false;
+    downloader->has_old_stage = stage.st_mode != 0;
     downloader->space.resuming = output.st_mode != 0 || stage.st_mode != 0;
 
     bool done = run_pass(downloader, error);
