@@ -13,6 +13,7 @@ enum {
     ANSWER_TIMEOUT_MS = 4000,
     LARGE_BYTES = 32 << 10, // an outline adds under a hundredth to such a block
     RECENT_BLOCKS = 16,
+    SLACK_BYTES = 256 << 10, // useless outlines end two round trips before the others do
 };
 
 struct piece_want {
@@ -150,7 +151,7 @@ bool pieces_are_moving(const struct bitswap_peer *peer, const struct cid *cid)
 bool pieces_save_most_of(const struct bitswap_peer *peer, const struct cid *cid)
 {
     if (!peer->speaks_delta || peer->is_unidentified ||
-        2 * peer->pieces.recent_wire_bytes > peer->pieces.recent_block_bytes)
+        2 * peer->pieces.recent_wire_bytes > peer->pieces.recent_block_bytes + SLACK_BYTES)
         return false;
     if (find(peer, cid) != NULL)
         return pieces_are_moving(peer, cid);
