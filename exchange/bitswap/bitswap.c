@@ -179,10 +179,11 @@ static void on_out_stream_closed(void *context, struct stream *stream, const str
 }
 
 // Waiting for identify, or for the peer to agree, would cost every first fetch a round trip.
+// Through a relay we do wait: blocks that queue there ahead of a hole punch spoil its timing.
 static bool may_presume_version(const struct p2p_peer *p2p_peer)
 {
     const struct peer_info *info = host_peer(bitswap_of(&p2p_peer->peer)->host, &p2p_peer->id);
-    return info != NULL && !info->identified && !p2p_peer->has_refused;
+    return info != NULL && !info->identified && !info->is_relayed && !p2p_peer->has_refused;
 }
 
 static void write_outbound(struct bitswap_peer *peer, enum outbound outbound, struct view bytes,
