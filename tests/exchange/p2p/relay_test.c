@@ -144,3 +144,42 @@ Test(relay, circuits_are_bounded_in_number_and_time_and_lead_only_to_reservation
     cr_assert_eq(relay_service_stats(service).circuits, 0);
     cr_assert_eq(relay_service_stats(service).reservations, 1); // the one that was renewed
 }
+
+static const struct circuit_message reservation = { .type = CIRCUIT_RESERVE };
+
+Test(relay, it_takes_128_reservations_and_128_circuits)
+{
+    reserve(true);
+    struct test_host *peers[128] = { target };
+    for (size_t i = 1; i < COUNT_OF(peers); i++)
+        cr_assert_eq(ask_relay(peers[i] = test_client_of(relay), reservation), CIRCUIT_OK);
+    cr_assert_neq(ask_relay(test_client_of(relay), reservation), CIRCUIT_OK);
+
+    struct relay_client *targets[9];
+    for (size_t i = 0; i < COUNT_OF(targets); i++) {
+        targets[i] = relay_client_new(peers[1 + i]->host, false);
+        relay_client_add(targets[i], &relay->id, &relay->address);
+        AWAIT(relay_client_summary(targets[i]).limited == 1);
+    }
+    for (size_t i = 0; i <= 128; i++) {
+        const struct circuit_message connect = { CIRCUIT_CONNECT, .peer = peers[1 + i / 16]->id };
+        cr_assert_eq(ask_relay(peers[64 + i % 64], connect),
+                     i < 128 ? CIRCUIT_OK : CIRCUIT_OVER_LIMIT, "%zu", i);
+    }
+    for (size_t i = 0; i < COUNT_OF(targets); i++)
+        relay_client_free(targets[i]);
+}
+
+Test(relay, one_public_address_has_8_reservations)
+{
+    reserve(true);
+    struct multiaddr public; // never dialled
+    struct error error;
+    cr_assert(multiaddr_parse(view_of_string("/ip4/11.0.0.1/tcp/1"), &public, &error));
+    for (size_t i = 0; i <= 8; i++) {
+        struct test_host *peer = test_client_of(relay);
+        LIST_EACH (struct connection, connection, &relay->host->connections, link)
+            connection->remote = public;
+        cr_assert_eq(ask_relay(peer, reservation) == CIRCUIT_OK, i < 8, "%zu", i);
+    }
+}
