@@ -207,8 +207,11 @@ static bool serve(struct share_command *share, struct error *error)
             progress_update(field_number(news, "bytes"),
                             fetching * share->import.progress.done_bytes, (uint32_t)fetching);
     }
-    goes_on = goes_on && conclude(share, (enum share_state)field_number(news, "state"),
-                                  field_text(news, "change"), error);
+    if (goes_on)
+        goes_on = conclude(share, (enum share_state)field_number(news, "state"),
+                           field_text(news, "change"), error);
+    else if (is_stopped && client_has_lost_helper(client)) // a service manager signals both
+        goes_on = conclude(share, SHARE_STOPPED, "", error);
     json_decref(news);
     return goes_on;
 }

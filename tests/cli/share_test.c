@@ -125,6 +125,16 @@ Test(share, it_outlasts_the_reader_of_its_output)
     cr_assert_eq(finish(share, 0).status, 0);
 }
 
+Test(share, a_signal_to_its_helper_too_is_a_plain_stop)
+{
+    const struct running_share share = share_of("from/photos");
+    run_ok("kill -STOP %d; kill %d $(find /proc/[0-9]*/fd -lname \"$TMPDIR/*\" 2>/dev/null | "
+           "cut -d/ -f3 | sort -u)",
+           share.pid, share.pid);
+    run_until_ok("rmdir tmp");
+    share_finish(&share, SIGCONT, 0, "the share was stopped");
+}
+
 Test(share, the_name_in_a_ticket_stays_one_plain_name)
 {
     const struct running_share share = share_of("from/photos/note");
