@@ -130,7 +130,8 @@ static bool add_size(struct tree_visitor *visitor, int parent_fd, const char *na
 static bool import_tree(struct path_import *import, const char *path, struct error *error)
 {
     struct tree_import *tree = NEW(struct tree_import);
-    tree->visitor = (struct tree_visitor){ on_file, on_symlink, on_enter, on_leave };
+    tree->visitor =
+        (struct tree_visitor){ on_file, on_symlink, on_enter, on_leave, .reads_files = true };
     tree->import = import;
     const bool imported = tree_scan(path, &import->filter, &tree->visitor, &import->skips, error);
     while (tree->depth > 0)

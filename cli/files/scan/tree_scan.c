@@ -8,9 +8,11 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum { LISTING_BYTES = 64 << 10, DIRECTORY_FLAGS = O_RDONLY | O_DIRECTORY | O_CLOEXEC };
+enum { READ_AHEAD_FILES = 128, READ_AHEAD_BYTES = 128 << 10 };
 
 struct scan {
     struct tree_filter *filter;
@@ -19,6 +21,7 @@ struct scan {
     struct buffer path; // of the entry in hand, and so of the one that failed
     size_t root_length;
     uint8_t *listing;
+    long disk_reads; // of the process, at the last look
 };
 
 // Only the current directory and its parent are open. The others are found again through "..".
@@ -46,16 +49,25 @@ static size_t push_name(struct scan *scan, const char *name)
     return parent_length;
 }
 
-static bool is_left_out(struct scan *scan, const char *name, mode_t mode)
+static bool is_excluded(struct scan *scan, mode_t mode)
 {
     const char *relative = buffer_string(&scan->path) + scan->root_length + 1;
-    if (path_globs_match(&scan->filter->excludes, relative, S_ISDIR(mode))) {
+    return path_globs_match(&scan->filter->excludes, relative, S_ISDIR(mode));
+}
+
+static bool is_hidden(const struct scan *scan, const char *name)
+{
+    return name[0] == '.' && !scan->filter->include_hidden;
+}
+
+static bool is_left_out(struct scan *scan, const char *name, mode_t mode)
+{
+    if (is_excluded(scan, mode)) {
         scan->skips->excluded++;
         return true;
     }
-    const bool hidden = name[0] == '.' && !scan->filter->include_hidden;
-    scan->skips->hidden += hidden;
-    return hidden;
+    scan->skips->hidden += is_hidden(scan, name);
+    return is_hidden(scan, name);
 }
 
 static bool leave_out_repository(struct scan *scan)
@@ -106,11 +118,38 @@ static bool visit_entry(struct scan *scan, struct directory *directory,
     }
 }
 
+// While files come from the disk, it is asked for the next ones all at once rather than in turn.
+static void read_ahead(struct scan *scan, const struct directory *directory, ssize_t at,
+                       ssize_t end)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    const bool is_cold = usage.ru_inblock > scan->disk_reads;
+    scan->disk_reads = usage.ru_inblock;
+    for (size_t i = 0; is_cold && i < READ_AHEAD_FILES && at < end; i++) {
+        const struct dirent64 *entry = (const void *)(scan->listing + at);
+        at += entry->d_reclen;
+        const size_t parent_length = push_name(scan, entry->d_name);
+        const int fd = entry->d_type == DT_REG && !is_hidden(scan, entry->d_name) &&
+                               !is_excluded(scan, S_IFREG)
+                           ? openat(directory->fd, entry->d_name,
+                                    O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
+                           : -1;
+        scan->path.length = parent_length;
+        if (fd >= 0) {
+            posix_fadvise(fd, 0, READ_AHEAD_BYTES, POSIX_FADV_WILLNEED);
+            close(fd);
+        }
+    }
+}
+
 static bool list_directory(struct scan *scan, struct directory *directory, struct error *error)
 {
     ssize_t length = 0;
     while ((length = getdents64(directory->fd, scan->listing, LISTING_BYTES)) > 0) {
-        for (ssize_t at = 0; at < length;) {
+        for (ssize_t at = 0, count = 0; at < length; count++) {
+            if (scan->visitor->reads_files && count % READ_AHEAD_FILES == 0)
+                read_ahead(scan, directory, at, length);
             const struct dirent64 *entry = (const void *)(scan->listing + at);
             at += entry->d_reclen;
             if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)

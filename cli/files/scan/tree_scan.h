@@ -29,6 +29,7 @@ struct tree_visitor {
     void (*enter_directory)(struct tree_visitor *visitor);
     bool (*leave_directory)(struct tree_visitor *visitor, const char *name,
                             const struct stat *status, struct error *error);
+    bool reads_files;
 };
 
 // `path` is a directory, whose name is given as "". Anything below it that is no file, directory or
