@@ -75,7 +75,7 @@ static bool is_later(struct timespec a, struct timespec b)
 static bool check_signature(const struct peer_id *name, struct view public_key, struct view data,
                             struct view signature, struct error *error)
 {
-    if (public_key.length == 0 && name->bytes[0] == HASH_IDENTITY)
+    if (public_key.length == 0 && name->length > 2 && name->bytes[0] == HASH_IDENTITY)
         public_key = view_of(name->bytes + 2, name->length - 2U);
     if (public_key.length == 0)
         return FAIL(error, STATUS_INVALID, "the record has no public key");
