@@ -36,7 +36,7 @@ test:
 
 # The program alone: Criterion maps memory at addresses that ThreadSanitizer reserves.
 tsan: FILTER = $(THREADED)
-tsan: build/test/run-tests build/tsan/blockfetch
+tsan: build/test/run-tests build/tsan/blockfetch build/blockfetch
 	@STOP_GENTLY=1 PROGRAM_DIR=$(abspath build/tsan) $(call run_tests,test)
 
 coverage:
