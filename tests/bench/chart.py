@@ -10,7 +10,7 @@ def draw(jobs):
     parts, y = [], 0
     for job, seconds in jobs.items():
         y += 3 * LINE // 2
-        parts.append(f'<text x="10" y="{y}" font-weight="bold">{escape(job)}</text>')
+        parts.append(f'<text x="10" y="{y}" font-weight="bold">{escape(job.replace("`", ""))}</text>')
         for number, (tool, value) in enumerate(seconds.items()):
             y += LINE
             width = BAR_WIDTH * value / max(seconds.values())

@@ -49,6 +49,7 @@ def real_fleet(report, count):
         "libtorrent, super-seeding": lambda: torrents(path, count, True, copies["libtorrent, super-seeding"]),
     }, 1)
     remove(path)
+    report.add_rivals(f"32 MiB to {count} nodes, each uploading at 4 MiB/s", samples)
     for name, runs in samples.items():
         is_ours = name == "blockfetch"
         report.figure(f"A fleet of {count}, {name}: time over the bound", median(runs) / BOUND_SECONDS, "x",

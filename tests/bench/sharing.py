@@ -59,13 +59,12 @@ def compare(report, what, path, ways):
         relay.spawn(f"{croc} relay --host 127.0.0.1", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         wait_until(lambda: ":9009 " in sh(f"{sealed.enter} ss -ltn"))
         samples = report.alternate({
-            "ours": lambda: send_with_ours(sealed, path),
-            **{way: functools.partial(send_with_croc, croc, path, way) for way in ways}}, 3)
-    ours = median(samples.pop("ours"))
-    report.figure(f"`share` of {what}, from the first command to the last byte", ours, " s")
-    for way, theirs in samples.items():
-        report.figure(f"The same with `croc {way}` ({median(theirs):.3g} s), as a multiple",
-                      median(theirs) / ours, "x", at_least=5)
+            "blockfetch": lambda: send_with_ours(sealed, path),
+            **{f"croc {way}": functools.partial(send_with_croc, croc, path, way) for way in ways}}, 3)
+    report.add_rivals(f"`share` of {what}, from the first command", samples)
+    ours = median(samples.pop("blockfetch"))
+    report.figure(f"`share` of {what}, times as fast as croc's best", min(map(median, samples.values())) / ours, "x",
+                  at_least=5)
 
 
 def share_1_gib(report, size=GIB):
