@@ -443,19 +443,26 @@ void reuse_want(struct reuse *reuse, const struct cid *cid, size_t size_hint)
     }
 }
 
-// Where a leaf would start in the old data if it all lay as its end does, or NO_POSITION.
-static int64_t locate_tail(const struct old_index *index, struct view body)
+// Where a leaf would start in the old data if it all lay as its end does, or NO_POSITION. A
+// key matches by chance every few hundred leaves, so it takes two to show that the data is related.
+static int64_t locate_tail(const struct reuse *reuse, struct view body)
 {
+    const struct old_index *index = &reuse->index;
     const size_t skipped = body.length - MIN(body.length, MAX(TAIL_BYTES, 8 * index->spacing));
     struct buffer found = { 0 };
     anchors_find(view_of(body.data + skipped, body.length - skipped), index->spacing, &found);
     const struct anchor *anchors = (const void *)found.data;
     size_t count = found.length / sizeof *anchors;
     int64_t position = NO_POSITION;
-    while (count > 0 && position == NO_POSITION)
-        position = old_index_find(index, anchors[--count].key);
-    if (position != NO_POSITION)
-        position -= (int64_t)(skipped + anchors[count].end);
+    for (int64_t last = NO_POSITION; count > 0 && position == NO_POSITION;) {
+        const int64_t match = old_index_find(index, anchors[--count].key);
+        if (match == NO_POSITION)
+            continue;
+        const int64_t start = match - (int64_t)(skipped + anchors[count].end);
+        if (reuse->options.is_related || start == last)
+            position = start;
+        last = start;
+    }
     buffer_fini(&found);
     return position;
 }
@@ -469,7 +476,7 @@ static void learn_from_leaf(struct reuse_want *want, const struct block *block, 
     if (block->cid.codec == CODEC_DAG_PB && want->part.bytes < want->part.file_bytes &&
         dag_pb_decode(block->data, &outer, &error) && unixfs_decode(outer.data, &inner, &error))
         reuse->leaf_type = inner.type == UNIXFS_RAW ? UNIXFS_RAW : UNIXFS_FILE;
-    const int64_t position = locate_tail(&reuse->index, body);
+    const int64_t position = locate_tail(reuse, body);
     if (position != NO_POSITION)
         place(want, position);
     else
