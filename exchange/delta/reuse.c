@@ -149,7 +149,11 @@ static void place(struct reuse_want *want, int64_t position)
     struct reuse_file *file = want->file;
     want->is_judged = want->reuse->options.is_related = true;
     want->reuse->new_bytes = 0;
-    if (file->shift != NO_POSITION && want->part.offset < file->shift_offset)
+    // A late answer changes nothing, unless the wants have gone back too, as they do when a file's
+    // inner nodes arrive out of order.
+    const struct reuse_want *next = LIST_FIRST_OF(&file->waiting, struct reuse_want, link);
+    if (file->shift != NO_POSITION && want->part.offset < file->shift_offset &&
+        (next == NULL || next->part.offset >= file->shift_offset))
         return;
     file->shift = position - (int64_t)want->part.offset;
     file->shift_offset = want->part.offset;
