@@ -25,7 +25,7 @@ build/man/blockfetch.1: build/blockfetch scripts/write-manual configs/blockfetch
 install: all
 	install -D -m 755 build/blockfetch "$(ROOT)/bin/blockfetch"
 	@install -D -m 644 -t "$(ROOT)/share/man/man1" build/man/*.1
-	@for page in docs/*/*.md; do install -D -m 644 $$page "$(ROOT)/share/doc/blockfetch/$${page#docs/}" || exit; done
+	@for page in docs/*/*.*; do install -D -m 644 $$page "$(ROOT)/share/doc/blockfetch/$${page#docs/}" || exit; done
 	@for file in $(DATA_FILES); do install -D -m 644 "$${file%:*}" "$(ROOT)/$${file#*:}" || exit; done
 	@sed 's|@BINDIR@|$(PREFIX)/bin|' configs/systemd/blockfetch.service | \
 	    install -D -m 644 /dev/stdin "$(ROOT)/$(UNIT)"

@@ -149,7 +149,7 @@ def fetch_50000_files(report):
 
 
 def fetch_long_link(report):
-    fetch_job(report, "77 MiB at 50 ms", random_file(77 * MIB), (5, 1), round_trip_ms=50, runs=3)
+    fetch_job(report, "77 MiB at 50 ms", random_file(77 * MIB), (5, 2), round_trip_ms=50, runs=3)
 
 
 def remote_read(report, job, path, our_command, kubo_command, expected, runs=3):
