@@ -50,8 +50,7 @@ static bool open_share(struct call *call, const json_t *arguments, struct error 
         .listen = config->listen,
         .announce = config->announce,
         .relays = config->relays,
-        .maps_ports = config->port_mapping == TOGGLE_AUTO ? share->scope.routing.public_network
-                                                          : config->port_mapping == TOGGLE_ON,
+        .maps_ports = toggle_is_on(config->port_mapping, share->scope.routing.public_network),
     };
     share->ways = ways_in_open(&options, error);
     if (share->ways == NULL)
@@ -145,7 +144,7 @@ static json_t *describe_news(const struct receiver_news *news)
     const bool has_host = multiaddr_endpoint(&news->address, &endpoint);
     return json_pack("{si sI ss so sb sI}", "event", news->event,                                //
                      "receiver", (json_int_t)news->number, "id", peer_id_format(&news->id).text, //
-                     "host", text_to_json(view_of_string(has_host ? endpoint.name : "")),        //
+                     "host", string_to_json(has_host ? endpoint.name : ""),                      //
                      "relayed", multiaddr_is_relayed(&news->address),                            //
                      "bytes", (json_int_t)news->sent_bytes);
 }
@@ -165,10 +164,10 @@ static void tell_news(struct call *call)
         return;
     }
     json_t *result = describe_reach(share);
-    json_object_update_new(
-        result, json_pack("{so si so sI sI}", "events", events, "state", status.state, "change",
-                          text_to_json(view_of_string(status.change)), "fetching",
-                          (json_int_t)status.fetching, "bytes", (json_int_t)status.sent_bytes));
+    json_object_update_new(result, json_pack("{so si so sI sI}", "events", events, "state",
+                                             status.state, "change", string_to_json(status.change),
+                                             "fetching", (json_int_t)status.fetching, "bytes",
+                                             (json_int_t)status.sent_bytes));
     if (status.state == SHARE_OPEN && ways_in_have_outdated(share->ways, &share->ticket))
         give_ticket(share, result);
     call_finish(call, result);
